@@ -1,0 +1,64 @@
+"""Collects each benchmark's comparison and prints the table for docs/performance.md."""
+
+import runpy
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+_shared = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "conftest.py"))
+data_file, real_map, rng = _shared["data_file"], _shared["real_map"], _shared["rng"]
+
+_rows = []
+
+
+@pytest.fixture
+def report():
+    """Adds a row to the table: the work, what was measured, and the target."""
+    return lambda work, measured, target="": _rows.append((work, measured, target))
+
+
+@pytest.fixture
+def race(benchmark):
+    """Gives the best times of ours and of a peer, run in turn so that both meet the same load."""
+
+    def run(ours, peer, rounds=7, peer_rounds=None):
+        times = []
+
+        def time_peer():
+            if len(times) < (peer_rounds or rounds):
+                start = time.perf_counter()
+                peer()
+                times.append(time.perf_counter() - start)
+
+        benchmark.pedantic(ours, setup=time_peer, rounds=rounds)
+        return benchmark.stats.stats.min, min(times)
+
+    return run
+
+
+@pytest.fixture
+def peak_memory():
+    """Gives the bytes by which ``statement`` raises a fresh Linux process's peak after ``setup``."""
+
+    def measure(setup, statement):
+        program = f"""
+import re, numpy as np, ball_hausdorff as bh
+status = lambda key: 1024 * int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+{setup}
+open("/proc/self/clear_refs", "w").write("5")
+before = status("VmRSS")
+{statement}
+print(status("VmHWM") - before)
+"""
+        return int(subprocess.check_output([sys.executable, "-c", program]).split()[-1])
+
+    return measure
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.section("table for the docs")
+    for row in [("Work", "Measured", "Target"), ("---",) * 3, *_rows]:
+        terminalreporter.write_line(f"| {' | '.join(row)} |")

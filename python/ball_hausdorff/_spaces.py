@@ -1,0 +1,107 @@
+"""The metric spaces that sets lie in, and how a CRS chooses one."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+from pyproj import CRS
+
+from . import _core
+from ._checks import positive
+
+EARTH_RADIUS = 6_371_008.8
+
+
+@dataclass(frozen=True)
+class Space:
+    """A way to measure distance. Each subclass has a twin of its name in the core."""
+
+    #: Whether coordinates are longitude and latitude.
+    angular: ClassVar[bool] = False
+
+    @property
+    def is_cnd(self) -> bool:
+        """Whether the distance is conditionally negative definite, as kernels need."""
+        raise NotImplementedError
+
+    def _parameters(self) -> tuple[float, ...]:
+        return ()
+
+    def _native(self, dimension: int) -> _core.Space:
+        return _core.Space(type(self).__name__, dimension, self._parameters())
+
+
+@dataclass(frozen=True)
+class Euclidean(Space):
+    """Straight-line distance, in the units of the coordinates."""
+
+    @property
+    def is_cnd(self) -> bool:
+        """True."""
+        return True
+
+
+@dataclass(frozen=True)
+class Sphere(Space):
+    """Great-circle distance between longitudes and latitudes.
+
+    Edges are the shorter arcs, and a ring's inside is its smaller side.
+
+    Parameters
+    ----------
+    radius : float
+        Sets the unit of distance. The default is Earth's mean radius in metres.
+    """
+
+    radius: float = EARTH_RADIUS
+    angular: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "radius", positive("radius", self.radius))
+
+    @property
+    def is_cnd(self) -> bool:
+        """True."""
+        return True
+
+    def _parameters(self) -> tuple[float, ...]:
+        return (self.radius,)
+
+
+def choose_space(crs: CRS | None, space: Space | None) -> Space:
+    """``space`` if it is given and suits ``crs``, or else the space of ``crs``."""
+    if space is not None and not isinstance(space, Space):
+        raise TypeError(f"space must be a space such as bh.Sphere(), not {space!r}")
+    if crs is None:
+        return space or Euclidean()
+    if space is None and crs.is_geocentric:
+        raise ValueError(
+            f"the CRS {crs.name!r} is geocentric, so X and Y alone place nothing; "
+            "convert with to_crs(4326)"
+        )
+    if space is None:
+        return Sphere(_body_radius(crs)) if crs.is_geographic else Euclidean()
+    if space.angular and not crs.is_geographic:
+        raise ValueError(
+            f"{space} needs longitudes and latitudes, but the CRS {crs.name!r} is not "
+            "geographic; convert with to_crs(4326), or leave out space="
+        )
+    return space
+
+
+def degrees_per_unit(crs: CRS | None, space: Space) -> float:
+    """The factor that takes coordinates to the unit that ``space`` works in."""
+    if crs is None or not space.angular:
+        return 1.0
+    per_turn = math.tau / crs.axis_info[0].unit_conversion_factor
+    # CRS files round the factor, sometimes to seven digits, but mean 360 or 400 a turn.
+    whole = round(per_turn)
+    return float(360 / (whole if math.isclose(per_turn, whole, rel_tol=1e-5) else per_turn))
+
+
+def _body_radius(crs: CRS) -> float:
+    ellipsoid = crs.ellipsoid
+    assert ellipsoid is not None, "every geographic CRS has an ellipsoid"
+    mean = (2 * ellipsoid.semi_major_metre + ellipsoid.semi_minor_metre) / 3
+    # Every figure of Earth is within 1% of its mean radius; Venus is 5% away.
+    return EARTH_RADIUS if math.isclose(mean, EARTH_RADIUS, rel_tol=0.01) else float(mean)

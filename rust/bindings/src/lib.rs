@@ -1,0 +1,14 @@
+//! The `ball_hausdorff._core` extension: conversions only, with no numerics.
+
+mod balls;
+mod output;
+mod runtime;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    runtime::register(module)?;
+    balls::register(module)?;
+    Ok(())
+}

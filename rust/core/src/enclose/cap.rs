@@ -1,0 +1,78 @@
+//! The smallest cap around points within a hemisphere.
+
+use std::f64::consts::SQRT_2;
+
+use super::welzl::{Surface, circumcenter, smallest_ball};
+use crate::math::{add, cross, dot, lon_lat, normalize, scale, sub, unit_vector};
+use crate::simd;
+
+struct UnitSphere;
+
+impl Surface<3> for UnitSphere {
+    /// Just short of a hemisphere (by 9 mm on Earth), so that rounding cannot
+    /// pass antipodes off as lying within one.
+    const REACH: f64 = SQRT_2 - 1e-9;
+
+    fn between(a: [f64; 3], b: [f64; 3]) -> [f64; 3] {
+        let (sum, gap) = (add(a, b), sub(a, b));
+        if dot(a, b) >= 0.0 {
+            return normalize(sum);
+        }
+        // Near antipodes the sum is short, and rounding tilts it towards one end.
+        normalize(sub(sum, scale(gap, dot(sum, gap) / dot(gap, gap))))
+    }
+
+    fn through(apex: [f64; 3], u: [f64; 3], v: [f64; 3]) -> [f64; 3] {
+        // The circumcentre nears the origin for a wide cap, and the normal is
+        // noise for a tiny one, so each serves where the other fails.
+        let inner = add(apex, circumcenter(u, v));
+        if dot(inner, inner) > 0.5 {
+            return normalize(inner);
+        }
+        let normal = cross(u, v);
+        normalize(scale(normal, dot(normal, apex).signum()))
+    }
+}
+
+/// Centre and angular radius of the smallest cap covering one or more `points`,
+/// all as longitude and latitude in degrees, with the radius in radians.
+///
+/// `None` if they fit in no open hemisphere. A smaller cap is convex, so it
+/// covers the arcs between the points and the smaller side of any ring too.
+pub fn cap(points: &[[f64; 2]], scratch: &mut Vec<f64>) -> Option<([f64; 2], f64)> {
+    let n = points.len();
+    scratch.resize(scratch.len().max(3 * n), 0.0);
+    let (xs, rest) = scratch[..3 * n].split_at_mut(n);
+    let (ys, zs) = rest.split_at_mut(n);
+    simd::dispatch(
+        #[inline(always)]
+        || {
+            let slots = xs.iter_mut().zip(ys.iter_mut()).zip(zs.iter_mut());
+            for (((x, y), z), &[lon, lat]) in slots.zip(points) {
+                [*x, *y, *z] = unit_vector(lon, lat);
+            }
+        },
+    );
+    let (center, chord) = smallest_ball::<3, UnitSphere>([xs, ys, zs])?;
+    if chord == 0.0 {
+        // A point keeps its coordinates to the last bit.
+        let [lon, lat] = points[0];
+        return Some(([libm::remainder(lon, 360.0), lat.clamp(-90.0, 90.0)], 0.0));
+    }
+    Some((lon_lat(center), 2.0 * libm::asin(0.5 * chord)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn points_in_no_open_hemisphere_have_no_cap() {
+        let antipodes = [[30.0, 20.0], [-150.0, -20.0]];
+        let equator = [[0.0, 0.0], [120.0, 0.0], [240.0, 0.0]];
+        let tetrahedron = [[0.0, 90.0], [0.0, -10.0], [120.0, -10.0], [240.0, -10.0]];
+        for points in [&antipodes[..], &equator, &tetrahedron] {
+            assert_eq!(cap(points, &mut Vec::new()), None);
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! Enclosing balls, distances and covariances between spatial sets.
+//!
+//! Parallel functions run on the current rayon pool. Their results depend
+//! neither on its size nor on the SIMD level.
+
+pub mod control;
+pub mod enclose;
+pub mod error;
+pub mod math;
+pub mod matrix;
+pub mod simd;
+pub mod sites;
+pub mod space;
+
+pub use control::Control;
+pub use error::{Error, Result};
