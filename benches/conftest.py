@@ -41,12 +41,12 @@ def race(benchmark):
 
 @pytest.fixture
 def peak_memory():
-    """Gives the bytes by which ``statement`` raises a fresh Linux process's peak after ``setup``."""
+    """Gives the peak bytes that ``statement`` adds to a fresh Linux process after ``setup``."""
 
     def measure(setup, statement):
         program = f"""
-import re, numpy as np, ball_hausdorff as bh
-status = lambda key: 1024 * int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+import numpy as np, ball_hausdorff as bh
+status = lambda key: 1024 * int(open("/proc/self/status").read().split(key + ":")[1].split()[0])
 {setup}
 open("/proc/self/clear_refs", "w").write("5")
 before = status("VmRSS")

@@ -3,13 +3,15 @@
 from ._balls import Balls
 from ._distances import distance, pairwise
 from ._enclose import balls
-from ._spaces import Euclidean, Space, Sphere
+from ._spaces import Euclidean, Manhattan, Space, Sphere, Torus
 
 __all__ = [
     "Balls",
     "Euclidean",
+    "Manhattan",
     "Space",
     "Sphere",
+    "Torus",
     "balls",
     "distance",
     "pairwise",

@@ -1,6 +1,7 @@
 """The metric spaces that sets lie in, and how a CRS chooses one."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -24,16 +25,16 @@ class Space:
         """Whether the distance is conditionally negative definite, as kernels need."""
         raise NotImplementedError
 
-    def _parameters(self) -> tuple[float, ...]:
+    def _parameters(self, dimension: int) -> tuple[float, ...]:
         return ()
 
     def _native(self, dimension: int) -> _core.Space:
-        return _core.Space(type(self).__name__, dimension, self._parameters())
+        return _core.Space(type(self).__name__, dimension, self._parameters(dimension))
 
 
 @dataclass(frozen=True)
 class Euclidean(Space):
-    """Straight-line distance, in the units of the coordinates."""
+    """Straight-line distance in 1 to 64 dimensions, in the units of the coordinates."""
 
     @property
     def is_cnd(self) -> bool:
@@ -64,8 +65,65 @@ class Sphere(Space):
         """True."""
         return True
 
-    def _parameters(self) -> tuple[float, ...]:
+    def _parameters(self, dimension: int) -> tuple[float, ...]:
         return (self.radius,)
+
+
+@dataclass(frozen=True)
+class Manhattan(Space):
+    """The L1 distance, in 1 to 24 dimensions.
+
+    Many centres can give the smallest ball. The one chosen is the midpoint of the
+    lexicographically least and greatest of them. It ignores vertex order, and is
+    the centre of symmetry of a set that has one.
+    """
+
+    @property
+    def is_cnd(self) -> bool:
+        """True."""
+        return True
+
+
+@dataclass(frozen=True)
+class Torus(Space):
+    """A box whose opposite faces are joined, in 1 to 24 dimensions.
+
+    Edges take the shorter way round, and centres lie in ``[0, period)``. A set
+    that spans half a period or more along an axis is refused.
+
+    Parameters
+    ----------
+    periods : float or sequence of float
+        The length of each axis, or one length for all.
+    norm : {1, 2}
+        How the gaps along the axes combine. Kernels need 1.
+    """
+
+    periods: float | Sequence[float]
+    norm: int = 1
+
+    def __post_init__(self) -> None:
+        if self.norm not in (1, 2):
+            raise ValueError(f"norm must be 1 or 2, not {self.norm!r}")
+        if isinstance(self.periods, Iterable):
+            periods = tuple(positive("each period", period) for period in self.periods)
+            object.__setattr__(self, "periods", periods)
+        else:
+            object.__setattr__(self, "periods", positive("periods", self.periods))
+
+    @property
+    def is_cnd(self) -> bool:
+        """True with norm 1, and for a single period, where the norms agree."""
+        return self.norm == 1 or (isinstance(self.periods, Sequence) and len(self.periods) == 1)
+
+    def _parameters(self, dimension: int) -> tuple[float, ...]:
+        periods = self.periods if isinstance(self.periods, Sequence) else [self.periods] * dimension
+        if len(periods) != dimension:
+            raise ValueError(
+                f"the torus has {len(periods)} periods, but the data have {dimension} "
+                "coordinates; give one period for each"
+            )
+        return (self.norm, *periods)
 
 
 def choose_space(crs: CRS | None, space: Space | None) -> Space:

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::enclose::{self, Outcome};
+use crate::error::require;
 use crate::sites::Pairs;
 use crate::{Error, Result, math, simd};
 
@@ -38,12 +39,38 @@ pub trait Space: Send + Sync {
 /// # Errors
 /// [`Error::Invalid`] if there is none with that dimension and those parameters.
 pub fn named(name: &str, dimension: usize, parameters: &[f64]) -> Result<Arc<dyn Space>> {
-    Ok(match (name, dimension, parameters) {
-        ("Euclidean", 2, []) => Arc::new(Euclidean { dimension }),
-        ("Sphere", 2, &[radius]) => Arc::new(Sphere { radius }),
+    let at_most = |limit: usize| {
+        let message = format!(
+            "the {name} space takes 1 to {limit} coordinates, not {dimension}; give each point a row"
+        );
+        require((1..=limit).contains(&dimension), &message)
+    };
+    Ok(match (name, parameters) {
+        ("Euclidean", []) => {
+            at_most(Euclidean::MAX_DIMENSION)?;
+            Arc::new(Euclidean { dimension })
+        }
+        ("Manhattan", []) => {
+            at_most(Manhattan::MAX_DIMENSION)?;
+            Arc::new(Manhattan { dimension })
+        }
+        ("Sphere", &[radius]) => {
+            let message =
+                format!("a sphere takes longitude and latitude, not {dimension} coordinates");
+            require(dimension == 2, &message)?;
+            Arc::new(Sphere { radius })
+        }
+        ("Torus", [norm, periods @ ..]) if periods.len() == dimension => {
+            at_most(Manhattan::MAX_DIMENSION)?;
+            Arc::new(Torus {
+                periods: periods.to_vec(),
+                is_l1: *norm == 1.0,
+            })
+        }
         _ => {
-            let message = format!("there is no {name} space of dimension {dimension}");
-            return Err(Error::Invalid(message));
+            return Err(Error::Invalid(format!(
+                "there is no space {name}{parameters:?}"
+            )));
         }
     })
 }
@@ -52,6 +79,11 @@ pub fn named(name: &str, dimension: usize, parameters: &[f64]) -> Result<Arc<dyn
 pub struct Euclidean {
     /// p.
     pub dimension: usize,
+}
+
+impl Euclidean {
+    /// A ball costs up to p⁴ operations besides its passes over the vertices.
+    const MAX_DIMENSION: usize = 64;
 }
 
 impl Space for Euclidean {
@@ -74,20 +106,143 @@ impl Space for Euclidean {
             }
             simd::map(out, f64::sqrt);
         }
-        // Outside this range the squares may have left the range of a float.
-        let is_safe = |d: f64| (d > 1e-150) & (d < 1e150);
-        if !simd::all(out, is_safe) {
-            for (i, d) in out.iter_mut().enumerate().filter(|(_, d)| !is_safe(**d)) {
-                let ends = (0..self.dimension).map(|axis| pairs.get(i, axis));
-                *d = ends.fold(0.0, |norm, (a, b)| libm::hypot(norm, a - b));
-            }
+        mend_extremes(out, self.dimension, |pair, axis| {
+            let (a, b) = pairs.get(pair, axis);
+            a - b
+        });
+    }
+
+    fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Outcome {
+        if self.dimension != 2 {
+            return Outcome::Radius(enclose::round_ball(vertices, scratch, center));
+        }
+        let (found, radius) = enclose::disc(vertices.as_chunks().0, scratch);
+        center.copy_from_slice(&found);
+        Outcome::Radius(radius)
+    }
+}
+
+/// Recomputes the Euclidean norms whose squares may have left the range of a float.
+#[inline(always)]
+pub fn mend_extremes(norms: &mut [f64], axes: usize, gap: impl Fn(usize, usize) -> f64) {
+    let is_safe = |norm: f64| (norm > 1e-150) & (norm < 1e150);
+    if !simd::all(norms, is_safe) {
+        for (i, norm) in norms
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, norm)| !is_safe(**norm))
+        {
+            *norm = (0..axes).fold(0.0, |norm, axis| libm::hypot(norm, gap(i, axis)));
+        }
+    }
+}
+
+/// R^p with the L1 distance.
+pub struct Manhattan {
+    /// p.
+    pub dimension: usize,
+}
+
+impl Manhattan {
+    /// Keeps the exact integer pivots of [`enclose::diamond`] within 128 bits.
+    const MAX_DIMENSION: usize = 24;
+}
+
+impl Space for Manhattan {
+    fn dimension(&self) -> usize {
+        self.dimension
+    }
+
+    fn distances(&self, pairs: &Pairs<'_>, out: &mut [f64]) {
+        out.fill(0.0);
+        for axis in 0..self.dimension {
+            pairs.update(axis, out, |sum, [a], [b]| sum + (a - b).abs());
         }
     }
 
     fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Outcome {
-        let (found, radius) = enclose::disc(vertices.as_chunks().0, scratch);
-        center.copy_from_slice(&found);
-        Outcome::Radius(radius)
+        Outcome::Radius(enclose::diamond(vertices, scratch, center))
+    }
+}
+
+/// A box whose opposite faces are joined.
+pub struct Torus {
+    /// The length of each axis.
+    pub periods: Vec<f64>,
+    /// Whether the gaps along the axes add up, rather than their squares.
+    pub is_l1: bool,
+}
+
+impl Torus {
+    /// `value` in `[0, period)`.
+    fn wrap(value: f64, period: f64) -> f64 {
+        // A tiny negative value rounds up to the period itself.
+        value.rem_euclid(period) % period
+    }
+
+    /// The shorter way between two wrapped values.
+    #[inline(always)]
+    fn gap(a: f64, b: f64, period: f64) -> f64 {
+        let (low, high) = if a < b { (a, b) } else { (b, a) };
+        (high - low).min(period - high + low)
+    }
+}
+
+impl Space for Torus {
+    fn dimension(&self) -> usize {
+        self.periods.len()
+    }
+
+    fn lift(&self, center: &[f64], lifted: &mut [f64]) {
+        for (axis, &period) in self.periods.iter().enumerate() {
+            lifted[axis] = Self::wrap(center[axis], period);
+        }
+    }
+
+    fn distances(&self, pairs: &Pairs<'_>, out: &mut [f64]) {
+        out.fill(0.0);
+        let is_l1 = self.is_l1;
+        for (axis, &period) in self.periods.iter().enumerate() {
+            pairs.update(axis, out, move |sum, [a], [b]| {
+                let gap = Self::gap(a, b, period);
+                sum + if is_l1 { gap } else { gap * gap }
+            });
+        }
+        if !is_l1 {
+            simd::map(out, f64::sqrt);
+            mend_extremes(out, self.dimension(), |pair, axis| {
+                let (a, b) = pairs.get(pair, axis);
+                Self::gap(a, b, self.periods[axis])
+            });
+        }
+    }
+
+    /// Within half a period, a set's ball is that of the set laid out flat.
+    fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Outcome {
+        let dimension = self.dimension();
+        let mut flat = vertices.to_vec();
+        for (axis, &period) in self.periods.iter().enumerate() {
+            let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
+            for value in flat[axis..].iter_mut().step_by(dimension) {
+                *value -= period * ((*value - vertices[axis]) / period).round();
+                (low, high) = (low.min(*value), high.max(*value));
+            }
+            if high - low >= period / 2.0 {
+                return Outcome::Refused(format!(
+                    "spans half the period ({period}) or more along axis {axis}, so it has no \
+                     single way round the torus; split it, or check the periods"
+                ));
+            }
+        }
+        let outcome = if self.is_l1 {
+            Manhattan { dimension }.enclose(&flat, scratch, center)
+        } else {
+            Euclidean { dimension }.enclose(&flat, scratch, center)
+        };
+        for (value, &period) in center.iter_mut().zip(&self.periods) {
+            *value = Self::wrap(*value, period);
+        }
+        outcome
     }
 }
 

@@ -2,9 +2,8 @@
 
 use std::f64::consts::SQRT_2;
 
-use super::welzl::{Surface, circumcenter, smallest_ball};
+use super::welzl::{Surface, circumcenter, columns, smallest_ball};
 use crate::math::{add, cross, dot, lon_lat, normalize, scale, sub, unit_vector};
-use crate::simd;
 
 struct UnitSphere;
 
@@ -40,20 +39,13 @@ impl Surface<3> for UnitSphere {
 /// `None` if they fit in no open hemisphere. A smaller cap is convex, so it
 /// covers the arcs between the points and the smaller side of any ring too.
 pub fn cap(points: &[[f64; 2]], scratch: &mut Vec<f64>) -> Option<([f64; 2], f64)> {
-    let n = points.len();
-    scratch.resize(scratch.len().max(3 * n), 0.0);
-    let (xs, rest) = scratch[..3 * n].split_at_mut(n);
-    let (ys, zs) = rest.split_at_mut(n);
-    simd::dispatch(
+    let vectors = columns(
+        points,
+        scratch,
         #[inline(always)]
-        || {
-            let slots = xs.iter_mut().zip(ys.iter_mut()).zip(zs.iter_mut());
-            for (((x, y), z), &[lon, lat]) in slots.zip(points) {
-                [*x, *y, *z] = unit_vector(lon, lat);
-            }
-        },
+        |[lon, lat]| unit_vector(lon, lat),
     );
-    let (center, chord) = smallest_ball::<3, UnitSphere>([xs, ys, zs])?;
+    let (center, chord) = smallest_ball::<3, UnitSphere>(vectors)?;
     if chord == 0.0 {
         // A point keeps its coordinates to the last bit.
         let [lon, lat] = points[0];

@@ -1,8 +1,8 @@
 //! The smallest disc in the plane.
 
-use super::welzl::{Surface, circumcenter, smallest_ball};
-use crate::math::{add, power_of_two, scale, sub};
-use crate::simd;
+use super::frame::frame;
+use super::welzl::{Surface, circumcenter, columns, smallest_ball};
+use crate::math::{add, scale, sub};
 
 struct Plane;
 
@@ -22,51 +22,20 @@ impl Surface<2> for Plane {
 ///
 /// The radius is right to a few ulps at any offset and scale.
 pub fn disc(points: &[[f64; 2]], scratch: &mut Vec<f64>) -> ([f64; 2], f64) {
-    let (low, high) = bounds(points);
-    if low == high {
-        return (low, 0.0);
-    }
-    // Work near the origin at size 1: squared UTM northings would swamp a small
-    // parcel, and fourth powers overflow early. Halving first cannot overflow.
-    let origin = add(scale(low, 0.5), scale(high, 0.5));
-    let half = sub(high, origin);
-    let unit = power_of_two(
-        half[0]
-            .max(half[1])
-            .max(origin[0] - low[0])
-            .max(origin[1] - low[1]),
-    );
-    let n = points.len();
-    scratch.resize(scratch.len().max(2 * n), 0.0);
-    let (xs, ys) = scratch[..2 * n].split_at_mut(n);
+    let mut origin = [0.0; 2];
+    let Some(unit) = frame(points.as_flattened(), &mut origin) else {
+        return (origin, 0.0);
+    };
     let shrink = 1.0 / unit;
-    simd::dispatch(
+    let local = columns(
+        points,
+        scratch,
         #[inline(always)]
-        || {
-            for ((x, y), &point) in xs.iter_mut().zip(ys.iter_mut()).zip(points) {
-                [*x, *y] = scale(sub(point, origin), shrink);
-            }
-        },
+        move |point| scale(sub(point, origin), shrink),
     );
     let (center, radius) =
-        smallest_ball::<2, Plane>([xs, ys]).expect("every disc is within the plane's reach");
+        smallest_ball::<2, Plane>(local).expect("every disc is within the plane's reach");
     (add(origin, scale(center, unit)), radius * unit)
-}
-
-fn bounds(points: &[[f64; 2]]) -> ([f64; 2], [f64; 2]) {
-    let (mut low, mut high) = (points[0], points[0]);
-    for point in points {
-        for k in 0..2 {
-            // Unlike f64::min, which must handle NaN, this is one instruction.
-            low[k] = if point[k] < low[k] { point[k] } else { low[k] };
-            high[k] = if point[k] > high[k] {
-                point[k]
-            } else {
-                high[k]
-            };
-        }
-    }
-    (low, high)
 }
 
 #[cfg(test)]

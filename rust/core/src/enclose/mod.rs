@@ -1,11 +1,16 @@
 //! Smallest enclosing balls.
 
 mod cap;
+mod diamond;
 mod disc;
+mod frame;
+mod round;
 mod welzl;
 
 pub use cap::cap;
+pub use diamond::diamond;
 pub use disc::disc;
+pub use round::round_ball;
 
 use rayon::prelude::*;
 

@@ -4,6 +4,8 @@
 //! farthest from the centre; by Welzl's lemma it lies on the boundary of the
 //! ball around it and the old support. Real shapes take two to six passes.
 
+use std::array::from_fn;
+
 use crate::math::{add, distance2, dot, scale, sub};
 use crate::simd;
 use crate::sites::row;
@@ -27,15 +29,14 @@ pub trait Surface<const D: usize> {
     fn through(apex: [f64; D], u: [f64; D], v: [f64; D]) -> [f64; D];
 }
 
-/// The centre and straight-line radius of the smallest ball around one or more
-/// points, or `None` if it is out of the surface's reach.
+/// The centre and straight-line radius of the smallest ball around the
+/// [`columns`] of some points, or `None` if it is out of the surface's reach.
 pub fn smallest_ball<const D: usize, S: Surface<D>>(
     points: [&[f64]; D],
 ) -> Option<([f64; D], f64)> {
     let first = row(&points, 0);
     let mut ball = Ball {
         support: [first; 3],
-        size: 1,
         center: first,
         radius: 0.0,
     };
@@ -46,9 +47,9 @@ pub fn smallest_ball<const D: usize, S: Surface<D>>(
             ball.radius = distance;
             break;
         }
-        ball = ball
-            .grown::<S>(pivot)
-            .filter(|ball| ball.radius < S::REACH)?;
+        ball = ball.grown::<S>(pivot);
+        // Exact antipodes have no midpoint, and NaN must not pass.
+        (ball.radius < S::REACH).then_some(())?;
         if pass >= PATIENCE {
             slack *= 2.0;
         }
@@ -58,8 +59,8 @@ pub fn smallest_ball<const D: usize, S: Surface<D>>(
 
 #[derive(Clone, Copy)]
 struct Ball<const D: usize> {
+    /// Repeats a point if fewer than three are needed.
     support: [[f64; D]; 3],
-    size: usize,
     center: [f64; D],
     radius: f64,
 }
@@ -70,33 +71,38 @@ impl<const D: usize> Ball<D> {
     /// Each candidate is smallest for its own support, so the right one is the
     /// one that the other points overshoot least. Comparing radii would not do:
     /// a centre can be off by 1e-8 with a radius right to the last bit.
-    fn grown<S: Surface<D>>(&self, pivot: [f64; D]) -> Option<Self> {
-        let old = &self.support[..self.size];
-        let (mut best, mut least) = (None, f64::INFINITY);
-        let mut consider = |support: [[f64; D]; 3], size, center| {
-            let own = distance2(pivot, center);
-            let reach = |&point| distance2(point, center);
-            let near = support.iter().map(reach).fold(own, f64::min).sqrt();
-            let radius = old.iter().map(reach).fold(own, f64::max).sqrt();
-            if radius - near < least {
-                least = radius - near;
-                best = Some(Self {
-                    support,
-                    size,
-                    center,
-                    radius,
-                });
+    fn grown<S: Surface<D>>(&self, pivot: [f64; D]) -> Self {
+        let candidate = |support: [[f64; D]; 3], center| {
+            let reach = |points: [[f64; D]; 3]| points.map(|point| distance2(point, center));
+            let ([a, b, c], [d, e, f]) = (reach(support), reach(self.support));
+            let radius = a.max(d).max(e.max(f)).sqrt();
+            let ball = Self {
+                support,
+                center,
+                radius,
+            };
+            (radius - a.min(b).min(c).sqrt(), ball)
+        };
+        let [a, b, c] = self.support;
+        // Only the farthest point can pair with the pivot to cover the others.
+        let further = |p, q| {
+            if distance2(p, pivot) >= distance2(q, pivot) {
+                p
+            } else {
+                q
             }
         };
-        for (i, &a) in old.iter().enumerate() {
-            consider([pivot, a, a], 2, S::between(pivot, a));
-            for &b in &old[..i] {
-                if let Some((apex, u, v)) = acute_triangle(pivot, a, b) {
-                    consider([pivot, a, b], 3, S::through(apex, u, v));
-                }
+        let far = further(further(a, b), c);
+        let mut best = candidate([pivot, far, far], S::between(pivot, far));
+        for (p, q) in [(a, b), (a, c), (b, c)] {
+            if best.0 > SLACK / 2.0
+                && let Some((apex, u, v)) = acute_triangle(pivot, p, q)
+            {
+                let next = candidate([pivot, p, q], S::through(apex, u, v));
+                best = if next.0 < best.0 { next } else { best };
             }
         }
-        best
+        best.1
     }
 }
 
@@ -123,37 +129,67 @@ pub fn circumcenter<const D: usize>(u: [f64; D], v: [f64; D]) -> [f64; D] {
     scale(sum, 0.5 / (uu * vv - uv * uv))
 }
 
-/// The first point at the greatest distance from `center`, and that distance.
-fn farthest<const D: usize>(points: [&[f64]; D], center: [f64; D]) -> ([f64; D], f64) {
-    const BLOCK: usize = 32;
-    // Non-negative floats order as their bits, whose maximum vectorises.
-    let key = |point| distance2(point, center).to_bits() as i64;
-    let n = points[0].len();
-    let (mut greatest, mut from) = (-1, 0);
+/// Points searched at once for the farthest.
+const BLOCK: usize = 32;
+
+/// `points` mapped by `f` into columns in `scratch`, which repeat the first
+/// point to fill their last block. Mark `f` `#[inline(always)]`.
+#[inline(always)]
+pub fn columns<'a, const D: usize>(
+    points: &[[f64; 2]],
+    scratch: &'a mut Vec<f64>,
+    f: impl Fn([f64; 2]) -> [f64; D],
+) -> [&'a [f64]; D] {
+    let (n, padded) = (points.len(), points.len().next_multiple_of(BLOCK));
+    scratch.resize(scratch.len().max(D * padded), 0.0);
+    let mut chunks = scratch.chunks_exact_mut(padded);
+    let mut columns: [&mut [f64]; D] = from_fn(|_| chunks.next().unwrap_or_default());
     simd::dispatch(
         #[inline(always)]
         || {
-            for start in (0..n - n % BLOCK).step_by(BLOCK) {
-                let mut block = points;
+            let used = columns.each_mut().map(|column| &mut column[..n]);
+            for i in 0..n {
+                let point = f(points[i]);
                 for k in 0..D {
-                    block[k] = &points[k][start..start + BLOCK];
-                }
-                let mut most = -1;
-                for i in 0..BLOCK {
-                    most = most.max(key(row(&block, i)));
-                }
-                if most > greatest {
-                    (greatest, from) = (most, start);
+                    used[k][i] = point[k];
                 }
             }
         },
     );
-    let mut found = (-1, 0);
-    for i in (from..n.min(from + BLOCK)).chain((n - n % BLOCK).max(BLOCK)..n) {
-        let here = key(row(&points, i));
-        if here > found.0 {
-            found = (here, i);
-        }
-    }
-    (row(&points, found.1), f64::from_bits(found.0 as u64).sqrt())
+    columns.map(|column| {
+        let first = column[0];
+        column[n..].fill(first);
+        &*column
+    })
+}
+
+/// The first point at the greatest distance from `center`, and that distance.
+fn farthest<const D: usize>(points: [&[f64]; D], center: [f64; D]) -> ([f64; D], f64) {
+    simd::dispatch(
+        #[inline(always)]
+        || {
+            let (mut greatest, mut from, mut best) = (-1, 0, [0; BLOCK]);
+            for start in (0..points[0].len()).step_by(BLOCK) {
+                let mut block = points;
+                for k in 0..D {
+                    block[k] = &points[k][start..start + BLOCK];
+                }
+                // Non-negative floats order as their bits, whose maximum vectorises.
+                let (mut keys, mut most) = ([0; BLOCK], -1);
+                for i in 0..BLOCK {
+                    keys[i] = distance2(row(&block, i), center).to_bits() as i64;
+                    most = most.max(keys[i]);
+                }
+                if most > greatest {
+                    (greatest, from, best) = (most, start, keys);
+                }
+            }
+            let mut ties = 0_u32;
+            for i in 0..BLOCK {
+                ties |= u32::from(best[i] == greatest) << i;
+            }
+            let point = row(&points, from + ties.trailing_zeros() as usize);
+            (point, f64::from_bits(greatest as u64).sqrt())
+        },
+    )
 }

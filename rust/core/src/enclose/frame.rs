@@ -1,0 +1,72 @@
+//! Local coordinates for a flat set, near the origin and of size 1. Squared UTM
+//! northings would swamp a small parcel, and fourth powers overflow early.
+
+use crate::math::power_of_two;
+
+/// Writes the middle of the vertices' bounding box to `origin`, and gives a power
+/// of two that scales them to within 2 of it, or `None` if they all coincide.
+#[inline(always)]
+pub fn frame(vertices: &[f64], origin: &mut [f64]) -> Option<f64> {
+    let mut reach = 0.0_f64;
+    for axis in 0..origin.len() {
+        let (mut low, mut high) = (vertices[axis], vertices[axis]);
+        for vertex in vertices.chunks_exact(origin.len()) {
+            // Unlike f64::min, which must handle NaN, each of these is one instruction.
+            low = if vertex[axis] < low {
+                vertex[axis]
+            } else {
+                low
+            };
+            high = if vertex[axis] > high {
+                vertex[axis]
+            } else {
+                high
+            };
+        }
+        origin[axis] = 0.5 * (low + high);
+        reach = reach.max(origin[axis] - low).max(high - origin[axis]);
+    }
+    (reach > 0.0).then(|| power_of_two(reach))
+}
+
+/// Runs `solve` on the vertices in their [`frame`], and takes the centre and
+/// radius that it gives back out. Returns the radius and writes `center`.
+pub fn in_frame(
+    vertices: &[f64],
+    scratch: &mut Vec<f64>,
+    center: &mut [f64],
+    solve: impl FnOnce(&[f64]) -> (Vec<f64>, f64),
+) -> f64 {
+    let Some(unit) = frame(vertices, center) else {
+        return 0.0;
+    };
+    let origins = center.iter().cycle();
+    scratch.clear();
+    scratch.extend(
+        vertices
+            .iter()
+            .zip(origins)
+            .map(|(value, origin)| (value - origin) / unit),
+    );
+    let (local, radius) = solve(scratch);
+    for (value, offset) in center.iter_mut().zip(local) {
+        *value += offset * unit;
+    }
+    radius * unit
+}
+
+/// The first of `points` whose gaps to `center` have the greatest sum of `cost`, and that sum.
+pub fn farthest<'a>(
+    points: &'a [f64],
+    center: &[f64],
+    cost: impl Fn(f64) -> f64,
+) -> (&'a [f64], f64) {
+    let mut best = (&points[..0], -1.0);
+    for point in points.chunks_exact(center.len()) {
+        let sum = point.iter().zip(center).map(|(x, c)| cost(x - c)).sum();
+        if sum > best.1 {
+            best = (point, sum);
+        }
+    }
+    best
+}
