@@ -1,7 +1,7 @@
 """Distances, valid covariances and data fusion over points, lines and areas."""
 
 from ._balls import Balls
-from ._distances import distance, pairwise
+from ._distances import directed_hausdorff, distance, pairwise
 from ._enclose import balls
 from ._spaces import Euclidean, Manhattan, Space, Sphere, Torus
 
@@ -13,6 +13,7 @@ __all__ = [
     "Sphere",
     "Torus",
     "balls",
+    "directed_hausdorff",
     "distance",
     "pairwise",
 ]

@@ -62,10 +62,14 @@ def describe_rows(rows: Sequence[int] | Indices, index: pd.Index | None = None) 
 
 
 @contextmanager
-def naming_rows(noun: str, index: pd.Index | None, start: int = 0) -> Iterator[None]:
-    """Words the core's errors about a row, whose positions count from ``start``."""
+def naming_rows(
+    noun: str, index: pd.Index | None, rows: Sequence[int] | Indices | None = None
+) -> Iterator[None]:
+    """Words the core's errors about a row, where the core was given only ``rows``."""
     try:
         yield
     except _core.RowError as error:
         row, problem = error.args
-        raise ValueError(f"{noun} at {describe_rows([start + row], index)} {problem}") from None
+        raise ValueError(
+            f"{noun} at {describe_rows([row if rows is None else int(rows[row])], index)} {problem}"
+        ) from None

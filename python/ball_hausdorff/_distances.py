@@ -1,17 +1,20 @@
 """Distances between sets, as a matrix or row by row."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core
 from ._enclose import enclose
+from ._hausdorff import figures, is_points
 from ._input import read_pair, read_together
 from ._output import matrix_output
 from ._runtime import running
 from ._spaces import Space
 from ._types import Floats, Matrix, Spatial
 
-_METRICS = ("bh",)
+_METRICS = ("bh", "hausdorff", "vertex_hausdorff")
 
 
 def pairwise(
@@ -36,7 +39,10 @@ def pairwise(
     ----------
     x, y : GeoDataFrame, GeoSeries, geometries, array or Balls
         Without ``y``, the result is exactly symmetric, with a zero diagonal.
-    metric : {"bh"}
+    metric : {"bh", "hausdorff", "vertex_hausdorff"}
+        "hausdorff" is the true distance between the filled sets, to 1e-9 relative.
+        "vertex_hausdorff" measures only from vertices to outlines, as
+        ``shapely.hausdorff_distance`` does. Both need shapes rather than ``Balls``.
     space : Space, optional
         By default the sphere for a geographic CRS, and Euclidean otherwise.
     condensed : bool
@@ -62,12 +68,17 @@ def pairwise(
     result = matrix_output(
         len(rows), None if columns is None else len(columns), condensed, dtype, out
     )
-    # Enclosing is the short step, so it gets a bar only if it turns out long.
+    sides = [rows] if columns is None else [rows, columns]
+    # Preparing is the short step, so it gets a bar only if it turns out long.
     quiet = None if progress else progress
-    left = enclose(rows, workers, quiet)._native()
-    right = left if columns is None else enclose(columns, workers, quiet)._native()
+    if metric == "bh" or all(map(is_points, sides)):
+        sites = [enclose(side, workers, quiet)._native() for side in sides]
+        fill = partial(_core.pairwise, sites[0], sites[-1])
+    else:
+        left, *right = figures(sides, metric == "hausdorff", workers, quiet)
+        fill = partial(left.pairwise, right[0] if right else None)
     with running(metric, result.size, workers, progress) as job:
-        _core.pairwise(left, right, bool(condensed), result, job)
+        fill(bool(condensed), result, job)
     return result
 
 
@@ -86,19 +97,53 @@ def distance(
     options are those of :func:`pairwise`.
     """
     _check_metric(metric)
-    first, second = read_together({"x": x, "y": y}, space)
-    if len(first) != len(second) and 1 not in (len(first), len(second)):
+    return _paired(x, y, metric, False, space, workers, progress)
+
+
+def directed_hausdorff(
+    x: Spatial,
+    y: Spatial,
+    *,
+    space: Space | None = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> Floats:
+    """The greatest distance from a point of row i of ``x`` to row i of ``y``.
+
+    Polygons are filled, so it is zero when ``y`` covers ``x``. The Hausdorff distance
+    is the larger of the two directions. Rows are matched as in :func:`distance`,
+    and the options are those of :func:`pairwise`.
+    """
+    return _paired(x, y, "hausdorff", True, space, workers, progress)
+
+
+def _paired(
+    x: Spatial,
+    y: Spatial,
+    metric: str,
+    one_way: bool,
+    space: Space | None,
+    workers: int | None,
+    progress: bool | None,
+) -> Floats:
+    sides = read_together({"x": x, "y": y}, space)
+    n, m = map(len, sides)
+    if n != m and 1 not in (n, m):
         raise ValueError(
-            f"x has {len(first)} rows and y has {len(second)}; pass equal lengths or a single "
+            f"x has {n} rows and y has {m}; pass equal lengths or a single "
             "geometry, or use bh.pairwise for every pair"
         )
-    if len(second) == 1:
-        first, second = second, first
-    result = np.empty(len(second))
+    result = np.empty(m if n == 1 else n)
     quiet = None if progress else progress
-    left, right = (enclose(side, workers, quiet)._native() for side in (first, second))
+    if metric == "bh" or all(map(is_points, sides)):
+        sites = [enclose(side, workers, quiet)._native() for side in sides]
+        one, many = sites[::-1] if m == 1 else sites
+        fill = partial(_core.paired, one, many)
+    else:
+        left, right = figures(sides, metric == "hausdorff", workers, quiet)
+        fill = partial(left.paired, right, one_way)
     with running(metric, result.size, workers, progress) as job:
-        _core.paired(left, right, result, job)
+        fill(result, job)
     return result
 
 

@@ -5,12 +5,14 @@ from itertools import pairwise
 import numpy as np
 import shapely
 
+from . import _core
 from ._balls import Balls
-from ._checks import describe_rows, naming_rows
+from ._checks import naming_rows
 from ._input import Input, PointSets, read
 from ._runtime import running
-from ._spaces import Space
-from ._types import Flags, Geometries, Spatial
+from ._shapes import refuse_missing, shapes
+from ._spaces import Space, Sphere
+from ._types import Flags, Floats, Geometries, Indices, Spatial
 
 #: Vertices copied out of shapely at a time, which bounds memory and the wait for Ctrl-C.
 _BATCH = 2**20
@@ -58,7 +60,7 @@ def enclose(x: Input, workers: int | None = None, progress: bool | None = None) 
     else:
         offsets = np.append(0, np.cumsum(shapely.get_num_coordinates(data), dtype=np.intp))
         if (offsets[1:] == offsets[:-1]).any():
-            _refuse_missing(x, data)
+            refuse_missing(x, data)
     centers, radii = np.empty((len(x), x.dimension)), np.empty(len(x))
     cuts = np.unique([0, *np.searchsorted(offsets, np.arange(0, offsets[-1], _BATCH)), len(x)])
     with running("balls", len(x), workers, progress) as job:
@@ -68,24 +70,27 @@ def enclose(x: Input, workers: int | None = None, progress: bool | None = None) 
             else:
                 coordinates = shapely.get_coordinates(data[start:stop])
             local = (offsets[start : stop + 1] - offsets[start]).astype(np.uintp)
-            with naming_rows(x.noun, x.index, start):
+            with naming_rows(x.noun, x.index, range(start, stop)):
                 flat, radii[start:stop] = native.enclose(x.in_space_units(coordinates), local, job)
             centers[start:stop] = flat.reshape(stop - start, -1)
     if len(large := np.flatnonzero(np.isnan(radii))):
-        raise ValueError(
-            f"{x.noun} at {describe_rows(large, x.index)} fits in no hemisphere or has an "
-            "antipodal edge; split it, or add a vertex between the antipodes"
-        )
+        centers[large], radii[large] = _large_caps(x, large, workers, progress)
     has_area = np.zeros(len(x), bool) if isinstance(data, PointSets) else _has_polygon(data)
     return Balls._trusted(centers, radii, has_area & (radii > 0), x.space, x.crs, x.index)
 
 
-def _refuse_missing(x: Input, geometries: Geometries) -> None:
-    if len(missing := np.flatnonzero(shapely.is_missing(geometries))):
-        raise ValueError(
-            f"{x.noun} at {describe_rows(missing, x.index)} is missing (None), so it has no "
-            "place or size; drop it with gdf[gdf.geometry.notna()]"
-        )
+def _large_caps(
+    x: Input, rows: Indices, workers: int | None, progress: bool | None
+) -> tuple[Floats, Floats]:
+    """The caps of ``rows``, which fit in no hemisphere."""
+    assert isinstance(x.space, Sphere), "only a sphere asks for shapes"
+    with (
+        running("large caps", len(rows), workers, progress) as job,
+        naming_rows(x.noun, x.index, rows),
+    ):
+        caps = _core.large_caps(x.space._native(2), shapes(x, "a cap", rows), job)
+    centers, angles = map(np.array, zip(*caps, strict=True))
+    return centers, x.space.radius * angles
 
 
 def _has_polygon(geometries: Geometries) -> Flags:

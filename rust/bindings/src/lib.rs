@@ -1,6 +1,7 @@
 //! The `ball_hausdorff._core` extension: conversions only, with no numerics.
 
 mod balls;
+mod hausdorff;
 mod output;
 mod runtime;
 
@@ -10,5 +11,6 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     runtime::register(module)?;
     balls::register(module)?;
+    hausdorff::register(module)?;
     Ok(())
 }

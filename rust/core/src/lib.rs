@@ -6,8 +6,10 @@
 pub mod control;
 pub mod enclose;
 pub mod error;
+pub mod hausdorff;
 pub mod math;
 pub mod matrix;
+pub mod shapes;
 pub mod simd;
 pub mod sites;
 pub mod space;

@@ -4,12 +4,14 @@ mod cap;
 mod diamond;
 mod disc;
 mod frame;
+mod large_cap;
 mod round;
 mod welzl;
 
 pub use cap::cap;
 pub use diamond::diamond;
 pub use disc::disc;
+pub use large_cap::large_cap;
 pub use round::round_ball;
 
 use rayon::prelude::*;

@@ -1,0 +1,296 @@
+//! A tree over the edges of one geometry.
+//!
+//! Each node is a capsule: everything within a radius of a segment. Capsules hug
+//! a boundary far better than boxes do, and mean the same on the sphere.
+
+use super::cell::Cell;
+use super::surface::{Point, QUARTER, Segment};
+use crate::shapes::{Kind, Path};
+use crate::{Control, Result};
+
+/// Stands for the polygon of an edge that bounds none.
+const NO_POLYGON: u32 = u32::MAX;
+
+/// Nodes with fewer edges take microseconds to build.
+const LARGE_NODE: usize = 4096;
+
+/// A capsule around some edges. A leaf is one edge, with radius zero.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub struct Node<P> {
+    /// Both ends are vertices.
+    pub axis: Segment<P>,
+    pub radius: f64,
+    /// A bound on the distance from either end to the rest.
+    pub extent: f64,
+    /// How many nodes on the second child is, or zero for a leaf. The first is next.
+    second: u32,
+    polygon: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Edge<P> {
+    a: P,
+    b: P,
+    polygon: u32,
+}
+
+/// One non-empty geometry, ready for queries in coordinates relative to `origin`.
+#[derive(PartialEq)]
+pub struct Index<P> {
+    pub origin: P,
+    /// The root comes first.
+    pub nodes: Vec<Node<P>>,
+    /// With `radius`, a ball around the whole set; not the smallest.
+    pub center: P,
+    pub radius: f64,
+    pub has_area: bool,
+    /// A point clear of every edge, and the polygons that hold it.
+    landmark: (P, Vec<u32>),
+}
+
+impl<P: Point> Index<P> {
+    /// Indexes `paths`, with `place` giving each vertex relative to `origin`.
+    /// Unless `filled`, rings are only lines and no vertex is added.
+    pub fn new(
+        paths: &[Path<'_>],
+        origin: P,
+        place: impl Fn([f64; 2]) -> P,
+        filled: bool,
+        control: &Control,
+    ) -> Result<Self> {
+        let mut edges = Vec::with_capacity(paths.iter().map(|path| path.vertices.len()).sum());
+        let (mut rings, mut polygons) = (Vec::new(), 0);
+        for path in paths {
+            polygons += u32::from(path.kind == Kind::Shell);
+            let is_ring = filled && path.is_ring();
+            let polygon = if is_ring { polygons } else { NO_POLYGON };
+            let start = edges.len();
+            for (a, b) in path.edges() {
+                control.check()?;
+                let (a, b) = (place(a), place(b));
+                push(&mut edges, Edge { a, b, polygon }, filled);
+            }
+            rings.extend(is_ring.then_some((path.vertices, start..edges.len())));
+        }
+
+        let mut index = Self {
+            origin,
+            nodes: vec![leaf(&edges[0]); 2 * edges.len() - 1],
+            center: edges[0].a,
+            radius: 0.0,
+            has_area: !rings.is_empty(),
+            landmark: (P::ZERO, Vec::new()),
+        };
+        build(&mut edges.clone(), &mut index.nodes, control)?;
+        let axis = index.nodes[0].axis;
+        if P::CURVATURE == 0.0 || axis.length() < QUARTER {
+            index.center = axis.a.towards(axis.b, 0.5);
+        }
+        index.radius = farthest_vertex(&edges, |x| x.gap(index.center)).1;
+        if P::CURVATURE > 0.0 && index.radius >= QUARTER {
+            index.radius = P::BEYOND;
+        }
+
+        let mut landmarks = P::landmarks(index.center, index.radius);
+        if let Some(outside) =
+            landmarks.find(|x| x.gap(index.center) > 1.5 * index.radius + P::CURVATURE)
+        {
+            index.landmark.0 = outside;
+        } else if index.has_area {
+            let clearance = |x: &P| index.nearest(*x, index.any_edge()).1;
+            let landmarks = P::landmarks(index.center, index.radius);
+            let clearest = landmarks.max_by(|x, y| clearance(x).total_cmp(&clearance(y)));
+            let point = clearest.unwrap_or(index.center);
+            index.landmark.0 = point;
+            for (vertices, ring) in rings {
+                let ring = &edges[ring];
+                if point.is_inside(vertices, ring.iter().map(|edge| (edge.a, edge.b))) {
+                    index.landmark.1.push(ring[0].polygon);
+                }
+            }
+        }
+        Ok(index)
+    }
+
+    /// The children of a node, or `None` for a leaf.
+    #[inline(always)]
+    pub fn children(&self, node: usize) -> Option<[usize; 2]> {
+        let second = self.nodes[node].second as usize;
+        (second > 0).then_some([node + 1, node + second])
+    }
+
+    /// One of the edges.
+    pub fn any_edge(&self) -> &Segment<P> {
+        &self.nodes[self.nodes.len() - 1].axis
+    }
+
+    /// The edge nearest to `x` and its distance. A `guess` that is close saves time.
+    pub fn nearest<'a>(&'a self, x: P, guess: &'a Segment<P>) -> (&'a Segment<P>, f64) {
+        let mut found = (guess, x.nearest(guess));
+        if let Some(children) = self.children(0) {
+            self.approach(x, children, &mut found);
+        }
+        found
+    }
+
+    fn approach<'a>(&'a self, x: P, children: [usize; 2], found: &mut (&'a Segment<P>, f64)) {
+        for (node, clearance) in self.by_clearance(x, children) {
+            if clearance >= found.1 {
+                return;
+            }
+            match self.children(node) {
+                Some(children) => self.approach(x, children, found),
+                None => *found = (&self.nodes[node].axis, clearance),
+            }
+        }
+    }
+
+    /// Two nodes, each with a lower bound on its distance from `x`, nearer first.
+    #[inline(always)]
+    fn by_clearance(&self, x: P, [i, j]: [usize; 2]) -> [(usize, f64); 2] {
+        let (p, q) = (&self.nodes[i], &self.nodes[j]);
+        let first = (i, P::minus(x.nearest(&p.axis), p.radius));
+        let second = (j, P::minus(x.nearest(&q.axis), q.radius));
+        std::hint::select_unpredictable(first.1 <= second.1, [first, second], [second, first])
+    }
+
+    /// Whether a polygon holds `x`. Within rounding of an edge, either answer may come.
+    pub fn holds(&self, x: P) -> bool {
+        if !self.has_area || x.gap(self.center) > self.radius {
+            return false;
+        }
+        let mut polygons = self.landmark.1.clone();
+        self.cross(0, &Segment::new(x, self.landmark.0), &mut polygons);
+        polygons.sort_unstable();
+        (polygons.chunk_by(u32::eq)).any(|same| same.len() % 2 == 1 && same[0] != NO_POLYGON)
+    }
+
+    /// Adds the polygon of each edge that `ray` crosses.
+    fn cross(&self, node: usize, ray: &Segment<P>, polygons: &mut Vec<u32>) {
+        let Node {
+            axis,
+            radius,
+            extent,
+            polygon,
+            ..
+        } = &self.nodes[node];
+        if let Some(children) = self.children(node) {
+            let (a, b) = (ray.side(axis.a), ray.side(axis.b));
+            // Missing one edge of a vertex on the ray would flip the parity.
+            let margin =
+                radius + super::ROUNDING * (extent + self.radius.min(QUARTER) + P::CURVATURE);
+            if a.min(b) <= margin && a.max(b) >= -margin {
+                for child in children {
+                    self.cross(child, ray, polygons);
+                }
+            }
+        } else if ray.is_crossed(axis.a, axis.b) {
+            polygons.push(*polygon);
+        }
+    }
+
+    /// An edge near the centre that may pass through `cell`, once moved by `shift`.
+    /// With `None`, the cell is all inside or all outside, but for a rim of `slack`.
+    pub fn edge_through(&self, cell: &Cell<P>, shift: P, slack: f64) -> Option<Segment<P>> {
+        let (center, reach) = (cell.center.sub(shift), P::plus(cell.radius, slack));
+        let walls = cell.walls(slack);
+        let mut pending = vec![0];
+        while let Some(node) = pending.pop() {
+            let axis = self.nodes[node].axis.shifted(shift);
+            let margin = self.nodes[node].radius + 3.0 * slack;
+            if (walls.iter()).any(|wall| wall.side(axis.a).max(wall.side(axis.b)) < -margin) {
+                continue;
+            }
+            if let Some(children) = self.children(node) {
+                let later_first = self.by_clearance(center, children).into_iter().rev();
+                pending.extend(later_first.filter(|c| c.1 <= reach).map(|c| c.0));
+            } else if cell.straddles(|x| axis.side(x), slack) {
+                return Some(axis);
+            }
+        }
+        None
+    }
+}
+
+/// Adds an edge. If `split`, a long arc goes in as pieces, which bound better.
+fn push<P: Point>(edges: &mut Vec<Edge<P>>, edge: Edge<P>, split: bool) {
+    /// The squared chord of 29°.
+    const LONGEST: f64 = 0.25;
+    if split && P::CURVATURE * edge.a.sub(edge.b).norm2() > LONGEST {
+        // Unlike a weighted mean, this sum is exact even close to antipodes.
+        let middle = edge.a.add(edge.b).settle();
+        push(edges, Edge { b: middle, ..edge }, split);
+        push(edges, Edge { a: middle, ..edge }, split);
+    } else {
+        edges.push(edge);
+    }
+}
+
+fn leaf<P: Point>(edge: &Edge<P>) -> Node<P> {
+    Node {
+        axis: Segment::new(edge.a, edge.b),
+        radius: 0.0,
+        extent: 0.0,
+        second: 0,
+        polygon: edge.polygon,
+    }
+}
+
+fn farthest_vertex<P: Point>(edges: &[Edge<P>], distance: impl Fn(P) -> f64) -> (P, f64) {
+    let mut found = (edges[0].a, 0.0);
+    let mut consider = |vertex| {
+        let value = distance(vertex);
+        if value > found.1 {
+            found = (vertex, value);
+        }
+    };
+    for edge in edges {
+        consider(edge.a);
+        consider(edge.b);
+    }
+    found
+}
+
+/// Writes the tree over `edges` to `nodes`, halving at the median of the wider axis.
+fn build<P: Point>(edges: &mut [Edge<P>], nodes: &mut [Node<P>], control: &Control) -> Result<()> {
+    if let [edge] = edges {
+        nodes[0] = leaf(edge);
+        return Ok(());
+    }
+    control.check()?;
+    let (a, _) = farthest_vertex(edges, |x| x.sub(edges[0].a).norm2());
+    let (b, _) = farthest_vertex(edges, |x| x.sub(a).norm2());
+    let axis = Segment::new(a, b);
+    let (_, mut radius) = farthest_vertex(edges, |x| x.nearest(&axis));
+    if P::CURVATURE > 0.0 {
+        // An arc bulges beyond its ends, the more the longer it is.
+        let chords = edges.iter().map(|edge| edge.a.sub(edge.b).norm2());
+        let longest = chords.fold(0.0, f64::max);
+        radius = P::bound_to_segment(radius, (longest / (4.0 - longest).max(0.0)).sqrt());
+    }
+    let half = edges.len() / 2;
+    nodes[0] = Node {
+        axis,
+        radius,
+        extent: P::plus(axis.length(), radius),
+        second: 2 * half as u32,
+        polygon: NO_POLYGON,
+    };
+
+    let key = |edge: &Edge<P>, k: usize| edge.a.as_ref()[k] + edge.b.as_ref()[k];
+    if edges.len() > 2 {
+        let k = super::widest(edges, a.as_ref().len(), key);
+        edges.select_nth_unstable_by(half, |p, q| key(p, k).total_cmp(&key(q, k)));
+    }
+    let large = edges.len() > LARGE_NODE;
+    let (first, second) = edges.split_at_mut(half);
+    let (first_nodes, second_nodes) = nodes[1..].split_at_mut(2 * half - 1);
+    let mut first = || build(first, first_nodes, control);
+    let mut second = || build(second, second_nodes, control);
+    let (first, second) = if large {
+        rayon::join(first, second)
+    } else {
+        (first(), second())
+    };
+    first.and(second)
+}

@@ -1,0 +1,184 @@
+//! The Hausdorff distance between filled sets, in the plane and on the sphere,
+//! and between finite sets in any space.
+
+mod cell;
+mod index;
+mod points;
+mod search;
+mod surface;
+
+pub use points::PointSet;
+
+use rayon::prelude::*;
+
+use crate::shapes::Path;
+use crate::{Control, Error, Result, math};
+use index::Index;
+use search::Search;
+use surface::{Point, Vector};
+
+/// A generous bound on the rounding in a constructed point, relative to the size
+/// of its coordinates.
+const ROUNDING: f64 = 16.0 * f64::EPSILON;
+
+/// A non-empty set that is ready to be measured against others like it.
+pub trait Set: Send + Sync {
+    /// The greatest distance from a point of this set to `target`, or `known` if
+    /// that is greater. Both are as [`Set::length`] takes them.
+    fn directed(&self, target: &Self, known: f64, control: &Control) -> Result<f64>;
+
+    /// Orders sets roughly by extent, and ties only those that are alike.
+    fn size(&self) -> impl PartialOrd;
+
+    /// The distance that a result of [`Set::directed`] stands for.
+    fn length(&self, found: f64) -> f64 {
+        found
+    }
+
+    /// The Hausdorff distance, exactly symmetric, or if `one_way` its directed half.
+    fn hausdorff(&self, other: &Self, one_way: bool, control: &Control) -> Result<f64> {
+        // The larger set usually holds the answer, which cuts the second search short.
+        let swap = !one_way && self.size() < other.size();
+        let (first, second) = if swap { (other, self) } else { (self, other) };
+        let mut found = first.directed(second, 0.0, control)?;
+        if !one_way {
+            found = second.directed(first, found, control)?;
+        }
+        Ok(self.length(found))
+    }
+}
+
+/// `work(row)` for each of `rows` rows, in parallel. Progress counts rows.
+///
+/// # Errors
+/// That of the first row that fails.
+pub fn try_rows<T: Send>(
+    rows: usize,
+    control: &Control,
+    work: impl Fn(usize) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let one = |row| {
+        control.check()?;
+        work(row).inspect(|_| control.advance(1))
+    };
+    let results: Vec<_> = (0..rows).into_par_iter().map(one).collect();
+    results.into_iter().collect()
+}
+
+/// A geometry in the plane (`D` = 2) or on the sphere (`D` = 3).
+///
+/// Distances between filled figures are right to 1e-9 relative, with an absolute
+/// floor of 1e-13 times the extent of the pair, or times the sphere's radius.
+/// Otherwise they run from the vertices of one figure to the edges of the other.
+#[derive(PartialEq)]
+pub struct Figure<const D: usize> {
+    index: Index<[f64; D]>,
+    filled: bool,
+    /// The length of 1 in the index.
+    unit: f64,
+}
+
+impl Figure<2> {
+    /// Indexes non-empty `paths`. Figures that are to meet need the same `largest`,
+    /// a bound on the size of all their coordinates.
+    pub fn planar(
+        paths: &[Path<'_>],
+        filled: bool,
+        largest: f64,
+        control: &Control,
+    ) -> Result<Self> {
+        /// Coordinates are scaled to about this. Their squares still fit in a
+        /// float, as do those of lengths 1e290 times smaller.
+        const TOP: f64 = 1e145;
+        let unit = math::power_of_two(largest / TOP);
+        // Shift to the first vertex: rounding at UTM northings would swamp a small parcel.
+        let origin = paths[0].vertices[0].scale(1.0 / unit);
+        let place = |vertex: [f64; 2]| vertex.scale(1.0 / unit).sub(origin);
+        let index = Index::new(paths, origin, place, filled, control)?;
+        Ok(Self {
+            index,
+            filled,
+            unit,
+        })
+    }
+}
+
+impl Figure<3> {
+    /// Indexes non-empty `paths` of longitudes and latitudes in degrees.
+    ///
+    /// # Errors
+    /// [`Error::Row`] with `row` for an edge between antipodes.
+    pub fn spherical(
+        paths: &[Path<'_>],
+        row: usize,
+        filled: bool,
+        radius: f64,
+        control: &Control,
+    ) -> Result<Self> {
+        /// Within 6 mm of antipodes on Earth, rounding steers the arc by metres.
+        const ANTIPODAL: f64 = 1e-9;
+        let antipodal = |(a, b): &([f64; 2], [f64; 2])| {
+            let may_be = (a[0] - b[0]).abs() + (a[1] - b[1]).abs() > 179.0;
+            may_be && <[f64; 3]>::lift(*a).add(Point::lift(*b)).norm2() < ANTIPODAL * ANTIPODAL
+        };
+        if let Some(([x1, y1], [x2, y2])) = paths.iter().flat_map(Path::edges).find(antipodal) {
+            let problem = format!(
+                "has an antipodal edge, from ({x1}, {y1}) to ({x2}, {y2}), so no arc between \
+                 its ends is the shorter; add a vertex between them, as segmentize(90) does"
+            );
+            return Err(Error::Row { row, problem });
+        }
+        let index = Index::new(paths, [0.0; 3], Point::lift, filled, control)?;
+        Ok(Self {
+            index,
+            filled,
+            unit: radius,
+        })
+    }
+
+    /// A unit vector that is farthest from the figure, and its distance.
+    pub fn remotest(&self, control: &Control) -> Result<([f64; 3], f64)> {
+        let (place, distance) = Search::remotest(&self.index, control)?;
+        Ok((place, self.length(distance)))
+    }
+}
+
+impl<const D: usize> Set for Figure<D>
+where
+    [f64; D]: Point,
+{
+    fn directed(&self, target: &Self, known: f64, control: &Control) -> Result<f64> {
+        if self == target {
+            return Ok(known);
+        }
+        Search::directed(&self.index, &target.index, self.filled, known, control)
+    }
+
+    fn size(&self) -> impl PartialOrd {
+        let index = &self.index;
+        (index.radius, index.origin, &index.nodes)
+    }
+
+    fn length(&self, found: f64) -> f64 {
+        if <[f64; D]>::CURVATURE == 0.0 {
+            self.unit * found
+        } else {
+            self.unit * (2.0 * libm::atan(0.5 * found))
+        }
+    }
+}
+
+/// The k below `axes` for which `key(item, k)` has the widest range.
+fn widest<T>(items: &[T], axes: usize, key: impl Fn(&T, usize) -> f64) -> usize {
+    let range = |k| {
+        let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
+        for value in items.iter().map(|item| key(item, k)) {
+            (low, high) = (low.min(value), high.max(value));
+        }
+        (k, high - low)
+    };
+    let ranges = (0..axes).map(range);
+    ranges
+        .max_by(|a, b| a.1.total_cmp(&b.1))
+        .map_or(0, |(k, _)| k)
+}

@@ -1,0 +1,404 @@
+//! Branch and bound for the point of one set that is farthest from another.
+//!
+//! Any point or edge of the target bounds the distance to it from above, and any
+//! point of the source bounds the answer from below. The search has three stages,
+//! and most pairs end in the first:
+//!
+//! 1. Walk the source's tree, dropping capsules that cannot beat the best vertex.
+//! 2. Cut up the edges that are left.
+//! 3. Cut up the source's interior, if the distance could peak there.
+//!
+//! Cuts follow edges and the bisectors between them. That makes the bounds exact,
+//! so plateaus and ridges end as quickly as peaks do.
+
+use std::cmp::Ordering;
+use std::collections::BinaryHeap;
+
+use super::ROUNDING;
+use super::cell::Cell;
+use super::index::Index;
+use super::surface::{Point, QUARTER, Segment, Vector};
+use crate::{Control, Result, math};
+
+/// An edge of the target, and its point nearest to some query.
+#[derive(Clone, Copy)]
+struct Witness<'a, P> {
+    edge: &'a Segment<P>,
+    foot: P,
+}
+
+impl<P: Point> Witness<'_, P> {
+    /// A bound on the distance to the target over a cell with these corners.
+    fn bound(&self, corners: &[P], radius: f64) -> f64 {
+        let (mut to_edge, mut to_foot) = (0.0_f64, 0.0_f64);
+        for corner in corners {
+            to_edge = to_edge.max(corner.nearest(self.edge));
+            to_foot = to_foot.max(corner.gap(self.foot));
+        }
+        let bound = P::bound_to_segment(to_edge, radius);
+        if P::CURVATURE == 0.0 {
+            bound
+        } else {
+            bound.min(P::bound_to_point(to_foot, radius))
+        }
+    }
+}
+
+/// A cell that may hold a farther point. The highest bound comes first.
+struct Task<'a, P> {
+    bound: f64,
+    cell: Cell<P>,
+    witness: Witness<'a, P>,
+    /// Cuts along bisectors since the last halving.
+    bisectors: u8,
+}
+
+impl<P> Ord for Task<'_, P> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.bound.total_cmp(&other.bound)
+    }
+}
+
+impl<P> PartialOrd for Task<'_, P> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl<P> PartialEq for Task<'_, P> {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl<P> Eq for Task<'_, P> {}
+
+/// One search, in the target's coordinates.
+pub struct Search<'a, P> {
+    target: &'a Index<P>,
+    control: &'a Control,
+    /// Takes the source's coordinates to the target's.
+    shift: P,
+    /// Lengths below this are rounding.
+    slack: f64,
+    /// The relative and absolute amounts by which the answer may fall short.
+    tolerance: (f64, f64),
+    /// The greatest distance so far.
+    best: f64,
+    /// Where that is.
+    place: P,
+    /// Bounds up to this are not worth a look.
+    enough: f64,
+    latest: Witness<'a, P>,
+    tasks: BinaryHeap<Task<'a, P>>,
+}
+
+impl<'a, P: Point> Search<'a, P> {
+    /// The distance from `source` to `target`, or `known` if that is greater.
+    /// Unless `filled`, only the source's vertices count.
+    pub fn directed(
+        source: &Index<P>,
+        target: &'a Index<P>,
+        filled: bool,
+        known: f64,
+        control: &'a Control,
+    ) -> Result<f64> {
+        /// A tenth of the promised accuracy.
+        const TOLERANCE: f64 = 1e-10;
+        let mut search = Self::new(target, control);
+        if P::CURVATURE == 0.0 {
+            search.shift = source.origin.sub(target.origin);
+            let sizes = source.radius + target.radius;
+            search.slack = ROUNDING * (2.0 * sizes + search.shift.norm2().sqrt());
+        }
+        let floor = search.floor();
+        search.tolerance = if filled {
+            (TOLERANCE, floor)
+        } else {
+            (0.0, 0.0)
+        };
+        search.raise(known, target.center);
+        let reach = search.reach(source, 0, search.latest);
+        search.descend(source, 0, reach, filled)?;
+        search.refine(None)?;
+        if search.may_peak_inside(source) {
+            search.explore(Some(source))?;
+        }
+        let is_rounding = filled && search.best <= floor && search.best > known;
+        Ok(if is_rounding { known } else { search.best })
+    }
+
+    fn new(target: &'a Index<P>, control: &'a Control) -> Self {
+        let edge = target.any_edge();
+        Self {
+            target,
+            control,
+            shift: P::ZERO,
+            slack: ROUNDING,
+            tolerance: (0.0, 0.0),
+            best: 0.0,
+            place: edge.a,
+            enough: 0.0,
+            latest: Witness { edge, foot: edge.a },
+            tasks: BinaryHeap::new(),
+        }
+    }
+
+    /// Above the rim that [`Index::edge_through`] ignores, so that rim can be dropped.
+    fn floor(&self) -> f64 {
+        4.0 * self.slack
+    }
+
+    fn raise(&mut self, distance: f64, place: P) {
+        (self.best, self.place) = (distance, place);
+        self.enough = P::plus(distance * (1.0 + self.tolerance.0), self.tolerance.1);
+    }
+
+    /// The target's nearest edge to `x`, and its distance.
+    fn locate(&mut self, x: P, guess: Witness<'a, P>) -> (Witness<'a, P>, f64) {
+        let (edge, distance) = self.target.nearest(x, guess.edge);
+        let foot = edge.foot(x);
+        self.latest = Witness { edge, foot };
+        (self.latest, distance)
+    }
+
+    /// Takes note of a point of the source at `distance` from the target's edges.
+    /// True if it lies deeper than the best distance inside the target.
+    fn offer(&mut self, x: P, distance: f64) -> bool {
+        if distance <= self.best {
+            return false;
+        }
+        let inside = self.target.holds(x);
+        if !inside {
+            self.raise(distance, x);
+        }
+        inside
+    }
+
+    /// A witness, with the greatest distance from it to a node's axis.
+    #[inline(always)]
+    fn reach(&self, source: &Index<P>, node: usize, by: Witness<'a, P>) -> (Witness<'a, P>, f64) {
+        (
+            by,
+            by.foot.sub(self.shift).farthest(&source.nodes[node].axis),
+        )
+    }
+
+    /// Stage 1, for the edges under one node.
+    fn descend(
+        &mut self,
+        source: &Index<P>,
+        at: usize,
+        (mut witness, mut reach): (Witness<'a, P>, f64),
+        filled: bool,
+    ) -> Result<()> {
+        let node = &source.nodes[at];
+        if P::plus(reach, node.radius) <= self.enough {
+            return Ok(());
+        }
+        self.control.check()?;
+        let ends = |by: Witness<'a, P>, shift: P| {
+            let (a, b) = (node.axis.a.add(shift), node.axis.b.add(shift));
+            let a_is_farther = a.sub(by.foot).norm2() >= b.sub(by.foot).norm2();
+            if a_is_farther { [a, b] } else { [b, a] }
+        };
+        let Some(children) = source.children(at) else {
+            self.visit_edge(ends(witness, self.shift), witness, filled);
+            return Ok(());
+        };
+        // Descending gains at most the node's size. Any more needs a query.
+        if reach > P::plus(self.best, node.extent) {
+            let [end, _] = ends(witness, self.shift);
+            let (nearest, distance) = self.locate(end, witness);
+            let buried = self.offer(end, distance) && distance >= node.extent;
+            (witness, reach) = self.reach(source, at, nearest);
+            if buried || P::plus(reach, node.radius) <= self.enough {
+                return Ok(());
+            }
+        }
+        let mut first = (children[0], self.reach(source, children[0], witness));
+        let mut second = (children[1], self.reach(source, children[1], witness));
+        let promise = |(i, (_, reach)): (usize, (_, f64))| reach + source.nodes[i].radius;
+        if promise(first) < promise(second) {
+            std::mem::swap(&mut first, &mut second);
+        }
+        self.descend(source, first.0, first.1, filled)?;
+        if self.latest.foot != witness.foot {
+            let fresh = self.reach(source, second.0, self.latest);
+            second.1 = if fresh.1 < second.1.1 {
+                fresh
+            } else {
+                second.1
+            };
+        }
+        self.descend(source, second.0, second.1, filled)
+    }
+
+    /// Tries both ends of an edge, and keeps its inside for stage 2 if need be.
+    fn visit_edge(&mut self, ends: [P; 2], mut witness: Witness<'a, P>, filled: bool) {
+        for end in ends {
+            if end.nearest(witness.edge) > self.best {
+                let (nearest, distance) = self.locate(end, witness);
+                witness = nearest;
+                if self.offer(end, distance) && distance >= ends[0].gap(ends[1]) {
+                    return;
+                }
+            }
+        }
+        let radius = 0.5 * ends[0].gap(ends[1]);
+        if filled && radius > 0.0 && witness.bound(&ends, radius) > self.enough {
+            self.keep(Cell::new(ends.to_vec()), &[witness], 0);
+        }
+    }
+
+    /// Queues a cell, unless one of `witnesses` rules it out.
+    fn keep(&mut self, cell: Cell<P>, witnesses: &[Witness<'a, P>], bisectors: u8) {
+        let bounds = (witnesses.iter()).map(|w| (w.bound(&cell.corners, cell.radius), *w));
+        if let Some((bound, witness)) = bounds.min_by(|a, b| a.0.total_cmp(&b.0))
+            && bound > self.enough
+            && cell.radius > self.slack
+        {
+            self.tasks.push(Task {
+                bound,
+                cell,
+                witness,
+                bisectors,
+            });
+        }
+    }
+
+    /// A peak away from the source's edges is hemmed in by its nearest points, so
+    /// it lies in their hull, no farther from them than the target's radius. On
+    /// the sphere it may lie opposite that hull instead.
+    fn may_peak_inside(&self, source: &Index<P>) -> bool {
+        let (target, center) = (self.target, source.center.add(self.shift));
+        let meets = |other: P| center.gap(other) <= P::plus(source.radius, target.radius);
+        let opposite = || P::CURVATURE > 0.0 && meets(target.center.scale(-1.0));
+        source.has_area && ((self.best < target.radius && meets(target.center)) || opposite())
+    }
+
+    /// Stage 3, within the polygons of `region` or else everywhere.
+    fn explore(&mut self, region: Option<&Index<P>>) -> Result<()> {
+        for corners in P::cover(self.target.center, self.target.radius) {
+            self.keep(Cell::new(corners), &[self.latest], 0);
+        }
+        self.refine(region)
+    }
+
+    /// Works through the queue. Only the part of a cell inside `region` counts.
+    fn refine(&mut self, region: Option<&Index<P>>) -> Result<()> {
+        while let Some(task) = self.tasks.pop() {
+            if task.bound <= self.enough {
+                self.tasks.clear();
+            } else {
+                self.control.check()?;
+                self.divide(task, region);
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops a cell, or queues its two parts.
+    fn divide(&mut self, task: Task<'a, P>, region: Option<&Index<P>>) {
+        /// Bisectors alone could shave a cell for ever.
+        const BISECTORS_PER_HALVING: u8 = 4;
+        let (cell, target, shift, slack) = (&task.cell, self.target, self.shift, self.slack);
+        let counts = |x: P| region.is_none_or(|region| region.holds(x.sub(shift)));
+
+        let border = region.and_then(|region| region.edge_through(cell, shift, slack));
+        let center_counts = counts(cell.center);
+        if border.is_none() && !center_counts {
+            return;
+        }
+        let (near, distance) = self.locate(cell.center, task.witness);
+        if center_counts {
+            self.offer(cell.center, distance);
+        }
+        let bound = near.bound(&cell.corners, cell.radius);
+        if bound.min(P::plus(distance, cell.radius)) <= self.enough {
+            return;
+        }
+        let shore = (target.has_area && distance <= cell.radius)
+            .then(|| target.edge_through(cell, P::ZERO, slack))
+            .flatten();
+        if shore.is_none() && distance > slack && target.holds(cell.center) {
+            return;
+        }
+
+        if let Some(edge) = border.or(shore) {
+            // A short edge would cut off a sliver and leave its neighbours behind.
+            let parts = if !cell.has_area() || edge.length() >= cell.radius {
+                cell.cut_straight(|x| edge.side(x))
+            } else {
+                cell.halve()
+            };
+            return parts
+                .into_iter()
+                .for_each(|part| self.keep(part, &[near], task.bisectors));
+        }
+
+        // Far out on the sphere only the feet give bounds, so only they should guide cuts.
+        let by_feet = P::CURVATURE * distance > 0.8 * QUARTER;
+        let site = |w: Witness<'a, P>| {
+            if by_feet {
+                Segment::point(w.foot)
+            } else {
+                *w.edge
+            }
+        };
+        let here = site(near);
+        let (corner, _) = cell.peak(|x| x.nearest(&here));
+        let (far, distance) = self.locate(corner, near);
+        if distance > self.best && counts(corner) {
+            self.offer(corner, distance);
+        }
+        let there = site(far);
+        let lead = |x: P| P::minus(x.nearest(&here), x.nearest(&there));
+        let parts = (task.bisectors < BISECTORS_PER_HALVING)
+            .then(|| cell.cut_curved(lead, slack))
+            .flatten();
+        let bisectors = if parts.is_some() {
+            task.bisectors + 1
+        } else {
+            0
+        };
+        for part in parts.unwrap_or_else(|| cell.halve()) {
+            self.keep(part, &[near, far], bisectors);
+        }
+    }
+}
+
+impl<'a> Search<'a, [f64; 3]> {
+    /// The point of the whole sphere that is farthest from `target`, and its
+    /// distance, both to within rounding.
+    pub fn remotest(target: &'a Index<[f64; 3]>, control: &'a Control) -> Result<([f64; 3], f64)> {
+        /// How far along a rounded ridge the search may stop from its top.
+        const STRAY: f64 = 1e-4;
+        let mut search = Self::new(target, control);
+        search.tolerance.1 = search.floor();
+        search.raise(0.0, target.any_edge().a);
+        search.explore(None)?;
+
+        // Between just two edges a peak is smooth, so its height fixes its place to
+        // only half the digits. It lies midway between them, which gives the rest.
+        let (x, best) = (search.place, search.best);
+        let (first, _) = search.locate(x, search.latest);
+        let opposite = x.scale(2.0 * x.dot(first.foot)).sub(first.foot);
+        let (second, _) = search.locate(opposite, first);
+        let [m, n] = [first, second].map(|w| w.edge.normal.scale(w.edge.side(x).signum()));
+        let between = |pole: [f64; 3], point: [f64; 3]| {
+            let foot = pole.scale(pole.dot(point)).sub(point).settle();
+            let (sin, cos) = libm::sincos(0.5 * math::angle(foot, point));
+            foot.scale(cos).add(pole.scale(sin))
+        };
+        let tops = [
+            m.add(n).settle(),
+            between(m, second.foot),
+            between(n, first.foot),
+        ];
+        let top = tops.into_iter().find(|&top| {
+            top.gap(x) < STRAY && target.nearest(top, first.edge).1 >= best - search.slack
+        });
+        Ok((top.unwrap_or(x), best))
+    }
+}
