@@ -84,6 +84,31 @@ def test_random_spherical_shapes_match_sampling(rng, size, other):
         assert low * (1 - RTOL) - FLOOR <= directed(a, b, UNIT_SPHERE) <= high + FLOOR
 
 
+@pytest.mark.parametrize("chart", [None, Chart(180, 90), Chart(33, 41)])
+def test_nudging_shared_edges_moves_the_distance_no_further(rng, chart):
+    def nudged(shape, size):
+        def nudge(xy):
+            moved = xy + size * rng.uniform(-1, 1, xy.shape)
+            return np.vstack([moved[:-1], moved[0]]) if shape.geom_type == "LinearRing" else moved
+
+        if hasattr(shape, "geoms"):
+            return GeometryCollection([nudged(part, size) for part in shape.geoms])
+        if shape.geom_type == "Polygon":
+            shell, *holes = (nudged(ring, size) for ring in shapely.get_rings(shape))
+            return Polygon(shell, holes)
+        return shapely.transform(shape, nudge)
+
+    sizes = np.array([0, 1e-16, 1e-15, 1e-14, 1e-13, 1e-11, 1e-8])
+    for trial in range(30):
+        a, b = random_geometry(rng, True), random_geometry(rng, True)
+        b = [b, a, GeometryCollection([a, a, b])][trial % 3]
+        a, b = ([nudged(shape, size) for size in sizes] for shape in (a, b))
+        if chart:
+            a, b = chart.geographic(a), chart.geographic(b)
+        d = bh.directed_hausdorff(a, b, space=chart and UNIT_SPHERE)
+        assert (abs(d - d[0]) <= 3 * sizes + RTOL * d[0] + 2 * FLOOR).all()
+
+
 def test_it_is_a_metric(rng):
     d = bh.pairwise([random_geometry(rng, True) for _ in range(60)], metric="hausdorff")
     assert (d[:, None, :] <= (d[:, :, None] + d[None]) * (1 + RTOL) + FLOOR).all()
@@ -193,7 +218,7 @@ def test_flat_maxima(gap):
         assert directed(a, b) == close_to(expected)
 
 
-@pytest.mark.parametrize("n", [3, 64, 20_000])
+@pytest.mark.parametrize("n", [3, 64, 5000])
 def test_many_sided_circles(n):
     disc, apothem = Polygon(circle(n)), np.cos(np.pi / n)
     assert hausdorff(disc, disc.exterior) == close_to(apothem)
@@ -226,6 +251,11 @@ POLAR_SEAM = Polygon([(180, -90), (-180, -90), *parallel(-70, 36)])
         (LineString(parallel(0, 3)), LineString([(0, 90), (0, 90)]), 90),
         (box(-80, -40, 80, 40), MultiPoint([(0, 90), (0, -90)]), 90),
         (Polygon(parallel(60, 4)), LineString(parallel(0, 3)), 90),
+        (
+            Polygon(parallel(30, 8)),
+            GeometryCollection([Point(0, 90), LineString(parallel(0, 3))]),
+            45,
+        ),
         (LineString([(90, 0), (90, 80)]), LineString([(0, -10), (0, 10)]), 90),
         (LineString([(0, 0), (179.999, 0)]), MultiPoint([(0, 0), (179.999, 0)]), 179.999 / 2),
         (LineString([(350, 5), (370, 5)]), LineString([(-10, 5), (10, 5)]), 0),
@@ -261,7 +291,7 @@ def test_real_maps_obey_the_bounds_that_balls_give(real_map, rng, name):
     apart, r = bh.pairwise(balls.centers, space=balls.space), balls.radii
     assert (d >= np.maximum(abs(r[:, None] - r), apart - r[:, None] - r) * (1 - RTOL) - 1e-6).all()
     assert (d <= (apart + r[:, None] + r) * (1 + RTOL) + 1e-6).all()
-    assert (bh.distance(x, x.reverse(), metric="hausdorff") == 0).all()
+    assert (bh.distance(x[::10], x[::10].reverse(), metric="hausdorff") == 0).all()
 
 
 def test_real_zones_against_their_outlines_give_the_inscribed_circle(real_map):

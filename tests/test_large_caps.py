@@ -126,3 +126,10 @@ def test_an_antipodal_edge_is_named(call, shape):
     x = gpd.GeoSeries([box(0, 0, 1, 1), shape], index=["fine", "bad"], crs=4326)
     with pytest.raises(ValueError, match=r"position 1 \(index 'bad'\) has an antipodal edge"):
         call(x)
+
+
+@pytest.mark.parametrize("edges", [3, 360])
+def test_a_level_ridge_that_curves(edges):
+    equator = LineString([(lon, 0) for lon in np.linspace(0, 360, edges + 1)])
+    center, radius = cap(shapely.GeometryCollection([equator, MultiPoint([(0, 90), (0, -90)])]))
+    assert (abs(center[2]), radius) == pytest.approx((0.5**0.5, 0.75 * np.pi), rel=0, abs=ATOL)

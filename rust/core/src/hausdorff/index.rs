@@ -155,12 +155,21 @@ impl<P: Point> Index<P> {
     }
 
     /// Whether a polygon holds `x`. Within rounding of an edge, either answer may come.
-    pub fn holds(&self, x: P) -> bool {
+    /// The test runs parallel to `guide`: along a nearby edge, it crosses few others.
+    pub fn holds(&self, x: P, guide: &Segment<P>) -> bool {
         if !self.has_area || x.gap(self.center) > self.radius {
             return false;
         }
-        let mut polygons = self.landmark.1.clone();
-        self.cross(0, &Segment::new(x, self.landmark.0), &mut polygons);
+        let step = guide.b.sub(guide.a);
+        let outward = step.dot(x.sub(self.center)).signum() / step.norm2().sqrt();
+        let exit = x.add(step.scale(outward).scale(3.0 * self.radius)).settle();
+        let (end, mut polygons) = if step.norm2() > 0.0 && exit.gap(self.center) > 1.5 * self.radius
+        {
+            (exit, Vec::new())
+        } else {
+            self.landmark.clone()
+        };
+        self.cross(0, &Segment::new(x, end), &mut polygons);
         polygons.sort_unstable();
         (polygons.chunk_by(u32::eq)).any(|same| same.len() % 2 == 1 && same[0] != NO_POLYGON)
     }
@@ -179,7 +188,8 @@ impl<P: Point> Index<P> {
             // Missing one edge of a vertex on the ray would flip the parity.
             let margin =
                 radius + super::ROUNDING * (extent + self.radius.min(QUARTER) + P::CURVATURE);
-            if a.min(b) <= margin && a.max(b) >= -margin {
+            let ahead = axis.a.progress(ray).0.max(axis.b.progress(ray).0);
+            if a.min(b) <= margin && a.max(b) >= -margin && ahead >= -margin {
                 for child in children {
                     self.cross(child, ray, polygons);
                 }
@@ -191,10 +201,16 @@ impl<P: Point> Index<P> {
 
     /// An edge near the centre that may pass through `cell`, once moved by `shift`.
     /// With `None`, the cell is all inside or all outside, but for a rim of `slack`.
-    pub fn edge_through(&self, cell: &Cell<P>, shift: P, slack: f64) -> Option<Segment<P>> {
+    pub fn edge_through(
+        &self,
+        cell: &Cell<P>,
+        walls: &[Segment<P>],
+        shift: P,
+        slack: f64,
+    ) -> Option<Segment<P>> {
         let (center, reach) = (cell.center.sub(shift), P::plus(cell.radius, slack));
-        let walls = cell.walls(slack);
-        let mut pending = vec![0];
+        let mut pending = Vec::with_capacity(32);
+        pending.push(0);
         while let Some(node) = pending.pop() {
             let axis = self.nodes[node].axis.shifted(shift);
             let margin = self.nodes[node].radius + 3.0 * slack;
@@ -264,8 +280,8 @@ fn build<P: Point>(edges: &mut [Edge<P>], nodes: &mut [Node<P>], control: &Contr
     let (_, mut radius) = farthest_vertex(edges, |x| x.nearest(&axis));
     if P::CURVATURE > 0.0 {
         // An arc bulges beyond its ends, the more the longer it is.
-        let chords = edges.iter().map(|edge| edge.a.sub(edge.b).norm2());
-        let longest = chords.fold(0.0, f64::max);
+        let chords2 = edges.iter().map(|edge| edge.a.sub(edge.b).norm2());
+        let longest = chords2.fold(0.0, f64::max);
         radius = P::bound_to_segment(radius, (longest / (4.0 - longest).max(0.0)).sqrt());
     }
     let half = edges.len() / 2;

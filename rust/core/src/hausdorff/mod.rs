@@ -6,6 +6,7 @@ mod index;
 mod points;
 mod search;
 mod surface;
+mod witness;
 
 pub use points::PointSet;
 
@@ -138,8 +139,11 @@ impl Figure<3> {
 
     /// A unit vector that is farthest from the figure, and its distance.
     pub fn remotest(&self, control: &Control) -> Result<([f64; 3], f64)> {
-        let (place, distance) = Search::remotest(&self.index, control)?;
-        Ok((place, self.length(distance)))
+        let index = &self.index;
+        let (place, distance) = Search::everywhere(index, control)?;
+        let as_far = |&x: &[f64; 3]| index.nearest(x, index.any_edge()).1 >= distance - ROUNDING;
+        let top = witness::smooth_peaks(index, place).find(as_far);
+        Ok((top.unwrap_or(place), self.length(distance)))
     }
 }
 

@@ -15,7 +15,8 @@ const LEAF: usize = 32;
 struct Node {
     points: Range<usize>,
     radius: f64,
-    children: Option<[usize; 2]>,
+    /// With the axis that divides them.
+    children: Option<([usize; 2], usize)>,
 }
 
 impl Node {
@@ -36,15 +37,18 @@ pub struct PointSet {
 impl PointSet {
     /// Indexes `vertices`, which are given row by row.
     pub fn new(space: Arc<dyn Space>, vertices: &[f64], control: &Control) -> Result<Self> {
-        let mut points: Vec<_> = vertices.chunks_exact(space.dimension()).collect();
-        let (len, mut nodes) = (points.len(), Vec::new());
-        arrange(&mut points, 0, &mut nodes, control)?;
-        let mut lifted = vec![0.0; space.width()];
-        let mut data = vec![0.0; len * lifted.len()];
-        for (row, point) in points.iter().enumerate() {
-            space.lift(point, &mut lifted);
-            (data[row..].iter_mut().step_by(len).zip(&lifted)).for_each(|(slot, x)| *slot = *x);
+        let (width, len) = (space.width(), vertices.len() / space.dimension());
+        let mut lifted = vec![0.0; len * width];
+        for (vertex, point) in vertices
+            .chunks_exact(space.dimension())
+            .zip(lifted.chunks_exact_mut(width))
+        {
+            space.lift(vertex, point);
         }
+        let (mut points, mut nodes) = (Vec::from_iter(lifted.chunks_exact(width)), Vec::new());
+        arrange(&mut points, 0, &mut nodes, control)?;
+        let data =
+            Vec::from_iter((0..width).flat_map(|k| points.iter().map(move |point| point[k])));
         let (columns, mut distances) = (Columns::new(&data, len), vec![0.0; len]);
         for node in &mut nodes {
             control.check()?;
@@ -78,17 +82,15 @@ impl PointSet {
 
     /// Lowers `found` to the distance from `x` to `node`, but stops at `enough`.
     fn approach(&self, x: Columns<'_>, node: &Node, enough: f64, found: &mut f64) {
-        let Some(children) = node.children else {
+        let Some(([low, high], axis)) = node.children else {
             *found = found.min(self.least(x, node.points.clone()));
             return;
         };
-        let [p, q] = children.map(|child| {
+        let is_low = x.get(0, axis) < self.point(node.center()).get(0, axis);
+        for child in if is_low { [low, high] } else { [high, low] } {
             let child = &self.nodes[child];
-            (child, self.least(x, child.center()..child.center() + 1))
-        });
-        *found = found.min(p.1).min(q.1);
-        for (child, distance) in if p.1 <= q.1 { [p, q] } else { [q, p] } {
-            if *found > enough && distance - child.radius < *found {
+            let clearance = || self.least(x, child.center()..child.center() + 1) - child.radius;
+            if *found > enough && (found.is_infinite() || clearance() < *found) {
                 self.approach(x, child, enough, found);
             }
         }
@@ -111,14 +113,20 @@ impl Set for PointSet {
             if bound <= best {
                 continue;
             }
-            let Some(children) = node.children else {
+            let Some((children, _)) = node.children else {
                 let farther = |best: f64, row| best.max(target.distance(self.point(row), best));
                 best = node.points.clone().fold(best, farther);
                 continue;
             };
             let [p, q] = children.map(|child| {
                 let child = &self.nodes[child];
-                let distance = target.distance(self.point(child.center()), best - child.radius);
+                // Only a ball smaller than the best can be dropped, so only it repays precision.
+                let enough = if child.radius < best {
+                    best - child.radius
+                } else {
+                    best
+                };
+                let distance = target.distance(self.point(child.center()), enough);
                 best = best.max(distance);
                 (child, distance + child.radius)
             });
@@ -146,7 +154,7 @@ fn arrange(
         points.select_nth_unstable_by(half, |p, q| p[k].total_cmp(&q[k]));
         let (first, second) = points.split_at_mut(half);
         let first = arrange(first, start, nodes, control)?;
-        Some([first, arrange(second, start + half, nodes, control)?])
+        Some(([first, arrange(second, start + half, nodes, control)?], k))
     } else {
         None
     };

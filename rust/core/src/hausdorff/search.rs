@@ -17,32 +17,9 @@ use std::collections::BinaryHeap;
 use super::ROUNDING;
 use super::cell::Cell;
 use super::index::Index;
-use super::surface::{Point, QUARTER, Segment, Vector};
-use crate::{Control, Result, math};
-
-/// An edge of the target, and its point nearest to some query.
-#[derive(Clone, Copy)]
-struct Witness<'a, P> {
-    edge: &'a Segment<P>,
-    foot: P,
-}
-
-impl<P: Point> Witness<'_, P> {
-    /// A bound on the distance to the target over a cell with these corners.
-    fn bound(&self, corners: &[P], radius: f64) -> f64 {
-        let (mut to_edge, mut to_foot) = (0.0_f64, 0.0_f64);
-        for corner in corners {
-            to_edge = to_edge.max(corner.nearest(self.edge));
-            to_foot = to_foot.max(corner.gap(self.foot));
-        }
-        let bound = P::bound_to_segment(to_edge, radius);
-        if P::CURVATURE == 0.0 {
-            bound
-        } else {
-            bound.min(P::bound_to_point(to_foot, radius))
-        }
-    }
-}
+use super::surface::{Point, QUARTER, Segment};
+use super::witness::Witness;
+use crate::{Control, Result};
 
 /// A cell that may hold a farther point. The highest bound comes first.
 struct Task<'a, P> {
@@ -128,6 +105,16 @@ impl<'a, P: Point> Search<'a, P> {
         Ok(if is_rounding { known } else { search.best })
     }
 
+    /// The point of the whole sphere that is farthest from `target`, and its
+    /// distance to within rounding.
+    pub fn everywhere(target: &'a Index<P>, control: &'a Control) -> Result<(P, f64)> {
+        let mut search = Self::new(target, control);
+        search.tolerance.1 = search.floor();
+        search.raise(0.0, search.place);
+        search.explore(None)?;
+        Ok((search.place, search.best))
+    }
+
     fn new(target: &'a Index<P>, control: &'a Control) -> Self {
         let edge = target.any_edge();
         Self {
@@ -156,19 +143,18 @@ impl<'a, P: Point> Search<'a, P> {
 
     /// The target's nearest edge to `x`, and its distance.
     fn locate(&mut self, x: P, guess: Witness<'a, P>) -> (Witness<'a, P>, f64) {
-        let (edge, distance) = self.target.nearest(x, guess.edge);
-        let foot = edge.foot(x);
-        self.latest = Witness { edge, foot };
-        (self.latest, distance)
+        let found = Witness::nearest(self.target, x, guess.edge);
+        self.latest = found.0;
+        found
     }
 
-    /// Takes note of a point of the source at `distance` from the target's edges.
+    /// Takes note of the latest point located, in the source at `distance` from the target's edges.
     /// True if it lies deeper than the best distance inside the target.
     fn offer(&mut self, x: P, distance: f64) -> bool {
         if distance <= self.best {
             return false;
         }
-        let inside = self.target.holds(x);
+        let inside = self.target.holds(x, self.latest.edge);
         if !inside {
             self.raise(distance, x);
         }
@@ -245,15 +231,14 @@ impl<'a, P: Point> Search<'a, P> {
                 }
             }
         }
-        let radius = 0.5 * ends[0].gap(ends[1]);
-        if filled && radius > 0.0 && witness.bound(&ends, radius) > self.enough {
+        if filled && ends[0] != ends[1] && witness.bound(&ends) > self.enough {
             self.keep(Cell::new(ends.to_vec()), &[witness], 0);
         }
     }
 
     /// Queues a cell, unless one of `witnesses` rules it out.
     fn keep(&mut self, cell: Cell<P>, witnesses: &[Witness<'a, P>], bisectors: u8) {
-        let bounds = (witnesses.iter()).map(|w| (w.bound(&cell.corners, cell.radius), *w));
+        let bounds = (witnesses.iter()).map(|w| (w.bound(&cell.corners), *w));
         if let Some((bound, witness)) = bounds.min_by(|a, b| a.0.total_cmp(&b.0))
             && bound > self.enough
             && cell.radius > self.slack
@@ -300,43 +285,60 @@ impl<'a, P: Point> Search<'a, P> {
 
     /// Drops a cell, or queues its two parts.
     fn divide(&mut self, task: Task<'a, P>, region: Option<&Index<P>>) {
+        /// Short edges could shave a cell for ever, adding a corner each time.
+        const FEW_CORNERS: usize = 7;
+        let (cell, target, shift, slack) = (&task.cell, self.target, self.shift, self.slack);
+        let (near, distance) = self.locate(cell.center, task.witness);
+        if near
+            .bound(&cell.corners)
+            .min(P::plus(distance, cell.radius))
+            <= self.enough
+        {
+            return;
+        }
+        let counts = |x: P| region.is_none_or(|region| region.holds(x.sub(shift), near.edge));
+        let walls = cell.walls(slack);
+        let border = region.and_then(|region| region.edge_through(cell, &walls, shift, slack));
+        if border.is_none() && !counts(cell.center) {
+            return;
+        }
+        let mut edge = border;
+        // A cell that holds a point of the target's edges is not all inside it.
+        if border.is_none() || walls.iter().any(|wall| wall.side(near.foot) <= slack) {
+            let shore = (target.has_area && distance <= cell.radius)
+                .then(|| target.edge_through(cell, &walls, P::ZERO, slack))
+                .flatten();
+            if shore.is_none() && distance > slack && target.holds(cell.center, near.edge) {
+                return;
+            }
+            edge = border.or(shore);
+        }
+        let Some(edge) = edge else {
+            return self.divide_open(&task, near, distance, counts);
+        };
+        let parts = if cell.corners.len() <= FEW_CORNERS || edge.length() >= cell.radius {
+            cell.cut_straight(|x| edge.side(x))
+        } else {
+            cell.halve()
+        };
+        for part in parts {
+            self.keep(part, &[near], task.bisectors);
+        }
+    }
+
+    /// The same, for a cell that is all in the source and all outside the target's
+    /// polygons. Its centre is at `distance` from the witness `near`.
+    fn divide_open(
+        &mut self,
+        task: &Task<'a, P>,
+        near: Witness<'a, P>,
+        distance: f64,
+        counts: impl Fn(P) -> bool,
+    ) {
         /// Bisectors alone could shave a cell for ever.
         const BISECTORS_PER_HALVING: u8 = 4;
-        let (cell, target, shift, slack) = (&task.cell, self.target, self.shift, self.slack);
-        let counts = |x: P| region.is_none_or(|region| region.holds(x.sub(shift)));
-
-        let border = region.and_then(|region| region.edge_through(cell, shift, slack));
-        let center_counts = counts(cell.center);
-        if border.is_none() && !center_counts {
-            return;
-        }
-        let (near, distance) = self.locate(cell.center, task.witness);
-        if center_counts {
-            self.offer(cell.center, distance);
-        }
-        let bound = near.bound(&cell.corners, cell.radius);
-        if bound.min(P::plus(distance, cell.radius)) <= self.enough {
-            return;
-        }
-        let shore = (target.has_area && distance <= cell.radius)
-            .then(|| target.edge_through(cell, P::ZERO, slack))
-            .flatten();
-        if shore.is_none() && distance > slack && target.holds(cell.center) {
-            return;
-        }
-
-        if let Some(edge) = border.or(shore) {
-            // A short edge would cut off a sliver and leave its neighbours behind.
-            let parts = if !cell.has_area() || edge.length() >= cell.radius {
-                cell.cut_straight(|x| edge.side(x))
-            } else {
-                cell.halve()
-            };
-            return parts
-                .into_iter()
-                .for_each(|part| self.keep(part, &[near], task.bisectors));
-        }
-
+        let cell = &task.cell;
+        self.offer(cell.center, distance);
         // Far out on the sphere only the feet give bounds, so only they should guide cuts.
         let by_feet = P::CURVATURE * distance > 0.8 * QUARTER;
         let site = |w: Witness<'a, P>| {
@@ -352,10 +354,17 @@ impl<'a, P: Point> Search<'a, P> {
         if distance > self.best && counts(corner) {
             self.offer(corner, distance);
         }
+        if near
+            .joint_bound(&far, cell)
+            .min(far.joint_bound(&near, cell))
+            <= self.enough
+        {
+            return;
+        }
         let there = site(far);
         let lead = |x: P| P::minus(x.nearest(&here), x.nearest(&there));
         let parts = (task.bisectors < BISECTORS_PER_HALVING)
-            .then(|| cell.cut_curved(lead, slack))
+            .then(|| cell.cut_curved(lead, self.slack))
             .flatten();
         let bisectors = if parts.is_some() {
             task.bisectors + 1
@@ -365,40 +374,5 @@ impl<'a, P: Point> Search<'a, P> {
         for part in parts.unwrap_or_else(|| cell.halve()) {
             self.keep(part, &[near, far], bisectors);
         }
-    }
-}
-
-impl<'a> Search<'a, [f64; 3]> {
-    /// The point of the whole sphere that is farthest from `target`, and its
-    /// distance, both to within rounding.
-    pub fn remotest(target: &'a Index<[f64; 3]>, control: &'a Control) -> Result<([f64; 3], f64)> {
-        /// How far along a rounded ridge the search may stop from its top.
-        const STRAY: f64 = 1e-4;
-        let mut search = Self::new(target, control);
-        search.tolerance.1 = search.floor();
-        search.raise(0.0, target.any_edge().a);
-        search.explore(None)?;
-
-        // Between just two edges a peak is smooth, so its height fixes its place to
-        // only half the digits. It lies midway between them, which gives the rest.
-        let (x, best) = (search.place, search.best);
-        let (first, _) = search.locate(x, search.latest);
-        let opposite = x.scale(2.0 * x.dot(first.foot)).sub(first.foot);
-        let (second, _) = search.locate(opposite, first);
-        let [m, n] = [first, second].map(|w| w.edge.normal.scale(w.edge.side(x).signum()));
-        let between = |pole: [f64; 3], point: [f64; 3]| {
-            let foot = pole.scale(pole.dot(point)).sub(point).settle();
-            let (sin, cos) = libm::sincos(0.5 * math::angle(foot, point));
-            foot.scale(cos).add(pole.scale(sin))
-        };
-        let tops = [
-            m.add(n).settle(),
-            between(m, second.foot),
-            between(n, first.foot),
-        ];
-        let top = tops.into_iter().find(|&top| {
-            top.gap(x) < STRAY && target.nearest(top, first.edge).1 >= best - search.slack
-        });
-        Ok((top.unwrap_or(x), best))
     }
 }

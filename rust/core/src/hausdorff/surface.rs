@@ -143,12 +143,12 @@ pub trait Point: Vector {
     /// The distance to the farthest point of `segment`.
     fn farthest(self, segment: &Segment<Self>) -> f64;
 
-    /// A bound on the distance to a segment, over a convex cell within `radius`
-    /// of its centre whose corners are within `reach` of that segment.
-    fn bound_to_segment(reach: f64, radius: f64) -> f64;
+    /// For a corner at `reach` from a segment and `span` from a fixed pivot, a value
+    /// whose maximum over a convex cell's corners bounds that distance in the cell.
+    fn bound_to_segment(reach: f64, span: f64) -> f64;
 
     /// The same, for the distance to a point.
-    fn bound_to_point(reach: f64, radius: f64) -> f64;
+    fn bound_to_point(reach: f64, span: f64) -> f64;
 
     /// Convex cells that cover each peak of the distance from a set in this ball.
     fn cover(center: Self, radius: f64) -> Vec<Vec<Self>>;
@@ -235,12 +235,12 @@ impl Point for [f64; 2] {
 
     /// The distance to a convex set is convex, so it peaks at a corner.
     #[inline(always)]
-    fn bound_to_segment(reach: f64, _radius: f64) -> f64 {
+    fn bound_to_segment(reach: f64, _span: f64) -> f64 {
         reach
     }
 
     #[inline(always)]
-    fn bound_to_point(reach: f64, _radius: f64) -> f64 {
+    fn bound_to_point(reach: f64, _span: f64) -> f64 {
         reach
     }
 
@@ -318,14 +318,14 @@ impl Point for [f64; 3] {
 
     /// The sine of the distance to an arc is the distance in space to the cone
     /// over it, which is convex. So it peaks at a corner of the flat cell, and
-    /// pushing that out to the sphere multiplies it by at most sec(radius).
+    /// pushing that out to the sphere costs each corner a factor of sec(span).
     #[inline(always)]
-    fn bound_to_segment(reach: f64, radius: f64) -> f64 {
+    fn bound_to_segment(reach: f64, span: f64) -> f64 {
         /// Closer to 1, a sine no longer fixes its angle to full precision.
         const STEEPEST: f64 = 0.99;
-        let r2 = 0.25 * radius * radius;
+        let r2 = 0.25 * span * span;
         let sine = reach * (1.0 + r2) / ((1.0 + 0.25 * reach * reach) * (1.0 - r2));
-        if reach < QUARTER && radius < QUARTER && sine < STEEPEST {
+        if reach < QUARTER && span < QUARTER && sine < STEEPEST {
             2.0 * sine / (1.0 + (1.0 - sine * sine).sqrt())
         } else {
             Self::BEYOND
@@ -334,11 +334,11 @@ impl Point for [f64; 3] {
 
     /// Likewise the cosine is linear, and is only made worse where it is negative.
     #[inline(always)]
-    fn bound_to_point(reach: f64, radius: f64) -> f64 {
+    fn bound_to_point(reach: f64, span: f64) -> f64 {
         if reach <= QUARTER {
             return reach;
         }
-        let (t2, r2) = (0.25 * reach * reach, 0.25 * radius * radius);
+        let (t2, r2) = (0.25 * reach * reach, 0.25 * span * span);
         if t2 * r2 < 1.0 {
             half_tangent(t2 - r2, 1.0 - t2 * r2)
         } else {
