@@ -7,7 +7,7 @@ use ball_hausdorff_core::error::require;
 use ball_hausdorff_core::matrix::CHEAP_GRAIN;
 use ball_hausdorff_core::sites::{self, Pairs, ball_hausdorff};
 use ball_hausdorff_core::{Error, space};
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3};
 use pyo3::prelude::*;
 
 use crate::output::{Output, layout};
@@ -61,14 +61,19 @@ pub struct Sites(pub sites::Sites);
 #[pymethods]
 impl Sites {
     #[new]
+    #[pyo3(signature = (space, centers, radii, samples=None))]
     fn new(
         py: Python<'_>,
         space: &Space,
         centers: PyReadonlyArray2<'_, f64>,
         radii: PyReadonlyArray1<'_, f64>,
+        samples: Option<PyReadonlyArray3<'_, f64>>,
     ) -> PyResult<Self> {
         let (centers, radii) = (centers.as_slice()?, radii.as_slice()?);
-        let sites = py.detach(|| sites::Sites::new(space.0.clone(), centers, radii));
+        let samples = samples
+            .as_ref()
+            .map_or(Ok(&[][..]), |samples| samples.as_slice())?;
+        let sites = py.detach(|| sites::Sites::new(space.0.clone(), centers, radii, samples));
         sites.map(Self).or_raise()
     }
 }

@@ -2,6 +2,7 @@
 
 mod balls;
 mod hausdorff;
+mod kernels;
 mod output;
 mod runtime;
 
@@ -12,5 +13,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     runtime::register(module)?;
     balls::register(module)?;
     hausdorff::register(module)?;
+    kernels::register(module)?;
     Ok(())
 }

@@ -7,6 +7,7 @@ pub mod control;
 pub mod enclose;
 pub mod error;
 pub mod hausdorff;
+pub mod kernel;
 pub mod math;
 pub mod matrix;
 pub mod shapes;

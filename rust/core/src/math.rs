@@ -1,7 +1,7 @@
 //! Elementary functions without branches or calls, so that loops over them
 //! vectorise. The polynomials are Chebyshev fits, good to a few ulps.
 
-use std::f64::consts::{FRAC_PI_2, PI};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LOG2_E, PI};
 
 /// Adding this rounds a small float to an integer, kept in the low bits.
 const ROUNDER: f64 = 6_755_399_441_055_744.0;
@@ -22,6 +22,60 @@ pub fn polynomial<const N: usize>(x: f64, c: &[f64; N]) -> f64 {
     } else {
         high * x + low
     }
+}
+
+/// ln 2, split so that multiples of the first part are exact.
+const LN_2_PARTS: (f64, f64) = (0.6931471803691238, 1.9082149292705877e-10);
+
+/// eˣ for x ≤ 709. Subnormal results are 0: they would slow every later step.
+#[inline(always)]
+pub fn exp(x: f64) -> f64 {
+    const LOWEST: f64 = -708.396;
+    // (exp(r) - 1 - r)/r² for |r| ≤ ln(2)/2.
+    const TAIL: [f64; 10] = [
+        0.5000000000000001,
+        0.16666666666666669,
+        0.041666666666624164,
+        0.008333333333330065,
+        0.0013888888917196719,
+        0.00019841269863040545,
+        2.4801521322368692e-05,
+        2.7557268480310024e-06,
+        2.7620075879983367e-07,
+        2.5100375832561234e-08,
+    ];
+    let rounded = x * LOG2_E + ROUNDER;
+    let k = rounded - ROUNDER;
+    let r = x - k * LN_2_PARTS.0 - k * LN_2_PARTS.1;
+    let near_one = 1.0 + (r + r * r * polynomial(r, &TAIL));
+    let bits = near_one.to_bits().wrapping_add(rounded.to_bits() << 52);
+    if x < LOWEST {
+        0.0
+    } else {
+        f64::from_bits(bits)
+    }
+}
+
+/// ln x for a positive normal x.
+#[inline(always)]
+pub fn ln(x: f64) -> f64 {
+    // (atanh(s)/s - 1)/s² in s², for the s of a mantissa between 1/√2 and √2.
+    const TAIL: [f64; 7] = [
+        0.3333333333333335,
+        0.19999999999949725,
+        0.14285714313000714,
+        0.11111105565280363,
+        0.09091444716878758,
+        0.07665855673336498,
+        0.07308288210822193,
+    ];
+    const ONE: u64 = 1.0_f64.to_bits();
+    let exponent = (x.to_bits() + (ONE - FRAC_1_SQRT_2.to_bits())) >> 52;
+    let mantissa = f64::from_bits(x.to_bits() + ONE - (exponent << 52));
+    let k = f64::from_bits(ROUNDER.to_bits() + exponent) - (ROUNDER + 1023.0);
+    let s = (mantissa - 1.0) / (mantissa + 1.0);
+    let z = s * s;
+    k * LN_2_PARTS.0 + (2.0 * (s + s * z * polynomial(z, &TAIL)) + k * LN_2_PARTS.1)
 }
 
 /// Sine and cosine of an angle in degrees, exact at multiples of 90.
@@ -197,6 +251,19 @@ mod tests {
             assert!((sin - degrees.to_radians().sin()).abs() < 1e-15);
             assert!((cos - degrees.to_radians().cos()).abs() < 1e-15);
         }
+    }
+
+    #[test]
+    fn exp_and_ln_match_the_standard_library() {
+        for step in -70_000..=70_000 {
+            let x = f64::from(step) * 0.0101;
+            assert!((exp(x) / x.exp() - 1.0).abs() < 5e-16);
+            assert!((ln(x.exp()) - x.exp().ln()).abs() <= 5e-16 * x.abs());
+        }
+        assert_eq!(
+            [exp(0.0), exp(-709.0), exp(f64::NEG_INFINITY)],
+            [1.0, 0.0, 0.0]
+        );
     }
 
     #[test]

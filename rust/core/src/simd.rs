@@ -90,6 +90,19 @@ pub fn map(values: &mut [f64], f: impl Fn(f64) -> f64) {
     );
 }
 
+/// Replaces each value by `f` of it and its partner in `others`, vectorised.
+#[inline(always)]
+pub fn zip(values: &mut [f64], others: &[f64], f: impl Fn(f64, f64) -> f64) {
+    dispatch(
+        #[inline(always)]
+        || {
+            for (value, &other) in values.iter_mut().zip(others) {
+                *value = f(*value, other);
+            }
+        },
+    );
+}
+
 /// Whether `f` holds for every value, vectorised by never stopping early.
 #[inline(always)]
 pub fn all<T: Copy>(values: &[T], f: impl Fn(T) -> bool) -> bool {

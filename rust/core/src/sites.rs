@@ -7,6 +7,7 @@ use crate::space::Space;
 use crate::{Result, simd};
 
 /// Balls in one space, stored by column: the lifted centre, then the radius.
+/// Each sample point of a set, if it has any, follows as a ball of radius 0.
 #[derive(Clone)]
 pub struct Sites {
     space: Arc<dyn Space>,
@@ -15,26 +16,60 @@ pub struct Sites {
 }
 
 impl Sites {
-    /// Takes `centers` row by row, in the space's input coordinates.
+    /// Takes `centers`, and equally many `samples` for each, row by row in the
+    /// space's input coordinates.
     ///
     /// # Errors
     /// [`crate::Error::Invalid`] unless there is one centre for each radius.
-    pub fn new(space: Arc<dyn Space>, centers: &[f64], radii: &[f64]) -> Result<Self> {
+    pub fn new(
+        space: Arc<dyn Space>,
+        centers: &[f64],
+        radii: &[f64],
+        samples: &[f64],
+    ) -> Result<Self> {
         let (len, dimension, width) = (radii.len(), space.dimension(), space.width());
+        let each = samples.len().checked_div(centers.len()).unwrap_or(0);
         require(
-            centers.len() == len * dimension,
+            centers.len() == len * dimension && samples.len() == each * centers.len(),
             "each radius needs one centre",
         )?;
-        let mut data = vec![0.0; len * width];
+        let mut data = vec![0.0; len * (width + 1) * (each + 1)];
+        data[len * width..][..len].copy_from_slice(radii);
         let mut lifted = vec![0.0; width];
-        for (row, center) in centers.chunks_exact(dimension).enumerate() {
-            space.lift(center, &mut lifted);
+        let mut place = |point: &[f64], row: usize, ball: usize| {
+            space.lift(point, &mut lifted);
             for (column, &value) in lifted.iter().enumerate() {
-                data[column * len + row] = value;
+                data[(ball * (width + 1) + column) * len + row] = value;
             }
+        };
+        for (row, center) in centers.chunks_exact(dimension).enumerate() {
+            place(center, row, 0);
         }
-        data.extend_from_slice(radii);
+        for (at, sample) in samples.chunks_exact(dimension).enumerate() {
+            place(sample, at / each, 1 + at % each);
+        }
         Ok(Self { space, len, data })
+    }
+
+    /// The given rows, with only their first `columns` columns.
+    pub fn select(&self, rows: &[u32], columns: usize) -> Self {
+        let taken = (0..columns).flat_map(|column| {
+            let values = self.from(0).column(column, self.len);
+            rows.iter().map(|&row| values[row as usize])
+        });
+        Self {
+            space: self.space.clone(),
+            len: rows.len(),
+            data: taken.collect(),
+        }
+    }
+
+    /// The number of columns, samples included.
+    pub fn columns(&self) -> usize {
+        self.data
+            .len()
+            .checked_div(self.len)
+            .unwrap_or(self.space.width() + 1)
     }
 
     /// The number of balls.
@@ -119,6 +154,15 @@ impl<'a> Pairs<'a> {
             left,
             right,
             left_repeats: false,
+        }
+    }
+
+    /// The pairs with each side's columns counted from the given one.
+    pub fn starting_at(&self, left: usize, right: usize) -> Self {
+        Self {
+            left: self.left.skip(left * self.left.stride),
+            right: self.right.skip(right * self.right.stride),
+            ..*self
         }
     }
 

@@ -30,6 +30,15 @@ pub trait Space: Send + Sync {
     /// The distance between the lifted centres of each pair, exactly symmetric.
     fn distances(&self, pairs: &Pairs<'_>, out: &mut [f64]);
 
+    /// The factor that makes lifted centres points of a Euclidean space in the
+    /// unit of distance, if the space is one or is a sphere in one.
+    fn ambient_scale(&self) -> Option<f64> {
+        None
+    }
+
+    /// At most the computed distance from `point` to any lifted centre in a box.
+    fn box_distance(&self, point: &[f64], low: &[f64], high: &[f64]) -> f64;
+
     /// The smallest ball around one or more accepted vertices. Writes its centre.
     fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Outcome;
 }
@@ -75,6 +84,29 @@ pub fn named(name: &str, dimension: usize, parameters: &[f64]) -> Result<Arc<dyn
     })
 }
 
+/// How far `value` lies outside an interval.
+#[inline(always)]
+pub fn outside(value: f64, low: f64, high: f64) -> f64 {
+    let gap = if value < low {
+        low - value
+    } else {
+        value - high
+    };
+    if gap > 0.0 { gap } else { 0.0 }
+}
+
+/// The Euclidean norm of `gaps`, rounded as in [`Euclidean::distances`], or a
+/// little less where that takes the slow way.
+#[inline(always)]
+fn norm_bound(gaps: impl Iterator<Item = f64> + Clone) -> f64 {
+    let norm = gaps.clone().map(|gap| gap * gap).sum::<f64>().sqrt();
+    if norm == 0.0 || (norm > 2e-150 && norm < 5e149) {
+        norm
+    } else {
+        gaps.fold(0.0, f64::max)
+    }
+}
+
 /// R^p with straight-line distance.
 pub struct Euclidean {
     /// p.
@@ -110,6 +142,14 @@ impl Space for Euclidean {
             let (a, b) = pairs.get(pair, axis);
             a - b
         });
+    }
+
+    fn ambient_scale(&self) -> Option<f64> {
+        Some(1.0)
+    }
+
+    fn box_distance(&self, point: &[f64], low: &[f64], high: &[f64]) -> f64 {
+        norm_bound((0..point.len()).map(|k| outside(point[k], low[k], high[k])))
     }
 
     fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Outcome {
@@ -158,6 +198,12 @@ impl Space for Manhattan {
         for axis in 0..self.dimension {
             pairs.update(axis, out, |sum, [a], [b]| sum + (a - b).abs());
         }
+    }
+
+    fn box_distance(&self, point: &[f64], low: &[f64], high: &[f64]) -> f64 {
+        (0..point.len())
+            .map(|k| outside(point[k], low[k], high[k]))
+            .sum()
     }
 
     fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Outcome {
@@ -214,6 +260,20 @@ impl Space for Torus {
                 let (a, b) = pairs.get(pair, axis);
                 Self::gap(a, b, self.periods[axis])
             });
+        }
+    }
+
+    fn box_distance(&self, point: &[f64], low: &[f64], high: &[f64]) -> f64 {
+        let gaps = self.periods.iter().enumerate().map(|(k, &period)| {
+            let to = |end: f64| Self::gap(point[k], end, period);
+            outside(point[k], low[k], high[k])
+                .min(to(low[k]))
+                .min(to(high[k]))
+        });
+        if self.is_l1 {
+            gaps.sum()
+        } else {
+            norm_bound(gaps)
         }
     }
 
@@ -303,6 +363,23 @@ impl Space for Sphere {
             #[inline(always)]
             move |_, a, b| radius * math::angle(a, b),
         );
+    }
+
+    fn ambient_scale(&self) -> Option<f64> {
+        Some(self.radius)
+    }
+
+    fn box_distance(&self, point: &[f64], low: &[f64], high: &[f64]) -> f64 {
+        // Covers the rounding of both this angle and the exact distances.
+        const SHORTFALL: f64 = 1.0 - 1e-14;
+        let chord = Euclidean { dimension: 3 }.box_distance(point, low, high);
+        // Below 6 km on Earth the chord is within 1e-7 of the arc, and cheaper.
+        let angle = if chord < 1e-3 {
+            chord
+        } else {
+            2.0 * libm::asin(0.5 * SHORTFALL * chord)
+        };
+        self.radius * angle * SHORTFALL
     }
 
     fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Outcome {

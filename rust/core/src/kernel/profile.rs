@@ -1,0 +1,75 @@
+//! How correlation falls with a scaled distance t.
+
+use super::matern::MaternTable;
+use crate::math::{exp, ln};
+use crate::simd;
+
+/// A function that falls from 1 at t = 0 towards 0.
+pub enum Profile {
+    /// exp(−t).
+    Exponential,
+    /// exp(−t^ν).
+    Powered(f64),
+    /// M_ν(t) = 2^(1−ν) t^ν K_ν(t) / Γ(ν).
+    Matern(MaternTable),
+}
+
+impl Profile {
+    /// The Matérn profile, for ν from 0.01 to 100.
+    pub fn matern(nu: f64) -> Self {
+        Self::Matern(MaternTable::new(nu))
+    }
+
+    /// Replaces each t by the correlation ρ. `slopes` receive −t·∂ρ/∂t and, if
+    /// there is room, ν·∂ρ/∂ν.
+    pub fn evaluate(&self, values: &mut [f64], slopes: Option<(&mut [f64], Option<&mut [f64]>)>) {
+        let power = match self {
+            Self::Matern(table) => return table.evaluate(values, slopes),
+            Self::Exponential => 1.0,
+            Self::Powered(nu) => *nu,
+        };
+        let (by_lag, mut by_nu) = slopes.map_or((None, None), |(lag, nu)| (Some(lag), nu));
+        if let Some(logs) = &mut by_nu {
+            simd::zip(
+                logs,
+                values,
+                #[inline(always)]
+                |_, t| ln(t.max(f64::MIN_POSITIVE)),
+            );
+        }
+        if power != 1.0 {
+            // In separate loops, since one long chain of operations stalls the core.
+            simd::map(
+                values,
+                #[inline(always)]
+                |t| {
+                    if t >= f64::MIN_POSITIVE {
+                        ln(t)
+                    } else {
+                        f64::NEG_INFINITY
+                    }
+                },
+            );
+            simd::map(
+                values,
+                #[inline(always)]
+                move |log| exp(power * log),
+            );
+        }
+        let by_lag = by_lag.map(|slopes| {
+            slopes.copy_from_slice(values);
+            slopes
+        });
+        simd::map(
+            values,
+            #[inline(always)]
+            |t| exp(-t),
+        );
+        if let Some(by_lag) = by_lag {
+            simd::zip(by_lag, values, move |t, rho| power * t * rho);
+            if let Some(by_nu) = by_nu {
+                simd::zip(by_nu, by_lag, |log, slope| -log * slope);
+            }
+        }
+    }
+}
