@@ -55,7 +55,7 @@ def test_the_table_keeps_the_index_and_crs(balls):
         ([[0, 0]], [np.inf], {}, "radius at position 0"),
         ([[0, np.nan]], [1], {}, "centre at position 0 has a non-finite"),
         ([[0, 91]], [1], {"space": bh.Sphere()}, "latitude"),
-        ([[0, 0]], [1, 2], {}, "one for each centre"),
+        ([[0, 0]], [1, 2], {}, "one for each of 1 rows"),
         ([0, 0], [1, 2], {}, r"shape \(n, p\)"),
         ([[0, 0]], [1], {"has_area": ["no"]}, "True and False"),
     ],

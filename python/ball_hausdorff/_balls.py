@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from pyproj import CRS
 
 from . import _core
-from ._checks import describe_rows, floats, naming_rows
+from ._checks import floats, naming_rows, one_each, one_size_each
 from ._spaces import Space, choose_space, degrees_per_unit
 from ._types import Flags, Floats
 
@@ -62,10 +62,6 @@ class Balls:
         if points.ndim != 2:
             raise ValueError(f"centers must have shape (n, p), not {points.shape}")
         n = len(points)
-        sizes = _one_each("radii", floats("radii", radii), n)
-        areas = sizes > 0 if has_area is None else _one_each("has_area", has_area, n)
-        if not np.isin(areas, (False, True)).all():
-            raise ValueError("has_area must hold only True and False")
         labels = index if index is None or isinstance(index, pd.Index) else pd.Index(index)
         if labels is not None and len(labels) != n:
             raise ValueError(f"index has {len(labels)} labels, but there are {n} centres")
@@ -73,11 +69,10 @@ class Balls:
         space = choose_space(crs, space)
         with naming_rows("the centre", labels):
             space._native(points.shape[1]).check(points)
-        if len(bad := np.flatnonzero(~(np.isfinite(sizes) & (sizes >= 0)))):
-            raise ValueError(
-                f"the radius at {describe_rows(bad, labels)} is negative or not finite; "
-                "use 0 for a point"
-            )
+        sizes = one_size_each("radius", radii, n, labels)
+        areas = sizes > 0 if has_area is None else one_each("has_area", has_area, n)
+        if not np.isin(areas, (False, True)).all():
+            raise ValueError("has_area must hold only True and False")
         self.__setstate__((points, sizes, areas.astype(bool), space, crs, labels))
 
     @classmethod
@@ -134,12 +129,6 @@ class Balls:
             index=self.index,
         )
 
-    def _native(self) -> _core.Sites:
-        return _core.Sites(self.space._native(self.centers.shape[1]), self.centers, self.radii)
-
-
-def _one_each(name: str, values: ArrayLike, n: int) -> Any:
-    array = np.asarray(values)
-    if array.shape not in ((), (n,)):
-        raise ValueError(f"{name} must have shape ({n},), one for each centre, not {array.shape}")
-    return np.broadcast_to(array, n).copy()
+    def _native(self, samples: Floats | None = None) -> _core.Sites:
+        space = self.space._native(self.centers.shape[1])
+        return _core.Sites(space, self.centers, self.radii, samples)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from . import _core
 from ._types import Floats, Indices
@@ -22,6 +22,13 @@ def positive(name: str, value: Any, *, or_zero: bool = False) -> float:
     if not (math.isfinite(number) and (number > 0 or (or_zero and number == 0))):
         kind = "zero or positive" if or_zero else "positive"
         raise ValueError(f"{name} must be {kind} and finite, not {number}")
+    return number
+
+
+def fraction(name: str, value: Any) -> float:
+    """``value`` as a float, if it is strictly between 0 and 1."""
+    if (number := positive(name, value)) >= 1:
+        raise ValueError(f"{name} must be between 0 and 1, not {value}; write 95% as 0.95")
     return number
 
 
@@ -46,6 +53,23 @@ def floats(name: str, values: ArrayLike) -> Floats:
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must hold real numbers: {error}") from None
     return np.require(array, requirements=("C", "A", "E"))
+
+
+def one_each(name: str, values: ArrayLike, n: int) -> NDArray[Any]:
+    """A fresh array of ``n`` values, from that many or from one."""
+    array = np.asarray(values)
+    if array.shape not in ((), (n,)):
+        raise ValueError(f"{name} must be one value or one for each of {n} rows, not {array.shape}")
+    return np.broadcast_to(array, n).copy()
+
+
+def one_size_each(name: str, values: ArrayLike, n: int, index: pd.Index | None) -> Floats:
+    """As :func:`one_each`, for finite numbers that are zero or more."""
+    sizes = one_each(name, floats(name, values), n)
+    if len(bad := np.flatnonzero(~(np.isfinite(sizes) & (sizes >= 0)))):
+        where = f" at {describe_rows(bad, index)}" if np.ndim(values) else ""
+        raise ValueError(f"the {name}{where} is negative or not finite; give 0 or more")
+    return sizes
 
 
 def describe_rows(rows: Sequence[int] | Indices, index: pd.Index | None = None) -> str:

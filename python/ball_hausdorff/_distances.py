@@ -63,7 +63,7 @@ def pairwise(
     MemoryError
         Before any work, if the result would not fit in memory.
     """
-    _check_metric(metric)
+    require_metric(metric)
     rows, columns = read_pair(x, y, space)
     result = matrix_output(
         len(rows), None if columns is None else len(columns), condensed, dtype, out
@@ -96,7 +96,7 @@ def distance(
     A single set on either side is compared with every row of the other. The
     options are those of :func:`pairwise`.
     """
-    _check_metric(metric)
+    require_metric(metric)
     return _paired(x, y, metric, False, space, workers, progress)
 
 
@@ -147,6 +147,7 @@ def _paired(
     return result
 
 
-def _check_metric(metric: str) -> None:
+def require_metric(metric: str) -> None:
+    """Refuses an unknown metric."""
     if metric not in _METRICS:
         raise ValueError(f"metric must be one of {', '.join(map(repr, _METRICS))}, not {metric!r}")

@@ -23,6 +23,11 @@ class Job(NamedTuple):
     #: Called with the units finished since its last call.
     report: Callable[[int], object] | None = None
 
+    def advance(self, units: int) -> None:
+        """Reports work that was done in Python."""
+        if self.report is not None:
+            self.report(units)
+
 
 def thread_count(workers: int | None) -> int:
     """``workers`` as a :class:`Job` holds it. None and -1 mean every core."""

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
+#: Row numbers and source numbers, as the core stores them. -1 is no row.
+Codes: TypeAlias = NDArray[np.int32]
 Flags: TypeAlias = NDArray[np.bool_]
 Geometries: TypeAlias = NDArray[np.object_]
 Matrix: TypeAlias = NDArray[np.floating[Any]]

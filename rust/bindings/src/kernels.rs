@@ -3,19 +3,32 @@
 use std::sync::Arc;
 
 use ball_hausdorff_core::error::require;
+use ball_hausdorff_core::kernel::means::{self, Span};
 use ball_hausdorff_core::kernel::{self, AveragedMatern, BlockAverage, Lag, Profile, Radial};
 use ball_hausdorff_core::matrix::{CHEAP_GRAIN, Layout, RUN};
 use ball_hausdorff_core::simd;
 use ball_hausdorff_core::sites::Pairs;
-use numpy::PyReadonlyArray1;
+use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray3, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use rayon::prelude::*;
 
 use crate::balls::Sites;
+use crate::hausdorff::ShapeArrays;
 use crate::output::{Output, layout};
 use crate::runtime::{Job, OrRaise};
 
 type Values<'py> = PyReadonlyArray1<'py, f64>;
+
+/// Sites, their weights and their groups' offsets.
+#[derive(FromPyObject)]
+struct Means<'py>(Bound<'py, Sites>, Values<'py>, PyReadonlyArray1<'py, usize>);
+
+impl Means<'_> {
+    fn view(&self) -> PyResult<means::Means<'_>> {
+        means::Means::new(&self.0.get().0, self.1.as_slice()?, self.2.as_slice()?).or_raise()
+    }
+}
 
 fn radial(name: &str, scale: f64, nu: f64, weight: f64) -> PyResult<Radial> {
     let (lag, profile) = match name {
@@ -114,6 +127,49 @@ impl Kernel {
             },
         )
     }
+
+    /// See `means::gradients`.
+    fn gradients(
+        &self,
+        x: &Sites,
+        wanted: (bool, bool),
+        mut out: PyReadwriteArray3<'_, f64>,
+        job: Job,
+    ) -> PyResult<()> {
+        let (py, out) = (out.py(), out.as_slice_mut()?);
+        job.run(py, |control| {
+            means::gradients(&*self.0, &x.0, wanted.into(), out, control)
+        })
+    }
+
+    /// See `means::between_means`.
+    fn between_means(
+        &self,
+        x: Means<'_>,
+        y: Means<'_>,
+        span: &str,
+        wanted: Option<(bool, bool)>,
+        mut out: PyReadwriteArray3<'_, f64>,
+        job: Job,
+    ) -> PyResult<()> {
+        let span = match span {
+            "full" => Span::Full,
+            "symmetric" => Span::Symmetric,
+            "diagonal" => Span::Diagonal,
+            _ => return Err(PyValueError::new_err(format!("there is no span {span}"))),
+        };
+        let (py, out, x, y) = (out.py(), out.as_slice_mut()?, x.view()?, y.view()?);
+        job.run(py, |control| {
+            means::between_means(
+                &*self.0,
+                [&x, &y],
+                span,
+                wanted.map(Into::into),
+                out,
+                control,
+            )
+        })
+    }
 }
 
 impl Kernel {
@@ -151,7 +207,44 @@ fn correlate(
     )
 }
 
+/// Fills each row of `out` with sample points of that shape.
+#[pyfunction]
+fn sample(
+    shapes: ShapeArrays<'_>,
+    centers: PyReadonlyArray2<'_, f64>,
+    spherical: bool,
+    shifts: [f64; 3],
+    mut out: PyReadwriteArray3<'_, f64>,
+    job: Job,
+) -> PyResult<()> {
+    let (py, points, shapes) = (out.py(), out.shape()[1], shapes.view()?);
+    let (centers, out) = (
+        centers.as_slice()?.as_chunks().0,
+        out.as_slice_mut()?.as_chunks_mut().0,
+    );
+    job.run(py, |control| {
+        require(
+            centers.len() == shapes.len() && points > 0,
+            "each shape needs a centre",
+        )?;
+        (out.par_chunks_mut(points).zip(centers).enumerate()).try_for_each(
+            |(row, (out, &center))| {
+                ball_hausdorff_core::sample::sample(
+                    shapes.get(row),
+                    center,
+                    spherical,
+                    shifts,
+                    out,
+                );
+                control.advance(1);
+                control.check()
+            },
+        )
+    })
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Kernel>()?;
+    module.add_function(wrap_pyfunction!(sample, module)?)?;
     module.add_function(wrap_pyfunction!(correlate, module)?)
 }

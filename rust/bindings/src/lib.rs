@@ -3,8 +3,10 @@
 mod balls;
 mod hausdorff;
 mod kernels;
+mod neighbors;
 mod output;
 mod runtime;
+mod vecchia;
 
 use pyo3::prelude::*;
 
@@ -14,5 +16,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     balls::register(module)?;
     hausdorff::register(module)?;
     kernels::register(module)?;
+    neighbors::register(module)?;
+    vecchia::register(module)?;
     Ok(())
 }

@@ -10,10 +10,13 @@ pub mod hausdorff;
 pub mod kernel;
 pub mod math;
 pub mod matrix;
+pub mod neighbors;
+pub mod sample;
 pub mod shapes;
 pub mod simd;
 pub mod sites;
 pub mod space;
+pub mod vecchia;
 
 pub use control::Control;
 pub use error::{Error, Result};

@@ -127,7 +127,8 @@ pub fn fill<T: Entry>(
     }
 }
 
-fn mirror<T: Entry>(n: usize, out: &mut [T], control: &Control) -> Result<()> {
+/// Copies the upper triangle of an n × n matrix to the lower.
+pub fn mirror<T: Entry>(n: usize, out: &mut [T], control: &Control) -> Result<()> {
     // A band of rows reads whole cache lines of the columns above it.
     const BAND: usize = 16;
     for top in (0..n).step_by(BAND) {

@@ -3,6 +3,7 @@
 mod averaged;
 mod block;
 mod matern;
+pub mod means;
 mod profile;
 mod radial;
 
@@ -35,6 +36,12 @@ pub struct Wanted {
     pub weight: bool,
 }
 
+impl From<(bool, bool)> for Wanted {
+    fn from((nu, weight): (bool, bool)) -> Self {
+        Self { nu, weight }
+    }
+}
+
 impl Wanted {
     /// The number of derivatives.
     pub fn count(self) -> usize {
@@ -64,6 +71,11 @@ pub trait Kernel: Send + Sync {
 
     /// Whether it can be evaluated in `space`.
     fn suits(&self, space: &dyn Space) -> bool;
+
+    /// Whether it is 1 between a set and itself. That of an average is less.
+    fn is_correlation(&self) -> bool {
+        false
+    }
 
     /// Sample points that each site must carry.
     fn samples(&self) -> usize {

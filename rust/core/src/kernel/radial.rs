@@ -113,6 +113,10 @@ impl Kernel for Radial {
         }
     }
 
+    fn is_correlation(&self) -> bool {
+        true
+    }
+
     fn suits(&self, space: &dyn Space) -> bool {
         self.lag != Lag::Smooth || space.ambient_scale().is_some()
     }

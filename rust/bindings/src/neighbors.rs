@@ -1,0 +1,109 @@
+//! The neighbour tree.
+
+use ball_hausdorff_core::neighbors;
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadwriteArray2, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+
+use crate::balls::{Sites, Vector};
+use crate::runtime::Job;
+
+type Codes<'py> = Bound<'py, PyArray1<i32>>;
+type Indices<'py> = Bound<'py, PyArray1<isize>>;
+
+/// Each method is that of the core's `Tree`.
+#[pyclass(frozen, module = "ball_hausdorff._core")]
+struct Tree(neighbors::Tree);
+
+#[pymethods]
+impl Tree {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        sites: &Sites,
+        weight: f64,
+        sources: Option<PyReadonlyArray1<'_, i32>>,
+        job: Job,
+    ) -> PyResult<Self> {
+        let sources = sources
+            .as_ref()
+            .map(|sources| sources.as_slice())
+            .transpose()?;
+        job.run(py, |control| {
+            neighbors::Tree::new(&sites.0, weight, sources, control)
+        })
+        .map(Self)
+    }
+
+    fn rows<'py>(&self, py: Python<'py>) -> Codes<'py> {
+        PyArray1::from_iter(py, self.0.rows().iter().map(|&row| row as i32))
+    }
+
+    fn nearest(
+        &self,
+        y: &Sites,
+        mut distances: PyReadwriteArray2<'_, f64>,
+        mut indices: PyReadwriteArray2<'_, isize>,
+        job: Job,
+    ) -> PyResult<()> {
+        let (py, k) = (distances.py(), distances.shape()[1]);
+        let (distances, indices) = (distances.as_slice_mut()?, indices.as_slice_mut()?);
+        job.run(py, |control| {
+            self.0.nearest(&y.0, k, distances, indices, control)
+        })
+    }
+
+    fn count_within<'py>(
+        &self,
+        y: &Sites,
+        radii: PyReadonlyArray1<'py, f64>,
+        job: Job,
+    ) -> PyResult<Indices<'py>> {
+        let (py, radii) = (radii.py(), radii.as_slice()?);
+        let counts = job.run(py, |control| {
+            self.0
+                .within(&y.0, radii, control, |found| found.len() as isize)
+        })?;
+        Ok(counts.into_pyarray(py))
+    }
+
+    fn within<'py>(
+        &self,
+        y: &Sites,
+        radii: PyReadonlyArray1<'py, f64>,
+        job: Job,
+    ) -> PyResult<(Vector<'py>, Indices<'py>)> {
+        let (py, radii) = (radii.py(), radii.as_slice()?);
+        let (distances, rows): (Vec<_>, Vec<_>) = job.run(py, |control| {
+            let lists = self
+                .0
+                .within(&y.0, radii, control, |found| found.collect::<Vec<_>>())?;
+            Ok(lists.into_iter().flatten().unzip())
+        })?;
+        Ok((distances.into_pyarray(py), rows.into_pyarray(py)))
+    }
+
+    fn earlier<'py>(&self, mut out: PyReadwriteArray2<'py, i32>, job: Job) -> PyResult<Codes<'py>> {
+        let (py, count, out) = (out.py(), out.shape()[1], out.as_slice_mut()?);
+        Ok(job
+            .run(py, |control| self.0.earlier(count, out, control))?
+            .into_pyarray(py))
+    }
+
+    fn mixed(
+        &self,
+        y: &Sites,
+        sources: PyReadonlyArray1<'_, i32>,
+        mut out: PyReadwriteArray2<'_, i32>,
+        job: Job,
+    ) -> PyResult<()> {
+        let (py, count, out) = (out.py(), out.shape()[1], out.as_slice_mut()?);
+        let sources = sources.as_slice()?;
+        job.run(py, |control| {
+            self.0.mixed(&y.0, sources, count, out, control)
+        })
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Tree>()
+}
