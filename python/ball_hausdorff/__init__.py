@@ -1,19 +1,76 @@
 """Distances, valid covariances and data fusion over points, lines and areas."""
 
+import importlib
+from types import ModuleType
+
 from ._balls import Balls
+from ._core import __version__ as __version__
 from ._distances import directed_hausdorff, distance, pairwise
 from ._enclose import balls
+from ._neighbors import NeighborIndex
 from ._spaces import Euclidean, Manhattan, Space, Sphere, Torus
+from ._validity import Cnd, Validity, check_cnd, check_validity, validity_scan
+from .kernels import (
+    AveragedMatern,
+    BlockAverage,
+    Exponential,
+    Kernel,
+    Matern,
+    PoweredExponential,
+    SmoothMatern,
+)
+from .model import (
+    ConvergenceWarning,
+    CrossValidation,
+    Fit,
+    compare,
+    cross_validate,
+    fit,
+    log_likelihood,
+    simulate,
+    spatial_folds,
+)
 
 __all__ = [
+    "AveragedMatern",
     "Balls",
+    "BlockAverage",
+    "Cnd",
+    "ConvergenceWarning",
+    "CrossValidation",
     "Euclidean",
+    "Exponential",
+    "Fit",
+    "Kernel",
     "Manhattan",
+    "Matern",
+    "NeighborIndex",
+    "PoweredExponential",
+    "SmoothMatern",
     "Space",
     "Sphere",
     "Torus",
+    "Validity",
     "balls",
+    "check_cnd",
+    "check_validity",
+    "compare",
+    "cross_validate",
     "directed_hausdorff",
     "distance",
+    "fit",
+    "log_likelihood",
     "pairwise",
+    "simulate",
+    "spatial_folds",
+    "validity_scan",
 ]
+
+_EXTRAS = ("dask", "plot", "sklearn", "stan")
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports a module that needs an extra only when it is first used."""
+    if name in _EXTRAS:
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

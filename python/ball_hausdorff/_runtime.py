@@ -23,6 +23,10 @@ class Job(NamedTuple):
     #: Called with the units finished since its last call.
     report: Callable[[int], object] | None = None
 
+    def silent(self) -> "Job":
+        """For a step whose units are not this job's. It only keeps the bar's clock running."""
+        return self if self.report is None else Job(self.workers, lambda _: self.advance(0))
+
     def advance(self, units: int) -> None:
         """Reports work that was done in Python."""
         if self.report is not None:

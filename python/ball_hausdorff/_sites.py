@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _core
 from ._balls import Balls
-from ._types import Floats, Indices
+from ._types import Codes, Floats, Indices
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Sites:
     def __len__(self) -> int:
         return len(self.balls)
 
-    def __getitem__(self, rows: slice | Indices) -> Sites:
+    def __getitem__(self, rows: slice | Indices | Codes) -> Sites:
         return Sites(self.balls[rows], None if self.samples is None else self.samples[rows])
 
     def joined(self, other: Sites) -> Sites:

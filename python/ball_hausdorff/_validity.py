@@ -54,7 +54,9 @@ class Validity:
             f"{self.verdict}: the smallest eigenvalue is {self.min_eigenvalue:.4g} "
             f"(tolerance {self.tolerance:.2g})"
         ]
-        parts += [f"the rows at {describe_rows(rows)} coincide" for rows in self.coincident_rows[:5]]
+        parts += [
+            f"the rows at {describe_rows(rows)} coincide" for rows in self.coincident_rows[:5]
+        ]
         if self.suggested_nugget is not None:
             parts.append(f"add a nugget, such as {self.suggested_nugget:.1g}, to invert it")
         return "; ".join(parts)

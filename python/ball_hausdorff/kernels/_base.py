@@ -133,7 +133,9 @@ class Kernel:
         """A parameter's value, or 1 if the kernel has no such parameter."""
         value = self._parameters().get(name, 1.0)
         if value is None:
-            raise ValueError(f"{name} is None in {self}; give it a value, or estimate it with bh.fit")
+            raise ValueError(
+                f"{name} is None in {self}; give it a value, or estimate it with bh.fit"
+            )
         return value
 
     @property

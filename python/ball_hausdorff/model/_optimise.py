@@ -1,0 +1,93 @@
+"""Fisher scoring in a trust region, within bounds.
+
+SciPy's bounded methods cannot use the information matrix, and need several
+times as many passes over the data.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, optimize
+
+from .._types import Floats
+from ._likelihood import Score
+
+#: A gain in log-likelihood this small leaves each estimate within 0.005 standard errors.
+_TOLERANCE = 1e-5
+#: The same, for when rounding defeats every step first.
+_LOOSE_TOLERANCE = 1e-2
+#: Bounds on the change in a logarithm at one step.
+_FIRST_RADIUS, _LARGEST_RADIUS, _SMALLEST_RADIUS = 1.5, 4.0, 1e-6
+#: Only steps shorter than this measure the curvature where the search now is.
+_LOCAL = 0.5
+
+
+class Optimum(NamedTuple):
+    """Where the search ended."""
+
+    point: Floats
+    score: Score
+    iterations: int
+    converged: bool
+
+
+def maximise(
+    evaluate: Callable[[Floats], Score], start: Floats, low: Floats, high: Floats, limit: int
+) -> Optimum:
+    """Searches over logarithms of parameters, evaluating at most ``limit`` steps."""
+    point, score, radius = start, evaluate(start), _FIRST_RADIUS
+    secants: list[tuple[Floats, Floats]] = []
+    for iteration in range(limit + 1):
+        down, up = low - point, high - point
+        # As relative changes, so that a parameter near 0 still shows what growing would gain.
+        if _newton(score, score.information, np.expm1(down), np.expm1(up))[1] < _TOLERANCE:
+            return Optimum(point, score, iteration, True)
+        if radius < _SMALLEST_RADIUS:
+            left = _newton(score, score.information, np.maximum(down, -1), np.minimum(up, 1))[1]
+            return Optimum(point, score, iteration, left < _LOOSE_TOLERANCE)
+        if iteration == limit:
+            break
+        curvature = _corrected(score.information, secants)
+        step, hoped = _newton(score, curvature, np.maximum(down, -radius), np.minimum(up, radius))
+        size = float(np.abs(step).max())
+        try:
+            trial = evaluate(point + step)
+        except linalg.LinAlgError:
+            radius = size / 4
+            continue
+        gained = trial.log_likelihood - score.log_likelihood
+        secant = (step, score.gradient - trial.gradient)
+        secants = [*secants, secant][-len(point) :] if size < _LOCAL else []
+        if gained > 0:
+            point, score = point + step, trial
+        if not gained > hoped / 4:
+            radius = size / (2 if gained > 0 else 4)
+        elif gained > hoped / 2:
+            radius = min(max(radius, 2 * size), _LARGEST_RADIUS)
+    return Optimum(point, score, limit, False)
+
+
+def _newton(score: Score, curvature: Floats, low: Floats, high: Floats) -> tuple[Floats, float]:
+    """The best step of the quadratic model within a box, and the gain that it promises."""
+    if not len(low):
+        return low, 0.0
+    # The floor and the ridge keep a parameter with no effect from making this singular.
+    units = np.sqrt(np.maximum(curvature.diagonal(), 1e-24))
+    values, vectors = np.linalg.eigh(curvature / units / units[:, None])
+    roots = np.sqrt(np.maximum(values, 1e-11))
+    target = (score.gradient / units) @ vectors / roots
+    bounds = (low * units, high * units)
+    best = optimize.lsq_linear((vectors * roots).T, target, bounds, "bvls", tol=1e-14)
+    step = np.clip(best.x / units, low, high)
+    return step, float(score.gradient @ step - step @ curvature @ step / 2)
+
+
+def _corrected(information: Floats, secants: list[tuple[Floats, Floats]]) -> Floats:
+    """BFGS updates, since the information misses the curvature of a model that is not true."""
+    for step, change in secants:
+        expected = information @ step
+        if step @ change > 1e-3 * (step @ expected) > 0:
+            lost = np.outer(expected, expected) / (step @ expected)
+            information = information - lost + np.outer(change, change) / (step @ change)
+    return information
