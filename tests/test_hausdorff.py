@@ -9,23 +9,13 @@ import shapely.ops
 from hausdorff_oracle import Chart, Figure, Plane, bracket, random_geometry
 from scipy.spatial import cKDTree
 from shapely import GeometryCollection, LineString, MultiPoint, Point, Polygon, box
+from zoo import MAPS
 
 import ball_hausdorff as bh
 
 UNIT_SPHERE = bh.Sphere(1.0)
 #: The documented accuracy, for shapes whose extent is about 1.
 RTOL, FLOOR = 1e-9, 1e-13
-MAPS = [
-    "brazil_municipalities",
-    "glasgow_iz",
-    "nc_sids",
-    "ne50_countries",
-    "pm25_california",
-    "pm25_la",
-    "pm25_la_grid",
-    "pm25_us",
-    "us_counties",
-]
 
 
 def hausdorff(a, b, space=None):

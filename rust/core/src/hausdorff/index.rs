@@ -91,10 +91,10 @@ impl<P: Point> Index<P> {
             index.radius = P::BEYOND;
         }
 
+        // Well outside the ball, nothing holds a landmark. Only a wide cap leaves no such room.
+        let margin = 1.5 * index.radius + 0.5 * QUARTER * P::CURVATURE;
         let mut landmarks = P::landmarks(index.center, index.radius);
-        if let Some(outside) =
-            landmarks.find(|x| x.gap(index.center) > 1.5 * index.radius + P::CURVATURE)
-        {
+        if let Some(outside) = landmarks.find(|x| x.gap(index.center) > margin) {
             index.landmark.0 = outside;
         } else if index.has_area {
             let clearance = |x: &P| index.nearest(*x, index.any_edge()).1;
