@@ -14,8 +14,8 @@ from ._runtime import running
 from ._shapes import Kind, Shapes, shapes
 from ._spaces import Euclidean, Sphere
 
-#: The most that a vertex takes while it is indexed: two nodes and two copies of an edge.
-_BYTES_PER_VERTEX = 304
+#: The most that a vertex takes while it is indexed: two nodes and an edge on the sphere.
+_BYTES_PER_VERTEX = 248
 
 
 def is_points(x: Input) -> bool:

@@ -62,26 +62,35 @@ impl<P: Point> Index<P> {
         let (mut rings, mut polygons) = (Vec::new(), 0);
         for path in paths {
             polygons += u32::from(path.kind == Kind::Shell);
-            let is_ring = filled && path.is_ring();
-            let polygon = if is_ring { polygons } else { NO_POLYGON };
-            let start = edges.len();
+            let mut polygon = NO_POLYGON;
+            if filled && path.is_ring() {
+                polygon = polygons;
+                rings.push((path, polygon));
+            }
             for (a, b) in path.edges() {
                 control.check()?;
                 let (a, b) = (place(a), place(b));
                 push(&mut edges, Edge { a, b, polygon }, filled);
             }
-            rings.extend(is_ring.then_some((path.vertices, start..edges.len())));
         }
 
+        // Touching fresh memory can take seconds, so it too must be open to Ctrl-C.
+        let count = 2 * edges.len() - 1;
+        let mut nodes = Vec::with_capacity(count);
+        while nodes.len() < count {
+            control.check()?;
+            nodes.resize(count.min(nodes.len() + LARGE_NODE), leaf(&edges[0]));
+        }
+        build(&mut edges, &mut nodes, control)?;
         let mut index = Self {
             origin,
-            nodes: vec![leaf(&edges[0]); 2 * edges.len() - 1],
+            nodes,
             center: edges[0].a,
             radius: 0.0,
             has_area: !rings.is_empty(),
             landmark: (P::ZERO, Vec::new()),
         };
-        build(&mut edges.clone(), &mut index.nodes, control)?;
+
         let axis = index.nodes[0].axis;
         if P::CURVATURE == 0.0 || axis.length() < QUARTER {
             index.center = axis.a.towards(axis.b, 0.5);
@@ -102,11 +111,12 @@ impl<P: Point> Index<P> {
             let clearest = landmarks.max_by(|x, y| clearance(x).total_cmp(&clearance(y)));
             let point = clearest.unwrap_or(index.center);
             index.landmark.0 = point;
-            for (vertices, ring) in rings {
-                let ring = &edges[ring];
-                if point.is_inside(vertices, ring.iter().map(|edge| (edge.a, edge.b))) {
-                    index.landmark.1.push(ring[0].polygon);
-                }
+            for (ring, polygon) in rings {
+                control.check()?;
+                index
+                    .landmark
+                    .1
+                    .extend(point.is_inside(ring).then_some(polygon));
             }
         }
         Ok(index)

@@ -6,6 +6,7 @@
 use std::f64::consts::TAU;
 use std::hint::select_unpredictable;
 
+use crate::shapes::Path;
 use crate::{enclose, math};
 
 /// Arithmetic on coordinates.
@@ -156,8 +157,8 @@ pub trait Point: Vector {
     /// Candidates, in general position, for a point well clear of a set in this ball.
     fn landmarks(center: Self, radius: f64) -> impl Iterator<Item = Self>;
 
-    /// Whether a landmark lies inside the ring with these vertices and edges.
-    fn is_inside(self, vertices: &[[f64; 2]], ring: impl Iterator<Item = (Self, Self)>) -> bool;
+    /// Whether a landmark lies inside `ring`.
+    fn is_inside(self, ring: &Path<'_>) -> bool;
 
     /// The point `share` of the way along the chord to `other`.
     #[inline(always)]
@@ -253,7 +254,7 @@ impl Point for [f64; 2] {
         std::iter::once(center.add([1.9, 0.7].scale(radius)))
     }
 
-    fn is_inside(self, _: &[[f64; 2]], _: impl Iterator<Item = (Self, Self)>) -> bool {
+    fn is_inside(self, _ring: &Path<'_>) -> bool {
         false
     }
 }
@@ -367,12 +368,13 @@ impl Point for [f64; 3] {
     }
 
     /// The inside is the smaller side, or the left of an exact hemisphere.
-    fn is_inside(self, vertices: &[[f64; 2]], ring: impl Iterator<Item = (Self, Self)>) -> bool {
+    fn is_inside(self, ring: &Path<'_>) -> bool {
         /// Areas closer than this (4 hectares on Earth) differ by rounding.
         const TIE: f64 = 1e-9;
-        if let Some((center, _)) = enclose::cap(vertices, &mut Vec::new()) {
+        let edges = ring.edges().map(|(a, b)| (Self::lift(a), Self::lift(b)));
+        if let Some((center, _)) = enclose::cap(ring.vertices, &mut Vec::new()) {
             let ray = Segment::new(self, Self::lift(center).scale(-1.0));
-            return ring.filter(|&(a, b)| ray.is_crossed(a, b)).count() % 2 == 1;
+            return edges.filter(|&(a, b)| ray.is_crossed(a, b)).count() % 2 == 1;
         }
         // Triangles from the antipode add up to the side that this is not on.
         let apex = self.scale(-1.0);
@@ -380,7 +382,7 @@ impl Point for [f64; 3] {
             let [u, v] = [a.add(apex), b.add(apex)];
             2.0 * libm::atan2(apex.dot(math::cross(u, v)), u.dot(v))
         };
-        let area: f64 = ring.map(triangle).sum();
+        let area: f64 = edges.map(triangle).sum();
         ((area - TAU - TIE) / (2.0 * TAU)).ceil() % 2.0 != 0.0
     }
 }
