@@ -42,3 +42,38 @@ def mixed(rng, n, spread=80.0, size=10.0):
         offsets = rng.uniform(-size, size, (rng.integers(6, 10), 2)) * rng.random() ** 2
         geometries[i] = makers[i % len(makers)](rng.uniform(-spread, spread, 2) + offsets)
     return geometries
+
+
+KERNELS = [
+    bh.Exponential(1, 2.0, 0.5),
+    bh.PoweredExponential(1, 0.3),
+    bh.Matern(1, 0.2),
+    bh.Matern(1, 2.5, radius_weight=3),
+    bh.SmoothMatern(1, 1.3),
+    bh.SmoothMatern(1, 100),
+    bh.AveragedMatern(1, 0.5),
+    bh.AveragedMatern(1, 7),
+    bh.BlockAverage(bh.SmoothMatern(1, 0.8), points=5),
+]
+
+
+def suits(kernel, space):
+    if isinstance(kernel, bh.SmoothMatern | bh.AveragedMatern | bh.BlockAverage):
+        return isinstance(space, bh.Euclidean | bh.Sphere)
+    return space.is_cnd
+
+
+def fusion(rng, side=12, stations=40, crs=3857):
+    """Square cells and noisier, biased stations over one field, with two covariates."""
+    x, y = np.indices((side, side)).reshape(2, -1) * 1000.0
+    points = shapely.points(rng.uniform(0, side * 1000, (stations, 2)))
+    shapes = np.append(shapely.box(x, y, x + 1000, y + 1000), points)
+    table = gpd.GeoDataFrame(geometry=shapes, crs=crs, index=np.arange(len(shapes)) * 2 + 5)
+    is_station = np.arange(len(table)) >= side**2
+    table["kind"] = np.where(is_station, "station", "cell")
+    table["height"] = rng.normal(500, 100, len(table))
+    table["land"] = rng.choice(["farm", "town", "wood"], len(table))
+    matrix = bh.Exponential(3000)(table, sd=1 + is_station / 2, nugget=0.1 + is_station / 5)
+    field = np.linalg.cholesky(matrix) @ rng.normal(size=len(table))
+    table["y"] = 5 + is_station + table["height"] / 100 + (table["land"] == "town") + field
+    return table

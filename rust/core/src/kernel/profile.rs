@@ -28,7 +28,7 @@ impl Profile {
             Self::Exponential => 1.0,
             Self::Powered(nu) => *nu,
         };
-        let (by_lag, mut by_nu) = slopes.map_or((None, None), |(lag, nu)| (Some(lag), nu));
+        let (mut by_lag, mut by_nu) = slopes.map_or((None, None), |(lag, nu)| (Some(lag), nu));
         if let Some(logs) = &mut by_nu {
             simd::zip(
                 logs,
@@ -56,10 +56,9 @@ impl Profile {
                 move |log| exp(power * log),
             );
         }
-        let by_lag = by_lag.map(|slopes| {
+        if let Some(slopes) = &mut by_lag {
             slopes.copy_from_slice(values);
-            slopes
-        });
+        }
         simd::map(
             values,
             #[inline(always)]

@@ -74,7 +74,7 @@ pub fn sums(
     let n = field.sites.len();
     let count = field.require_neighbors(neighbors, n)?;
     require(
-        data.len() % n == 0,
+        data.len().is_multiple_of(n),
         "each row needs the same number of values",
     )?;
     let (q, p) = (

@@ -1,0 +1,89 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import integrate
+from scipy.stats import norm
+from zoo import fusion
+
+import ball_hausdorff as bh
+
+
+@pytest.fixture
+def data(rng):
+    return fusion(rng, 8, 20)
+
+
+def test_predictions_come_from_fits_without_their_fold(data):
+    labels = np.array(["a", "b", None] * 28)
+    found = bh.cross_validate(data.set_axis([7] * 84), "y", folds=labels, level=0.8)
+    table = found.predictions
+    assert table["observed"].tolist() == data["y"][pd.notna(labels)].tolist()
+    expected = bh.fit(data[labels != "b"], "y").predict(data[labels == "b"], level=0.8)
+    assert_allclose(table.loc[table["fold"] == "b", "upper"], expected["upper"])
+
+    y, mean, sd, lower, upper = table[table["source"] == "point"].iloc[:, :5].to_numpy().T
+    below = integrate.quad_vec(lambda t: norm.cdf(y - t, mean, sd) ** 2, 0, 50)[0]
+    above = integrate.quad_vec(lambda t: norm.sf(y + t, mean, sd) ** 2, 0, 50)[0]
+    interval = upper - lower + 10 * ((lower - y) * (y < lower) + (y - upper) * (y > upper))
+    covered = (lower <= y) & (y <= upper)
+    scores = [len(y), np.sqrt(np.mean((y - mean) ** 2)), covered.mean(), interval.mean()]
+    assert_allclose(found.scores.loc["point"], [*scores, np.mean(below + above)])
+    assert found.scores.index.tolist() == ["overall", "area", "point"]
+
+
+def test_a_count_deals_each_source_evenly_and_repeatably(data):
+    a, b, c = (bh.cross_validate(data, "y", folds=4, seed=seed).predictions for seed in (1, 1, 2))
+    assert pd.crosstab(a["source"], a["fold"]).to_numpy().tolist() == [[16] * 4, [5] * 4]
+    assert a.equals(b)
+    assert not a["fold"].equals(c["fold"])
+
+
+def test_spatial_folds_are_compact_even_across_the_antimeridian():
+    lon = np.repeat([170, 179.9, -179.9, -170], [10, 5, 5, 10])
+    labels = bh.spatial_folds(np.column_stack([lon, np.zeros(30)]), 3, space=bh.Sphere())
+    assert sorted(labels[::10]) == [0, 1, 2]
+    assert not np.ptp(labels.reshape(3, 10), axis=1).any()
+
+
+def test_a_comparison_includes_the_centroid_baseline(data):
+    paper = {"kernel": bh.Exponential(), "by_source": ("variance",)}
+    table = bh.compare(data, "y", {"default": {}, "paper": paper}, folds=3, covariates="height")
+    assert table.index.unique("model").tolist() == ["default", "paper", "centroids only"]
+    alone = bh.cross_validate(data, "y", folds=3, covariates="height", **paper).scores
+    assert_allclose(table.loc["paper", "rmse"], alone["rmse"])
+    flat = bh.Exponential(radius_weight=0)
+    centres = bh.cross_validate(data, "y", folds=3, covariates="height", kernel=flat).scores
+    assert_allclose(table.loc["centroids only", "rmse"], centres["rmse"], rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"folds": 1}, "at least 2"),
+        ({"folds": 85}, "too few"),
+        ({"folds": [1, 2]}, "each of 84 rows"),
+        ({"folds": [1] * 84}, "same fold"),
+        ({"folds": "land", "covariates": "land"}, "with fold '.*' held out.*not seen"),
+    ],
+)
+def test_bad_folds_are_named(data, options, message):
+    with pytest.raises(ValueError, match=message):
+        bh.cross_validate(data, "y", **options)
+
+
+def test_los_angeles(real_map):
+    scores = bh.cross_validate(real_map("pm25_la"), "pm25", folds="fold").scores.loc["overall"]
+    assert scores["rmse"] <= 1.15
+    assert scores["coverage"] >= 0.92
+    assert scores["interval_score"] <= 5.07
+
+
+def test_californias_stations(real_map):
+    data = real_map("pm25_california")
+    is_station = data.geom_type == "Point"
+    data = data[data.distance(data[is_station].union_all()) <= 5000]
+    folds = (is_station.cumsum() % 5).where(is_station)[data.index]
+    scores = bh.cross_validate(data, "pm25", folds=folds).scores.loc["point"]
+    assert scores["rmse"] <= 3.4
+    assert scores["coverage"] >= 0.9

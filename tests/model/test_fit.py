@@ -1,0 +1,216 @@
+import pickle
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+from numpy.testing import assert_allclose
+from scipy import optimize
+from scipy.stats import multivariate_normal
+from zoo import fusion, mixed
+
+import ball_hausdorff as bh
+
+SOLVERS = [None, 12]
+
+
+@pytest.fixture
+def data(rng):
+    return fusion(rng)
+
+
+def test_the_fit_is_the_maximum_that_scipy_finds(data):
+    model = bh.fit(data, "y", covariates=["height", "land"], source="kind")
+    is_station = (data["kind"] == "station").to_numpy(int)
+    x = np.column_stack(
+        [np.eye(2)[is_station], data["height"], pd.get_dummies(data["land"]).iloc[:, 1:]]
+    )
+    balls = bh.balls(data)
+
+    def loss(logs):
+        scale, weight, *rest = np.exp(logs)
+        variance, nugget = np.reshape(rest, (2, 2))[:, is_station]
+        matrix = bh.Exponential(scale, 1, weight)(balls, sd=np.sqrt(variance), nugget=nugget)
+        solved = np.linalg.solve(matrix, x)
+        beta = np.linalg.solve(x.T @ solved, solved.T @ data["y"])
+        return -multivariate_normal(x @ beta, matrix).logpdf(data["y"])
+
+    names = ["intercept[cell]", "intercept[station]", "height", "land[town]", "land[wood]"]
+    assert model.params.index[:5].tolist() == names
+    assert -loss(np.log(model.params[5:])) == pytest.approx(model.log_likelihood, rel=1e-10)
+    best = optimize.minimize(loss, np.log([3000, 1, 1, 2, 0.1, 0.3]), method="L-BFGS-B")
+    assert model.log_likelihood > -best.fun - 1e-4
+    assert model.aic == pytest.approx(22 - 2 * model.log_likelihood)
+
+
+@pytest.mark.parametrize("neighbors", SOLVERS)
+def test_units_and_offsets_do_not_change_the_fit(data, neighbors):
+    other = data.assign(y=data["y"] * 1e6 + 1e9, height=data["height"] / 1e4 + 1e3)
+    other.geometry = data.scale(1e-3, 1e-3, origin=(0, 0)).translate(612.3, 5123.4)
+    a, b = (bh.fit(t, "y", covariates="height", neighbors=neighbors) for t in (data, other))
+    assert b.log_likelihood + len(data) * np.log(1e6) == pytest.approx(a.log_likelihood, abs=1e-6)
+    assert_allclose(b.params[2:], a.params[2:] * [1e10, 1e-3, 1, *[1e12] * 4], rtol=1e-5)
+    assert_allclose((b.predict(other)["mean"] - 1e9) / 1e6, a.predict(data)["mean"], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("truth", "free", "n", "neighbors"),
+    [
+        (bh.Exponential(12, 2, 3), bh.Exponential(radius_weight=None), 4000, 20),
+        (bh.PoweredExponential(12, 0.7, 2), bh.PoweredExponential(), 2500, 20),
+        (bh.Matern(6, 1.2, 2), bh.Matern(nu=1.2), 2500, 20),
+        (bh.SmoothMatern(8, 1.2, 2), bh.SmoothMatern(), 700, None),
+        (bh.AveragedMatern(8, 1.2, 2), bh.AveragedMatern(), 500, None),
+        (bh.AveragedMatern(8, 1.2, 2), bh.AveragedMatern(nu=1.2), 900, 15),
+        (
+            bh.BlockAverage(bh.Exponential(12, 2), 4),
+            bh.BlockAverage(bh.Exponential(), 4),
+            400,
+            None,
+        ),
+        (bh.BlockAverage(bh.Exponential(12, 2), 4), bh.BlockAverage(bh.Exponential(), 4), 900, 15),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("space", [bh.Euclidean(), bh.Sphere(57.0)])
+def test_simulated_parameters_are_recovered(rng, truth, free, n, neighbors, space):
+    table = gpd.GeoDataFrame({"x": rng.normal(size=n)}, geometry=mixed(rng, n, 50, 4))
+    field = bh.simulate(table, truth, seed=rng, nugget=0.2, space=space)[0]
+    table["y"] = 3 - 2 * table["x"] + field
+    options = {"by_source": (), "neighbors": neighbors, "space": space}
+    model = bh.fit(table, "y", covariates="x", kernel=free, **options)
+    assert model.converged
+    known = pd.Series({"intercept": 3, "x": -2, "nugget": 0.2, **truth._parameters()})
+    found = model.estimates.dropna()
+    assert ((found["estimate"] - known[found.index]).abs() < 4 * found["se"]).all()
+    assert (found["se"] < known[found.index].abs()).all()
+    assert np.isfinite(model.predict(table[:9])["sd"]).all()
+
+
+def test_given_numbers_stay_fixed(data):
+    kernel = bh.Exponential(2500, 1.5, 2)
+    model = bh.fit(data, "y", kernel=kernel, nugget=0.4, by_source=())
+    assert model.kernel == kernel
+    residuals = data["y"] - model.params["intercept"]
+    assert model.log_likelihood == pytest.approx(
+        bh.log_likelihood(data, residuals, kernel, nugget=0.4)
+    )
+    assert model.estimates["note"].tolist() == ["", *["fixed"] * 4]
+
+
+def test_what_the_data_cannot_show_is_held_and_reported(data):
+    assert "all radii are equal" in bh.fit(data[:144], "y").estimates.loc["radius_weight", "note"]
+    model = bh.fit(data[:147], "y")
+    assert model.params["variance[point]"] == model.params["variance[area]"]
+    assert model.summary().count("fewer than 8 rows") == 2
+
+
+@pytest.mark.parametrize("neighbors", SOLVERS)
+def test_duplicate_sites_and_many_sources_work_by_default(rng, data, neighbors):
+    doubled = pd.concat([data, data[::3].assign(y=lambda t: t["y"] + 0.1), data[:5]])
+    doubled["kind"] = rng.integers(0, 5, len(doubled))
+    model = bh.fit(doubled, "y", source="kind", neighbors=neighbors)
+    assert model.converged
+    assert len(model.params) == 2 + 3 * 5
+    with pytest.raises(ValueError, match="coincide"):
+        bh.fit(doubled, "y", nugget=0, neighbors=neighbors)
+
+
+def test_an_unconverged_fit_says_so_everywhere(data):
+    with pytest.warns(bh.ConvergenceWarning):
+        model = bh.fit(data, "y", max_iterations=1)
+    assert not model.converged
+    assert "did not converge" in model.summary()
+    assert "NOT CONVERGE" in repr(model)
+    with pytest.warns(bh.ConvergenceWarning):
+        model.predict(data)
+
+
+@pytest.mark.parametrize("neighbors", SOLVERS)
+def test_a_fit_is_self_contained(data, neighbors):
+    model, new = bh.fit(data, "y", neighbors=neighbors), data.copy()
+    data.loc[:, "y"] = 0
+    before = model.predict(new)
+    assert pickle.loads(pickle.dumps(model)).predict(new).equals(before)
+    assert before["mean"].corr(new["y"]) > 0.5
+
+
+def test_a_covariate_may_share_a_parameters_name(data):
+    model = bh.fit(data.rename(columns={"height": "scale"}), "y", covariates=["scale"])
+    assert model.params["coefficient[scale]"] == pytest.approx(0.01, abs=0.003)
+    assert model.params["scale"] > 100
+
+
+def test_columns_as_users_save_them_give_the_same_fit(data):
+    options = {"covariates": ["height", "land"], "source": "kind"}
+    expected = bh.fit(data, "y", **options).params
+    as_text = data.assign(y=data["y"].map(" {!r}".format), height=data["height"].astype(str))
+    as_text.loc[data.index[::2], ["kind", "land"]] += " "
+    unused = pd.CategoricalDtype(["city", "farm", "town", "wood"])
+    for table in (as_text, data.convert_dtypes(), data.astype({"land": unused, "y": object})):
+        pd.testing.assert_series_equal(bh.fit(table, "y", **options).params, expected, rtol=1e-6)
+
+
+def spoil(name, value):
+    def change(table):
+        table[name] = table[name].astype(object)
+        table.loc[table.index[3], name] = value
+        return table
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda t: t.drop(columns="y"), {}, "no column 'y' for the response"),
+        (lambda t: t, {"source": "sensor"}, "no column 'sensor' for the source"),
+        (lambda t: t[:0], {}, "no rows"),
+        (lambda t: t[:1], {}, "too few"),
+        (spoil("y", np.nan), {}, r"'y' is missing at position 3 \(index 11\)"),
+        (spoil("y", " "), {}, "missing at position 3"),
+        (spoil("y", "1,5"), {}, "not a finite number at position 3.*'1,5'"),
+        (spoil("y", np.inf), {}, "not a finite number at position 3"),
+        (spoil("height", "n/a"), {"covariates": "height"}, "position 3.*'n/a'"),
+        (spoil("land", None), {"covariates": "land"}, "missing at position 3"),
+        (spoil("kind", "Cell"), {"source": "kind"}, "both 'Cell' and 'cell'"),
+        (spoil("geometry", None), {}, "position 3 .* missing"),
+        (lambda t: t.assign(y=1e9), {}, "constant"),
+        (lambda t: t.assign(z="01"), {"covariates": "z"}, "codes or quantities"),
+        (
+            lambda t: t.assign(z=t["height"].map("{:.2f}".format).str.replace(".", ",")),
+            {"covariates": "z"},
+            "decimal=",
+        ),
+        (lambda t: t.assign(z=pd.Timestamp(0)), {"covariates": "z"}, "plain numbers"),
+        (lambda t: t.assign(z=0.1), {"covariates": "z"}, "'z' is collinear with the intercept"),
+        (
+            lambda t: t.assign(z=t["height"] / 3 + 1),
+            {"covariates": ["height", "z"]},
+            "'z' is collinear.*height",
+        ),
+        (lambda t: t, {"covariates": "kind"}, r"collinear with \['intercept"),
+        (lambda t: t, {"covariates": "y"}, "also a covariate"),
+        (lambda t: t, {"source": "height"}, "limit of 64"),
+        (lambda t: t, {"by_source": ["scale"]}, "by_source may list"),
+        (lambda t: t, {"neighbors": 0}, "at least 1"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Geometry column")
+def test_bad_input_is_named(data, change, options, message):
+    with pytest.raises(ValueError, match=message):
+        bh.fit(change(data), "y", **options)
+
+
+def test_a_dense_fit_too_large_for_memory_is_refused(rng):
+    table = gpd.GeoDataFrame(
+        {"y": rng.random(300_000)}, geometry=shapely.points(rng.random((300_000, 2)))
+    )
+    with pytest.raises(MemoryError, match="300,000 rows.*neighbors=30"):
+        bh.fit(table, "y", neighbors=None)
+
+
+def test_the_papers_model_in_los_angeles(real_map):
+    model = bh.fit(real_map("pm25_la"), "pm25", kernel=bh.Exponential(), by_source=("variance",))
+    assert model.log_likelihood == pytest.approx(-252.4, abs=0.05)
