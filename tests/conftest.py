@@ -6,6 +6,7 @@ from pathlib import Path
 import geopandas as gpd
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from ball_hausdorff import _core
 
@@ -29,6 +30,13 @@ def real_map(data_file):
     """Gives a fresh copy of a real map by name, or skips the test."""
     load = cache(lambda name: gpd.read_parquet(data_file(f"{name}.parquet")))
     return lambda name: load(name).copy()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _oracles_on_one_thread():
+    """BLAS threads spin, which makes the dense oracles crawl on a busy machine."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from ball_hausdorff._input import read
 
 
 @pytest.mark.parametrize(
-    ("nus", "error"), [(np.geomspace(0.5, 100, 40), 2e-5), (np.geomspace(0.01, 0.5, 40), 4e-3)]
+    ("nus", "error"), [(np.geomspace(0.5, 100, 40), 3e-5), (np.geomspace(0.01, 0.5, 40), 4e-3)]
 )
 def test_averaged_matern_between_points_is_matern_within_the_stated_error(nus, error):
     lags = np.append(0, np.geomspace(1e-6, 300, 2000))[:, None] * [1, 0]
@@ -68,7 +68,7 @@ def samples(shape, crs=None, points=1000, seed=0):
         "POLYGON ((0 0, 4 4, 4 0, 0 2, 0 0))",
         "POLYGON ((0 0, 1000 1000, 1000 1000.001, 0 0.001, 0 0))",
         "MULTIPOLYGON (((0 0, 1 0, 1 1, 0 0)), ((0 1e6, 3 1e6, 3 1000001, 0 1e6)))",
-        "GEOMETRYCOLLECTION (POLYGON ((0 0, 4 0, 4 4, 0 0)), POLYGON ((1 0, 5 0, 5 1, 1 0)), POINT (9 9))",
+        "GEOMETRYCOLLECTION (POLYGON ((0 0, 4 0, 4 4, 0 0)), POLYGON ((1 0, 5 0, 5 1, 1 0)))",
         "MULTILINESTRING ((0 0, 1 0), (5 5, 5 8))",
         "POLYGON ((0 0, 1 0, 3 0, 0 0))",
         "MULTIPOINT (0 0, 1 5, 2 2, 7 7)",

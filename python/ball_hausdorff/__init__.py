@@ -21,10 +21,12 @@ from .kernels import (
 )
 from .model import (
     ConvergenceWarning,
+    CoverageWarning,
     CrossValidation,
     Fit,
     compare,
     cross_validate,
+    downscale,
     fit,
     log_likelihood,
     simulate,
@@ -37,6 +39,7 @@ __all__ = [
     "BlockAverage",
     "Cnd",
     "ConvergenceWarning",
+    "CoverageWarning",
     "CrossValidation",
     "Euclidean",
     "Exponential",
@@ -58,6 +61,7 @@ __all__ = [
     "cross_validate",
     "directed_hausdorff",
     "distance",
+    "downscale",
     "fit",
     "log_likelihood",
     "pairwise",

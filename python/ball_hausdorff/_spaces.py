@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
 from pyproj import CRS
 
 from . import _core
 from ._checks import positive
+from ._types import Floats
 
 EARTH_RADIUS = 6_371_008.8
 
@@ -155,6 +157,18 @@ def degrees_per_unit(crs: CRS | None, space: Space) -> float:
     # CRS files round the factor, sometimes to seven digits, but mean 360 or 400 a turn.
     whole = round(per_turn)
     return float(360 / (whole if math.isclose(per_turn, whole, rel_tol=1e-5) else per_turn))
+
+
+def unit_vectors(degrees: Floats) -> Floats:
+    """The direction of each longitude and latitude."""
+    lon, lat = np.radians(degrees).T
+    return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+
+
+def lon_lat(vectors: Floats) -> Floats:
+    """The longitude and latitude of each direction, in degrees."""
+    x, y, z = vectors.T
+    return np.column_stack(np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]))
 
 
 def _body_radius(crs: CRS) -> float:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 from scipy.spatial.distance import squareform
 
+from ._blas import blas_for
 from ._checks import describe_rows, floats, positive
 from ._distances import pairwise, require_metric
 from ._output import require_memory
@@ -89,7 +90,7 @@ def check_validity(matrix: ArrayLike) -> Validity:
         If it is not square, finite and symmetric.
     """
     values, precision = _symmetric(matrix)
-    eigenvalues = linalg.eigvalsh(values, check_finite=False)
+    eigenvalues = _eigenvalues(values)
     smallest, tolerance = float(eigenvalues[0]), _tolerance(values, eigenvalues, precision)
     if abs(smallest) > tolerance:
         return Validity(smallest, tolerance, "positive definite" if smallest > 0 else "indefinite")
@@ -117,10 +118,10 @@ def check_cnd(distances: ArrayLike) -> Cnd:
     normal = np.full(n, n**-0.5)
     normal[0] += 1
     normal /= np.sqrt(normal[0])
-    shift = values @ normal
+    shift = (values * normal).sum(axis=1)
     shift -= (shift @ normal) / 2 * normal
     inner = values[1:, 1:] - normal[-1] * (shift[1:, None] + shift[1:])
-    eigenvalues = linalg.eigvalsh(inner, check_finite=False) if n > 1 else np.zeros(1)
+    eigenvalues = _eigenvalues(inner) if n > 1 else np.zeros(1)
     norms = np.append(eigenvalues, values.sum() / n)
     return Cnd(float(eigenvalues[-1]), _tolerance(values, norms, precision))
 
@@ -202,6 +203,11 @@ def _symmetric(matrix: ArrayLike) -> tuple[Floats, float]:
             f"{values[j, i]}; pass one set of rows against itself"
         )
     return values, precision
+
+
+def _eigenvalues(values: Floats) -> Floats:
+    with blas_for(len(values)):
+        return np.asarray(linalg.eigvalsh(values, check_finite=False))
 
 
 def _tolerance(values: Floats, eigenvalues: Floats, precision: float) -> float:

@@ -83,7 +83,9 @@ def test_simulated_parameters_are_recovered(rng, truth, free, n, neighbors, spac
     assert model.converged
     known = pd.Series({"intercept": 3, "x": -2, "nugget": 0.2, **truth._parameters()})
     found = model.estimates.dropna()
-    assert ((found["estimate"] - known[found.index]).abs() < 4 * found["se"]).all()
+    # Positive parameters are nearer to normal in their logarithms.
+    misses = np.log(found["estimate"] / known[found.index]) * found["estimate"] / found["se"]
+    assert misses.abs().max() < 4
     assert (found["se"] < known[found.index].abs()).all()
     assert np.isfinite(model.predict(table[:9])["sd"]).all()
 
@@ -207,7 +209,7 @@ def test_a_dense_fit_too_large_for_memory_is_refused(rng):
     table = gpd.GeoDataFrame(
         {"y": rng.random(300_000)}, geometry=shapely.points(rng.random((300_000, 2)))
     )
-    with pytest.raises(MemoryError, match="300,000 rows.*neighbors=30"):
+    with pytest.raises(MemoryError, match=r"300,000 rows.*neighbors=30"):
         bh.fit(table, "y", neighbors=None)
 
 

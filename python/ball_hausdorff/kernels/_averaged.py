@@ -28,7 +28,7 @@ class AveragedMatern(Kernel):
 
     Each set counts as a Gaussian with the spread of its ball, R²/4·I, which on the
     sphere is a flat disc tangent at its centre. M_ν is a positive mixture of 20
-    Gaussians, within 2e-5 of it for ν ≥ 0.5, and within 4e-3 down to ν = 0.01 at
+    Gaussians, within 3e-5 of it for ν ≥ 0.5, and within 4e-3 down to ν = 0.01 at
     distances above a millionth of the scale.
 
     Parameters

@@ -14,7 +14,7 @@ from scipy import special
 from .._checks import count, fraction
 from .._enclose import balls
 from .._runtime import running
-from .._spaces import Space
+from .._spaces import Space, unit_vectors
 from .._types import Floats, Indices, Spatial
 from . import _columns
 from ._fit import fit
@@ -141,10 +141,7 @@ def spatial_folds(x: Spatial, folds: int = 10, *, space: Space | None = None) ->
     found = balls(x, space=space)
     points = found.centers
     if found.space.angular:
-        lon, lat = np.radians(points).T
-        points = np.column_stack(
-            [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
-        )
+        points = unit_vectors(points)
     labels = np.empty(len(found), np.intp)
     pending = [(np.arange(len(found)), 0, _fold_count(folds, len(found)))]
     while pending:

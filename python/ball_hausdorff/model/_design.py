@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from . import _columns
 MAX_SOURCES, MAX_REGRESSORS = 64, 500
 #: A unit column that the earlier ones explain to within this is one of their combinations.
 _COLLINEAR = 1e-7
+#: Residuals this small beside the response are rounding.
+_EXACT_FIT = 1e-13
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,30 @@ class Design:
             )
         transform: Floats = shift / norms @ linalg.solve_triangular(triangle, np.eye(p))
         return transform
+
+
+class Trend(NamedTuple):
+    """Ordinary least squares, which the likelihood then corrects.
+
+    Orthonormal regressors and a detrended response keep its sums from cancelling.
+    """
+
+    transform: Floats
+    coefficients: Floats
+    #: The orthonormal regressors, and last the residuals.
+    columns: Floats
+
+    @classmethod
+    def fit(cls, regressors: Floats, transform: Floats, values: Floats) -> "Trend":
+        """Residuals that are only rounding become zero."""
+        basis = regressors @ transform
+        along = basis.T @ values
+        # A second round removes what rounding left of a large mean.
+        along += basis.T @ (values - basis @ along)
+        residuals = values - basis @ along
+        if np.abs(residuals).max() <= _EXACT_FIT * np.abs(values).max():
+            residuals[:] = 0
+        return cls(transform, transform @ along, np.column_stack([basis, residuals]))
 
 
 def _by_area(has_area: Flags) -> pd.Series:

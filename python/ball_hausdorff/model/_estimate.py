@@ -1,8 +1,8 @@
 """Maximum likelihood over a list of parameters."""
 
-from collections.abc import Hashable, Sequence
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -10,45 +10,17 @@ from scipy import linalg
 from .._runtime import Job
 from .._types import Floats
 from ..kernels import Kernel
+from ._design import Trend
 from ._likelihood import Likelihood, Score
 from ._optimise import maximise
 from ._parameters import Parameter, covariance
 
 #: Starting scales to try, as fractions of the first. The likelihood is flat far from its peak.
 _SHORTER = (1, 1 / 5, 1 / 25)
-#: Residuals this small beside the response are rounding.
-_EXACT_FIT = 1e-13
 
 
 class ConvergenceWarning(UserWarning):
     """A fit or a sampler stopped before its results could be trusted."""
-
-
-class Trend(NamedTuple):
-    """Ordinary least squares, which the likelihood then corrects.
-
-    Orthonormal regressors and a detrended response keep its sums from cancelling.
-    """
-
-    transform: Floats
-    coefficients: Floats
-    #: The orthonormal regressors, and last the residuals.
-    columns: Floats
-
-    @classmethod
-    def fit(cls, regressors: Floats, transform: Floats, values: Floats, name: Hashable) -> "Trend":
-        """Raises ValueError if nothing is left to model."""
-        basis = regressors @ transform
-        along = basis.T @ values
-        # A second round removes what rounding left of a large mean.
-        along += basis.T @ (values - basis @ along)
-        residuals = values - basis @ along
-        if np.abs(residuals).max() <= _EXACT_FIT * np.abs(values).max():
-            raise ValueError(
-                f"the response {name!r} is constant, or the intercepts and covariates give it "
-                "exactly, so there is no variation to model; check the column"
-            )
-        return cls(transform, transform @ along, np.column_stack([basis, residuals]))
 
 
 @dataclass(frozen=True)
@@ -64,6 +36,16 @@ class Estimate:
     log_likelihood: float
     iterations: int
     converged: bool
+
+    def warn_unless_converged(self) -> None:
+        """Call it from the public function, so that the warning points at the user's line."""
+        if not self.converged:
+            warnings.warn(
+                f"the fit did not converge in {self.iterations} iterations; raise "
+                "max_iterations, or hold a parameter fixed",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
 
 
 def with_best_scale(

@@ -9,13 +9,15 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
+from .._blas import blas_for
 from .._checks import count, fraction
 from .._runtime import Job, running
 from .._spaces import Space
 from .._types import Floats, Spatial
 from ..kernels import Kernel
 from ._covariance import require_dense
-from ._estimate import ConvergenceWarning, Estimate, Trend, estimate, with_best_scale
+from ._design import Trend
+from ._estimate import ConvergenceWarning, Estimate, estimate, with_best_scale
 from ._likelihood import likelihood
 from ._parameters import covariance, kernel_parameters, variance_parameters
 from ._predict import Predictor, Targets, normal_table
@@ -114,7 +116,10 @@ class Fit:
         """
         fraction("level", level)
         targets = Targets.read(self._problem, new, target, source, workers)
-        with running("predict", len(targets.sources), workers, progress) as job:
+        with (
+            blas_for(self._problem.dense_rows),
+            running("predict", len(targets.sources), workers, progress) as job,
+        ):
             mean, variance = self._predictor(job).moments(targets, job)
         return normal_table(targets.given, mean, np.sqrt(variance), level)
 
@@ -136,7 +141,10 @@ class Fit:
         """
         targets = Targets.read(self._problem, new, target, source, workers)
         rng, draws = np.random.default_rng(seed), count("draws", draws)
-        with running("simulate", len(targets.sources), workers, progress) as job:
+        with (
+            blas_for(self._problem.dense_rows),
+            running("simulate", len(targets.sources), workers, progress) as job,
+        ):
             return self._predictor(job).draws(targets, draws, rng, job)
 
     def _predictor(self, job: Job) -> Predictor:
@@ -206,15 +214,12 @@ def fit(
         workers=workers,
     )
     limit = count("max_iterations", max_iterations, least=0)
-    with running("fit (passes over the data)", None, workers, progress) as job:
+    with (
+        blas_for(problem.dense_rows),
+        running("fit (passes over the data)", None, workers, progress) as job,
+    ):
         found = _search(problem, limit, job)
-    if not found.converged:
-        warnings.warn(
-            f"the fit did not converge in {found.iterations} iterations; raise max_iterations, "
-            "or hold a parameter fixed",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+    found.warn_unless_converged()
     return Fit(problem, found)
 
 
@@ -222,7 +227,7 @@ def _search(problem: Problem, limit: int, job: Job) -> Estimate:
     kernel, neighbors = problem.kernel, problem.neighbors
     if neighbors is None:
         require_dense(len(problem.values), len(kernel._parameters()) + 1)
-    trend = Trend.fit(problem.regressors, problem.transform, problem.values, problem.response)
+    trend = Trend.fit(problem.regressors, problem.transform, problem.values)
     start = kernel_parameters(kernel, problem.sites.balls)
     start += variance_parameters(problem, trend.columns[:, -1])
     data = problem.sites, problem.sources, trend.columns, neighbors

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 
 from .. import _core
+from .._blas import blas_for
 from .._checks import describe_rows, floats, positive
 from .._input import read
 from .._runtime import Job, running
@@ -60,6 +61,7 @@ class Dense(Likelihood):
     which costs n² operations where either alone costs n³ for each parameter."""
 
     def __init__(self, sites: Sites, sources: Codes, columns: Floats) -> None:
+        #: The site of each row, to name those that coincide.
         self.sites: Sites | None = sites
         self.sources, self.columns = sources, columns
         self.native = sites.native()
@@ -204,7 +206,7 @@ def log_likelihood(
     noise = positive("nugget", nugget, or_zero=True)
     covariance = Covariance(kernel, np.array([kernel._variance]), np.array([noise]))
     count, sites = choose_neighbors(neighbors, len(y)), kernel._sites(rows, workers)
-    with running("likelihood", None, workers) as job:
+    with blas_for(0 if count else len(y)), running("likelihood", None, workers) as job:
         weight = kernel._required("radius_weight")
         solver = likelihood(sites, np.zeros(len(y), np.int32), y[:, None], count, weight, job)
         return solver.score(covariance, None, job).log_likelihood

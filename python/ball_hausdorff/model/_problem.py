@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import geopandas as gpd
 import numpy as np
 
+from .._blas import blas_for
 from .._checks import positive
 from .._input import read
 from .._sites import Sites
@@ -15,7 +16,7 @@ from ..kernels import Exponential, Kernel
 from ..kernels._base import require_kernel
 from . import _columns
 from ._covariance import choose_neighbors
-from ._design import Design
+from ._design import Design, Trend
 
 BY_SOURCE = ("intercept", "variance", "nugget")
 #: A source with fewer rows cannot show its own variance or nugget.
@@ -41,6 +42,11 @@ class Problem:
     #: None for the dense solver.
     neighbors: int | None
 
+    @property
+    def dense_rows(self) -> int:
+        """The size of the matrix that the solver factors, if there is one."""
+        return len(self.values) if self.neighbors is None else 0
+
     def sharing(self, name: str) -> Codes:
         """For each source, the one whose "variance" or "nugget" it uses."""
         sizes = np.bincount(self.sources, minlength=len(self.design.sources))
@@ -48,6 +54,7 @@ class Problem:
         return np.where(has_own, np.arange(len(sizes)), sizes.argmax()).astype(np.int32)
 
 
+@blas_for()
 def prepare(
     data: gpd.GeoDataFrame,
     response: Hashable,
@@ -79,6 +86,12 @@ def prepare(
     design = Design.learn(data, has_area, covariates, source, "intercept" in differing)
     sources = design.source_codes(data, has_area)
     regressors = design.matrix(data, sources)
+    transform = design.orthonormaliser(regressors)
+    if not Trend.fit(regressors, transform, values).columns[:, -1].any():
+        raise ValueError(
+            f"the response {response!r} is constant, or the intercepts and covariates give it "
+            "exactly, so there is no variation to model; check the column"
+        )
     return Problem(
         sites,
         response,
@@ -86,7 +99,7 @@ def prepare(
         design,
         sources,
         regressors,
-        design.orthonormaliser(regressors),
+        transform,
         kernel,
         None if nugget is None else positive("nugget", nugget, or_zero=True),
         frozenset(map(str, differing)),

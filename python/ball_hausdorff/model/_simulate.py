@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from .. import _core
+from .._blas import blas_for
 from .._checks import count, positive
 from .._input import read
 from .._output import require_memory
@@ -47,7 +48,7 @@ def simulate(
     rows, rng = read(x, space), np.random.default_rng(seed)
     kernel._require_valid(rows)
     noise = positive("nugget", nugget, or_zero=True)
-    with running("simulate", None, workers) as job:
+    with blas_for(len(rows)), running("simulate", None, workers) as job:
         z = field_draws(kernel._sites(rows, workers), kernel, draws, neighbors, rng, job)
     z *= np.sqrt(kernel._variance)
     if noise:

@@ -13,7 +13,7 @@ use crate::simd;
 use crate::sites::Pairs;
 use crate::space::Space;
 
-/// Gaussians in the mixture. It is within 2e-5 of M_ν for ν ≥ 0.5.
+/// Gaussians in the mixture. It is within 3e-5 of M_ν for ν ≥ 0.5.
 const TERMS: usize = 20;
 
 /// Lengths beyond this many scales are cut to it, so that their powers stay finite.

@@ -58,7 +58,8 @@ impl Radial {
             return ball_hausdorff(space, weight, pairs, out);
         }
         Euclidean { dimension }.distances(pairs, out);
-        // Squaring in units of the scale overflows only where the kernel is 0.
+        // In this unit, squares hold every lag from 1e-304 to where the kernel is 0.
+        const UNIT: f64 = f64::from_bits((1023 - 500) << 52);
         let (scale, rate) = (self.scale, 1.0 / self.scale);
         let stretch = space.ambient_scale().unwrap_or(1.0);
         pairs.update(
@@ -67,7 +68,8 @@ impl Radial {
             #[inline(always)]
             move |chord, [a], [b]| {
                 let (d, gap) = (chord * stretch * rate, weight * (a - b) * rate);
-                scale * (d * d + gap * gap).sqrt()
+                let (d, gap) = (d / UNIT, gap / UNIT);
+                scale * (UNIT * (d * d + gap * gap).sqrt())
             },
         );
     }

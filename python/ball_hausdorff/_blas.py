@@ -1,0 +1,50 @@
+"""Keeps BLAS to one thread where more would not pay.
+
+Its threads spin while they wait, so on a busy machine a small fit can take a
+hundred times as long, and its sums depend on their number.
+"""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
+
+#: Dense matrices with more rows than this keep BLAS's own threads.
+SMALL = 2000
+
+
+class _Limit:
+    """The setting belongs to the process, so the last caller to leave restores it."""
+
+    def __init__(self) -> None:
+        self.lock, self.callers, self.restore = threading.Lock(), 0, ExitStack()
+
+    def renew_lock(self) -> None:
+        self.lock = threading.Lock()
+
+
+_limit, _controller = _Limit(), cache(ThreadpoolController)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_limit.renew_lock)
+
+
+@contextmanager
+def blas_for(rows: int = 0) -> Iterator[None]:
+    """For work whose largest dense matrix has this many ``rows``."""
+    if rows > SMALL:
+        yield
+        return
+    with _limit.lock:
+        if not _limit.callers:
+            _limit.restore.enter_context(_controller().limit(limits=1, user_api="blas"))
+        _limit.callers += 1
+    try:
+        yield
+    finally:
+        with _limit.lock:
+            _limit.callers -= 1
+            if not _limit.callers:
+                _limit.restore.close()

@@ -1,0 +1,71 @@
+import geopandas as gpd
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import ConstantKernel, WhiteKernel
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.neighbors import NearestNeighbors
+from sklearn.pipeline import make_pipeline
+from zoo import fusion, mixed
+
+import ball_hausdorff as bh
+from ball_hausdorff.sklearn import BallKernel, BallRegressor, BallTransformer
+
+FOLDS = KFold(3, shuffle=True, random_state=0)
+
+
+@pytest.mark.parametrize(
+    "family", [bh.Exponential, bh.PoweredExponential, bh.Matern, bh.SmoothMatern, bh.AveragedMatern]
+)
+@pytest.mark.parametrize("scale_bounds", [(1, 1e3), "fixed"])
+def test_gradients_match_finite_differences(rng, family, scale_bounds):
+    features = BallTransformer().fit_transform(mixed(rng, 20))
+    bounds = {"scale_bounds": scale_bounds, "nu_bounds": (0.1, 1), "radius_weight_bounds": (0.1, 9)}
+    kernel = BallKernel(30, family=family, **bounds)
+    matrix, gradient = kernel(features, eval_gradient=True)
+    assert_allclose(matrix, kernel(features, features), rtol=1e-15)
+    assert_allclose(matrix.diagonal(), kernel.diag(features), rtol=1e-15)
+    assert gradient.shape == (20, 20, len(kernel.theta))
+    for k, step in enumerate(1e-5 * np.eye(len(kernel.theta))):
+        above, below = (kernel.clone_with_theta(kernel.theta + s)(features) for s in (step, -step))
+        assert_allclose(gradient[..., k], (above - below) / 2e-5, atol=1e-8)
+
+
+def test_a_pipeline_finds_the_same_optimum_as_fit(rng):
+    data = fusion(rng)
+    kernel = ConstantKernel() * BallKernel(1000.0) + WhiteKernel()
+    pipeline = make_pipeline(BallTransformer(), GaussianProcessRegressor(kernel))
+    model = bh.fit(data, "y", kernel=bh.Exponential(), by_source=())
+    centred = data["y"] - model.params["intercept"]
+    fitted = clone(pipeline).fit(data, centred)[-1]
+    assert fitted.log_marginal_likelihood_value_ == pytest.approx(model.log_likelihood, abs=1e-3)
+    assert cross_val_score(pipeline, data, centred, cv=FOLDS).mean() > 0.1
+
+
+def test_features_on_the_sphere_are_right_with_or_without_the_space(rng):
+    table = gpd.GeoSeries(mixed(rng, 20, 2, 1), crs=4326).translate(180)
+    transformer = BallTransformer().fit(table)
+    features, expected = transformer.transform(table), bh.Exponential(2e5)(table)
+    assert_allclose(BallKernel(2e5, space=bh.Sphere())(features), expected, rtol=1e-11)
+    assert_allclose(BallKernel(2e5)(features), expected, atol=1e-4)
+    assert transformer.get_feature_names_out()[-2:].tolist() == ["center2", "radius"]
+    with pytest.raises(ValueError, match="CRSs differ"):
+        transformer.transform(table.to_crs(3857))
+
+
+def test_pairwise_serves_as_a_precomputed_metric(rng):
+    x, y = mixed(rng, 50), mixed(rng, 9)
+    search = NearestNeighbors(n_neighbors=4, metric="precomputed").fit(bh.pairwise(x))
+    assert_allclose(search.kneighbors(bh.pairwise(y, x)), bh.NeighborIndex(x).query(y, 4))
+
+
+def test_the_regressor_is_fit_and_predict(rng):
+    data, options = fusion(rng), {"covariates": ["height"], "source": "kind"}
+    regressor = clone(BallRegressor(**options)).fit(data, data["y"].to_numpy())
+    expected = bh.fit(data, "y", **options).predict(data[:9])[["mean", "sd"]]
+    assert_allclose(np.transpose(regressor.predict(data[:9], return_std=True)), expected)
+    search = GridSearchCV(BallRegressor(), {"covariates": [(), ("height",)]}, cv=FOLDS)
+    assert search.fit(data, data["y"]).best_params_ == {"covariates": ("height",)}
+    assert BallRegressor().fit(data.geometry, data["y"]).predict(data.geometry).shape == (184,)
