@@ -1,16 +1,15 @@
 """Prediction over a partitioned frame."""
 
 import threading
-from collections.abc import Hashable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import dask_geopandas
 import geopandas as gpd
 from dask.delayed import delayed
-from threadpoolctl import ThreadpoolController
 
+from .._blas import blas_for
 from .._runtime import Job
 from ..model import Fit
 from ._frames import is_frame, naming_partition
@@ -66,37 +65,8 @@ def _partition(
     # An empty partition may have lost its CRS.
     if not len(part):
         return meta
-    with _BLAS.on_one_thread():
+    with blas_for():
         with _FACTORISING:
             fit._predictor(Job(1))
         with naming_partition(partition_info):
             return fit.predict(part, workers=1, progress=False, **options)
-
-
-class _Blas:
-    """BLAS's thread limit, which all the tasks in a process share."""
-
-    def __init__(self) -> None:
-        self.lock, self.tasks, self.limits = threading.Lock(), 0, ExitStack()
-
-    @contextmanager
-    def on_one_thread(self) -> Iterator[None]:
-        """Holds the limit at one until the last overlapping task ends, and then restores it."""
-        with self.lock:
-            # Each task sets it, since an OpenMP build keeps a limit for each thread.
-            limit = _libraries().limit(limits=1, user_api="blas")
-            if not self.tasks:
-                self.limits.enter_context(limit)
-            self.tasks += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.tasks -= 1
-                if not self.tasks:
-                    self.limits.close()
-
-
-_BLAS = _Blas()
-#: Finding the loaded libraries is slow.
-_libraries = cache(ThreadpoolController)
