@@ -1,5 +1,7 @@
+import multiprocessing
+import queue
 import threading
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import dask
 import dask.array as da
@@ -11,7 +13,7 @@ import pytest
 import shapely
 from dask_maps import ROUNDING, fitted, mixed_map
 from geopandas.testing import assert_geodataframe_equal
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 import ball_hausdorff as bh
 from ball_hausdorff import _runtime
@@ -267,27 +269,39 @@ def test_tasks_use_one_thread_and_draw_no_bar(monkeypatch):
     assert {workers for workers, *_ in jobs} == {1}
 
 
-def test_blas_has_one_thread_until_the_last_task_ends(monkeypatch):
-    def blas_threads():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+def blas_threads_around_overlapping_tasks():
+    """Before two tasks, in each of them, and after. The first to start is the first to end."""
 
-    lazy = bh.dask.predict(fitted(), split(mixed_map(20), 2))
-    both_started, one_ended = threading.Barrier(2), threading.Event()
-    seen, predict = [], bh.Fit.predict
+    def look():
+        seen.append(
+            {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+        )
 
     def watched(*args, **options):
-        if both_started.wait(60):
-            assert one_ended.wait(60)
-        seen.append(blas_threads())
+        turn = threading.Event()
+        waiting.put(turn)
+        assert turn.wait(60)
+        look()
         return predict(*args, **options)
 
-    monkeypatch.setattr(bh.Fit, "predict", watched)
-    with threadpool_limits(2, "blas"), ThreadPoolExecutor(2) as pool:
-        before = blas_threads()
-        tasks = [pool.submit(part.compute, scheduler="sync") for part in lazy.to_delayed()]
-        wait(tasks, return_when=FIRST_COMPLETED)
-        one_ended.set()
-        wait(tasks)
-        assert blas_threads() == before
-    # Apple's BLAS is not listed.
-    assert seen == [{1} if before else set()] * 2
+    parts = bh.dask.predict(fitted(), split(mixed_map(20), 2)).to_delayed()
+    seen, waiting, predict = [], queue.Queue(), bh.Fit.predict
+    bh.Fit.predict = watched
+    look()
+    with ThreadPoolExecutor(2) as pool:
+        started = [
+            (pool.submit(p.compute, scheduler="sync"), waiting.get(timeout=60)) for p in parts
+        ]
+        for task, turn in started:
+            turn.set()
+            task.result()
+        look()
+    return seen
+
+
+def test_blas_has_one_thread_until_the_last_task_ends():
+    # This process holds a limit of its own.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        before, first, second, after = fresh.submit(blas_threads_around_overlapping_tasks).result()
+    assert first | second <= {1}
+    assert after == before

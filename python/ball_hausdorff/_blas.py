@@ -25,6 +25,21 @@ class _Limit:
     def renew_lock(self) -> None:
         self.lock = threading.Lock()
 
+    def impose(self) -> None:
+        """From a thread of its own, as threadpoolctl lets only the thread that set it lift it."""
+        imposed, lifted = threading.Event(), threading.Event()
+
+        def keep(controller: ThreadpoolController) -> None:
+            with controller.limit(limits=1, user_api="blas"):
+                imposed.set()
+                lifted.wait()
+
+        keeper = threading.Thread(target=keep, args=[_controller()], daemon=True)
+        keeper.start()
+        self.restore.callback(keeper.join)
+        self.restore.callback(lifted.set)
+        imposed.wait()
+
 
 _limit, _controller = _Limit(), cache(ThreadpoolController)
 if hasattr(os, "register_at_fork"):
@@ -39,10 +54,12 @@ def blas_for(rows: int = 0) -> Iterator[None]:
         return
     with _limit.lock:
         if not _limit.callers:
-            _limit.restore.enter_context(_controller().limit(limits=1, user_api="blas"))
+            _limit.impose()
         _limit.callers += 1
     try:
-        yield
+        # MKL and OpenMP builds keep a limit for each thread.
+        with _controller().limit(limits=1, user_api="blas"):
+            yield
     finally:
         with _limit.lock:
             _limit.callers -= 1
