@@ -9,16 +9,12 @@ from scipy.spatial.distance import cdist
 import ball_hausdorff as bh
 
 
-def faster(ours, peer):
-    return f"{peer / ours:.0f}× faster ({ours * 1e3:.1f} ms, {peer * 1e3:.0f} ms)"
-
-
 @pytest.fixture(scope="module")
 def brazil(real_map):
     return real_map("brazil_municipalities").to_crs(5880)
 
 
-def test_pairwise_on_a_map(race, report, brazil):
+def test_pairwise_on_a_map(versus, brazil):
     def peer():
         circles = shapely.minimum_bounding_circle(brazil.geometry.array)
         centers = shapely.get_coordinates(shapely.centroid(circles))
@@ -26,15 +22,16 @@ def test_pairwise_on_a_map(race, report, brazil):
         matrix = cdist(centers, centers)
         matrix += cdist(radii, radii, "cityblock")
 
-    times = race(lambda: bh.pairwise(brazil), peer, 15)
-    report("`pairwise`, Brazil in EPSG:5880, against shapely and `cdist`", faster(*times), "15×")
+    work = "`pairwise`, Brazil in EPSG:5880, against shapely and `cdist`"
+    versus(work, lambda: bh.pairwise(brazil), peer, "15×", rounds=15)
 
 
 @pytest.mark.parametrize(("crs", "target"), [(5880, "20×"), (4326, "10×")])
-def test_balls_on_a_map(race, report, brazil, crs, target):
+def test_balls_on_a_map(versus, brazil, crs, target):
     ours = partial(bh.balls, brazil.to_crs(crs))
-    times = race(ours, partial(shapely.minimum_bounding_radius, brazil.geometry.array), 15)
-    report(f"`balls`, Brazil in EPSG:{crs}, against shapely's planar radii", faster(*times), target)
+    peer = partial(shapely.minimum_bounding_radius, brazil.geometry.array)
+    work = f"`balls`, Brazil in EPSG:{crs}, against shapely's planar radii"
+    versus(work, ours, peer, target, rounds=15)
 
 
 @pytest.mark.parametrize(("space", "target"), [(bh.Euclidean(), "1.3×"), (bh.Sphere(), "2.5×")])

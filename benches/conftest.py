@@ -21,6 +21,21 @@ def report():
 
 
 @pytest.fixture
+def versus(race, report):
+    """Races ours against a peer, and reports how many times faster it was."""
+
+    def run(work, ours, peer, target="", **rounds):
+        mine, theirs = race(ours, peer, **rounds)
+        report(
+            work,
+            f"{theirs / mine:.3g}× faster ({mine * 1e3:.4g} ms, {theirs * 1e3:.0f} ms)",
+            target,
+        )
+
+    return run
+
+
+@pytest.fixture
 def race(benchmark):
     """Gives the best times of ours and of a peer, run in turn so that both meet the same load."""
 
@@ -58,6 +73,7 @@ print(status("VmHWM") - before)
     return measure
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.section("table for the docs")
     for row in [("Work", "Measured", "Target"), ("---",) * 3, *_rows]:

@@ -117,6 +117,14 @@ def test_a_million_cocircular_vertices():
     assert_allclose(bh.balls([ring, ring, ring]).radii, 1, rtol=RELATIVE)
 
 
+@pytest.mark.parametrize("space", [bh.Euclidean(), bh.Sphere()])
+def test_a_huge_set_has_the_ball_of_its_few_outer_points(rng, space):
+    points = rng.uniform(-10, 10, (200_001, 2))
+    points[[77, 123_457, -1]] = outer = np.array([[-30, -20], [31, -19], [1, 40]])
+    found, expected = (bh.balls([some], space=space).embed() for some in (points, outer))
+    assert_allclose(found, expected, rtol=RELATIVE)
+
+
 def assert_smallest(gaps, reach, radius, slack):
     """A covering ball is smallest when its centre is a mean of points on its boundary."""
     assert reach.max() == pytest.approx(radius, abs=slack)

@@ -168,7 +168,8 @@ def unit_vectors(degrees: Floats) -> Floats:
 def lon_lat(vectors: Floats) -> Floats:
     """The longitude and latitude of each direction, in degrees."""
     x, y, z = vectors.T
-    return np.column_stack(np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]))
+    radians = np.column_stack([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
+    return np.asarray(np.degrees(radians))
 
 
 def _body_radius(crs: CRS) -> float:

@@ -55,6 +55,8 @@ def balls(x: Spatial, *, space: Space | None = None, ax: Axes | None = None, **s
         ax.add_collection(LineCollection(list(outlines[seen] + shift), **style))
         ax.plot(*(found.centers[seen] + shift).T, ".", color=style["color"], markersize=2)
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+    if found.space.angular:
+        ax.set(xlabel="longitude", ylabel="latitude")
     middle = np.radians(low[1] + high[1]) / 2
     ax.set_aspect(1 / max(np.cos(middle), 0.2) if found.space.angular else 1)
     return ax
@@ -70,6 +72,9 @@ def prediction(
     values, ax = find_column(table, column, "map").to_numpy(), axes(ax)
     defaults = {
         "cmap": "magma" if column == "sd" else "viridis",
+        # Hides the hairline seams between neighbours.
+        "edgecolor": "face",
+        "linewidth": 0.5,
         "legend": True,
         "legend_kwds": {"label": literal(column), "shrink": 0.7},
     }

@@ -178,7 +178,7 @@ impl Kernel {
         // In exponentials: about a tenth of a second, so that Ctrl-C is prompt.
         const LONGEST_TASK: usize = 1 << 26;
         let cost = self.0.cost();
-        (CHEAP_GRAIN / cost)
+        (CHEAP_GRAIN / cost.pow(2))
             .max(RUN.min(LONGEST_TASK / cost))
             .max(1)
     }

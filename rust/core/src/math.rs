@@ -3,6 +3,8 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LOG2_E, PI};
 
+use crate::simd;
+
 /// Adding this rounds a small float to an integer, kept in the low bits.
 const ROUNDER: f64 = 6_755_399_441_055_744.0;
 
@@ -30,30 +32,71 @@ const LN_2_PARTS: (f64, f64) = (0.6931471803691238, 1.9082149292705877e-10);
 /// eˣ for x ≤ 709. Subnormal results are 0: they would slow every later step.
 #[inline(always)]
 pub fn exp(x: f64) -> f64 {
+    exp_each([x])[0]
+}
+
+/// Values that [`exp_each`] should take at once: four of the widest vectors.
+pub const BLOCK: usize = 32;
+
+/// [`exp`] of each value. Taking each step for all of them in turn keeps the
+/// core busy, where one vector at a time waits on its own chain of products.
+#[inline(always)]
+pub fn exp_each<const N: usize>(mut x: [f64; N]) -> [f64; N] {
     const LOWEST: f64 = -708.396;
-    // (exp(r) - 1 - r)/r² for |r| ≤ ln(2)/2.
-    const TAIL: [f64; 10] = [
-        0.5000000000000001,
-        0.16666666666666669,
-        0.041666666666624164,
-        0.008333333333330065,
-        0.0013888888917196719,
-        0.00019841269863040545,
-        2.4801521322368692e-05,
-        2.7557268480310024e-06,
-        2.7620075879983367e-07,
+    // exp(r) for |r| ≤ ln(2)/2, from the highest power down.
+    const TERMS: [f64; 12] = [
         2.5100375832561234e-08,
+        2.7620075879983367e-07,
+        2.7557268480310024e-06,
+        2.4801521322368692e-05,
+        0.00019841269863040545,
+        0.0013888888917196719,
+        0.008333333333330065,
+        0.041666666666624164,
+        0.16666666666666669,
+        0.5000000000000001,
+        1.0,
+        1.0,
     ];
-    let rounded = x * LOG2_E + ROUNDER;
-    let k = rounded - ROUNDER;
-    let r = x - k * LN_2_PARTS.0 - k * LN_2_PARTS.1;
-    let near_one = 1.0 + (r + r * r * polynomial(r, &TAIL));
-    let bits = near_one.to_bits().wrapping_add(rounded.to_bits() << 52);
-    if x < LOWEST {
-        0.0
-    } else {
-        f64::from_bits(bits)
+    let (mut rounded, mut r, mut sum) = ([0.0; N], [0.0; N], [TERMS[0]; N]);
+    for i in 0..N {
+        rounded[i] = x[i] * LOG2_E + ROUNDER;
+        let k = rounded[i] - ROUNDER;
+        r[i] = x[i] - k * LN_2_PARTS.0 - k * LN_2_PARTS.1;
     }
+    for term in &TERMS[1..] {
+        for i in 0..N {
+            sum[i] = sum[i] * r[i] + term;
+        }
+    }
+    for i in 0..N {
+        let bits = sum[i].to_bits().wrapping_add(rounded[i].to_bits() << 52);
+        x[i] = if x[i] < LOWEST {
+            0.0
+        } else {
+            f64::from_bits(bits)
+        };
+    }
+    x
+}
+
+/// Replaces each value by [`exp`] of `factor` times it.
+pub fn exp_scaled(values: &mut [f64], factor: f64) {
+    #[inline(always)]
+    fn in_blocks<const N: usize>(values: &mut [f64], factor: f64) -> &mut [f64] {
+        let (blocks, rest) = values.as_chunks_mut::<N>();
+        for block in blocks {
+            *block = exp_each(scale(*block, factor));
+        }
+        rest
+    }
+    simd::dispatch(
+        #[inline(always)]
+        || {
+            let rest = in_blocks::<BLOCK>(values, factor);
+            in_blocks::<1>(in_blocks::<8>(rest, factor), factor);
+        },
+    );
 }
 
 /// ln x for a positive normal x.

@@ -2,6 +2,7 @@
 
 use crate::enclose::VertexSets;
 use crate::error::require;
+use crate::math::sin_cos_degrees;
 use crate::{Error, Result};
 
 /// What a path's vertices stand for. Python's `Kind` has the same numbers.
@@ -32,6 +33,17 @@ impl Path<'_> {
     /// Whether it bounds an area.
     pub fn is_ring(&self) -> bool {
         matches!(self.kind, Kind::Shell | Kind::Hole)
+    }
+
+    /// The share of the globe that a ring of longitudes and latitudes encloses on a
+    /// flat map, unless it jumps across the antimeridian and so is no flat drawing.
+    pub fn share_as_drawn(&self) -> Option<f64> {
+        let strip = |([x1, y1], [x2, y2]): ([f64; 2], [f64; 2])| {
+            let along_pole = y1 == y2 && y1.abs() > 89.99;
+            let height = 0.5 * (sin_cos_degrees(y1).0 + sin_cos_degrees(y2).0);
+            (along_pole || (x2 - x1).abs() <= 180.0).then_some((x2 - x1) * height / 720.0)
+        };
+        self.edges().map(strip).sum::<Option<f64>>().map(f64::abs)
     }
 
     /// The ends of each edge. A point is an edge from itself to itself.

@@ -2,7 +2,7 @@
 
 use std::f64::consts::SQRT_2;
 
-use super::welzl::{Surface, circumcenter, columns, smallest_ball};
+use super::welzl::{Surface, circumcenter, smallest_ball};
 use crate::math::{add, cross, dot, lon_lat, normalize, scale, sub, unit_vector};
 
 struct UnitSphere;
@@ -39,13 +39,12 @@ impl Surface<3> for UnitSphere {
 /// `None` if they fit in no open hemisphere. A smaller cap is convex, so it
 /// covers the arcs between the points and the smaller side of any ring too.
 pub fn cap(points: &[[f64; 2]], scratch: &mut Vec<f64>) -> Option<([f64; 2], f64)> {
-    let vectors = columns(
+    let (center, chord) = smallest_ball::<3, UnitSphere>(
         points,
         scratch,
         #[inline(always)]
         |[lon, lat]| unit_vector(lon, lat),
-    );
-    let (center, chord) = smallest_ball::<3, UnitSphere>(vectors)?;
+    )?;
     if chord == 0.0 {
         // A point keeps its coordinates to the last bit.
         let [lon, lat] = points[0];

@@ -1,7 +1,7 @@
 //! The smallest disc in the plane.
 
 use super::frame::frame;
-use super::welzl::{Surface, circumcenter, columns, smallest_ball};
+use super::welzl::{Surface, circumcenter, smallest_ball};
 use crate::math::{add, scale, sub};
 
 struct Plane;
@@ -27,14 +27,13 @@ pub fn disc(points: &[[f64; 2]], scratch: &mut Vec<f64>) -> ([f64; 2], f64) {
         return (origin, 0.0);
     };
     let shrink = 1.0 / unit;
-    let local = columns(
+    let found = smallest_ball::<2, Plane>(
         points,
         scratch,
         #[inline(always)]
         move |point| scale(sub(point, origin), shrink),
     );
-    let (center, radius) =
-        smallest_ball::<2, Plane>(local).expect("every disc is within the plane's reach");
+    let (center, radius) = found.expect("every disc is within the plane's reach");
     (add(origin, scale(center, unit)), radius * unit)
 }
 

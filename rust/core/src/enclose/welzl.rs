@@ -6,6 +6,8 @@
 
 use std::array::from_fn;
 
+use rayon::prelude::*;
+
 use crate::math::{add, distance2, dot, scale, sub};
 use crate::simd;
 use crate::sites::row;
@@ -29,11 +31,45 @@ pub trait Surface<const D: usize> {
     fn through(apex: [f64; D], u: [f64; D], v: [f64; D]) -> [f64; D];
 }
 
-/// The centre and straight-line radius of the smallest ball around the
-/// [`columns`] of some points, or `None` if it is out of the surface's reach.
+/// The centre and straight-line radius of the smallest ball around one or more
+/// `points` mapped by `f`, or `None` if it is out of the surface's reach. Mark `f`
+/// `#[inline(always)]`.
 pub fn smallest_ball<const D: usize, S: Surface<D>>(
-    points: [&[f64]; D],
+    points: &[[f64; 2]],
+    scratch: &mut Vec<f64>,
+    f: impl Fn([f64; 2]) -> [f64; D] + Sync,
 ) -> Option<([f64; D], f64)> {
+    /// Points mapped at once. Their columns stay in the L2 cache.
+    const CHUNK: usize = 1 << 13;
+    if points.len() <= 4 * CHUNK {
+        return pivot::<D, S>(columns(points, scratch, &f));
+    }
+    // Rather than copy a huge set, enclose a sample and add what each chunk leaves out.
+    let mut sample: Vec<_> = points.iter().step_by(CHUNK / 8).copied().collect();
+    loop {
+        let (center, radius) = pivot::<D, S>(columns(&sample, scratch, &f))?;
+        let extremes: Vec<_> = (points.par_chunks(CHUNK))
+            .map_init(Vec::new, |scratch, chunk| {
+                let (at, distance) = farthest(columns(chunk, scratch, &f), center);
+                (chunk[at], distance)
+            })
+            .collect();
+        let reach = extremes
+            .iter()
+            .fold(radius, |reach, extreme| extreme.1.max(reach));
+        if reach <= radius + SLACK {
+            return Some((center, reach));
+        }
+        sample.extend(
+            extremes
+                .iter()
+                .filter(|extreme| extreme.1 > radius)
+                .map(|extreme| extreme.0),
+        );
+    }
+}
+
+fn pivot<const D: usize, S: Surface<D>>(points: [&[f64]; D]) -> Option<([f64; D], f64)> {
     let first = row(&points, 0);
     let mut ball = Ball {
         support: [first; 3],
@@ -42,12 +78,12 @@ pub fn smallest_ball<const D: usize, S: Surface<D>>(
     };
     let mut slack = SLACK;
     for pass in 0.. {
-        let (pivot, distance) = farthest(points, ball.center);
+        let (at, distance) = farthest(points, ball.center);
         if distance <= ball.radius + slack {
             ball.radius = distance;
             break;
         }
-        ball = ball.grown::<S>(pivot);
+        ball = ball.grown::<S>(row(&points, at));
         // Exact antipodes have no midpoint, and NaN must not pass.
         (ball.radius < S::REACH).then_some(())?;
         if pass >= PATIENCE {
@@ -133,12 +169,12 @@ pub fn circumcenter<const D: usize>(u: [f64; D], v: [f64; D]) -> [f64; D] {
 const BLOCK: usize = 32;
 
 /// `points` mapped by `f` into columns in `scratch`, which repeat the first
-/// point to fill their last block. Mark `f` `#[inline(always)]`.
+/// point to fill their last block.
 #[inline(always)]
-pub fn columns<'a, const D: usize>(
+fn columns<'a, const D: usize>(
     points: &[[f64; 2]],
     scratch: &'a mut Vec<f64>,
-    f: impl Fn([f64; 2]) -> [f64; D],
+    f: &impl Fn([f64; 2]) -> [f64; D],
 ) -> [&'a [f64]; D] {
     let (n, padded) = (points.len(), points.len().next_multiple_of(BLOCK));
     scratch.resize(scratch.len().max(D * padded), 0.0);
@@ -164,7 +200,7 @@ pub fn columns<'a, const D: usize>(
 }
 
 /// The first point at the greatest distance from `center`, and that distance.
-fn farthest<const D: usize>(points: [&[f64]; D], center: [f64; D]) -> ([f64; D], f64) {
+fn farthest<const D: usize>(points: [&[f64]; D], center: [f64; D]) -> (usize, f64) {
     simd::dispatch(
         #[inline(always)]
         || {
@@ -188,8 +224,8 @@ fn farthest<const D: usize>(points: [&[f64]; D], center: [f64; D]) -> ([f64; D],
             for i in 0..BLOCK {
                 ties |= u32::from(best[i] == greatest) << i;
             }
-            let point = row(&points, from + ties.trailing_zeros() as usize);
-            (point, f64::from_bits(greatest as u64).sqrt())
+            let at = from + ties.trailing_zeros() as usize;
+            (at, f64::from_bits(greatest as u64).sqrt())
         },
     )
 }

@@ -108,7 +108,8 @@ impl Figure<3> {
     /// Indexes non-empty `paths` of longitudes and latitudes in degrees.
     ///
     /// # Errors
-    /// [`Error::Row`] with `row` for an edge between antipodes.
+    /// [`Error::Row`] with `row` for an edge between antipodes, or a ring that was
+    /// drawn around its larger side.
     pub fn spherical(
         paths: &[Path<'_>],
         row: usize,
@@ -126,6 +127,20 @@ impl Figure<3> {
             let problem = format!(
                 "has an antipodal edge, from ({x1}, {y1}) to ({x2}, {y2}), so no arc between \
                  its ends is the shorter; add a vertex between them, as segmentize(90) does"
+            );
+            return Err(Error::Row { row, problem });
+        }
+        /// Half the globe, with room for arcs that bend away from the drawn edges.
+        const MOST: f64 = 0.51;
+        let rings = paths.iter().filter(|path| path.is_ring());
+        if let Some(share) = rings
+            .filter_map(Path::share_as_drawn)
+            .find(|&share| share > MOST)
+        {
+            let problem = format!(
+                "has a ring drawn around {:.0}% of the globe, but on the sphere a ring encloses \
+                 its smaller side; cut it into parts, for example with clip_by_rect at longitude 0",
+                100.0 * share
             );
             return Err(Error::Row { row, problem });
         }

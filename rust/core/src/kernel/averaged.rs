@@ -7,7 +7,7 @@
 use std::array::from_fn;
 
 use super::{Kernel, Slopes};
-use crate::math::{distance2, dot, exp, scale, sub};
+use crate::math::{BLOCK, distance2, dot, exp, exp_each, scale, sub};
 use crate::matrix::RUN;
 use crate::simd;
 use crate::sites::Pairs;
@@ -72,23 +72,35 @@ fn spread(radius: f64, rate: f64) -> f64 {
 
 fn in_plane(mixture: &Mixture, rate: f64, pairs: &Pairs<'_>, out: &mut [f64]) {
     let (mut gaps, mut spreads) = ([0.0; RUN], [0.0; RUN]);
-    let (gaps, spreads) = (&mut gaps[..out.len()], &mut spreads[..out.len()]);
-    pairs.update::<2>(0, gaps, move |_, a, b| {
+    pairs.update::<2>(0, &mut gaps[..out.len()], move |_, a, b| {
         let gap = scale(sub(a, b), rate);
         -0.5 * dot(gap, gap)
     });
-    pairs.update(2, spreads, move |_, [a], [b]| {
+    pairs.update(2, &mut spreads[..out.len()], move |_, [a], [b]| {
         spread(a, rate) + spread(b, rate)
     });
-    out.fill(0.0);
+    let blocks = gaps
+        .as_chunks::<BLOCK>()
+        .0
+        .iter()
+        .zip(spreads.as_chunks::<BLOCK>().0);
     simd::dispatch(
         #[inline(always)]
         || {
-            for &(weight, length2) in mixture {
-                for ((sum, gap), spread) in out.iter_mut().zip(&*gaps).zip(&*spreads) {
-                    let precision = 1.0 / (length2 + spread);
-                    *sum += weight * length2 * precision * exp(gap * precision);
+            for (out, (gaps, spreads)) in out.chunks_mut(BLOCK).zip(blocks) {
+                let mut sums = [0.0; BLOCK];
+                for &(weight, length2) in mixture {
+                    let (mut precisions, mut exponents) = ([0.0; BLOCK], [0.0; BLOCK]);
+                    for i in 0..BLOCK {
+                        precisions[i] = 1.0 / (length2 + spreads[i]);
+                        exponents[i] = gaps[i] * precisions[i];
+                    }
+                    let bells = exp_each(exponents);
+                    for i in 0..BLOCK {
+                        sums[i] += weight * length2 * precisions[i] * bells[i];
+                    }
                 }
+                out.copy_from_slice(&sums[..out.len()]);
             }
         },
     );

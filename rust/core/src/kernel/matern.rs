@@ -8,7 +8,7 @@ use std::array::from_fn;
 use std::f64::consts::PI;
 use std::sync::OnceLock;
 
-use crate::math::{exp, polynomial};
+use crate::math::{exp, exp_scaled, polynomial};
 use crate::simd;
 
 /// Below this the leading terms of the series are exact to rounding.
@@ -85,11 +85,8 @@ impl MaternTable {
                     self.series(*t)[0]
                 };
             }
-            simd::map(
-                values,
-                #[inline(always)]
-                |log| exp(log.min(0.0)),
-            );
+            simd::map(values, |log| log.min(0.0));
+            exp_scaled(values, 1.0);
         }
         for slopes in [by_lag, by_nu].into_iter().flatten() {
             simd::zip(slopes, values, |of_log, rho| of_log * rho);

@@ -1,7 +1,7 @@
 //! How correlation falls with a scaled distance t.
 
 use super::matern::MaternTable;
-use crate::math::{exp, ln};
+use crate::math::{exp_scaled, ln};
 use crate::simd;
 
 /// A function that falls from 1 at t = 0 towards 0.
@@ -38,7 +38,6 @@ impl Profile {
             );
         }
         if power != 1.0 {
-            // In separate loops, since one long chain of operations stalls the core.
             simd::map(
                 values,
                 #[inline(always)]
@@ -50,20 +49,12 @@ impl Profile {
                     }
                 },
             );
-            simd::map(
-                values,
-                #[inline(always)]
-                move |log| exp(power * log),
-            );
+            exp_scaled(values, power);
         }
         if let Some(slopes) = &mut by_lag {
             slopes.copy_from_slice(values);
         }
-        simd::map(
-            values,
-            #[inline(always)]
-            |t| exp(-t),
-        );
+        exp_scaled(values, -1.0);
         if let Some(by_lag) = by_lag {
             simd::zip(by_lag, values, move |t, rho| power * t * rho);
             if let Some(by_nu) = by_nu {

@@ -1,6 +1,7 @@
 //! Kernels that are a profile of one distance.
 
 use super::{Kernel, Profile, Slopes};
+use crate::math::exp_scaled;
 use crate::simd;
 use crate::sites::{Pairs, ball_hausdorff};
 use crate::space::{Euclidean, Space};
@@ -39,6 +40,10 @@ impl Radial {
         slopes: Option<(&mut [f64], Option<&mut [f64]>)>,
     ) {
         let rate = 1.0 / self.scale;
+        if let (Lag::Plain, Profile::Exponential, None) = (self.lag, &self.profile, &slopes) {
+            // The commonest matrix is worth saving one pass.
+            return exp_scaled(distances, -rate);
+        }
         let scaled = move |d: f64| if d * rate < FAR { d * rate } else { FAR };
         if self.lag == Lag::Root {
             simd::map(

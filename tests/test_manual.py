@@ -1,0 +1,67 @@
+"""The manual's code and the example scripts run as written."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import geopandas as gpd
+import matplotlib
+import pytest
+from matplotlib import pyplot
+from zoo import fusion
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    yield
+    pyplot.close("all")
+
+
+def code(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.S))
+
+
+@pytest.mark.parametrize("page", filter(code, PAGES), ids=lambda page: page.name)
+@pytest.mark.filterwarnings("error::ball_hausdorff.ConvergenceWarning")
+def test_a_pages_code_runs(page, request):
+    if "stan.sample" in code(page):
+        request.getfixturevalue("cmdstan")
+    exec(compile(code(page), page.name, "exec"), {"__name__": "__main__"})
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def script(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+        return capsys.readouterr().out
+
+    return script
+
+
+def test_the_quickstart(run):
+    assert "Ashe to Watauga: 30,256.1" in run("quickstart")
+
+
+@pytest.mark.parametrize("name", ["balls", "fusion", "downscale"])
+def test_an_example_draws_its_picture(run, name):
+    run(name)
+    assert pyplot.imread(f"{name}.png").std() > 0.1
+
+
+@pytest.mark.parametrize("file", ["map.gpkg", "map.shp", "map.geojson"])
+def test_the_examples_take_a_users_file(run, rng, file):
+    table = fusion(rng, 8, 20)
+    # A Shapefile holds one kind of geometry, and GeoJSON is in longitude and latitude.
+    table = table[:64] if file.endswith("shp") else table
+    (table.to_crs(4326) if file.endswith("json") else table).to_file(file)
+    assert f"{len(gpd.read_file(file))} rows, 64 with area" in run("quickstart", file)
+    assert "Converged: yes" in run("fusion", file, "--response", "y", "--source", "kind")
