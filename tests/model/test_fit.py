@@ -216,3 +216,13 @@ def test_a_dense_fit_too_large_for_memory_is_refused(rng):
 def test_the_papers_model_in_los_angeles(real_map):
     model = bh.fit(real_map("pm25_la"), "pm25", kernel=bh.Exponential(), by_source=("variance",))
     assert model.log_likelihood == pytest.approx(-252.4, abs=0.05)
+
+
+@pytest.mark.parametrize("kernel", [None, bh.Matern(), bh.SmoothMatern(nu=2.5)], ids=repr)
+@pytest.mark.parametrize("neighbors", SOLVERS)
+def test_flat_and_unbounded_likelihoods_still_converge(rng, kernel, neighbors):
+    table = gpd.GeoDataFrame({"y": rng.normal(size=100)}, geometry=mixed(rng, 100))
+    assert bh.fit(table, "y", kernel=kernel, neighbors=neighbors).converged
+    repeated = bh.fit(pd.concat([table, table]), "y", kernel=kernel, neighbors=neighbors)
+    assert repeated.converged
+    assert repeated.estimates.loc["nugget[area]", "note"] == "at its lower limit"

@@ -15,7 +15,7 @@ from .._runtime import Job, running
 from .._spaces import Space
 from .._types import Floats, Spatial
 from ..kernels import Kernel
-from ._covariance import require_dense
+from ._covariance import SingularError, require_dense
 from ._design import Trend
 from ._estimate import ConvergenceWarning, Estimate, estimate, with_best_scale
 from ._likelihood import likelihood
@@ -239,5 +239,10 @@ def _search(problem: Problem, limit: int, job: Job) -> Estimate:
         return found
     del solver
     steps_left = limit - found.iterations
-    again = estimate(likelihood(*data, last, job), trend, kernel, found.parameters, steps_left, job)
+    try:
+        solver = likelihood(*data, last, job)
+        again = estimate(solver, trend, kernel, found.parameters, steps_left, job)
+    except SingularError:
+        # The first search had ended at the edge of what can be computed.
+        return replace(found, converged=False)
     return replace(again, iterations=found.iterations + again.iterations)

@@ -15,8 +15,9 @@ from ._likelihood import Score
 
 #: A gain in log-likelihood this small leaves each estimate within 0.005 standard errors.
 _TOLERANCE = 1e-5
-#: The same, for when rounding defeats every step first.
-_LOOSE_TOLERANCE = 1e-2
+#: Along a flat ridge, such as variance against nugget for pure noise, steps gain less and
+#: less. The search ends when this many gain this little, if little more is promised.
+_PATIENCE, _STALLED, _LOOSE_TOLERANCE = 8, 1e-3, 0.05
 #: Bounds on the change in a logarithm at one step.
 _FIRST_RADIUS, _LARGEST_RADIUS, _SMALLEST_RADIUS = 1.5, 4.0, 1e-6
 #: Only steps shorter than this measure the curvature where the search now is.
@@ -38,14 +39,17 @@ def maximise(
     """Searches over logarithms of parameters, evaluating at most ``limit`` steps."""
     point, score, radius = start, evaluate(start), _FIRST_RADIUS
     secants: list[tuple[Floats, Floats]] = []
+    history: list[float] = []
     for iteration in range(limit + 1):
         down, up = low - point, high - point
         # As relative changes, so that a parameter near 0 still shows what growing would gain.
         if _newton(score, score.information, np.expm1(down), np.expm1(up))[1] < _TOLERANCE:
             return Optimum(point, score, iteration, True)
-        if radius < _SMALLEST_RADIUS:
+        history.append(score.log_likelihood)
+        if iteration >= _PATIENCE and history[-1] - history[-1 - _PATIENCE] < _STALLED:
             left = _newton(score, score.information, np.maximum(down, -1), np.minimum(up, 1))[1]
-            return Optimum(point, score, iteration, left < _LOOSE_TOLERANCE)
+            if left < _LOOSE_TOLERANCE or radius < _SMALLEST_RADIUS:
+                return Optimum(point, score, iteration, left < _LOOSE_TOLERANCE)
         if iteration == limit:
             break
         curvature = _corrected(score.information, secants)
@@ -54,7 +58,7 @@ def maximise(
         try:
             trial = evaluate(point + step)
         except linalg.LinAlgError:
-            radius = size / 4
+            radius = max(size / 4, _SMALLEST_RADIUS / 2)
             continue
         gained = trial.log_likelihood - score.log_likelihood
         secant = (step, score.gradient - trial.gradient)
@@ -62,7 +66,7 @@ def maximise(
         if gained > 0:
             point, score = point + step, trial
         if not gained > hoped / 4:
-            radius = size / (2 if gained > 0 else 4)
+            radius = max(size / (2 if gained > 0 else 4), _SMALLEST_RADIUS / 2)
         elif gained > hoped / 2:
             radius = min(max(radius, 2 * size), _LARGEST_RADIUS)
     return Optimum(point, score, limit, False)
@@ -70,17 +74,22 @@ def maximise(
 
 def _newton(score: Score, curvature: Floats, low: Floats, high: Floats) -> tuple[Floats, float]:
     """The best step of the quadratic model within a box, and the gain that it promises."""
-    if not len(low):
-        return low, 0.0
-    # The floor and the ridge keep a parameter with no effect from making this singular.
-    units = np.sqrt(np.maximum(curvature.diagonal(), 1e-24))
+    step = np.zeros(len(low))
+    # A parameter that presses on its limit stays there, and would swamp the others.
+    moves = np.where(score.gradient > 0, high, -low) > _SMALLEST_RADIUS / 4
+    if not moves.any():
+        return step, 0.0
+    gradient, low, high = score.gradient[moves], low[moves], high[moves]
+    # The ridge bounds the step along a direction that has slope but no curvature.
+    curvature = curvature[np.ix_(moves, moves)] + np.diag(1e-4 * np.abs(gradient) + 1e-24)
+    units = np.sqrt(np.abs(curvature.diagonal()))
     values, vectors = np.linalg.eigh(curvature / units / units[:, None])
     roots = np.sqrt(np.maximum(values, 1e-11))
-    target = (score.gradient / units) @ vectors / roots
+    target = (gradient / units) @ vectors / roots
     bounds = (low * units, high * units)
-    best = optimize.lsq_linear((vectors * roots).T, target, bounds, "bvls", tol=1e-14)
-    step = np.clip(best.x / units, low, high)
-    return step, float(score.gradient @ step - step @ curvature @ step / 2)
+    best = optimize.lsq_linear((vectors * roots).T, target, bounds, "bvls", 1e-14, max_iter=999)
+    step[moves] = found = np.clip(best.x / units, low, high)
+    return step, float(gradient @ found - found @ curvature @ found / 2)
 
 
 def _corrected(information: Floats, secants: list[tuple[Floats, Floats]]) -> Floats:
