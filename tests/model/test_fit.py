@@ -154,6 +154,11 @@ def test_columns_as_users_save_them_give_the_same_fit(data):
         pd.testing.assert_series_equal(bh.fit(table, "y", **options).params, expected, rtol=1e-6)
 
 
+def test_composed_and_decomposed_accents_are_one_label(data):
+    data["kind"] = np.resize(["caf\u00e9", "cafe\u0301", "other"], len(data))
+    assert bh.fit(data, "y", source="kind").sources == ("caf\u00e9", "other")
+
+
 def spoil(name, value):
     def change(table):
         table[name] = table[name].astype(object)
@@ -177,6 +182,8 @@ def spoil(name, value):
         (spoil("height", "n/a"), {"covariates": "height"}, "position 3.*'n/a'"),
         (spoil("land", None), {"covariates": "land"}, "missing at position 3"),
         (spoil("kind", "Cell"), {"source": "kind"}, "both 'Cell' and 'cell'"),
+        (spoil("land", "town."), {"covariates": "land"}, r"both 'town' and 'town\.'"),
+        (spoil("land", "ｔｏｗｎ"), {"covariates": "land"}, "one spelling"),
         (spoil("geometry", None), {}, "position 3 .* missing"),
         (lambda t: t.assign(y=1e9), {}, "constant"),
         (lambda t: t.assign(z="01"), {"covariates": "z"}, "codes or quantities"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
+from unicodedata import normalize
 
 import geopandas as gpd
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from pandas.api import types
 
 from .._checks import describe_rows
-from .._types import Codes, Flags, Floats
+from .._types import Codes, Floats
 
 #: A number as a spreadsheet may write it: 1,5 or 1 200 or 12% or <0.5.
 _LOOKS_NUMERIC = r"[<>]?\s*[-+−]?[\d.,][\d.,\s]*%?"
@@ -95,7 +96,7 @@ def levels(values: pd.Series, role: str) -> tuple[Hashable, ...]:
     found.sort(key=lambda label: (isinstance(label, str), label))
     spellings: dict[str, Hashable] = {}
     for label in found:
-        if (other := spellings.setdefault(str(label).casefold(), label)) != label:
+        if (other := spellings.setdefault(_essence(label), label)) != label:
             raise ValueError(
                 f"the {role} {values.name!r} holds both {other!r} and {label!r}; use one "
                 "spelling, or astype('category') if they really differ"
@@ -116,21 +117,23 @@ def codes(values: pd.Series, known: Sequence[Hashable], role: str) -> Codes:
     return found
 
 
-def blank(values: pd.Series) -> Flags:
-    """Which rows are missing or hold only spaces."""
-    flags: Flags = trimmed(values).isna().to_numpy()
-    return flags
-
-
 def trimmed(values: pd.Series) -> pd.Series:
     """As Python objects, without the spaces around text, and with None for nothing."""
     positions, distinct = pd.factorize(values)
-    labels = [(v.strip() or None) if isinstance(v, str) else v for v in distinct.tolist()]
+    labels = [
+        (normalize("NFC", v.strip("\0").strip()) or None) if isinstance(v, str) else v
+        for v in distinct.tolist()
+    ]
     return pd.Series(np.fromiter([*labels, None], object)[positions], dtype=object)
 
 
+def _essence(label: Hashable) -> str:
+    """What two spellings of one label have in common."""
+    return " ".join(normalize("NFKC", str(label)).casefold().rstrip(".").split())
+
+
 def _refuse_blank(values: pd.Series, role: str) -> None:
-    if len(missing := np.flatnonzero(blank(values))):
+    if len(missing := np.flatnonzero(trimmed(values).isna())):
         raise ValueError(
             f"the {role} {values.name!r} is missing at {describe_rows(missing, values.index)}; "
             f"fill it in, or drop those rows with dropna(subset=[{values.name!r}])"

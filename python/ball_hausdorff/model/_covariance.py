@@ -15,7 +15,7 @@ from ..kernels import Kernel
 
 #: The most rows that ``neighbors="auto"`` solves densely, and its choice above that.
 DENSE_ROWS, AUTO_NEIGHBORS = 2000, 30
-#: One row's problem then takes a tenth of a second.
+#: Each thread then holds hundreds of megabytes, and the dense solver is faster.
 MAX_NEIGHBORS = 1000
 #: A pivot below this fraction of its variance is only rounding. The core agrees.
 _SINGULAR = 1e-14

@@ -88,13 +88,13 @@ pub fn sums(
         .map(|(task, neighbors)| {
             let mut pass = Pass::new(field, count + 1, q, p, wanted);
             for (batch, neighbors) in neighbors.chunks(LANES * count).enumerate() {
-                control.check()?;
                 let first = task * grain + batch * LANES;
-                pass.local.load(field, None, first, neighbors, wanted);
+                pass.local
+                    .load(field, None, first, neighbors, wanted, control)?;
                 if let Some(lane) = simd::dispatch(
                     #[inline(always)]
-                    || pass.add(field, data),
-                ) {
+                    || pass.add(field, data, control),
+                )? {
                     return Err(Error::Row {
                         row: first + lane,
                         problem: "is determined by its neighbours".into(),
@@ -147,10 +147,10 @@ impl Pass {
 
     /// Adds the loaded batch to the totals, or gives the first lane that is singular.
     #[inline(always)]
-    fn add(&mut self, field: &Field<'_>, data: &[f64]) -> Option<usize> {
-        let (is_regular, variance) = self.local.factorise(SINGULAR);
+    fn add(&mut self, field: &Field<'_>, data: &[f64], control: &Control) -> Result<Option<usize>> {
+        let (is_regular, variance) = self.local.factorise(SINGULAR, control)?;
         if let Some(lane) = is_regular.iter().position(|regular| !regular) {
-            return Some(lane);
+            return Ok(Some(lane));
         }
         let (size, last) = (self.local.size, self.local.size - 1);
         let (q, p) = (self.whitened.len() / size, self.effects.len() / size);
@@ -195,7 +195,7 @@ impl Pass {
                 );
             }
         }
-        None
+        Ok(None)
     }
 
     /// Computes a for each parameter that touches the batch.

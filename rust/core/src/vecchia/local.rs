@@ -5,6 +5,7 @@ use super::lanes::{Buffer, LANES, Lanes, ZERO, each, inner, minus, plus, times};
 use crate::kernel::Wanted;
 use crate::matrix::RUN;
 use crate::sites::{Columns, Pairs, Sites};
+use crate::{Control, Result};
 
 /// [`LANES`] local problems of `size` members each: the neighbours, then the target.
 /// A missing member is independent noise of variance 1, which changes nothing.
@@ -51,7 +52,8 @@ impl Local {
         first: usize,
         neighbors: &[i32],
         wanted: Option<Wanted>,
-    ) {
+        control: &Control,
+    ) -> Result<()> {
         let (size, last, columns) = (self.size, self.size - 1, field.sites.columns());
         let (places, sds, nuggets) = (&mut *self.places, &mut *self.sd, &mut *self.nugget);
         for lane in 0..LANES {
@@ -85,6 +87,7 @@ impl Local {
         for gap in usize::from(done > 0)..size {
             let length = (size - gap) * LANES;
             for start in (0..length).step_by(RUN) {
+                control.check()?;
                 let run = done + start..done + length.min(start + RUN);
                 let mut parts = self
                     .triangles
@@ -101,17 +104,19 @@ impl Local {
             }
             done += length;
         }
+        Ok(())
     }
 
     /// Factors the covariance. A member is dropped if the others leave less than
     /// the fraction `floor` of its variance. Gives the lanes where none was, and
     /// the target's variance given the rest.
     #[inline(always)]
-    pub fn factorise(&mut self, floor: f64) -> ([bool; LANES], Lanes) {
+    pub fn factorise(&mut self, floor: f64, control: &Control) -> Result<([bool; LANES], Lanes)> {
         let (size, factor, sd, correlations) =
             (self.size, &mut *self.factor, &*self.sd, &*self.triangles[0]);
         let (mut kept, mut left) = ([1.0; LANES], ZERO);
         for i in 0..size {
+            control.check()?;
             let (above, row) = factor.split_at_mut(triangle(i));
             for j in 0..i {
                 let stored = triangle(size) - triangle(size - (i - j)) + j;
@@ -134,7 +139,7 @@ impl Local {
                 |kept, inverse| if inverse > 0.0 { kept } else { 0.0 },
             );
         }
-        (kept.map(|kept| kept > 0.0), left)
+        Ok((kept.map(|kept| kept > 0.0), left))
     }
 
     /// Replaces `values` by L⁻¹·values.

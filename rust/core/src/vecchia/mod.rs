@@ -70,15 +70,22 @@ pub fn conditionals(
     (batches.zip(neighbors.par_chunks(LANES * count)).enumerate()).try_for_each_init(
         || (Local::new(field, count + 1, None), Buffer::new(count + 1)),
         |(local, contrast), (batch, ((weights, variances), neighbors))| {
-            local.load(field, Some(targets), batch * LANES, neighbors, None);
+            local.load(
+                field,
+                Some(targets),
+                batch * LANES,
+                neighbors,
+                None,
+                control,
+            )?;
             let left = simd::dispatch(
                 #[inline(always)]
                 || {
-                    let left = local.factorise(REDUNDANT).1;
+                    let left = local.factorise(REDUNDANT, control)?.1;
                     local.contrast(contrast);
-                    left
+                    Ok(left)
                 },
-            );
+            )?;
             for (lane, weights) in weights.chunks_exact_mut(count).enumerate() {
                 variances[lane] = left[lane].max(0.0);
                 for (weight, entry) in weights.iter_mut().zip(contrast.iter()) {
