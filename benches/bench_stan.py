@@ -1,0 +1,92 @@
+"""The Stan model: effective samples a second, the cost of a gradient, and calibration."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from stan_support import mixed_table, ranks_of_truth, require_cmdstan
+
+import ball_hausdorff as bh
+from ball_hausdorff.stan._cmdstan import compiled
+
+PAPER = {"kernel": bh.Exponential(), "by_source": ("variance",)}
+COUNTS = {"family": "poisson", "offset": "expected"}
+
+
+@pytest.fixture(autouse=True)
+def program():
+    """Compiled before any clock starts."""
+    require_cmdstan()
+    return compiled()
+
+
+def timed(*args, **options):
+    start = time.perf_counter()
+    posterior = bh.stan.sample(*args, seed=1, **options)
+    seconds = time.perf_counter() - start
+    return posterior, (
+        f"{seconds:.0f} s, {posterior.ess / seconds:.0f} effective draws a second, "
+        f"R-hat {posterior.r_hat:.3f}, {posterior.divergences} divergences"
+    )
+
+
+@pytest.mark.parametrize("model", ["paper", "default"])
+def test_los_angeles(real_map, report, model):
+    data, grid = real_map("pm25_la"), real_map("pm25_la_grid")
+    options = PAPER if model == "paper" else {}
+    posterior, measured = timed(data, "pm25", **options)
+    report(f"Los Angeles, {model} model", measured, "120 s, R-hat 1.01, no divergences")
+    start = time.perf_counter()
+    mean = posterior.predict(grid)["mean"]
+    seconds = time.perf_counter() - start
+    gap = np.sqrt(np.mean((mean - bh.fit(data, "pm25", **options).predict(grid)["mean"]) ** 2))
+    measured = f"{seconds:.1f} s, {gap / data['pm25'].std():.3f} sd from maximum likelihood"
+    report(f"Predicting {len(grid)} cells, {model} model", measured, "0.15 sd")
+
+
+def test_glasgow(real_map, report):
+    zones = real_map("glasgow_iz").dropna(subset="observed")
+    report("Glasgow, Poisson", timed(zones, "observed", covariates="incomedep", **COUNTS)[1])
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_gradient_time(program, tmp_path, rng, report, family):
+    sizes, seconds = [500, 1000, 2000, 5000], []
+    response, options = ("cases", COUNTS) if family == "poisson" else ("y", {})
+    for n in sizes:
+        table = mixed_table(rng, n // 2, n // 2)
+        data = bh.stan.export(table, response, tmp_path / str(n), **options).data
+        # Steps this short never turn back, so each draw takes 63 gradients.
+        steps = {"adapt_engaged": False, "step_size": 1e-6, "max_treedepth": 6, "inits": 0.1}
+        fit = program.sample(
+            data, chains=1, seed=1, iter_warmup=0, iter_sampling=3, show_progress=False, **steps
+        )
+        seconds.append(fit.time[0]["sampling"] / fit.method_variables()["n_leapfrog__"].sum())
+    each = ", ".join(f"{1e3 * s:.1f} ms at {n:,}" for n, s in zip(sizes, seconds, strict=True))
+    power = np.polyfit(np.log(sizes), np.log(seconds), 1)[0]
+    report(f"One gradient, {family}", f"{each}: rows^{power:.2f}", "linear")
+
+
+@pytest.mark.parametrize(
+    ("tables", "options"),
+    [
+        pytest.param(200, {"rows": 40}, id="exact"),
+        pytest.param(200, {"rows": 40, "own_priors": False}, id="default-priors"),
+        pytest.param(60, {"rows": 120}, id="nngp"),
+        pytest.param(80, {"rows": 30, "family": "poisson"}, id="poisson"),
+    ],
+)
+def test_calibration(request, report, tables, options):
+    with ThreadPoolExecutor(2) as pool:
+        ranks = pd.DataFrame(pool.map(lambda seed: ranks_of_truth(seed, **options), range(tables)))
+    inside = {level: (abs(ranks - 0.5) < level / 2).mean() for level in (0.5, 0.9)}
+    uniform = min(stats.kstest(ranks[name], "uniform").pvalue for name in ranks)
+    report(
+        f"Calibration, {request.node.callspec.id}, {tables} tables of {options['rows']} rows",
+        f"{inside[0.5].mean():.1%} and {inside[0.9].mean():.1%} (by parameter "
+        f"{inside[0.9].min():.0%} to {inside[0.9].max():.0%}), least KS p {uniform:.2g}",
+        "50% and 90%",
+    )
