@@ -29,7 +29,7 @@ def code(page):
     return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.S))
 
 
-@pytest.mark.parametrize("page", filter(code, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(code, PAGES)), ids=lambda page: page.name)
 @pytest.mark.filterwarnings("error::ball_hausdorff.ConvergenceWarning")
 def test_a_pages_code_runs(page, request):
     if "stan.sample" in code(page):

@@ -55,6 +55,12 @@ def running(
         return
     delay = 0 if progress else BAR_DELAY
     with _Bar(
-        desc=label, total=total, unit="", unit_scale=True, delay=delay, leave=bool(progress)
+        desc=label,
+        total=total,
+        unit="",
+        unit_scale=total is not None,
+        miniters=0,
+        delay=delay,
+        leave=bool(progress),
     ) as bar:
         yield Job(threads, bar.update)

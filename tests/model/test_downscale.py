@@ -210,3 +210,13 @@ def test_glasgows_groups_keep_their_means(real_map):
     found = bh.downscale(groups, "incomedep", zones)
     group = gpd.sjoin(zones.set_geometry(zones.representative_point()), groups)["label"]
     assert_allclose(merged(found, group, "mean")["mean"], groups["incomedep"], rtol=1e-12)
+
+
+def test_no_municipality_is_lost_to_nearly_matching_borders(real_map):
+    brazil = real_map("brazil_municipalities")
+    # A floating-point overlay finds no area of Cupira within its own state.
+    towns = brazil[brazil["id"].astype(str).str.startswith(("25", "26"))]
+    states = towns.set_geometry(towns.make_valid()).dissolve(towns["id"].astype(str).str[:2])
+    found = bh.downscale(states.assign(n=[100, 900]), "n", towns, counts=True)
+    assert (found["upper"] > 0).all()
+    assert found["mean"].sum() == pytest.approx(1000)

@@ -48,11 +48,12 @@ def cut_at_antimeridian(polygons: Geometries) -> Geometries:
     return result
 
 
-def areas(polygons: Geometries) -> Floats:
-    """In proportion to the true areas, by the cylindrical equal-area projection."""
+def areas(polygons: Geometries, radius: float) -> Floats:
+    """On a sphere, by the cylindrical equal-area projection."""
 
     def project(points: Floats) -> Floats:
-        return np.column_stack([points[:, 0], np.sin(np.radians(points[:, 1]))])
+        lon, lat = np.radians(points).T
+        return np.column_stack([radius * lon, radius * np.sin(lat)])
 
     # The projection bends long edges.
     return np.asarray(shapely.area(shapely.transform(shapely.segmentize(polygons, 0.5), project)))

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._checks import describe_rows
 from .._enclose import enclose
 from .._input import Input
 from .._runtime import Job
+from .._spaces import Sphere
 from .._types import Flags, Floats, Geometries, Indices
 from . import _lon_lat
 
@@ -70,7 +72,11 @@ class Side:
         starts = np.searchsorted(self.owners[order], [rows, rows + 1]).T
         left = self.polygons[rows]
         for at, (start, stop) in enumerate(starts):
-            rest = shapely.difference(left[at], shapely.union_all(pieces[order[start:stop]]))
+            grid = _grid(left[at : at + 1])
+            taken = _polygonal(
+                np.array([shapely.union_all(pieces[order[start:stop]], grid_size=grid)])
+            )[0]
+            rest = shapely.difference(left[at], taken, grid_size=grid)
             # Cracks between the pieces would stretch the remainder's ball.
             parts = shapely.get_parts(rest)
             left[at] = shapely.union_all(
@@ -81,7 +87,10 @@ class Side:
 
 def overlay(coarse: Input, fine: Input, job: Job) -> tuple[Geometries, Floats, Side, Side]:
     """The pieces other than slivers, their areas, and how they make up each map."""
-    area = _lon_lat.areas if coarse.space.angular else shapely.area
+    space = coarse.space
+    area = (
+        partial(_lon_lat.areas, radius=space.radius) if isinstance(space, Sphere) else shapely.area
+    )
     big, small = _repaired(coarse, job), _repaired(fine, job)
     big_areas, small_areas = area(big), area(small)
     i, j = shapely.STRtree(small).query(big)
@@ -121,12 +130,21 @@ def _in_batches(function: Callable[..., Any], job: Job, *arrays: Geometries) -> 
     return result
 
 
+def _grid(polygons: Geometries) -> float:
+    """A grid to snap an overlay to, a few thousand ulps wide.
+
+    In plain floats, GEOS can lose a whole polygon whose edges nearly match another's.
+    """
+    return float(2.0 ** (np.frexp(np.abs(shapely.total_bounds(polygons)).max())[1] - 40))
+
+
 def _intersection(big: Geometries, small: Geometries) -> Geometries:
     # Most pairs are nested or apart, which a prepared geometry settles quickly.
-    shapely.prepare(big)
-    pieces = np.where(shapely.covers(big, small), small, shapely.Polygon())
+    shapely.prepare([big, small])
+    nested = [shapely.covers(big, small), shapely.covers(small, big)]
+    pieces = np.select(nested, [small, big], shapely.Polygon())
     cut = shapely.is_empty(pieces) & shapely.intersects(big, small)
-    pieces[cut] = _polygonal(shapely.intersection(big[cut], small[cut]))
+    pieces[cut] = _polygonal(shapely.intersection(big[cut], small[cut], grid_size=_grid(small)))
     return pieces
 
 
