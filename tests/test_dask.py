@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from dask_maps import ROUNDING, fitted, mixed_map
+from dask_support import ROUNDING, fitted, mixed_map
 from geopandas.testing import assert_geodataframe_equal
 from threadpoolctl import threadpool_info
 

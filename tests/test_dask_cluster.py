@@ -11,8 +11,8 @@ import numpy as np
 import psutil
 import pytest
 import zarr
-from dask_maps import ROUNDING, fitted, mixed_map
-from distributed import Client, LocalCluster
+from dask_support import ROUNDING, fitted, loopback_cluster, mixed_map
+from distributed import Client
 
 import ball_hausdorff as bh
 from ball_hausdorff.model._predict import Predictor
@@ -35,15 +35,7 @@ def client(tmp_path_factory):
     }
     with (
         dask.config.set(settings),
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=2,
-            memory_limit=MEMORY_LIMIT,
-            host="127.0.0.1",
-            dashboard_address=None,
-            # Even without a dashboard the scheduler serves HTTP, by default on a fixed port.
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        ) as cluster,
+        loopback_cluster(threads_per_worker=2, memory_limit=MEMORY_LIMIT) as cluster,
         Client(cluster) as client,
     ):
         client.wait_for_workers(2, timeout=PATIENCE)
@@ -52,7 +44,9 @@ def client(tmp_path_factory):
 
 def test_the_cluster_listens_on_loopback_alone(client):
     def listening():
-        sockets = psutil.Process().net_connections()
+        process = psutil.Process()
+        # psutil 6 renamed it.
+        sockets = (getattr(process, "net_connections", None) or process.connections)()
         return {socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN}
 
     assert listening().union(*client.run(listening).values()) == {"127.0.0.1"}

@@ -1,10 +1,11 @@
-"""A small map and a fit to it, for the tests with and without a cluster."""
+"""A small map, a fit to it and a cluster, for the Dask tests and benchmarks."""
 
 from functools import cache
 
 import geopandas as gpd
 import numpy as np
 import shapely
+from distributed import LocalCluster
 
 import ball_hausdorff as bh
 
@@ -34,3 +35,15 @@ def mixed_map(n, crs=4326, seed=0):
 def fitted(neighbors=None, crs=4326):
     data = mixed_map(90, crs, seed=9)
     return bh.fit(data, "value", covariates=["height", "soil"], neighbors=neighbors, nugget=0.04)
+
+
+def loopback_cluster(**options):
+    """Two worker processes that no other machine can reach."""
+    return LocalCluster(
+        n_workers=2,
+        host="127.0.0.1",
+        dashboard_address=None,
+        # Even without a dashboard the scheduler serves HTTP, by default on a fixed port.
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        **options,
+    )
