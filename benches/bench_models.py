@@ -2,6 +2,7 @@ import time
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 
@@ -99,10 +100,22 @@ def test_los_angeles(report, real_map, rng):
     report("Its bootstrap standard error", f"{spread:.2f}; stations give {share:.0%} of the error")
 
 
+def test_published_models(report, data_file):
+    for name, rows in pd.read_csv(data_file("pm25_la_published_cv.csv")).groupby("model"):
+        misses = (rows["lower"] - rows["obs"]).clip(0) + (rows["obs"] - rows["upper"]).clip(0)
+        scores = {
+            "rmse": rmse(rows["median"], rows["obs"]),
+            "coverage": (misses == 0).mean(),
+            "interval_score": (rows["upper"] - rows["lower"] + 40 * misses).mean(),
+        }
+        report(f"Los Angeles, published `{name}`", describe(scores))
+
+
 def test_californias_stations(report, real_map):
     data = real_map("pm25_california")
     is_station = data.geom_type == "Point"
     data = data[data.distance(data[is_station].union_all()) <= 5000]
+    report("The stations' own SD", f"{data['pm25'][is_station[data.index]].std():.2f}")
     folds = (is_station.cumsum() % 5).where(is_station)[data.index]
     for name, scores in (
         bh.compare(data, "pm25", MODELS, folds=folds).xs("point", level=1).iterrows()

@@ -2,6 +2,7 @@
 
 import importlib
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from ._balls import Balls
 from ._core import __version__ as __version__
@@ -69,6 +70,12 @@ __all__ = [
     "spatial_folds",
     "validity_scan",
 ]
+
+if TYPE_CHECKING:
+    from . import dask as dask
+    from . import plot as plot
+    from . import sklearn as sklearn
+    from . import stan as stan
 
 _EXTRAS = ("dask", "plot", "sklearn", "stan")
 
