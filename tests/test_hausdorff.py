@@ -311,7 +311,9 @@ def test_vertex_metric_equals_geos(rng, real_map):
         np.array([random_geometry(rng, trial % 2) for trial in range(40)]),
         real_map("glasgow_iz").geometry.to_numpy()[:25],
     ):
-        geos = shapely.hausdorff_distance(x[:, None], x)
+        # Shapely 2.0 refuses a view of its other argument, and its GEOS sets a stray flag.
+        with np.errstate(invalid="ignore"):
+            geos = shapely.hausdorff_distance(x[:, None].copy(), x)
         np.testing.assert_allclose(bh.pairwise(x, metric="vertex_hausdorff"), geos, rtol=1e-12)
 
 
