@@ -1,26 +1,23 @@
 """The Stan model: effective samples a second, the cost of a gradient, and calibration."""
 
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from stan_support import mixed_table, ranks_of_truth, require_cmdstan
+from stan_support import mixed_table, ranks_of_truth
 
 import ball_hausdorff as bh
-from ball_hausdorff.stan._cmdstan import compiled
+
+# Compiled before any clock starts.
+pytestmark = pytest.mark.usefixtures("cmdstan")
 
 PAPER = {"kernel": bh.Exponential(), "by_source": ("variance",)}
 COUNTS = {"family": "poisson", "offset": "expected"}
-
-
-@pytest.fixture(autouse=True)
-def program():
-    """Compiled before any clock starts."""
-    require_cmdstan()
-    return compiled()
 
 
 def timed(*args, **options):
@@ -53,18 +50,19 @@ def test_glasgow(real_map, report):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
-def test_gradient_time(program, tmp_path, rng, report, family):
+def test_gradient_time(cmdstan, tmp_path, rng, report, family):
     sizes, seconds = [500, 1000, 2000, 5000], []
     response, options = ("cases", COUNTS) if family == "poisson" else ("y", {})
     for n in sizes:
         table = mixed_table(rng, n // 2, n // 2)
         data = bh.stan.export(table, response, tmp_path / str(n), **options).data
-        # Steps this short never turn back, so each draw takes 63 gradients.
+        # Steps this short never turn back, so each draw takes up to 63 gradients.
         steps = {"adapt_engaged": False, "step_size": 1e-6, "max_treedepth": 6, "inits": 0.1}
-        fit = program.sample(
+        fit = cmdstan.sample(
             data, chains=1, seed=1, iter_warmup=0, iter_sampling=3, show_progress=False, **steps
         )
-        seconds.append(fit.time[0]["sampling"] / fit.method_variables()["n_leapfrog__"].sum())
+        elapsed = re.search(r"([\d.]+) seconds \(Sampling", Path(fit.csv_files[0]).read_text())
+        seconds.append(float(elapsed[1]) / fit.method_variables()["n_leapfrog__"].sum())
     each = ", ".join(f"{1e3 * s:.1f} ms at {n:,}" for n, s in zip(sizes, seconds, strict=True))
     power = np.polyfit(np.log(sizes), np.log(seconds), 1)[0]
     report(f"One gradient, {family}", f"{each}: rows^{power:.2f}", "linear")

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 _shared = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "conftest.py"))
-data_file, real_map, rng = _shared["data_file"], _shared["real_map"], _shared["rng"]
+cmdstan, data_file, real_map, rng = map(_shared.get, ("cmdstan", "data_file", "real_map", "rng"))
 
 _rows = []
 

@@ -23,7 +23,7 @@ def arguments() -> argparse.Namespace:
 
 
 def draw(zones: gpd.GeoDataFrame) -> plt.Figure:
-    figure, axes = plt.subplots(1, 3, figsize=(11, 3.4), layout="constrained")
+    figure, axes = plt.subplots(1, 3, figsize=(11, 3.8), layout="constrained")
     widest = max(zones["mean"].max(), 1 / zones["mean"].min())
     risks = {"cmap": "RdBu_r", "norm": LogNorm(1 / widest, widest)}
     panels = [
@@ -72,7 +72,8 @@ def main() -> None:
     counts, offset = zones[given.counts].astype(float), zones[given.offset].astype(float)
     overall = counts.sum() / offset.sum()
     risk = posterior.relative_risk(reference=overall).assign(ratio=counts / offset / overall)
-    draw(gpd.GeoDataFrame(risk, geometry=zones.geometry)).savefig(given.out, dpi=90)
+    figure = draw(gpd.GeoDataFrame(risk, geometry=zones.geometry))
+    figure.savefig(given.out, dpi=90, bbox_inches="tight")
     print(f"Wrote {given.out}")
 
 

@@ -9,6 +9,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from ball_hausdorff import _core
+from ball_hausdorff.stan._cmdstan import compiled
 
 DATA = Path(os.environ.get("BH_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -30,6 +31,20 @@ def real_map(data_file):
     """Gives a fresh copy of a real map by name, or skips the test."""
     load = cache(lambda name: gpd.read_parquet(data_file(f"{name}.parquet")))
     return lambda name: load(name).copy()
+
+
+@pytest.fixture(scope="session")
+def cmdstan():
+    """Gives the compiled Stan program, or skips the test."""
+    cmdstanpy = pytest.importorskip("cmdstanpy", reason="the stan extra is not installed")
+    try:
+        cmdstanpy.cmdstan_path()
+    except ValueError:
+        pytest.skip(
+            "CmdStan is not installed: `micromamba create -y -p DIR -c conda-forge cmdstan`, "
+            "then set CMDSTAN=DIR/bin/cmdstan"
+        )
+    return compiled()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,24 +1,12 @@
-"""Simulated tables for the Stan tests and benchmarks, and the check for CmdStan."""
+"""Simulated tables for the Stan tests and benchmarks."""
 
 import warnings
 
 import geopandas as gpd
 import numpy as np
-import pytest
 import shapely
 
 import ball_hausdorff as bh
-
-
-def require_cmdstan():
-    cmdstanpy = pytest.importorskip("cmdstanpy", reason="the stan extra is not installed")
-    try:
-        cmdstanpy.cmdstan_path()
-    except ValueError:
-        pytest.skip(
-            "CmdStan is not installed: `micromamba create -y -p DIR -c conda-forge cmdstan`, "
-            "then set CMDSTAN=DIR/bin/cmdstan"
-        )
 
 
 def mixed_table(rng, areas, points):

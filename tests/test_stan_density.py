@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import shapely
 from scipy import stats
-from stan_support import mean_distance, mixed_table, require_cmdstan
+from stan_support import mean_distance, mixed_table
 
 import ball_hausdorff as bh
 from ball_hausdorff._runtime import Job
@@ -16,6 +16,8 @@ from ball_hausdorff.model._covariance import Covariance
 from ball_hausdorff.model._likelihood import likelihood
 from ball_hausdorff.model._problem import prepare
 from ball_hausdorff.stan._cmdstan import compiled
+
+pytestmark = pytest.mark.usefixtures("cmdstan")
 
 #: Both sides are sums of a few hundred doubles.
 ROUNDING = 1e-9
@@ -35,7 +37,6 @@ class Program:
     """The exported data, evaluated at random parameters."""
 
     def __init__(self, folder, table, response, **options):
-        require_cmdstan()
         self.model, self.table = compiled(), table
         self.path = bh.stan.export(table, response, folder, priors=PRIORS, **options).data
         self.data = json.loads(self.path.read_text())
@@ -43,7 +44,7 @@ class Program:
     def random_point(self, rng):
         data = self.data
         return {
-            "beta": rng.normal(size=data["P"]),
+            "raw_beta": rng.normal(size=data["P"]),
             "inverse_scale": rng.uniform(0.5, 6, data["n_scale"]),
             "free_nu": rng.uniform(0.3, 1, data["n_nu"]),
             "log_radius_weight": rng.normal(size=data["n_radius_weight"]),
@@ -70,8 +71,8 @@ class Program:
         noises = np.sqrt(out["nugget"][: data["n_nugget"]]) / unit
         inverse = np.repeat(mean_distance(self.table) / out["scale"], data["n_scale"])
         terms = [
-            stats.norm(*PRIORS.intercept).logpdf(point["beta"][:-slopes]),
-            stats.norm(*PRIORS.coefficients).logpdf(point["beta"][-slopes:]),
+            stats.norm(*PRIORS.intercept).logpdf(out["beta"][:-slopes]),
+            stats.norm(*PRIORS.coefficients).logpdf(out["beta"][-slopes:]),
             stats.expon(scale=1 / PRIORS.inverse_scale).logpdf(inverse),
             stats.beta(*PRIORS.nu).logpdf(point["free_nu"]),
             stats.norm(*PRIORS.log_radius_weight).logpdf(point["log_radius_weight"]),

@@ -13,19 +13,16 @@ import pandas as pd
 import psutil
 import pytest
 from scipy import stats
-from stan_support import mixed_table, quick_sample, ranks_of_truth, require_cmdstan
+from stan_support import mixed_table, quick_sample, ranks_of_truth
 
 import ball_hausdorff as bh
 from ball_hausdorff.stan._cmdstan import compiled
 
+pytestmark = pytest.mark.usefixtures("cmdstan")
+
 POISSON = {"family": "poisson", "offset": "expected"}
 #: Short runs are compared with their own draws, which need not have converged.
 short_run = pytest.mark.filterwarnings("ignore::ball_hausdorff.ConvergenceWarning")
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _cmdstan():
-    require_cmdstan()
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +52,13 @@ def test_the_summary_names_parameters_as_fit_does(table, gaussian):
     assert "Converged: yes" in gaussian.summary()
     slope = gaussian.estimates.loc["x"]
     assert slope["lower"] < 0.4 < slope["upper"] < 0.6
+
+
+def test_covariates_may_be_nearly_collinear_and_explain_nearly_everything(table, rng):
+    close = table.assign(again=table["x"] + rng.normal(0, 0.01, len(table)))
+    close["y"] += 1000 * close["x"]
+    draws = quick_sample(close, "y", covariates=["x", "again"], seed=1).draws
+    assert (draws["x"] + draws["again"]).mean() == pytest.approx(1000.4, abs=0.3)
 
 
 def test_prediction_is_the_mixture_of_dense_kriging_over_the_draws(table, new, gaussian):
@@ -214,7 +218,6 @@ def test_the_compiled_program_is_reused_from_outside_the_package(monkeypatch):
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows cannot send Ctrl-C to one process")
 def test_ctrl_c_stops_running_and_waiting_chains(tmp_path, table):
-    compiled()
     table.to_pickle(tmp_path / "table.pickle")
     program = """
 import signal, sys, pandas, ball_hausdorff as bh

@@ -38,7 +38,7 @@ def sample(
     chains: int = 4,
     draws: int = 1000,
     warmup: int = 500,
-    adapt_delta: float = 0.9,
+    adapt_delta: float = 0.95,
     workers: int | None = None,
     progress: bool | None = None,
 ) -> Posterior:

@@ -125,13 +125,17 @@ data {
   matrix[P, P] coefficient_map;
 }
 transformed data {
-  // A normal approximation to each count's likelihood, which only guides the sampler.
+  // These only guide the sampler. Least squares gives beta a centre and uncorrelated axes.
+  matrix[P, P] beta_axes = inverse(qr_thin_R(X));
+  vector[P] beta_centre = is_poisson ? zeros_vector(P) : beta_axes * ((X * beta_axes)' * y);
+  beta_axes *= is_poisson ? sqrt(N) : norm2(y - X * beta_centre);
+  // A normal approximation to each count's likelihood.
   vector[size(counts)] count_precision = to_vector(counts) + expected ./ (expected + 1);
   vector[size(counts)] count_pull
       = to_vector(counts) + count_precision .* (log(count_precision ./ expected) - 1);
 }
 parameters {
-  vector[P] beta;
+  vector[P] raw_beta;
   vector<lower=0>[n_scale] inverse_scale;
   vector<lower=0.01, upper=1>[n_nu] free_nu;
   vector[n_radius_weight] log_radius_weight;
@@ -140,6 +144,7 @@ parameters {
   vector[is_latent ? K : 0] steps;
 }
 transformed parameters {
+  vector[P] beta = beta_centre + beta_axes * raw_beta;
   real decay = n_scale ? inverse_scale[1] : 1 / fixed_scale;
   real nu = n_nu ? free_nu[1] : fixed_nu;
   real radius_weight = n_radius_weight ? exp(log_radius_weight[1]) : fixed_radius_weight;
