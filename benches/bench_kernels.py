@@ -45,17 +45,15 @@ def test_memory(peak_memory, report, kernel):
     report(f"Peak memory, 8,000² `{kernel}`", f"{peak / 512e6:.3f}× the result", "1.1×")
 
 
-def test_averaged_against_block(versus, report, real_map):
+@pytest.mark.parametrize("warm", [True, False])
+def test_averaged_against_block(versus, report, real_map, warm):
     glasgow, point = real_map("glasgow_iz"), bh.Exponential(5000)
     averaged = partial(bh.AveragedMatern(5000, 0.5), glasgow)
     block = partial(bh.BlockAverage(point), glasgow)
-    versus(
-        "`AveragedMatern` on Glasgow's polygons, against `BlockAverage`",
-        averaged,
-        block,
-        "100×",
-        rounds=15,
-    )
+    # A call this short takes twice as long straight after the peer, which evicts its data.
+    work = "`AveragedMatern` on Glasgow's polygons, against `BlockAverage`, "
+    work += "repeated" if warm else "each call straight after the peer"
+    versus(work, averaged, block, "100×", rounds=60 if warm else 15, peer_rounds=15)
     gaps = np.abs(averaged() - block())
     report(
         "Their difference, with a variance of 1",
