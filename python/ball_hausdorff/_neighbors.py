@@ -26,7 +26,7 @@ class NeighborIndex:
     ----------
     x : GeoDataFrame, GeoSeries, geometries, array or Balls
     radius_weight : float
-        Search under d + radius_weight·|ΔR|, as a kernel with that weight measures.
+        Search under ``d + radius_weight·|ΔR|``, as a kernel with that weight measures.
     space, workers, progress
         As in :func:`pairwise`. The last two apply to each query.
     """

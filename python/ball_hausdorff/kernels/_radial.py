@@ -50,7 +50,7 @@ class BallKernel(Kernel):
 
 @dataclass(frozen=True)
 class Exponential(BallKernel):
-    """exp(−h/scale), where h = d + radius_weight·|ΔR|.
+    """exp(−h/scale), where ``h = d + radius_weight·|ΔR|``.
 
     Parameters
     ----------

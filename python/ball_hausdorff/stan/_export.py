@@ -46,14 +46,14 @@ def export(
 ) -> Exported:
     """Writes ``model.stan``, ``data.json`` and ``legend.txt``. It needs no Stan.
 
+    The options of the model are those of :func:`sample`.
+
     Parameters
     ----------
     directory : path
         It is made if it does not exist.
     overwrite : bool
         Whether to replace those files. Otherwise, if one exists, none is written.
-
-    The other parameters are those of :func:`sample`.
     """
     folder = Path(directory).expanduser()
     paths = Exported(folder / "model.stan", folder / "data.json", folder / "legend.txt")
