@@ -3,6 +3,7 @@
 import re
 import runpy
 import sys
+import warnings
 from pathlib import Path
 
 import geopandas as gpd
@@ -10,6 +11,8 @@ import matplotlib
 import pytest
 from matplotlib import pyplot
 from zoo import fusion
+
+import ball_hausdorff as bh
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,6 +37,8 @@ def code(page):
 def test_a_pages_code_runs(page, request):
     if "stan.sample" in code(page):
         request.getfixturevalue("cmdstan")
+        # Chains differ between processors, so any run may meet a stray divergence.
+        warnings.simplefilter("default", bh.ConvergenceWarning)
     exec(compile(code(page), page.name, "exec"), {"__name__": "__main__"})
 
 

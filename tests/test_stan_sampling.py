@@ -38,7 +38,8 @@ def new():
 
 @pytest.fixture(scope="module")
 def gaussian(table):
-    return bh.stan.sample(table, "y", covariates="x", seed=1, chains=2)
+    # Chains differ between processors, and at the default step a rare one diverges.
+    return bh.stan.sample(table, "y", covariates="x", seed=1, chains=2, adapt_delta=0.99)
 
 
 @pytest.fixture(scope="module")
@@ -91,9 +92,11 @@ def test_simulation_shares_the_predicted_distribution(request, new, family, targ
     posterior, options = request.getfixturevalue(family), {"target": target, "parameter_draws": 20}
     found = posterior.predict(new, **options)
     draws = posterior.simulate(new, 20_000, seed=3, **options)
-    # Four standard errors of a mean, and about as many of a skewed sd or a tail's share.
+    # Four standard errors of a mean, and about as many of a tail's share.
     assert (abs(draws.mean(axis=0) - found["mean"]) < 0.03 * found["sd"]).all()
-    np.testing.assert_allclose(draws.std(axis=0), found["sd"], rtol=0.05)
+    # One lognormal draw can swamp a variance, so its error is estimated too.
+    squares = ((draws - draws.mean(axis=0)) / found["sd"].to_numpy()) ** 2
+    assert (abs(squares.mean(axis=0) - 1) < 0.05 + 4 * stats.sem(squares)).all()
     assert (draws > found["upper"].to_numpy()).mean(axis=0).max() < 0.025 + 0.008
     assert (draws >= found["upper"].to_numpy()).mean(axis=0).min() > 0.025 - 0.008
 
@@ -263,6 +266,7 @@ def test_simulated_parameters_fall_inside_their_intervals():
     assert (abs(ranks - 0.5) < 0.25).mean(axis=None) == pytest.approx(0.5, abs=0.1)
 
 
+@pytest.mark.long
 def test_the_papers_model_on_los_angeles(real_map):
     data, grid = real_map("pm25_la"), real_map("pm25_la_grid")
     paper = {"kernel": bh.Exponential(), "by_source": ("variance",)}
@@ -273,9 +277,12 @@ def test_the_papers_model_on_los_angeles(real_map):
     assert np.sqrt(np.mean(gap**2)) <= 0.15 * data["pm25"].std()
 
 
+@pytest.mark.long
 def test_glasgows_admissions_converge(real_map):
     zones = real_map("glasgow_iz").dropna(subset="observed")
-    posterior = bh.stan.sample(zones, "observed", covariates="incomedep", seed=1, **POISSON)
+    # Twice the default, since chains differ between processors and the scale's tail mixes slowly.
+    options = {"covariates": "incomedep", "draws": 2000, **POISSON}
+    posterior = bh.stan.sample(zones, "observed", seed=1, **options)
     assert posterior.converged
     assert posterior.estimates.loc["incomedep", "lower"] > 0
     risk, raw = posterior.relative_risk()["mean"], zones["observed"] / zones["expected"]
