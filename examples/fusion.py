@@ -54,14 +54,14 @@ def main() -> None:
     centres = gpd.GeoSeries(shapely.centroid(grid.array), crs=data.crs)
     surface = model.predict(centres, target="latent", source=model.sources[-1]).set_geometry(grid)
 
-    figure, axes = pyplot.subplot_mosaic(
-        "mmmsss;eevvcc", figsize=(11, 7.5), height_ratios=[4, 3], layout="constrained"
-    )
-    bh.plot.prediction(surface, "mean", ax=axes["m"]).set(title="Prediction", xticks=[], yticks=[])
-    bh.plot.prediction(surface, "sd", ax=axes["s"]).set(title="Uncertainty", xticks=[], yticks=[])
-    bh.plot.ecdf(data, options.response, source=options.source, ax=axes["e"])
-    bh.plot.variogram(model, ax=axes["v"])
-    bh.plot.calibration(held_out, ax=axes["c"])
+    figure = pyplot.figure(figsize=(11, 7.5), layout="constrained")
+    top, bottom = figure.add_gridspec(2, height_ratios=[4, 3])
+    maps, charts = top.subgridspec(1, 2).subplots(), bottom.subgridspec(1, 3).subplots()
+    for ax, column, title in zip(maps, ["mean", "sd"], ["Prediction", "Uncertainty"], strict=True):
+        bh.plot.prediction(surface, column, ax=ax).set(title=title, xticks=[], yticks=[])
+    bh.plot.ecdf(data, options.response, source=options.source, ax=charts[0])
+    bh.plot.variogram(model, ax=charts[1])
+    bh.plot.calibration(held_out, ax=charts[2])
     figure.savefig(options.picture, dpi=90)
     print(f"saved {options.picture}")
 

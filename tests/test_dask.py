@@ -110,8 +110,9 @@ def test_every_form_of_input(rng):
     points, frame = rng.random((9, 3)), mixed_map(9)
     for x in [points, list(rng.random((9, 4, 3))), list(frame.geometry), frame.geometry.iloc[0]]:
         assert_same_bits(bh.dask.pairwise(x, chunks=4), bh.pairwise(x))
-    for lazy in [da.from_array(points, 2), dd.from_pandas(pd.DataFrame(points), 2)]:
-        assert_same_bits(bh.dask.pairwise(lazy), bh.pairwise(points))
+    assert_same_bits(bh.dask.pairwise(da.from_array(points, 2)), bh.pairwise(points))
+    with pytest.raises(TypeError, match="plain DataFrame"):
+        bh.dask.pairwise(dd.from_pandas(pd.DataFrame(points), 2))
     torus = bh.Torus(1.0)
     assert_same_bits(bh.dask.pairwise(points, space=torus), bh.pairwise(points, space=torus))
     # Bare points take the frame's CRS, and a frame takes the space of Balls.

@@ -38,7 +38,7 @@ def test_every_container_of_points_gives_the_same_matrix(rng):
     strided = np.repeat(frozen, 2, axis=1)[:, ::2]
     forms = [points, frozen, unaligned, strided, np.asfortranarray(frozen), points[:, None]]
     forms += [points.astype(kind) for kind in ("u1", "f4", ">f8", object)]
-    forms += [points.tolist(), list(points), pd.DataFrame(points).convert_dtypes()]
+    forms += [points.tolist(), list(points), pd.DataFrame(points).convert_dtypes().to_numpy()]
     for form in forms:
         assert_array_equal(bh.pairwise(form), bh.pairwise(shapely.points(points)))
 
@@ -107,6 +107,7 @@ def test_bad_values_are_named(x, message):
         (None, "not NoneType"),
         ([POINT, "POINT (0 0)"], "str at position 1.*from_wkt"),
         (pd.DataFrame({"geometry": [POINT]}), "GeoDataFrame"),
+        (pd.DataFrame({"lon": [-118.0], "lat": [34.0], "pm25": [9.0]}), "points_from_xy"),
         (np.ones((2, 2), complex), "real numbers"),
     ],
 )

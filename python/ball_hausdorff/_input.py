@@ -128,12 +128,12 @@ def _data(x: Spatial, name: str, index: pd.Index | None) -> Geometries | PointSe
     if isinstance(x, shapely.Geometry):
         x = [x]
     if isinstance(x, pd.DataFrame):
-        if not all(map(pd.api.types.is_numeric_dtype, x.dtypes)):
-            raise TypeError(
-                f"{name} is a plain DataFrame with columns that are not coordinates; make it a "
-                "GeoDataFrame, or select the coordinate columns"
-            )
-        x = x.to_numpy(np.float64, na_value=np.nan)
+        # Columns such as lon, lat and a reading would pass for points in R³.
+        raise TypeError(
+            f"{name} is a plain DataFrame, which does not say where its rows are; use "
+            "geopandas.GeoDataFrame(table, geometry=points_from_xy(x, y), crs=...), or pass "
+            "plain coordinates as table[columns].to_numpy()"
+        )
     if isinstance(x, np.ndarray) and (x.dtype != object or x.ndim != 1):
         return _from_array(floats(name, x), name)
     if isinstance(x, str | bytes | Mapping | Set) or not isinstance(x, Iterable):

@@ -104,6 +104,8 @@ def variogram(fit: Fit, *, bins: int = 15, seed: int = 0, ax: Axes | None = None
         ax.plot(means["lag"], means["fitted"], color=handles[label].get_color())
     legend(ax, handles)
     ax.set(xlabel="ball-Hausdorff distance", ylabel=f"semivariance of {literal(problem.response)}")
+    # Long distances in metres would run into each other.
+    ax.ticklabel_format(axis="x", scilimits=(-3, 4))
     ax.set_xlim(left=0)
     ax.set_ylim(bottom=0)
     return ax
