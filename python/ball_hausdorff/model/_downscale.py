@@ -25,6 +25,7 @@ from ._parameters import Parameter, covariance, free, kernel_parameters
 from ._pieces import Pieces, divide
 from ._predict import normal_table
 from ._report import coefficient_names
+from ._sizes import levelled
 
 #: Covariances between fine and coarse units held at once: 32 MB.
 _BATCH = 2**22
@@ -188,7 +189,7 @@ class _Model:
             # The trend is exact, so the likeliest field is none.
             nothing = np.zeros_like(self.trend.transform)
             return Estimate([], np.empty(0), self.trend.coefficients, nothing, np.inf, 0, True)
-        start = kernel_parameters(self.kernel, self.sites.balls)
+        start = kernel_parameters(self.kernel, levelled(self.kernel, self.sites.balls, self.job))
         variance = self.kernel._parameters()["variance"]
         for name, fixed, share in (("variance", variance, 1.0), ("nugget", nugget, 0.1)):
             start.append(

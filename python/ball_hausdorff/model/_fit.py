@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
 from typing import Any
 
 import geopandas as gpd
@@ -15,17 +14,12 @@ from .._runtime import Job, running
 from .._spaces import Space
 from .._types import Floats, Spatial
 from ..kernels import Kernel
-from ._covariance import SingularError, require_dense
-from ._design import Trend
-from ._estimate import ConvergenceWarning, Estimate, estimate, with_best_scale
-from ._likelihood import likelihood
-from ._parameters import covariance, kernel_parameters, variance_parameters
+from ._estimate import ConvergenceWarning, Estimate
+from ._parameters import covariance
 from ._predict import Predictor, Targets, normal_table
 from ._problem import BY_SOURCE, Problem, prepare
 from ._report import Summary, estimates_table, heading, length_unit
-
-#: Neighbours are chosen again if the radius weight ends this many times from their own.
-_REWEIGH = 2.0
+from ._search import search
 
 
 class Fit:
@@ -218,31 +212,6 @@ def fit(
         blas_for(problem.dense_rows),
         running("fit (passes over the data)", None, workers, progress) as job,
     ):
-        found = _search(problem, limit, job)
+        found = search(problem, limit, job)
     found.warn_unless_converged()
     return Fit(problem, found)
-
-
-def _search(problem: Problem, limit: int, job: Job) -> Estimate:
-    kernel, neighbors = problem.kernel, problem.neighbors
-    if neighbors is None:
-        require_dense(len(problem.values), len(kernel._parameters()) + 1)
-    trend = Trend.fit(problem.regressors, problem.transform, problem.values)
-    start = kernel_parameters(kernel, problem.sites.balls)
-    start += variance_parameters(problem, trend.columns[:, -1])
-    data = problem.sites, problem.sources, trend.columns, neighbors
-    first = covariance(kernel, start).kernel._required("radius_weight")
-    solver = likelihood(*data, first, job)
-    found = estimate(solver, trend, kernel, with_best_scale(solver, kernel, start, job), limit, job)
-    last = covariance(kernel, found.parameters).kernel._required("radius_weight")
-    if neighbors is None or first / _REWEIGH <= last <= first * _REWEIGH:
-        return found
-    del solver
-    steps_left = limit - found.iterations
-    try:
-        solver = likelihood(*data, last, job)
-        again = estimate(solver, trend, kernel, found.parameters, steps_left, job)
-    except SingularError:
-        # The first search had ended at the edge of what can be computed.
-        return replace(found, converged=False)
-    return replace(again, iterations=found.iterations + again.iterations)

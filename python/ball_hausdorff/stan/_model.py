@@ -23,6 +23,7 @@ from ..model._parameters import (
     variance_parameters,
 )
 from ..model._problem import Problem, prepare
+from ..model._sizes import levelled
 from ._layout import layout
 from ._priors import Priors
 
@@ -83,7 +84,7 @@ def build(
 
     n, balls = len(problem.values), problem.sites.balls
     observed = _counts(data, problem, offset) if is_poisson else _readings(problem)
-    parameters = kernel_parameters(problem.kernel, balls)
+    parameters = kernel_parameters(problem.kernel, levelled(problem.kernel, balls, job))
     parameters += variance_parameters(problem, np.full(n, observed.unit))
     model = Model(problem, parameters, is_poisson, is_latent, offset)
     start = covariance(problem.kernel, parameters)
