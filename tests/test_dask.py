@@ -106,6 +106,13 @@ def test_distances_equal_those_in_memory(chunks, dtype):
         assert_same_bits(lazy, bh.pairwise(x, other, dtype=dtype))
 
 
+def test_the_in_memory_calls_refuse_a_partitioned_frame():
+    lazy = dgpd.from_geopandas(mixed_map(9), npartitions=2)
+    for x in (lazy, lazy.geometry):
+        with pytest.raises(TypeError, match=r"dask_geopandas\.Geo.*use bh\.dask"):
+            bh.pairwise(x)
+
+
 def test_every_form_of_input(rng):
     points, frame = rng.random((9, 3)), mixed_map(9)
     for x in [points, list(rng.random((9, 4, 3))), list(frame.geometry), frame.geometry.iloc[0]]:

@@ -43,6 +43,12 @@ def test_every_container_of_points_gives_the_same_matrix(rng):
         assert_array_equal(bh.pairwise(form), bh.pairwise(shapely.points(points)))
 
 
+def test_a_plain_series_keeps_the_crs_of_its_geometries():
+    table = gpd.GeoDataFrame(geometry=shapely.points([[179, 0], [-179, 0]]), crs=4326)
+    plain = pd.Series(table.geometry.array)
+    assert_array_equal(bh.pairwise(plain), bh.pairwise(table))
+
+
 def test_bare_shapes_take_the_crs_of_the_other_side():
     table = gpd.GeoSeries([shapely.Point(179, 0)], crs=4326)
     expected = pytest.approx([np.radians(2) * bh.Sphere().radius])

@@ -72,6 +72,12 @@ def one_size_each(name: str, values: ArrayLike, n: int, index: pd.Index | None) 
     return sizes
 
 
+def type_name(value: Any) -> str:
+    """With its package, since several have a GeoDataFrame."""
+    package = type(value).__module__.partition(".")[0]
+    return f"{package}.{type(value).__name__}".removeprefix("builtins.")
+
+
 def describe_rows(rows: Sequence[int] | Indices, index: pd.Index | None = None) -> str:
     """The first few ``rows`` by position, with their labels where those differ."""
     shown = 5

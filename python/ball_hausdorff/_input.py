@@ -8,10 +8,11 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+from geopandas.array import GeometryArray
 from pyproj import CRS
 
 from ._balls import Balls
-from ._checks import describe_rows, floats
+from ._checks import describe_rows, floats, type_name
 from ._spaces import Space, choose_space, degrees_per_unit
 from ._types import Floats, Geometries, Indices, Spatial
 
@@ -92,8 +93,10 @@ def _shared_crs(arguments: Mapping[str, Spatial]) -> CRS | None:
             raise ValueError(f"{name} has no active geometry column; choose one with set_geometry")
         # A table without a CRS has lost it, so it does not borrow another's.
         is_table = isinstance(x, gpd.GeoDataFrame | gpd.GeoSeries)
-        if is_table or (isinstance(x, Balls | gpd.array.GeometryArray) and x.crs is not None):
-            stated[name] = x.crs
+        # A merge can leave geometries in a plain Series, whose array still knows their CRS.
+        holder = x.array if isinstance(x, pd.Series) else x
+        if is_table or (isinstance(holder, Balls | GeometryArray) and holder.crs is not None):
+            stated[name] = holder.crs
     if not stated:
         return None
     (first, crs), *others = stated.items()
@@ -123,8 +126,14 @@ def _data(x: Spatial, name: str, index: pd.Index | None) -> Geometries | PointSe
         return x
     if isinstance(x, gpd.GeoDataFrame | gpd.GeoSeries):
         x = x.geometry.array
-    if isinstance(x, gpd.array.GeometryArray):
+    if isinstance(x, GeometryArray):
         return np.asarray(x, dtype=object)
+    if not isinstance(x, pd.Series | pd.DataFrame) and hasattr(x, "crs"):
+        # Iterating over it would lose its CRS.
+        raise TypeError(
+            f"{name} is a {type_name(x)}, not a GeoDataFrame in memory; convert it to one, "
+            "or for a Dask frame use bh.dask"
+        )
     if isinstance(x, shapely.Geometry):
         x = [x]
     if isinstance(x, pd.DataFrame):

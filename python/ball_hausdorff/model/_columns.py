@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from .._checks import describe_rows
+from .._checks import describe_rows, type_name
 from .._types import Codes, Floats
 
 #: A number as a spreadsheet may write it: 1,5 or 1 200 or 12% or <0.5.
@@ -20,7 +20,7 @@ def require_table(name: str, table: Any) -> gpd.GeoDataFrame:
     """``table``, if it is a GeoDataFrame."""
     if not isinstance(table, gpd.GeoDataFrame):
         raise TypeError(
-            f"{name} must be a GeoDataFrame, not {type(table).__name__}; for coordinates in "
+            f"{name} must be a GeoDataFrame, not {type_name(table)}; for coordinates in "
             "columns use geopandas.GeoDataFrame(table, geometry=points_from_xy(x, y), crs=...)"
         )
     return table
