@@ -77,8 +77,9 @@ def test_only_grids_are_levelled(rng):
     two_grids = np.where(x < 5, 1, 3) * (1 + y / 100)
     two_grids[[0, 1]] = 0, 0.4
     assert len(np.unique(level(two_grids))) == 4
-    for radii, times in [(rng.uniform(1, 1.4, 100), 1), (rng.uniform(1, 1.4, 100), 10)]:
-        assert_array_equal(level(radii, times), radii)
+    scattered = rng.uniform(1, 1.4, 100)
+    assert_array_equal(level(scattered), scattered)
+    assert_array_equal(level(scattered, times=10), scattered)
     widening = 1.047 ** (y + x / 10)
     assert_array_equal(level(widening), widening)
 

@@ -21,7 +21,6 @@ _LIMITS = {
 }
 #: Radii that agree to this fraction of the largest differ only by rounding or projection.
 _EQUAL_RADII = 1e-3
-_ONE_SIZE = "held fixed: all radii are equal, or drift as on one grid"
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,8 @@ def kernel_parameters(kernel: Kernel, balls: Balls) -> list[Parameter]:
         elif reach == 0:
             found.append(Parameter(name, name, start, note="held fixed: all rows coincide"))
         elif name == "radius_weight" and np.ptp(balls.radii) <= _EQUAL_RADII * balls.radii.max():
-            found.append(Parameter(name, name, start, note=_ONE_SIZE))
+            note = "held fixed: all radii are equal, or drift as on one grid"
+            found.append(Parameter(name, name, start, note=note))
         elif name == "nu":
             found.append(Parameter(name, name, start, kernel._nu_range))
         else:
