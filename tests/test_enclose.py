@@ -4,6 +4,7 @@ import oracles
 import pyproj
 import pytest
 import shapely
+from hausdorff_oracle import lon_lat, unit_vectors
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import nnls
 from scipy.spatial.transform import Rotation
@@ -13,16 +14,6 @@ import ball_hausdorff as bh
 
 #: The promised accuracy of radii: relative in the plane, and in metres on Earth.
 RELATIVE, MICROMETRE = 1e-12, 1e-6
-
-
-def to_vectors(lon_lat):
-    lon, lat = np.radians(lon_lat).T
-    return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
-
-
-def to_lon_lat(vectors):
-    x, y, z = vectors.T
-    return np.degrees(np.column_stack([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]))
 
 
 @pytest.mark.cases("ball")
@@ -81,8 +72,8 @@ def test_caps_match_exact_brute_force(rng, degrees):
         lat = 90 - degrees * (np.ones(5) if trial % 3 else rng.random(5))
         if trial % 3 == 2:
             lon[1:3] = lon[0] + 180 + rng.normal(size=2) * 10.0 ** rng.integers(-9, 0)
-        turned = Rotation.random(random_state=rng).apply(to_vectors(np.column_stack([lon, lat])))
-        points = to_lon_lat(turned)
+        turned = Rotation.random(random_state=rng).apply(unit_vectors(np.column_stack([lon, lat])))
+        points = lon_lat(turned)
         found = bh.balls([points], space=bh.Sphere())
         assert abs(found.radii[0] - oracles.cap_radius(points)) < MICROMETRE / 10
         reach = max(oracles.great_circle(found.centers[0], point) for point in points)
@@ -107,7 +98,7 @@ def test_rigid_motion_moves_the_ball(rng):
 def test_rotating_the_sphere_keeps_the_radius(rng):
     points = rng.uniform(-40, 40, (100, 2))
     turns = Rotation.random(100, random_state=rng).as_matrix()
-    radii = bh.balls([to_lon_lat(to_vectors(points) @ t) for t in turns], space=bh.Sphere()).radii
+    radii = bh.balls([lon_lat(unit_vectors(points) @ t) for t in turns], space=bh.Sphere()).radii
     assert np.ptp(radii) < MICROMETRE
 
 
@@ -140,7 +131,7 @@ def test_every_real_ball_covers_and_is_smallest(real_map, name):
     for geometry, center, radius in zip(gdf.geometry, found.centers, found.radii, strict=True):
         points = shapely.get_coordinates(geometry)
         if found.space.angular:
-            vectors, middle = to_vectors(points), to_vectors(center[None])[0]
+            vectors, middle = unit_vectors(points), unit_vectors(center[None])[0]
             gaps = np.cross(vectors, middle)
             reach = oracles.EARTH * np.arctan2(np.linalg.norm(gaps, axis=1), vectors @ middle)
         else:

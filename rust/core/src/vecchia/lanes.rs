@@ -1,5 +1,7 @@
 //! Eight small problems at once, one in each lane of a vector.
 
+use crate::math::{add, scale};
+
 /// Problems solved together.
 pub const LANES: usize = 8;
 
@@ -18,23 +20,13 @@ pub fn each(mut a: Lanes, b: Lanes, f: impl Fn(f64, f64) -> f64) -> Lanes {
 }
 
 #[inline(always)]
-pub fn plus(a: Lanes, b: Lanes) -> Lanes {
-    each(a, b, |a, b| a + b)
-}
-
-#[inline(always)]
-pub fn minus(a: Lanes, b: Lanes) -> Lanes {
-    each(a, b, |a, b| a - b)
-}
-
-#[inline(always)]
 pub fn times(a: Lanes, b: Lanes) -> Lanes {
     each(a, b, |a, b| a * b)
 }
 
 #[inline(always)]
 pub fn half(a: Lanes) -> Lanes {
-    times(a, [0.5; LANES])
+    scale(a, 0.5)
 }
 
 /// Σ aᵢ·bᵢ over the shorter of the two.
@@ -42,7 +34,7 @@ pub fn half(a: Lanes) -> Lanes {
 pub fn inner(a: &[Lanes], b: &[Lanes]) -> Lanes {
     let mut sum = ZERO;
     for (&a, &b) in a.iter().zip(b) {
-        sum = plus(sum, times(a, b));
+        sum = add(sum, times(a, b));
     }
     sum
 }

@@ -9,11 +9,12 @@
 use rayon::prelude::*;
 
 use super::Field;
-use super::lanes::{Buffer, LANES, Lanes, ZERO, each, half, inner, minus, plus, times};
+use super::lanes::{Buffer, LANES, Lanes, ZERO, each, half, inner, times};
 use super::local::Local;
 use crate::error::require;
 use crate::kernel::Wanted;
-use crate::{Control, Error, Result, math, simd};
+use crate::math::{add, ln, sub};
+use crate::{Control, Error, Result, simd};
 
 /// A conditional variance below this fraction of the variance is only rounding.
 const SINGULAR: f64 = 1e-14;
@@ -165,12 +166,12 @@ impl Pass {
         }
         let (sums, whitened) = (&mut self.sums, &*self.whitened);
         let z = |k: usize| whitened[k * size + last];
-        let grow = |sum: &mut Lanes, by: Lanes| *sum = plus(*sum, by);
+        let grow = |sum: &mut Lanes, by: Lanes| *sum = add(*sum, by);
         sums.log_determinant[0] = each(
             sums.log_determinant[0],
             variance,
             #[inline(always)]
-            |sum, variance| sum + math::ln(variance),
+            |sum, variance| sum + ln(variance),
         );
         for k in 0..q {
             for l in 0..q {
@@ -181,14 +182,14 @@ impl Pass {
             let a = &self.effects[j * size..][..size];
             grow(&mut sums.traces[j], a[last]);
             for k in 0..q {
-                let pull = minus(inner(a, &whitened[k * size..]), half(times(a[last], z(k))));
+                let pull = sub(inner(a, &whitened[k * size..]), half(times(a[last], z(k))));
                 for l in 0..q {
                     grow(&mut sums.slopes[(j * q + k) * q + l], times(pull, z(l)));
                 }
             }
             for &other in &self.active[i..] {
                 let b = &self.effects[other * size..];
-                let shared = minus(inner(a, b), half(times(a[last], b[last])));
+                let shared = sub(inner(a, b), half(times(a[last], b[last])));
                 grow(
                     &mut sums.information[j.min(other) * p + j.max(other)],
                     shared,
@@ -232,9 +233,9 @@ impl Pass {
                 // ∂Σ = (D·S + S·D)/2 for the source's rows D and the signal S,
                 // and S·u is Σ·u less the noise, where Σ·u is 0 but for the target's sd.
                 local.multiply(0, part, signal);
-                signal[size - 1] = plus(signal[size - 1], times(own, sd));
+                signal[size - 1] = add(signal[size - 1], times(own, sd));
                 for i in 0..size {
-                    signal[i] = half(minus(signal[i], noise[i]));
+                    signal[i] = half(sub(signal[i], noise[i]));
                 }
                 self.active.extend([by_variance, by_nugget]);
             }

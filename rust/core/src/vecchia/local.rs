@@ -1,8 +1,9 @@
 //! The covariance of a row with its neighbours, and its Cholesky factor.
 
 use super::Field;
-use super::lanes::{Buffer, LANES, Lanes, ZERO, each, inner, minus, plus, times};
+use super::lanes::{Buffer, LANES, Lanes, ZERO, each, inner, times};
 use crate::kernel::Wanted;
+use crate::math::{add, sub};
 use crate::matrix::RUN;
 use crate::sites::{Columns, Pairs, Sites};
 use crate::{Control, Result};
@@ -122,10 +123,10 @@ impl Local {
                 let stored = triangle(size) - triangle(size - (i - j)) + j;
                 let covariance = times(times(sd[i], sd[j]), correlations[stored]);
                 let other = &above[triangle(j)..][..=j];
-                row[j] = times(minus(covariance, inner(&row[..j], other)), other[j]);
+                row[j] = times(sub(covariance, inner(&row[..j], other)), other[j]);
             }
-            let variance = plus(times(times(sd[i], sd[i]), correlations[i]), self.nugget[i]);
-            left = minus(variance, inner(&row[..i], &row[..i]));
+            let variance = add(times(times(sd[i], sd[i]), correlations[i]), self.nugget[i]);
+            left = sub(variance, inner(&row[..i], &row[..i]));
             row[i] = each(left, variance, |left, variance| {
                 if left > floor * variance {
                     1.0 / left.sqrt()
@@ -147,7 +148,7 @@ impl Local {
     pub fn solve(&self, values: &mut [Lanes]) {
         for i in 0..self.size {
             let row = &self.factor[triangle(i)..][..=i];
-            values[i] = times(minus(values[i], inner(&values[..i], row)), row[i]);
+            values[i] = times(sub(values[i], inner(&values[..i], row)), row[i]);
         }
     }
 
@@ -165,7 +166,7 @@ impl Local {
             };
             out[i] = own;
             for (slot, &entry) in out[..i].iter_mut().zip(row) {
-                *slot = minus(*slot, times(entry, own));
+                *slot = sub(*slot, times(entry, own));
             }
         }
     }
@@ -178,10 +179,10 @@ impl Local {
             let (mut sum, mut diagonal) = (times(entries[i], scaled[i]), size);
             for gap in 1..size {
                 if gap <= i {
-                    sum = plus(sum, times(entries[diagonal + i - gap], scaled[i - gap]));
+                    sum = add(sum, times(entries[diagonal + i - gap], scaled[i - gap]));
                 }
                 if i + gap < size {
-                    sum = plus(sum, times(entries[diagonal + i], scaled[i + gap]));
+                    sum = add(sum, times(entries[diagonal + i], scaled[i + gap]));
                 }
                 diagonal += size - gap;
             }
