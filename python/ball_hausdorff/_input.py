@@ -128,14 +128,6 @@ def _data(x: Spatial, name: str, index: pd.Index | None) -> Geometries | PointSe
         x = x.geometry.array
     if isinstance(x, GeometryArray):
         return np.asarray(x, dtype=object)
-    if not isinstance(x, pd.Series | pd.DataFrame) and hasattr(x, "crs"):
-        # Iterating over it would lose its CRS.
-        raise TypeError(
-            f"{name} is a {type_name(x)}, not a GeoDataFrame in memory; convert it to one, "
-            "or for a Dask frame use bh.dask"
-        )
-    if isinstance(x, shapely.Geometry):
-        x = [x]
     if isinstance(x, pd.DataFrame):
         # Columns such as lon, lat and a reading would pass for points in R³.
         raise TypeError(
@@ -143,6 +135,14 @@ def _data(x: Spatial, name: str, index: pd.Index | None) -> Geometries | PointSe
             "geopandas.GeoDataFrame(table, geometry=points_from_xy(x, y), crs=...), or pass "
             "plain coordinates as table[columns].to_numpy()"
         )
+    if not isinstance(x, pd.Series) and hasattr(x, "crs"):
+        # Iterating over it would lose its CRS.
+        raise TypeError(
+            f"{name} is a {type_name(x)}, not a GeoDataFrame in memory; convert it to one, "
+            "or for a Dask frame use bh.dask"
+        )
+    if isinstance(x, shapely.Geometry):
+        x = [x]
     if isinstance(x, np.ndarray) and (x.dtype != object or x.ndim != 1):
         return _from_array(floats(name, x), name)
     if isinstance(x, str | bytes | Mapping | Set) or not isinstance(x, Iterable):

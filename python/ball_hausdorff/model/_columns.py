@@ -57,7 +57,8 @@ def numbers(values: pd.Series, role: str) -> Floats:
         parsed = pd.to_numeric(trimmed(values), errors="coerce")
     result: Floats = parsed.to_numpy(np.float64, na_value=np.nan)
     if not np.isfinite(result).all():
-        _refuse_blank(values, role)
+        # A blank has its own message.
+        _filled(values, role)
         bad = np.flatnonzero(~np.isfinite(result))
         raise ValueError(
             f"the {role} {values.name!r} is not a finite number at "
@@ -88,8 +89,7 @@ def is_categorical(values: pd.Series) -> bool:
 
 def levels(values: pd.Series, role: str) -> tuple[Hashable, ...]:
     """The labels that occur, in a categorical's order or else sorted."""
-    _refuse_blank(values, role)
-    found = list(trimmed(values).unique())
+    found = list(_filled(values, role).unique())
     if isinstance(values.dtype, pd.CategoricalDtype):
         order = trimmed(pd.Series(values.cat.categories)).unique()
         return tuple(order[pd.Index(order).isin(found)])
@@ -106,8 +106,8 @@ def levels(values: pd.Series, role: str) -> tuple[Hashable, ...]:
 
 def codes(values: pd.Series, known: Sequence[Hashable], role: str) -> Codes:
     """Each row's position among the ``known`` labels."""
-    _refuse_blank(values, role)
-    found: Codes = pd.Index(known, dtype=object).get_indexer(trimmed(values)).astype(np.int32)
+    labels = _filled(values, role)
+    found: Codes = pd.Index(known, dtype=object).get_indexer(labels).astype(np.int32)
     if len(unseen := np.flatnonzero(found < 0)):
         raise ValueError(
             f"the {role} {values.name!r} is {values.iloc[unseen[:1]].tolist()[0]!r} at "
@@ -132,9 +132,12 @@ def _essence(label: Hashable) -> str:
     return " ".join(normalize("NFKC", str(label)).casefold().rstrip(".").split())
 
 
-def _refuse_blank(values: pd.Series, role: str) -> None:
-    if len(missing := np.flatnonzero(trimmed(values).isna())):
+def _filled(values: pd.Series, role: str) -> pd.Series:
+    """The :func:`trimmed` values, if none is blank."""
+    labels = trimmed(values)
+    if len(missing := np.flatnonzero(labels.isna())):
         raise ValueError(
             f"the {role} {values.name!r} is missing at {describe_rows(missing, values.index)}; "
             f"fill it in, or drop those rows with dropna(subset=[{values.name!r}])"
         )
+    return labels

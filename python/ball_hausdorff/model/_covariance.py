@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from .. import _core
+from .. import _blas, _core
 from .._checks import count, describe_rows
 from .._output import require_memory
 from .._runtime import Job
@@ -14,7 +14,8 @@ from .._types import Codes, Floats
 from ..kernels import Kernel
 
 #: The most rows that ``neighbors="auto"`` solves densely, and its choice above that.
-DENSE_ROWS, AUTO_NEIGHBORS = 2000, 30
+#: Up to that size BLAS has one thread, so the default never depends on their number.
+DENSE_ROWS, AUTO_NEIGHBORS = _blas.SMALL, 30
 #: Each thread then holds hundreds of megabytes, and the dense solver is faster.
 MAX_NEIGHBORS = 1000
 #: A pivot below this fraction of its variance is only rounding. The core agrees.

@@ -31,6 +31,10 @@ def levelled(kernel: Kernel, balls: Balls, job: Job) -> Balls:
     """
     if kernel._parameters().get("radius_weight", 1) is not None:
         return balls
+    # Points, or cells of one size, need no search for neighbours.
+    sizes = balls.radii[balls.radii > 0]
+    if not len(sizes) or sizes.max() <= _ROUNDING * sizes.min():
+        return balls
     cells, radii = np.sort(_radii_of_cells(balls, job)), balls.radii.copy()
     for grid in np.split(cells, np.flatnonzero(cells[1:] > _ALIKE * cells[:-1]) + 1):
         if len(grid) and _ROUNDING < grid[-1] / grid[0] <= _WIDEST:

@@ -49,10 +49,6 @@ class Posterior:
 
     def __init__(self, model: Model, run: Run, data: dict[str, Any]) -> None:
         self._model, self._run = model, run
-        self._flat = {
-            name: values.reshape(run.sampler["lp__"].size, *values.shape[2:])
-            for name, values in run.variables.items()
-        }
         self._site_rows = np.sort(data["row_of"] - 1)
         self._centre, self._unit = data["coefficient_shift"][0], data["response_unit"]
         checks = _draws.sampled_diagnostics(model, run)
@@ -235,6 +231,11 @@ class Posterior:
     @property
     def _size(self) -> int:
         return self._run.sampler["lp__"].size
+
+    @property
+    def _flat(self) -> dict[str, Floats]:
+        """Each variable, chain after chain."""
+        return {n: v.reshape(self._size, *v.shape[2:]) for n, v in self._run.variables.items()}
 
     def _risks(self) -> Floats:
         risks: Floats = np.exp(self._centre + self._run.variables["eta"])
