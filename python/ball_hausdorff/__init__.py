@@ -4,35 +4,47 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ._balls import Balls
 from ._core import __version__ as __version__
-from ._distances import directed_hausdorff, distance, pairwise
-from ._enclose import balls
-from ._neighbors import NeighborIndex
-from ._spaces import Euclidean, Manhattan, Space, Sphere, Torus
-from ._validity import Cnd, Validity, check_cnd, check_validity, validity_scan
-from .kernels import (
+from .covariance import (
     AveragedMatern,
     BlockAverage,
+    Cnd,
     Exponential,
     Kernel,
     Matern,
     PoweredExponential,
     SmoothMatern,
+    Validity,
+    check_cnd,
+    check_validity,
+    validity_scan,
+)
+from .geometry import (
+    Balls,
+    CoverageWarning,
+    Euclidean,
+    Manhattan,
+    NeighborIndex,
+    Space,
+    Sphere,
+    Torus,
+    balls,
+    directed_hausdorff,
+    distance,
+    pairwise,
 )
 from .model import (
     ConvergenceWarning,
-    CoverageWarning,
     CrossValidation,
     Fit,
     compare,
     cross_validate,
-    downscale,
     fit,
     log_likelihood,
     simulate,
     spatial_folds,
 )
+from .support import downscale
 
 __all__ = [
     "AveragedMatern",

@@ -4,9 +4,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ._runtime import Job
-from ._shapes import Shapes
-from ._types import Codes, Floats, Indices, Matrix
+from ._base import Codes, Floats, Indices, Job, Matrix
+from .geometry import Shapes
 
 __version__: str
 

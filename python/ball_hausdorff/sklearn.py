@@ -9,16 +9,19 @@ import geopandas as gpd
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._balls import Balls
-from ._checks import floats
-from ._enclose import balls, enclose
-from ._extras import needs_extra
-from ._input import read, read_together
-from ._output import require_memory
-from ._runtime import running
-from ._spaces import Space, Sphere, lon_lat, unit_vectors
-from ._types import Floats, Spatial
-from .kernels import Exponential, Kernel
+from ._base import Floats, Spatial, floats, needs_extra, require_memory, running
+from .covariance import Exponential, Kernel
+from .geometry import (
+    Balls,
+    Space,
+    Sphere,
+    balls,
+    enclose,
+    lon_lat,
+    read,
+    read_together,
+    unit_vectors,
+)
 from .model import fit
 from .model._problem import BY_SOURCE
 

@@ -7,7 +7,7 @@ import shapely
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ball_hausdorff as bh
-from ball_hausdorff._runtime import Job
+from ball_hausdorff._base import Job
 from ball_hausdorff.model._sizes import levelled
 
 

@@ -1,6 +1,6 @@
 """Balls, matrices and predictions that are too large for one process, with Dask."""
 
-from .._extras import needs_extra
+from .._base import needs_extra
 
 with needs_extra("dask"):
     from ._frames import balls

@@ -11,13 +11,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from .._balls import Balls
-from .._enclose import enclose
-from .._input import Input, read_together
-from .._sites import Sites
-from .._spaces import Space
-from .._types import Spatial
-from ..kernels import Kernel
+from .._base import Spatial
+from ..covariance import Kernel, Sites
+from ..geometry import Balls, Input, Space, enclose, read_together
 
 
 def balls(x: Spatial, *, space: Space | None = None) -> Balls:

@@ -13,14 +13,9 @@ from dask.layers import ArrayBlockwiseDep
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _core
-from .._balls import Balls
-from .._checks import one_size_each
-from .._output import matrix_output, require_memory
-from .._runtime import Job
-from .._sites import Sites
-from .._spaces import Space
-from .._types import Floats, Matrix, Spatial
-from ..kernels._base import Kernel, require_kernel, scaling
+from .._base import Floats, Job, Matrix, Spatial, matrix_output, one_size_each, require_memory
+from ..covariance import Kernel, Sites, require_kernel, scaling
+from ..geometry import Balls, Space
 from ._frames import gather
 
 #: Dask already runs a task on each core.

@@ -9,8 +9,7 @@ import dask_geopandas
 import geopandas as gpd
 from dask.delayed import delayed
 
-from .._blas import blas_for
-from .._runtime import Job
+from .._base import Job, blas_for
 from ..model import Fit
 from ._frames import is_frame, naming_partition
 

@@ -1,21 +1,17 @@
 """Gaussian-process models over points, lines and areas together."""
 
 from ._cross_validation import CrossValidation, compare, cross_validate, spatial_folds
-from ._downscale import downscale
 from ._estimate import ConvergenceWarning
 from ._fit import Fit, fit
 from ._likelihood import log_likelihood
-from ._overlay import CoverageWarning
 from ._simulate import simulate
 
 __all__ = [
     "ConvergenceWarning",
-    "CoverageWarning",
     "CrossValidation",
     "Fit",
     "compare",
     "cross_validate",
-    "downscale",
     "fit",
     "log_likelihood",
     "simulate",

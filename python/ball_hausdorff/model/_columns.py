@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from .._checks import describe_rows, type_name
-from .._types import Codes, Floats
+from .._base import Codes, Floats, describe_rows, type_name
 
 #: A number as a spreadsheet may write it: 1,5 or 1 200 or 12% or <0.5.
 _LOOKS_NUMERIC = r"[<>]?\s*[-+−]?[\d.,][\d.,\s]*%?"

@@ -5,13 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from .. import _blas, _core
-from .._checks import count, describe_rows
-from .._output import require_memory
-from .._runtime import Job
-from .._sites import Sites
-from .._types import Codes, Floats
-from ..kernels import Kernel
+from .. import _core
+from .._base import Codes, Floats, Job, _blas, count, describe_rows, require_memory
+from ..covariance import Kernel, Sites
 
 #: The most rows that ``neighbors="auto"`` solves densely, and its choice above that.
 #: Up to that size BLAS has one thread, so the default never depends on their number.

@@ -11,11 +11,8 @@ import pandas as pd
 import shapely
 from scipy import special
 
-from .._checks import count, fraction
-from .._enclose import balls
-from .._runtime import running
-from .._spaces import Space, unit_vectors
-from .._types import Floats, Indices, Spatial
+from .._base import Floats, Indices, Spatial, count, fraction, running
+from ..geometry import Space, balls, unit_vectors
 from . import _columns
 from ._fit import fit
 from ._problem import Problem, prepare

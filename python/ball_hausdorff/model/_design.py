@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from .._output import require_memory
-from .._types import Codes, Flags, Floats
+from .._base import Codes, Flags, Floats, require_memory
 from . import _columns
 
 #: More labels than this are row identifiers, and each would get its own parameters.

@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from .._runtime import Job
-from .._types import Floats
-from ..kernels import Kernel
+from .._base import Floats, Job
+from ..covariance import Kernel
 from ._design import Trend
 from ._likelihood import Likelihood, Score
 from ._optimise import maximise

@@ -8,12 +8,9 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from .._blas import blas_for
-from .._checks import count, fraction
-from .._runtime import Job, running
-from .._spaces import Space
-from .._types import Floats, Spatial
-from ..kernels import Kernel
+from .._base import Floats, Job, Spatial, blas_for, count, fraction, running
+from ..covariance import Kernel
+from ..geometry import Space
 from ._estimate import ConvergenceWarning, Estimate
 from ._parameters import covariance
 from ._predict import Predictor, Targets, normal_table

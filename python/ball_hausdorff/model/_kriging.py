@@ -8,9 +8,8 @@ import numpy as np
 from scipy import linalg, sparse
 
 from .. import _core
-from .._runtime import Job
-from .._sites import Sites
-from .._types import Codes, Floats, Indices
+from .._base import Codes, Floats, Indices, Job
+from ..covariance import Sites
 from ._covariance import MAX_NEIGHBORS, Covariance, correlations, factor, require_dense
 
 #: Weights held at once: 32 MB, and a fraction of a second's work.

@@ -9,15 +9,9 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 
 from .. import _core
-from .._blas import blas_for
-from .._checks import describe_rows, floats, positive
-from .._input import read
-from .._runtime import Job, running
-from .._sites import Sites
-from .._spaces import Space
-from .._types import Codes, Floats, Spatial
-from ..kernels import Kernel
-from ..kernels._base import require_kernel
+from .._base import Codes, Floats, Job, Spatial, blas_for, describe_rows, floats, positive, running
+from ..covariance import Kernel, Sites, require_kernel
+from ..geometry import Space, read
 from ._covariance import Covariance, choose_neighbors, correlations, factor, require_dense, singular
 
 #: Whether to differentiate by ν and by the radius weight. None is for no derivatives.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, optimize
 
-from .._types import Floats
+from .._base import Floats
 from ._likelihood import Score
 
 #: A gain in log-likelihood this small leaves each estimate within 0.005 standard errors.

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._balls import Balls
-from .._distances import pairwise
-from .._types import Floats
-from ..kernels import Kernel
+from .._base import Floats
+from ..covariance import Kernel
+from ..geometry import Balls, pairwise
 from ._covariance import Covariance
 from ._problem import FEW_ROWS, Problem
 

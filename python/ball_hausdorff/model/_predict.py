@@ -8,11 +8,9 @@ import geopandas as gpd
 import numpy as np
 import shapely
 
-from .._checks import fraction
-from .._input import Input, PointSets, read_together
-from .._runtime import Job
-from .._sites import Sites
-from .._types import Codes, Floats, Spatial
+from .._base import Codes, Floats, Job, Spatial, fraction
+from ..covariance import Sites
+from ..geometry import Input, PointSets, read_together
 from ._covariance import Covariance
 from ._kriging import kriging
 from ._problem import Problem

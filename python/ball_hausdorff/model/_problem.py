@@ -6,14 +6,9 @@ from dataclasses import dataclass
 import geopandas as gpd
 import numpy as np
 
-from .._blas import blas_for
-from .._checks import positive
-from .._input import read
-from .._sites import Sites
-from .._spaces import Space
-from .._types import Codes, Floats
-from ..kernels import Exponential, Kernel
-from ..kernels._base import require_kernel
+from .._base import Codes, Floats, blas_for, positive
+from ..covariance import Exponential, Kernel, Sites, require_kernel
+from ..geometry import Space, read
 from . import _columns
 from ._covariance import choose_neighbors
 from ._design import Design, Trend

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from .._spaces import choose_space
+from ..geometry import choose_space
 from ._estimate import Estimate
 from ._parameters import Parameter, borrowed
 from ._problem import Problem

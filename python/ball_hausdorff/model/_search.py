@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from .._runtime import Job
-from .._sites import Sites
+from .._base import Job
+from ..covariance import Sites
 from ._covariance import SingularError, require_dense
 from ._design import Trend
 from ._estimate import Estimate, estimate, with_best_scale

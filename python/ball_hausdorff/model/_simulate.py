@@ -6,16 +6,9 @@ import numpy as np
 from scipy import linalg
 
 from .. import _core
-from .._blas import blas_for
-from .._checks import count, positive
-from .._input import read
-from .._output import require_memory
-from .._runtime import Job, running
-from .._sites import Sites
-from .._spaces import Space
-from .._types import Floats, Spatial
-from ..kernels import Kernel
-from ..kernels._base import require_kernel
+from .._base import Floats, Job, Spatial, blas_for, count, positive, require_memory, running
+from ..covariance import Kernel, Sites, require_kernel
+from ..geometry import Space, read
 from ._covariance import Covariance, choose_neighbors, correlations, require_dense
 from ._likelihood import neighbor_graph
 

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from .. import _core
-from .._balls import Balls
-from .._runtime import Job
-from .._types import Floats
-from ..kernels import Kernel
+from .._base import Floats, Job
+from ..covariance import Kernel
+from ..geometry import Balls
 
 #: The ratio of radii that are alike. From row to row of a 5° grid it is at most 1.03.
 _ALIKE = 1.05

@@ -1,6 +1,6 @@
 """Pictures, in matplotlib. Each function takes an optional ``ax`` and returns the axes."""
 
-from .._extras import needs_extra
+from .._base import needs_extra
 
 with needs_extra("plot"):
     from ._charts import calibration, distances, ecdf, validity_scan, variogram

@@ -10,12 +10,8 @@ from matplotlib.axes import Axes
 from scipy import special
 from scipy.spatial.distance import pdist
 
-from .._checks import count
-from .._distances import pairwise
-from .._enclose import balls
-from .._runtime import Job
-from .._spaces import Space
-from .._types import Floats, Indices, Spatial
+from .._base import Floats, Indices, Job, Spatial, count
+from ..geometry import Space, balls, pairwise
 from ..model import CrossValidation, Fit, _columns
 from ..model._covariance import correlations
 from ..model._design import Design

@@ -9,11 +9,8 @@ import shapely
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from .._balls import Balls
-from .._enclose import enclose
-from .._input import read
-from .._spaces import Manhattan, Space, Sphere, Torus, lon_lat, unit_vectors
-from .._types import Floats, Geometries, Spatial
+from .._base import Floats, Geometries, Spatial
+from ..geometry import Balls, Manhattan, Space, Sphere, Torus, enclose, lon_lat, read, unit_vectors
 from ..model._columns import column as find_column
 from ._axes import axes, literal
 

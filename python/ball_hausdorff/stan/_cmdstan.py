@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 import psutil
 
-from .._extras import needs_extra
-from .._types import Floats
+from .._base import Floats, needs_extra
 from ._model import program
 
 _INSTALL = (

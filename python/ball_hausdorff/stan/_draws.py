@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._extras import needs_extra
-from .._types import Floats
+from .._base import Floats, needs_extra
 from ..model._parameters import borrowed
 from ..model._report import coefficient_names
 from . import _mixture

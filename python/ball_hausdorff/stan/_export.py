@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import geopandas as gpd
 
-from .._runtime import running
-from .._spaces import Space
-from ..kernels import Kernel
+from .._base import running
+from ..covariance import Kernel
+from ..geometry import Space
 from ..model._problem import BY_SOURCE
 from ._model import Model, build, program
 from ._priors import Priors

@@ -4,11 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._balls import Balls
-from .._distances import distance
-from .._output import require_memory
-from .._runtime import Job
-from .._types import Floats, Indices
+from .._base import Floats, Indices, Job, require_memory
+from ..geometry import Balls, distance
 from ..model._likelihood import neighbor_graph
 from ..model._problem import Problem
 

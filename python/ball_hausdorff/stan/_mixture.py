@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from .._types import Floats
+from .._base import Floats
 
 #: Halvings of the bracket about a quantile, which leave 1e-9 of it.
 _HALVINGS = 30

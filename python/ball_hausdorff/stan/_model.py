@@ -9,10 +9,8 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from .._checks import describe_rows
-from .._runtime import Job
-from .._types import Flags, Floats
-from ..kernels import Exponential, PoweredExponential
+from .._base import Flags, Floats, Job, describe_rows
+from ..covariance import Exponential, PoweredExponential
 from ..model import _columns
 from ..model._likelihood import likelihood
 from ..model._parameters import (

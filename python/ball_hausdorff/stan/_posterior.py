@@ -10,12 +10,19 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from .._blas import blas_for
-from .._checks import count, fraction, positive
-from .._input import read
-from .._output import require_memory
-from .._runtime import Job, running
-from .._types import Floats, Indices, Spatial
+from .._base import (
+    Floats,
+    Indices,
+    Job,
+    Spatial,
+    blas_for,
+    count,
+    fraction,
+    positive,
+    require_memory,
+    running,
+)
+from ..geometry import read
 from ..model import ConvergenceWarning
 from ..model._covariance import Covariance
 from ..model._predict import Predictor, Targets, prediction_table

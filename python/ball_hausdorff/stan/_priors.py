@@ -5,7 +5,7 @@ import numbers
 from dataclasses import dataclass, fields
 from typing import Any
 
-from .._checks import positive
+from .._base import positive
 
 
 @dataclass(frozen=True, kw_only=True)

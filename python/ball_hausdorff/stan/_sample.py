@@ -7,10 +7,9 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 
-from .._checks import count, fraction
-from .._runtime import running
-from .._spaces import Space
-from ..kernels import Kernel
+from .._base import count, fraction, running
+from ..covariance import Kernel
+from ..geometry import Space
 from ..model import ConvergenceWarning
 from ..model._problem import BY_SOURCE
 from . import _cmdstan

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use ball_hausdorff_core::base::error::require;
+use ball_hausdorff_core::base::matrix::CHEAP_GRAIN;
+use ball_hausdorff_core::base::pairs::Pairs;
 use ball_hausdorff_core::enclose::{self, VertexSets};
-use ball_hausdorff_core::error::require;
-use ball_hausdorff_core::matrix::CHEAP_GRAIN;
-use ball_hausdorff_core::sites::{self, Pairs, ball_hausdorff};
+use ball_hausdorff_core::sites::{self, ball_hausdorff};
 use ball_hausdorff_core::{Error, space};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3};
 use pyo3::prelude::*;

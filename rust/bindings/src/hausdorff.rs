@@ -1,9 +1,9 @@
 //! Hausdorff distances, and the caps that need whole shapes.
 
+use ball_hausdorff_core::base::error::require;
+use ball_hausdorff_core::base::matrix::Layout;
 use ball_hausdorff_core::enclose::{self, VertexSets, large_cap};
-use ball_hausdorff_core::error::require;
 use ball_hausdorff_core::hausdorff::{Figure, PointSet, Set, try_rows};
-use ball_hausdorff_core::matrix::Layout;
 use ball_hausdorff_core::shapes::Shapes;
 use ball_hausdorff_core::{Control, Error, Result};
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use ball_hausdorff_core::error::require;
-use ball_hausdorff_core::kernel::means::{self, Span};
-use ball_hausdorff_core::kernel::{self, AveragedMatern, BlockAverage, Lag, Profile, Radial};
-use ball_hausdorff_core::matrix::{CHEAP_GRAIN, Layout, RUN};
-use ball_hausdorff_core::simd;
-use ball_hausdorff_core::sites::Pairs;
+use ball_hausdorff_core::base::error::require;
+use ball_hausdorff_core::base::matrix::{CHEAP_GRAIN, Layout, RUN};
+use ball_hausdorff_core::base::pairs::Pairs;
+use ball_hausdorff_core::base::simd;
+use ball_hausdorff_core::covariance::means::{self, Span};
+use ball_hausdorff_core::covariance::{self, AveragedMatern, BlockAverage, Lag, Profile, Radial};
 use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray3, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -48,7 +48,7 @@ fn radial(name: &str, scale: f64, nu: f64, weight: f64) -> PyResult<Radial> {
 
 /// A correlation function whose parameters Python has checked.
 #[pyclass(frozen, module = "ball_hausdorff._core")]
-pub struct Kernel(pub Arc<dyn kernel::Kernel>);
+pub struct Kernel(pub Arc<dyn covariance::Kernel>);
 
 #[pymethods]
 impl Kernel {
@@ -229,7 +229,7 @@ fn sample(
         )?;
         (out.par_chunks_mut(points).zip(centers).enumerate()).try_for_each(
             |(row, (out, &center))| {
-                ball_hausdorff_core::sample::sample(
+                ball_hausdorff_core::covariance::sample::sample(
                     shapes.get(row),
                     center,
                     spherical,

@@ -1,6 +1,6 @@
 //! Matrices that Python allocated and the core fills.
 
-use ball_hausdorff_core::matrix::{self, Entries, Entry, Layout};
+use ball_hausdorff_core::base::matrix::{self, Entries, Entry, Layout};
 use ball_hausdorff_core::{Control, Result};
 use numpy::PyReadwriteArrayDyn;
 use pyo3::prelude::*;

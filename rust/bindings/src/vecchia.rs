@@ -1,6 +1,6 @@
 //! The nearest-neighbour Gaussian process. Arrays come back flat.
 
-use ball_hausdorff_core::kernel::Wanted;
+use ball_hausdorff_core::covariance::Wanted;
 use ball_hausdorff_core::vecchia;
 use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
 use pyo3::prelude::*;

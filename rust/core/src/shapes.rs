@@ -1,8 +1,8 @@
 //! The points, lines and rings of many geometries, as flat arrays.
 
+use crate::base::error::require;
+use crate::base::math::sin_cos_degrees;
 use crate::enclose::VertexSets;
-use crate::error::require;
-use crate::math::sin_cos_degrees;
 use crate::{Error, Result};
 
 /// What a path's vertices stand for. Python's `Kind` has the same numbers.

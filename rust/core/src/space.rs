@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use crate::base::error::require;
+use crate::base::pairs::Pairs;
+use crate::base::{math, simd};
 use crate::enclose::{self, Outcome};
-use crate::error::require;
-use crate::sites::Pairs;
-use crate::{Error, Result, math, simd};
+use crate::{Error, Result};
 
 /// A metric, and smallest balls under it.
 pub trait Space: Send + Sync {

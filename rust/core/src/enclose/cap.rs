@@ -3,7 +3,7 @@
 use std::f64::consts::SQRT_2;
 
 use super::welzl::{Surface, circumcenter, smallest_ball};
-use crate::math::{add, cross, dot, lon_lat, normalize, scale, sub, unit_vector};
+use crate::base::math::{add, cross, dot, lon_lat, normalize, scale, sub, unit_vector};
 
 struct UnitSphere;
 

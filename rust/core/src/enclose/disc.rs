@@ -2,7 +2,7 @@
 
 use super::frame::frame;
 use super::welzl::{Surface, circumcenter, smallest_ball};
-use crate::math::{add, scale, sub};
+use crate::base::math::{add, scale, sub};
 
 struct Plane;
 

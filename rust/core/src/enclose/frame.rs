@@ -1,7 +1,7 @@
 //! Local coordinates for a flat set, near the origin and of size 1. Squared UTM
 //! northings would swamp a small parcel, and fourth powers overflow early.
 
-use crate::math::power_of_two;
+use crate::base::math::power_of_two;
 
 /// Writes the middle of the vertices' bounding box to `origin`, and gives a power
 /// of two that scales them to within 2 of it, or `None` if they all coincide.

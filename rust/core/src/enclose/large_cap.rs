@@ -2,8 +2,8 @@
 
 use std::f64::consts::PI;
 
+use crate::base::math::{lon_lat, scale};
 use crate::hausdorff::Figure;
-use crate::math::{lon_lat, scale};
 use crate::shapes::Path;
 use crate::{Control, Result};
 

@@ -16,9 +16,10 @@ pub use round::round_ball;
 
 use rayon::prelude::*;
 
-use crate::error::require;
+use crate::base::error::require;
+use crate::base::simd;
 use crate::space::Space;
-use crate::{Control, Error, Result, simd};
+use crate::{Control, Error, Result};
 
 /// What a set's vertices say about its smallest ball.
 #[derive(Clone, Debug, PartialEq)]

@@ -8,9 +8,9 @@ use std::array::from_fn;
 
 use rayon::prelude::*;
 
-use crate::math::{add, distance2, dot, scale, sub};
-use crate::simd;
-use crate::sites::row;
+use crate::base::math::{add, distance2, dot, scale, sub};
+use crate::base::pairs::row;
+use crate::base::simd;
 
 /// A point this little outside the ball is rounding, for coordinates near 1.
 const SLACK: f64 = 4.0 * f64::EPSILON;

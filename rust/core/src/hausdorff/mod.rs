@@ -12,8 +12,9 @@ pub use points::PointSet;
 
 use rayon::prelude::*;
 
+use crate::base::math;
 use crate::shapes::Path;
-use crate::{Control, Error, Result, math};
+use crate::{Control, Error, Result};
 use index::Index;
 use search::Search;
 use surface::{Point, Vector};

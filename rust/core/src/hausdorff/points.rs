@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Set;
-use crate::sites::{Columns, Pairs};
+use crate::base::pairs::{Columns, Pairs};
 use crate::space::Space;
 use crate::{Control, Result};
 

@@ -6,8 +6,9 @@
 use std::f64::consts::TAU;
 use std::hint::select_unpredictable;
 
+use crate::base::math;
+use crate::enclose;
 use crate::shapes::Path;
-use crate::{enclose, math};
 
 /// Arithmetic on coordinates.
 pub trait Vector: Copy + PartialEq + Send + Sync + AsRef<[f64]> {

@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_PI_4, SQRT_2};
 use super::cell::Cell;
 use super::index::Index;
 use super::surface::{Point, Segment, Vector};
-use crate::math;
+use crate::base::math;
 
 /// An edge of the target, and its point nearest to some query.
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::search::{Found, From, Query};
 use super::{Node, Tree};
-use crate::error::require;
+use crate::base::error::require;
 use crate::sites::Sites;
 use crate::{Control, Result};
 

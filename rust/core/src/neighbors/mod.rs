@@ -5,8 +5,9 @@ mod search;
 
 use rayon::prelude::*;
 
-use crate::error::require;
-use crate::sites::{Columns, Pairs, Sites, ball_hausdorff};
+use crate::base::error::require;
+use crate::base::pairs::{Columns, Pairs};
+use crate::sites::{Sites, ball_hausdorff};
 use crate::space::outside;
 use crate::{Control, Result};
 
@@ -164,7 +165,7 @@ impl Tree {
         let pairs = Pairs::fan(Columns::new(ball, 1), self.sites.from(leaf.start));
         ball_hausdorff(self.sites.space(), self.weight, &pairs, run);
         if self.extent.is_some() {
-            crate::simd::map(
+            crate::base::simd::map(
                 &mut out,
                 #[inline(always)]
                 |distance| self.rounded(distance),

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use rayon::prelude::*;
 
 use super::{Node, Tree, source_bit};
-use crate::error::require;
+use crate::base::error::require;
 use crate::sites::Sites;
 use crate::{Control, Result};
 

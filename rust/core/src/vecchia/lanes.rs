@@ -1,6 +1,6 @@
 //! Eight small problems at once, one in each lane of a vector.
 
-use crate::math::{add, scale};
+use crate::base::math::{add, scale};
 
 /// Problems solved together.
 pub const LANES: usize = 8;

@@ -11,10 +11,11 @@ use rayon::prelude::*;
 use super::Field;
 use super::lanes::{Buffer, LANES, Lanes, ZERO, each, half, inner, times};
 use super::local::Local;
-use crate::error::require;
-use crate::kernel::Wanted;
-use crate::math::{add, ln, sub};
-use crate::{Control, Error, Result, simd};
+use crate::base::error::require;
+use crate::base::math::{add, ln, sub};
+use crate::base::simd;
+use crate::covariance::Wanted;
+use crate::{Control, Error, Result};
 
 /// A conditional variance below this fraction of the variance is only rounding.
 const SINGULAR: f64 = 1e-14;

@@ -2,10 +2,11 @@
 
 use super::Field;
 use super::lanes::{Buffer, LANES, Lanes, ZERO, each, inner, times};
-use crate::kernel::Wanted;
-use crate::math::{add, sub};
-use crate::matrix::RUN;
-use crate::sites::{Columns, Pairs, Sites};
+use crate::base::math::{add, sub};
+use crate::base::matrix::RUN;
+use crate::base::pairs::{Columns, Pairs};
+use crate::covariance::Wanted;
+use crate::sites::Sites;
 use crate::{Control, Result};
 
 /// [`LANES`] local problems of `size` members each: the neighbours, then the target.

@@ -8,10 +8,11 @@ pub use likelihood::{Sums, sums};
 
 use rayon::prelude::*;
 
-use crate::error::require;
-use crate::kernel::Kernel;
+use crate::base::error::require;
+use crate::base::simd;
+use crate::covariance::Kernel;
 use crate::sites::Sites;
-use crate::{Control, Result, simd};
+use crate::{Control, Result};
 use lanes::{Buffer, LANES};
 use local::Local;
 

@@ -1,0 +1,43 @@
+"""Checks, memory, threads and progress, and the names of array types."""
+
+from ._blas import blas_for
+from ._checks import (
+    count,
+    describe_rows,
+    floats,
+    fraction,
+    naming_rows,
+    one_each,
+    one_size_each,
+    positive,
+    type_name,
+)
+from ._extras import needs_extra
+from ._output import matrix_output, require_memory
+from ._runtime import Job, running
+from ._types import Codes, Flags, Floats, Geometries, Indices, Matrix, Spatial
+
+__all__ = [
+    "Codes",
+    "Flags",
+    "Floats",
+    "Geometries",
+    "Indices",
+    "Job",
+    "Matrix",
+    "Spatial",
+    "blas_for",
+    "count",
+    "describe_rows",
+    "floats",
+    "fraction",
+    "matrix_output",
+    "naming_rows",
+    "needs_extra",
+    "one_each",
+    "one_size_each",
+    "positive",
+    "require_memory",
+    "running",
+    "type_name",
+]

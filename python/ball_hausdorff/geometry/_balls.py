@@ -1,0 +1,133 @@
+"""The summary of each set that everything downstream works from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import ArrayLike
+from pyproj import CRS
+
+from .. import _core
+from .._base import Flags, Floats, floats, naming_rows, one_each, one_size_each
+from ._spaces import Space, choose_space, degrees_per_unit
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Balls:
+    """Centres and radii in one space: immutable, indexable and picklable.
+
+    :func:`balls` makes them from geometries. Indexing is by position and always
+    gives ``Balls``.
+
+    Parameters
+    ----------
+    centers : array of shape (n, p)
+        On the sphere, longitude and latitude in degrees.
+    radii : float or array of shape (n,)
+        In the space's unit of distance: metres on Earth.
+    space : Space, optional
+        By default the space of ``crs``, or Euclidean without one.
+    has_area : bool or array of shape (n,), optional
+        Which rows are areas rather than points or lines. By default, those with a radius.
+    crs : optional
+        Anything that ``pyproj.CRS`` accepts.
+    index : optional
+        Row labels, for tables and error messages.
+    """
+
+    centers: Floats
+    radii: Floats
+    has_area: Flags
+    space: Space
+    crs: CRS | None
+    index: pd.Index | None
+
+    def __init__(
+        self,
+        centers: ArrayLike,
+        radii: ArrayLike,
+        *,
+        space: Space | None = None,
+        has_area: ArrayLike | None = None,
+        crs: Any = None,
+        index: Any = None,
+    ) -> None:
+        points = floats("centers", centers).copy()
+        if points.ndim != 2:
+            raise ValueError(f"centers must have shape (n, p), not {points.shape}")
+        n = len(points)
+        labels = index if index is None or isinstance(index, pd.Index) else pd.Index(index)
+        if labels is not None and len(labels) != n:
+            raise ValueError(f"index has {len(labels)} labels, but there are {n} centres")
+        crs = None if crs is None else CRS.from_user_input(crs)
+        space = choose_space(crs, space)
+        with naming_rows("the centre", labels):
+            space._native(points.shape[1]).check(points)
+        sizes = one_size_each("radius", radii, n, labels)
+        areas = sizes > 0 if has_area is None else one_each("has_area", has_area, n)
+        if not np.isin(areas, (False, True)).all():
+            raise ValueError("has_area must hold only True and False")
+        self.__setstate__((points, sizes, areas.astype(bool), space, crs, labels))
+
+    @classmethod
+    def _trusted(cls, *state: Any) -> Balls:
+        """Takes ownership of fields that are known to be valid, in their order."""
+        made = object.__new__(cls)
+        made.__setstate__(state)
+        return made
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return tuple(getattr(self, name) for name in self.__dataclass_fields__)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        for name, value in zip(self.__dataclass_fields__, state, strict=True):
+            if isinstance(value, np.ndarray):
+                value = np.require(value, requirements=("C", "A"))
+                value.flags.writeable = False
+            object.__setattr__(self, name, value)
+
+    def __len__(self) -> int:
+        return len(self.radii)
+
+    def __getitem__(self, key: Any) -> Balls:
+        if not isinstance(key, slice):
+            if isinstance(key, tuple) or np.ndim(key) > 1:
+                raise IndexError("Balls have one axis; index them by row")
+            key = np.atleast_1d(key) if np.size(key) else np.empty(0, np.intp)
+        arrays = (self.centers[key], self.radii[key], self.has_area[key])
+        index = None if self.index is None else self.index[key]
+        return self._trusted(*arrays, self.space, self.crs, index)
+
+    def __repr__(self) -> str:
+        crs = "" if self.crs is None else f", crs={self.crs.name!r}"
+        return f"<Balls: {len(self)} rows, {self.has_area.sum()} with area, {self.space}{crs}>"
+
+    def embed(self) -> Floats:
+        """An (n, p + 1) array of each centre followed by its radius.
+
+        Under :class:`Manhattan`, the L1 distances between its rows are exactly bh.
+        """
+        return np.column_stack([self.centers, self.radii])
+
+    def to_geodataframe(self) -> gpd.GeoDataFrame:
+        """The centres as points in the input's CRS and index, with ``radius`` and ``has_area``."""
+        if self.centers.shape[1] != 2:
+            raise ValueError(
+                f"a GeoDataFrame is planar, but these balls have {self.centers.shape[1]} "
+                "dimensions; use embed()"
+            )
+        return gpd.GeoDataFrame(
+            {"radius": self.radii.copy(), "has_area": self.has_area.copy()},
+            geometry=shapely.points(self.centers / degrees_per_unit(self.crs, self.space)),
+            crs=self.crs,
+            index=self.index,
+        )
+
+    def _native(self, samples: Floats | None = None) -> _core.Sites:
+        space = self.space._native(self.centers.shape[1])
+        return _core.Sites(space, self.centers, self.radii, samples)

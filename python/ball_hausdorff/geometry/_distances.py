@@ -1,0 +1,151 @@
+"""Distances between sets, as a matrix or row by row."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .. import _core
+from .._base import Floats, Matrix, Spatial, matrix_output, running
+from ._enclose import enclose
+from ._hausdorff import figures, is_points
+from ._input import read_pair, read_together
+from ._spaces import Space
+
+_METRICS = ("bh", "hausdorff", "vertex_hausdorff")
+
+
+def pairwise(
+    x: Spatial,
+    y: Spatial | None = None,
+    *,
+    metric: str = "bh",
+    space: Space | None = None,
+    condensed: bool = False,
+    dtype: DTypeLike = np.float64,
+    out: Matrix | None = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> Matrix:
+    """The distance from each set of ``x`` to each set of ``y``, in positional order.
+
+    The ball-Hausdorff distance is ``d(c(A), c(B)) + |R(A) - R(B)|``, for the centre
+    c and radius R of each set's smallest enclosing ball. It is in metres for a
+    geographic CRS, and otherwise in the units of the coordinates.
+
+    Parameters
+    ----------
+    x, y : GeoDataFrame, GeoSeries, geometries, array or Balls
+        Without ``y``, the result is exactly symmetric, with a zero diagonal.
+    metric : {"bh", "hausdorff", "vertex_hausdorff"}
+        "hausdorff" is the true distance between the filled sets, to 1e-9 relative.
+        "vertex_hausdorff" measures only from vertices to outlines, as
+        ``shapely.hausdorff_distance`` does. Both need shapes rather than ``Balls``.
+    space : Space, optional
+        By default the sphere for a geographic CRS, and Euclidean otherwise.
+    condensed : bool
+        Give only the upper triangle, in the order of ``scipy.spatial.distance.pdist``.
+    dtype : float64 or float32
+        float32 is computed in float64 and then rounded.
+    out : ndarray or memmap, optional
+        A C-contiguous array to fill and return. Invalid input leaves it untouched.
+    workers : int, optional
+        Threads to use; by default one for each core. It never changes the result.
+    progress : bool, optional
+        By default a bar appears after a second, in a terminal or notebook.
+
+    Raises
+    ------
+    ValueError
+        For different CRSs, or a row that :func:`balls` refuses.
+    MemoryError
+        Before any work, if the result would not fit in memory.
+    """
+    require_metric(metric)
+    rows, columns = read_pair(x, y, space)
+    result = matrix_output(
+        len(rows), None if columns is None else len(columns), condensed, dtype, out
+    )
+    sides = [rows] if columns is None else [rows, columns]
+    # Preparing is the short step, so it gets a bar only if it turns out long.
+    quiet = None if progress else progress
+    if metric == "bh" or all(map(is_points, sides)):
+        sites = [enclose(side, workers, quiet)._native() for side in sides]
+        fill = partial(_core.pairwise, sites[0], sites[-1])
+    else:
+        left, *right = figures(sides, metric == "hausdorff", workers, quiet)
+        fill = partial(left.pairwise, right[0] if right else None)
+    with running(metric, result.size, workers, progress) as job:
+        fill(bool(condensed), result, job)
+    return result
+
+
+def distance(
+    x: Spatial,
+    y: Spatial,
+    *,
+    metric: str = "bh",
+    space: Space | None = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> Floats:
+    """The distance from row i of ``x`` to row i of ``y``, matched by position.
+
+    A single set on either side is compared with every row of the other. The
+    options are those of :func:`pairwise`.
+    """
+    require_metric(metric)
+    return _paired(x, y, metric, False, space, workers, progress)
+
+
+def directed_hausdorff(
+    x: Spatial,
+    y: Spatial,
+    *,
+    space: Space | None = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> Floats:
+    """The greatest distance from a point of row i of ``x`` to row i of ``y``.
+
+    Polygons are filled, so it is zero when ``y`` covers ``x``. The Hausdorff distance
+    is the larger of the two directions. Rows are matched as in :func:`distance`,
+    and the options are those of :func:`pairwise`.
+    """
+    return _paired(x, y, "hausdorff", True, space, workers, progress)
+
+
+def _paired(
+    x: Spatial,
+    y: Spatial,
+    metric: str,
+    one_way: bool,
+    space: Space | None,
+    workers: int | None,
+    progress: bool | None,
+) -> Floats:
+    sides = read_together({"x": x, "y": y}, space)
+    n, m = map(len, sides)
+    if n != m and 1 not in (n, m):
+        raise ValueError(
+            f"x has {n} rows and y has {m}; pass equal lengths or a single "
+            "geometry, or use bh.pairwise for every pair"
+        )
+    result = np.empty(m if n == 1 else n)
+    quiet = None if progress else progress
+    if metric == "bh" or all(map(is_points, sides)):
+        sites = [enclose(side, workers, quiet)._native() for side in sides]
+        one, many = sites[::-1] if m == 1 else sites
+        fill = partial(_core.paired, one, many)
+    else:
+        left, right = figures(sides, metric == "hausdorff", workers, quiet)
+        fill = partial(left.paired, right, one_way)
+    with running(metric, result.size, workers, progress) as job:
+        fill(result, job)
+    return result
+
+
+def require_metric(metric: str) -> None:
+    """Refuses an unknown metric."""
+    if metric not in _METRICS:
+        raise ValueError(f"metric must be one of {', '.join(map(repr, _METRICS))}, not {metric!r}")

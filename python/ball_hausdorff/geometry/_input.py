@@ -1,0 +1,186 @@
+"""The one adapter for every form that spatial input takes."""
+
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, cast
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from geopandas.array import GeometryArray
+from pyproj import CRS
+
+from .._base import Floats, Geometries, Indices, Spatial, describe_rows, floats, type_name
+from ._balls import Balls
+from ._spaces import Space, choose_space, degrees_per_unit
+
+
+class PointSets(NamedTuple):
+    """Set i is ``coordinates[offsets[i]:offsets[i + 1]]``."""
+
+    coordinates: Floats
+    offsets: Indices
+
+
+@dataclass(frozen=True)
+class Input:
+    """One argument of a call, with the space and CRS that the call settled on."""
+
+    data: Geometries | PointSets | Balls
+    space: Space
+    crs: CRS | None
+    index: pd.Index | None
+    #: Starts an error about one row.
+    noun: str = "the geometry"
+
+    def __len__(self) -> int:
+        return len(self.data.offsets) - 1 if isinstance(self.data, PointSets) else len(self.data)
+
+    @property
+    def dimension(self) -> int:
+        """Coordinates in a vertex."""
+        if isinstance(self.data, np.ndarray):
+            return 2
+        points = self.data.centers if isinstance(self.data, Balls) else self.data.coordinates
+        return int(points.shape[1])
+
+    def in_space_units(self, coordinates: Floats) -> Floats:
+        """Coordinates of this input, converted to degrees if they are other angles."""
+        factor = degrees_per_unit(self.crs, self.space)
+        return coordinates if factor == 1 else coordinates * factor
+
+
+def read(x: Spatial, space: Space | None = None, name: str = "x") -> Input:
+    """``x`` on its own."""
+    return read_together({name: x}, space)[0]
+
+
+def read_pair(x: Spatial, y: Spatial | None, space: Space | None) -> tuple[Input, Input | None]:
+    """``x`` and, if there is one, ``y``."""
+    first, *rest = read_together({"x": x} if y is None else {"x": x, "y": y}, space)
+    return first, rest[0] if rest else None
+
+
+def read_together(arguments: Mapping[str, Spatial], space: Space | None = None) -> list[Input]:
+    """Named arguments that must share a space. Bare shapes and arrays take the others' CRS."""
+    crs = _shared_crs(arguments)
+    for name, x in arguments.items():
+        if isinstance(x, Balls):
+            if space is not None and choose_space(None, space) != x.space:
+                raise ValueError(
+                    f"the Balls in {name} lie in {x.space}, but this call is in {space}; "
+                    "make them again with bh.balls(geometries, space=...)"
+                )
+            space = x.space
+    space = choose_space(crs, space)
+    inputs = {}
+    for name, x in arguments.items():
+        index = x.index if isinstance(x, Balls | pd.Series | pd.DataFrame) else None
+        found = Input(_data(x, name, index), space, crs, index)
+        inputs[name] = found if len(arguments) == 1 else replace(found, noun=f"{name}'s geometry")
+    if len({found.dimension for found in inputs.values()}) > 1:
+        sizes = " and ".join(f"{name} has {found.dimension}" for name, found in inputs.items())
+        raise ValueError(f"the numbers of coordinates differ: {sizes}; pass the same columns")
+    return list(inputs.values())
+
+
+def _shared_crs(arguments: Mapping[str, Spatial]) -> CRS | None:
+    stated: dict[str, Any] = {}
+    for name, x in arguments.items():
+        if isinstance(x, gpd.GeoDataFrame) and x.active_geometry_name not in x.columns:
+            raise ValueError(f"{name} has no active geometry column; choose one with set_geometry")
+        # A table without a CRS has lost it, so it does not borrow another's.
+        is_table = isinstance(x, gpd.GeoDataFrame | gpd.GeoSeries)
+        # A merge can leave geometries in a plain Series, whose array still knows their CRS.
+        holder = x.array if isinstance(x, pd.Series) else x
+        if is_table or (isinstance(holder, Balls | GeometryArray) and holder.crs is not None):
+            stated[name] = holder.crs
+    if not stated:
+        return None
+    (first, crs), *others = stated.items()
+    for name, other in others:
+        if (crs is None) != (other is None):
+            lacking, having = (first, name) if crs is None else (name, first)
+            raise ValueError(
+                f"the CRSs differ: {having} has {_crs_name(crs or other)} and {lacking} has none; "
+                "declare it with set_crs"
+            )
+        # Z is ignored, and geopandas stores longitude first whatever the CRS says.
+        if crs is not other and not crs.to_2d().equals(other.to_2d(), ignore_axis_order=True):
+            raise ValueError(
+                f"the CRSs differ: {first} has {_crs_name(crs)} and {name} has "
+                f"{_crs_name(other)}; convert one with to_crs"
+            )
+    return cast(CRS | None, crs)
+
+
+def _crs_name(crs: CRS) -> str:
+    authority = crs.to_authority()
+    return f"{':'.join(authority)} ({crs.name})" if authority else repr(crs.srs[:80])
+
+
+def _data(x: Spatial, name: str, index: pd.Index | None) -> Geometries | PointSets | Balls:
+    if isinstance(x, Balls):
+        return x
+    if isinstance(x, gpd.GeoDataFrame | gpd.GeoSeries):
+        x = x.geometry.array
+    if isinstance(x, GeometryArray):
+        return np.asarray(x, dtype=object)
+    if isinstance(x, pd.DataFrame):
+        # Columns such as lon, lat and a reading would pass for points in R³.
+        raise TypeError(
+            f"{name} is a plain DataFrame, which does not say where its rows are; use "
+            "geopandas.GeoDataFrame(table, geometry=points_from_xy(x, y), crs=...), or pass "
+            "plain coordinates as table[columns].to_numpy()"
+        )
+    if not isinstance(x, pd.Series) and hasattr(x, "crs"):
+        # Iterating over it would lose its CRS.
+        raise TypeError(
+            f"{name} is a {type_name(x)}, not a GeoDataFrame in memory; convert it to one, "
+            "or for a Dask frame use bh.dask"
+        )
+    if isinstance(x, shapely.Geometry):
+        x = [x]
+    if isinstance(x, np.ndarray) and (x.dtype != object or x.ndim != 1):
+        return _from_array(floats(name, x), name)
+    if isinstance(x, str | bytes | Mapping | Set) or not isinstance(x, Iterable):
+        raise TypeError(
+            f"{name} must be a GeoDataFrame, a sequence of shapely geometries, coordinates or "
+            f"Balls, not {type(x).__name__}; read a file with geopandas.read_file"
+        )
+    items = np.fromiter(x, dtype=object)
+    is_geometry = shapely.is_geometry(items)
+    if not is_geometry.any() and any(np.iterable(i) and not isinstance(i, str) for i in items):
+        return _from_rows(items, name, index)
+    items[pd.isna(items)] = None
+    if len(bad := np.flatnonzero(~shapely.is_valid_input(items))):
+        raise TypeError(
+            f"{name} holds {type(items[bad[0]]).__name__} at {describe_rows(bad, index)}, not a "
+            "geometry; parse text with shapely.from_wkt, or give points the shape (n, p)"
+        )
+    return items
+
+
+def _from_array(array: Floats, name: str) -> PointSets:
+    if array.ndim not in (2, 3):
+        raise ValueError(
+            f"{name} has shape {array.shape}, but points need the shape (n, p); use "
+            f"{name}[None] for one point, or {name}[:, None] for points on a line"
+        )
+    n, k = len(array), array.shape[1] if array.ndim == 3 else 1
+    return PointSets(array.reshape(n * k, array.shape[-1]), np.arange(n + 1) * k)
+
+
+def _from_rows(items: Geometries, name: str, index: pd.Index | None) -> PointSets:
+    """Each item is one point or a (k, p) array of them."""
+    sets = [np.atleast_2d(floats(name, item)) for item in items]
+    dimension = next((points.shape[-1] for points in sets if points.size), 2)
+    for row, points in enumerate(sets):
+        if points.size and points.shape[1:] != (dimension,):
+            raise ValueError(
+                f"{name} holds an array of shape {np.shape(items[row])} at "
+                f"{describe_rows([row], index)}; each set needs the shape (k, {dimension})"
+            )
+    sets = [points.reshape(-1, dimension) for points in sets]
+    return PointSets(np.concatenate(sets), np.cumsum([0, *map(len, sets)]))

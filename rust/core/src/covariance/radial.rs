@@ -1,0 +1,131 @@
+//! Kernels that are a profile of one distance.
+
+use super::{Kernel, Profile, Slopes};
+use crate::base::math::exp_scaled;
+use crate::base::pairs::Pairs;
+use crate::base::simd;
+use crate::sites::ball_hausdorff;
+use crate::space::{Euclidean, Space};
+
+/// The argument t of a profile, for a radius weight w.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lag {
+    /// (d + w·|ΔR|)/scale.
+    Plain,
+    /// The square root of that, which is a Hilbert-space distance.
+    Root,
+    /// √(d² + w²·ΔR²)/scale, with the chord as d on the sphere.
+    Smooth,
+}
+
+/// A profile of a lag.
+pub struct Radial {
+    /// The distance that it is valid on.
+    pub lag: Lag,
+    /// How the correlation falls.
+    pub profile: Profile,
+    /// A length.
+    pub scale: f64,
+    /// w.
+    pub weight: f64,
+}
+
+/// Every profile has underflowed by here. Stopping keeps infinity out of products.
+const FAR: f64 = 1e300;
+
+impl Radial {
+    /// Turns distances, already weighted, into correlations.
+    pub fn correlate(
+        &self,
+        distances: &mut [f64],
+        slopes: Option<(&mut [f64], Option<&mut [f64]>)>,
+    ) {
+        let rate = 1.0 / self.scale;
+        if let (Lag::Plain, Profile::Exponential, None) = (self.lag, &self.profile, &slopes) {
+            // The commonest matrix is worth saving one pass.
+            return exp_scaled(distances, -rate);
+        }
+        let scaled = move |d: f64| if d * rate < FAR { d * rate } else { FAR };
+        if self.lag == Lag::Root {
+            simd::map(
+                distances,
+                #[inline(always)]
+                move |d| scaled(d).sqrt(),
+            );
+        } else {
+            simd::map(distances, scaled);
+        }
+        self.profile.evaluate(distances, slopes);
+    }
+
+    fn distances(&self, space: &dyn Space, pairs: &Pairs<'_>, out: &mut [f64]) {
+        let (weight, dimension) = (self.weight, space.width());
+        if self.lag != Lag::Smooth {
+            return ball_hausdorff(space, weight, pairs, out);
+        }
+        Euclidean { dimension }.distances(pairs, out);
+        // In this unit, squares hold every lag from 1e-304 to where the kernel is 0.
+        const UNIT: f64 = f64::from_bits((1023 - 500) << 52);
+        let (scale, rate) = (self.scale, 1.0 / self.scale);
+        let stretch = space.ambient_scale().unwrap_or(1.0);
+        pairs.update(
+            dimension,
+            out,
+            #[inline(always)]
+            move |chord, [a], [b]| {
+                let (d, gap) = (chord * stretch * rate, weight * (a - b) * rate);
+                let (d, gap) = (d / UNIT, gap / UNIT);
+                scale * (UNIT * (d * d + gap * gap).sqrt())
+            },
+        );
+    }
+}
+
+impl Kernel for Radial {
+    fn evaluate(
+        &self,
+        space: &dyn Space,
+        pairs: &Pairs<'_>,
+        out: &mut [f64],
+        slopes: Option<Slopes<'_>>,
+    ) {
+        self.distances(space, pairs, out);
+        let Some(Slopes {
+            scale,
+            nu,
+            mut weight,
+        }) = slopes
+        else {
+            return self.correlate(out, None);
+        };
+        if let Some(share) = &mut weight {
+            // The radii's share of the distance is d ln(distance) / d ln(w).
+            share.copy_from_slice(out);
+            let (w, is_smooth) = (self.weight, self.lag == Lag::Smooth);
+            pairs.update(
+                space.width(),
+                share,
+                #[inline(always)]
+                move |h, [a], [b]| {
+                    let share = if h > 0.0 { w * (a - b).abs() / h } else { 0.0 };
+                    if is_smooth { share * share } else { share }
+                },
+            );
+        }
+        self.correlate(out, Some((scale, nu)));
+        if self.lag == Lag::Root {
+            simd::map(scale, |slope| 0.5 * slope);
+        }
+        if let Some(share) = weight {
+            simd::zip(share, scale, |share, slope| -share * slope);
+        }
+    }
+
+    fn is_correlation(&self) -> bool {
+        true
+    }
+
+    fn suits(&self, space: &dyn Space) -> bool {
+        self.lag != Lag::Smooth || space.ambient_scale().is_some()
+    }
+}
