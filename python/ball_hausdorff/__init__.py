@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from ._base import MissingWarning
 from ._core import __version__ as __version__
 from .covariance import (
     AveragedMatern,
@@ -60,6 +61,7 @@ __all__ = [
     "Kernel",
     "Manhattan",
     "Matern",
+    "MissingWarning",
     "NeighborIndex",
     "PoweredExponential",
     "SmoothMatern",

@@ -18,6 +18,7 @@ from .geometry import (
     balls,
     enclose,
     lon_lat,
+    native_balls,
     read,
     read_together,
     unit_vectors,
@@ -125,7 +126,7 @@ class BallKernel(kernels.Kernel):
         parts = np.empty((1 + len(computed), len(x), len(x)))
         with running("gradient", len(x)) as job:
             wanted = ("nu" in free, "radius_weight" in free)
-            kernel._native().gradients(x._native(), wanted, parts, job)
+            kernel._native().gradients(native_balls(x), wanted, parts, job)
         return parts[0], np.moveaxis(parts[len(parts) - len(free) :], 0, -1)
 
     def diag(self, X: ArrayLike) -> Floats:

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 import ball_hausdorff as bh
 from ball_hausdorff import _core
 from ball_hausdorff._base import _runtime
+from ball_hausdorff.geometry import native_balls
 
 
 def test_calls_from_several_threads(rng):
@@ -32,7 +33,7 @@ def test_a_child_process_works_after_the_parent_used_the_pool(rng):
 
 def test_ctrl_c_abandons_the_work(rng):
     # Wide rows on one thread make the call outlast many polls.
-    sites = bh.balls(rng.normal(size=(12_000, 64)))._native()
+    sites = native_balls(bh.balls(rng.normal(size=(12_000, 64))))
     out = np.zeros((12_000, 12_000), np.float32)
     press_ctrl_c = _runtime.Job(1, lambda _: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):

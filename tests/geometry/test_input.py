@@ -86,13 +86,8 @@ def test_a_space_that_contradicts_the_input_is_refused():
 @pytest.mark.parametrize(
     ("x", "message"),
     [
-        ([POINT, None], "position 1 is missing"),
-        (pd.Series([POINT, np.nan], index=[5, 9]), r"position 1 \(index 9\) is missing"),
-        ([POINT, shapely.GeometryCollection([shapely.Point()])], "position 1 is an empty"),
-        ([np.ones((1, 2)), []], "position 1 is an empty"),
         ([[0, 0], [np.inf, 0]], "position 1 has a non-finite"),
         ([[0, 0], [None, 0]], "position 1 has a non-finite"),
-        (np.ma.masked_equal([[0, 0], [-999, 0]], -999), "position 1 has a non-finite"),
         ([[0, 0], [-1.79e308, 0]], "position 1 .* missing data"),
         (gpd.GeoSeries([shapely.Point(-999, 0)], crs=4326), "longitude out of range"),
         (gpd.GeoSeries([shapely.Point(0, -91)], crs=4326), "axes may be swapped or the CRS wrong"),

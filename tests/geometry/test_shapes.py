@@ -3,13 +3,13 @@
 import shapely
 
 from ball_hausdorff.geometry import _shapes, read
-from ball_hausdorff.geometry._shapes import Kind, shapes
+from ball_hausdorff.geometry._forms import Kind
 
 RING = "(0 0, 4 0, 0 4, 0 0)"
 
 
 def test_paths_follow_the_coordinates_through_nesting_and_empty_members(monkeypatch):
-    monkeypatch.setattr(_shapes, "_BATCH", 2)
+    monkeypatch.setattr(_shapes, "_PATH_BATCH", 8)
     x = shapely.from_wkt(
         [
             f"MULTIPOLYGON (({RING}, EMPTY, (1 1, 2 1, 2 2, 1 2, 1 1)), EMPTY, ({RING}))",
@@ -19,7 +19,7 @@ def test_paths_follow_the_coordinates_through_nesting_and_empty_members(monkeypa
             f"LINEARRING {RING}",
         ]
     )
-    found = shapes(read(x), "a test")
+    found = read(x).paths("a test")
     assert found.offsets.tolist() == [0, 13, 15, 22, 26]
     assert list(zip(found.kinds, found.lengths, strict=True)) == [
         (Kind.SHELL, 4),

@@ -16,6 +16,7 @@ from ._extras import needs_extra
 from ._output import matrix_output, require_memory
 from ._runtime import Job, running
 from ._types import Codes, Flags, Floats, Geometries, Indices, Matrix, Spatial
+from ._warnings import MissingWarning, warn, warn_missing
 
 __all__ = [
     "Codes",
@@ -25,6 +26,7 @@ __all__ = [
     "Indices",
     "Job",
     "Matrix",
+    "MissingWarning",
     "Spatial",
     "blas_for",
     "count",
@@ -40,4 +42,6 @@ __all__ = [
     "require_memory",
     "running",
     "type_name",
+    "warn",
+    "warn_missing",
 ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _core
 from .._base import count, require_memory, running
-from ..geometry import Euclidean, Input, Sphere, enclose, shapes
+from ..geometry import Euclidean, Shapes, Sphere, enclose
 from ._kernel import Kernel, require_kernel
 from ._sites import Sites
 
@@ -44,7 +44,7 @@ class AveragedMatern(Kernel):
     def _profile(self) -> str:
         return "SmoothMatern"
 
-    def _require_valid(self, x: Input) -> None:
+    def _require_valid(self, x: Shapes) -> None:
         _require_surface(self, x)
 
 
@@ -96,11 +96,12 @@ class BlockAverage(Kernel):
     def _native(self) -> _core.Kernel:
         return self.kernel._with(radius_weight=0)._native().averaged(self.points)
 
-    def _require_valid(self, x: Input) -> None:
+    def _require_valid(self, x: Shapes) -> None:
         _require_surface(self, x)
 
-    def _sites(self, x: Input, workers: int | None = None, progress: bool | None = None) -> Sites:
-        outlines = shapes(x, "BlockAverage")
+    def _sites(self, x: Shapes, workers: int | None = None, progress: bool | None = None) -> Sites:
+        x.require_present()
+        outlines = x.paths("BlockAverage")
         # The points here, and their lifted copy in the core.
         size = len(x) * self.points * 6 * 8
         require_memory(size, f"sampling {len(x):,} sets", "use fewer points, or AveragedMatern")
@@ -112,7 +113,7 @@ class BlockAverage(Kernel):
         return Sites(balls, samples)
 
 
-def _require_surface(kernel: Kernel, x: Input) -> None:
+def _require_surface(kernel: Kernel, x: Shapes) -> None:
     if not isinstance(x.space, Euclidean | Sphere) or x.dimension != 2:
         raise ValueError(
             f"{type(kernel).__name__} averages in the plane or on the sphere, not in "

@@ -20,7 +20,7 @@ from .._base import (
     positive,
     running,
 )
-from ..geometry import Input, Space, enclose, read, read_pair
+from ..geometry import Shapes, Space, enclose, read, read_pair
 from ._sites import Sites
 
 AnyKernel = TypeVar("AnyKernel", bound="Kernel")
@@ -156,7 +156,7 @@ class Kernel:
         values = map(self._required, ("scale", "nu", "radius_weight"))
         return _core.Kernel(type(self).__name__, *values)
 
-    def _require_valid(self, x: Input) -> None:
+    def _require_valid(self, x: Shapes) -> None:
         """Refuses a space in which this kernel could give an indefinite matrix."""
         if not x.space.is_cnd:
             raise ValueError(
@@ -164,7 +164,8 @@ class Kernel:
                 "conditionally negative definite; on a torus use norm=1"
             )
 
-    def _sites(self, x: Input, workers: int | None = None, progress: bool | None = None) -> Sites:
+    def _sites(self, x: Shapes, workers: int | None = None, progress: bool | None = None) -> Sites:
+        x.require_present()
         return Sites(enclose(x, workers, progress))
 
     def _diagonal(self, sites: Sites, sd: Floats | None, job: Job) -> Floats:
@@ -186,7 +187,7 @@ class Kernel:
 
 
 def scaling(
-    rows: Input, columns: Input | None, sd: ArrayLike | None, y_sd: ArrayLike | None
+    rows: Shapes, columns: Shapes | None, sd: ArrayLike | None, y_sd: ArrayLike | None
 ) -> tuple[Floats, Floats] | None:
     """The standard deviation of each row and each column of a matrix, if any are given."""
     if sd is None and y_sd is None:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .. import _core
 from .._base import Floats, floats, require_memory, running
-from ..geometry import Euclidean, Input, Sphere
+from ..geometry import Euclidean, Shapes, Sphere
 from ._kernel import Kernel
 
 
@@ -103,7 +103,7 @@ class SmoothMatern(Kernel):
     variance: float | None = None
     radius_weight: float | None = 1.0
 
-    def _require_valid(self, x: Input) -> None:
+    def _require_valid(self, x: Shapes) -> None:
         if not isinstance(x.space, Euclidean | Sphere):
             raise ValueError(
                 f"SmoothMatern is not valid in {x.space}, only in Euclidean space and on the "

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _core
 from .._base import Codes, Floats, Indices
-from ..geometry import Balls
+from ..geometry import Balls, native_balls, trusted_balls
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,12 @@ class Sites:
         """These rows and then those of ``other``, without labels."""
         a, b = self.balls, other.balls
         pairs = [(a.centers, b.centers), (a.radii, b.radii), (a.has_area, b.has_area)]
-        balls = Balls._trusted(*map(np.concatenate, pairs), a.space, a.crs, None)
+        centers, radii, has_area = (np.concatenate(pair) for pair in pairs)
+        balls = trusted_balls(centers, radii, has_area, a.space, a.crs, None)
         if self.samples is None or other.samples is None:
             return Sites(balls)
         return Sites(balls, np.concatenate([self.samples, other.samples]))
 
     def native(self) -> _core.Sites:
         """A copy laid out for the core."""
-        return self.balls._native(self.samples)
+        return native_balls(self.balls, self.samples)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from .._base import Spatial
 from ..covariance import Kernel, Sites
-from ..geometry import Balls, Input, Space, enclose, read_together
+from ..geometry import Balls, Shapes, Space, enclose, read, read_together, trusted_balls
 
 
 def balls(x: Spatial, *, space: Space | None = None) -> Balls:
@@ -43,7 +43,7 @@ def is_frame(x: Spatial) -> bool:
 
 def gather(
     x: Spatial, y: Spatial | None, space: Space | None, kernel: Kernel | None = None
-) -> list[tuple[Input, Sites]]:
+) -> list[tuple[Shapes, Sites]]:
     """``x`` and any ``y``, each as an input of balls and as the sites that ``kernel`` needs."""
     arguments = {"x": x} if y is None else {"x": x, "y": y}
     inputs = read_together({name: _stand_in(v) for name, v in arguments.items()}, space)
@@ -52,7 +52,7 @@ def gather(
     found = []
     for value, given in zip(arguments.values(), inputs, strict=True):
         sites = _gathered(value, given, kernel) if is_frame(value) else _sites(given, kernel)
-        found.append((replace(given, data=sites.balls, index=sites.balls.index), sites))
+        found.append((replace(read(sites.balls), noun=given.noun), sites))
     return found
 
 
@@ -75,28 +75,30 @@ def _stand_in(x: Spatial) -> Spatial:
 
 
 def _sites(
-    x: Input, kernel: Kernel | None, workers: int | None = None, progress: bool | None = None
+    x: Shapes, kernel: Kernel | None, workers: int | None = None, progress: bool | None = None
 ) -> Sites:
     if kernel is None:
+        x.require_present()
         return Sites(enclose(x, workers, progress))
     return kernel._sites(x, workers, progress)
 
 
-def _gathered(frame: Any, empty: Input, kernel: Kernel | None) -> Sites:
+def _gathered(frame: Any, empty: Shapes, kernel: Kernel | None) -> Sites:
     task = partial(_partition_sites, frame._meta, empty, kernel)
     parts = frame.map_partitions(task, meta=pd.Series(dtype=object)).compute().tolist()
     if not parts:
         return _sites(empty, kernel)
     fields = zip(*((p.balls.centers, p.balls.radii, p.balls.has_area) for p in parts), strict=True)
     index = parts[0].balls.index.append([part.balls.index for part in parts[1:]])
-    whole = Balls._trusted(*map(np.concatenate, fields), empty.space, empty.crs, index)
+    centers, radii, has_area = map(np.concatenate, fields)
+    whole = trusted_balls(centers, radii, has_area, empty.space, empty.crs, index)
     if parts[0].samples is None:
         return Sites(whole)
     return Sites(whole, np.concatenate([part.samples for part in parts]))
 
 
 def _partition_sites(
-    meta: Any, empty: Input, kernel: Kernel | None, part: Any, partition_info: dict[str, Any]
+    meta: Any, empty: Shapes, kernel: Kernel | None, part: Any, partition_info: dict[str, Any]
 ) -> pd.Series:
     """One value, the partition's sites, or none if it has no rows."""
     # An empty partition may have lost its CRS and its index's type.
@@ -104,5 +106,5 @@ def _partition_sites(
         return pd.Series(dtype=object)
     with naming_partition(partition_info):
         own = read_together({"the frame": meta, "the partition": part}, empty.space)[1]
-        sites = _sites(replace(empty, data=own.data, index=own.index), kernel, 1, False)
+        sites = _sites(replace(empty, form=own.form, index=own.index), kernel, 1, False)
     return pd.Series(np.fromiter([sites], object))

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from .. import _core
 from .._base import Floats, Job, Matrix, Spatial, matrix_output, one_size_each, require_memory
 from ..covariance import Kernel, Sites, require_kernel, scaling
-from ..geometry import Balls, Space
+from ..geometry import Space, trusted_balls
 from ._frames import gather
 
 #: Dask already runs a task on each core.
@@ -96,7 +96,7 @@ class _Strip:
     def split(self, sizes: tuple[int, ...]) -> list["_Strip"]:
         """Views of the given sizes, without the labels and CRS, which no task needs."""
         balls = self.sites.balls
-        bare = Balls._trusted(balls.centers, balls.radii, balls.has_area, balls.space, None, None)
+        bare = trusted_balls(balls.centers, balls.radii, balls.has_area, balls.space, None, None)
         sites = replace(self.sites, balls=bare)
         strips = []
         for size, stop in zip(sizes, accumulate(sizes), strict=True):

@@ -1,22 +1,31 @@
 """Spaces, shapes, balls, distances, neighbours and the overlay."""
 
-from ._balls import Balls
+from ._balls import Balls, native_balls, trusted_balls
 from ._distances import directed_hausdorff, distance, pairwise, require_metric
 from ._enclose import balls, enclose
-from ._input import Input, PointSets, read, read_pair, read_together
 from ._neighbors import NeighborIndex
 from ._overlay import CoverageWarning, Side, overlay, report
-from ._shapes import Shapes, shapes
-from ._spaces import Euclidean, Manhattan, Space, Sphere, Torus, choose_space, lon_lat, unit_vectors
+from ._reading import read, read_pair, read_together
+from ._shapes import Paths, Shapes
+from ._spaces import (
+    Euclidean,
+    Manhattan,
+    Space,
+    Sphere,
+    Torus,
+    choose_space,
+    lon_lat,
+    native_space,
+    unit_vectors,
+)
 
 __all__ = [
     "Balls",
     "CoverageWarning",
     "Euclidean",
-    "Input",
     "Manhattan",
     "NeighborIndex",
-    "PointSets",
+    "Paths",
     "Shapes",
     "Side",
     "Space",
@@ -28,6 +37,8 @@ __all__ = [
     "distance",
     "enclose",
     "lon_lat",
+    "native_balls",
+    "native_space",
     "overlay",
     "pairwise",
     "read",
@@ -35,6 +46,6 @@ __all__ = [
     "read_together",
     "report",
     "require_metric",
-    "shapes",
+    "trusted_balls",
     "unit_vectors",
 ]

@@ -14,7 +14,7 @@ from pyproj import CRS
 
 from .. import _core
 from .._base import Flags, Floats, floats, naming_rows, one_each, one_size_each
-from ._spaces import Space, choose_space, degrees_per_unit
+from ._spaces import Space, choose_space, degrees_per_unit, native_space
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -22,7 +22,7 @@ class Balls:
     """Centres and radii in one space: immutable, indexable and picklable.
 
     :func:`balls` makes them from geometries. Indexing is by position and always
-    gives ``Balls``.
+    gives ``Balls``. A row whose radius or whole centre is NaN is missing.
 
     Parameters
     ----------
@@ -66,20 +66,23 @@ class Balls:
             raise ValueError(f"index has {len(labels)} labels, but there are {n} centres")
         crs = None if crs is None else CRS.from_user_input(crs)
         space = choose_space(crs, space)
-        with naming_rows("the centre", labels):
-            space._native(points.shape[1]).check(points)
-        sizes = one_size_each("radius", radii, n, labels)
+        sizes = one_each("radius", floats("radius", radii), n)
+        missing = np.isnan(sizes) | np.isnan(points).all(axis=1)
+        if np.ma.is_masked(centers):
+            missing |= np.any(np.ma.asarray(centers).mask, axis=1)
+        with naming_rows("the centre", labels, np.flatnonzero(~missing)):
+            native_space(space, points.shape[1]).check(points[~missing])
+        sizes = one_size_each("radius", np.where(missing, 0, sizes), n, labels)
         areas = sizes > 0 if has_area is None else one_each("has_area", has_area, n)
         if not np.isin(areas, (False, True)).all():
             raise ValueError("has_area must hold only True and False")
-        self.__setstate__((points, sizes, areas.astype(bool), space, crs, labels))
+        points[missing], sizes[missing] = np.nan, np.nan
+        self.__setstate__((points, sizes, areas.astype(bool) & ~missing, space, crs, labels))
 
-    @classmethod
-    def _trusted(cls, *state: Any) -> Balls:
-        """Takes ownership of fields that are known to be valid, in their order."""
-        made = object.__new__(cls)
-        made.__setstate__(state)
-        return made
+    @property
+    def missing(self) -> Flags:
+        """Which rows have no ball. Their centres and radii are NaN."""
+        return np.isnan(self.radii)
 
     def __getstate__(self) -> tuple[Any, ...]:
         return tuple(getattr(self, name) for name in self.__dataclass_fields__)
@@ -99,9 +102,10 @@ class Balls:
             if isinstance(key, tuple) or np.ndim(key) > 1:
                 raise IndexError("Balls have one axis; index them by row")
             key = np.atleast_1d(key) if np.size(key) else np.empty(0, np.intp)
-        arrays = (self.centers[key], self.radii[key], self.has_area[key])
         index = None if self.index is None else self.index[key]
-        return self._trusted(*arrays, self.space, self.crs, index)
+        return trusted_balls(
+            self.centers[key], self.radii[key], self.has_area[key], self.space, self.crs, index
+        )
 
     def __repr__(self) -> str:
         crs = "" if self.crs is None else f", crs={self.crs.name!r}"
@@ -121,13 +125,31 @@ class Balls:
                 f"a GeoDataFrame is planar, but these balls have {self.centers.shape[1]} "
                 "dimensions; use embed()"
             )
+        points = shapely.points(self.centers / degrees_per_unit(self.crs, self.space))
+        points[self.missing] = None
         return gpd.GeoDataFrame(
             {"radius": self.radii.copy(), "has_area": self.has_area.copy()},
-            geometry=shapely.points(self.centers / degrees_per_unit(self.crs, self.space)),
+            geometry=points,
             crs=self.crs,
             index=self.index,
         )
 
-    def _native(self, samples: Floats | None = None) -> _core.Sites:
-        space = self.space._native(self.centers.shape[1])
-        return _core.Sites(space, self.centers, self.radii, samples)
+
+def trusted_balls(
+    centers: Floats,
+    radii: Floats,
+    has_area: Flags,
+    space: Space,
+    crs: CRS | None,
+    index: pd.Index | None,
+) -> Balls:
+    """Takes ownership of fields that are known to be valid."""
+    made = object.__new__(Balls)
+    made.__setstate__((centers, radii, has_area, space, crs, index))
+    return made
+
+
+def native_balls(balls: Balls, samples: Floats | None = None) -> _core.Sites:
+    """The core's copy of ``balls``."""
+    space = native_space(balls.space, balls.centers.shape[1])
+    return _core.Sites(space, balls.centers, balls.radii, samples)

@@ -7,9 +7,10 @@ from numpy.typing import DTypeLike
 
 from .. import _core
 from .._base import Floats, Matrix, Spatial, matrix_output, running
+from ._balls import native_balls
 from ._enclose import enclose
-from ._hausdorff import figures, is_points
-from ._input import read_pair, read_together
+from ._hausdorff import figures
+from ._reading import read_pair, read_together
 from ._spaces import Space
 
 _METRICS = ("bh", "hausdorff", "vertex_hausdorff")
@@ -69,8 +70,10 @@ def pairwise(
     sides = [rows] if columns is None else [rows, columns]
     # Preparing is the short step, so it gets a bar only if it turns out long.
     quiet = None if progress else progress
-    if metric == "bh" or all(map(is_points, sides)):
-        sites = [enclose(side, workers, quiet)._native() for side in sides]
+    for side in sides:
+        side.require_present()
+    if metric == "bh" or all(side.is_points for side in sides):
+        sites = [native_balls(enclose(side, workers, quiet)) for side in sides]
         fill = partial(_core.pairwise, sites[0], sites[-1])
     else:
         left, *right = figures(sides, metric == "hausdorff", workers, quiet)
@@ -133,8 +136,10 @@ def _paired(
         )
     result = np.empty(m if n == 1 else n)
     quiet = None if progress else progress
-    if metric == "bh" or all(map(is_points, sides)):
-        sites = [enclose(side, workers, quiet)._native() for side in sides]
+    for side in sides:
+        side.require_present()
+    if metric == "bh" or all(side.is_points for side in sides):
+        sites = [native_balls(enclose(side, workers, quiet)) for side in sides]
         one, many = sites[::-1] if m == 1 else sites
         fill = partial(_core.paired, one, many)
     else:

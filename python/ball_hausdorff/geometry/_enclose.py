@@ -1,19 +1,15 @@
 """From any input to its smallest enclosing balls."""
 
-from itertools import pairwise
+from __future__ import annotations
 
 import numpy as np
-import shapely
 
 from .. import _core
-from .._base import Flags, Floats, Geometries, Indices, Spatial, naming_rows, running
-from ._balls import Balls
-from ._input import Input, PointSets, read
-from ._shapes import refuse_missing, shapes
-from ._spaces import Space, Sphere
-
-#: Vertices copied out of shapely at a time, which bounds memory and the wait for Ctrl-C.
-_BATCH = 2**20
+from .._base import Floats, Spatial, running, warn_missing
+from ._balls import Balls, trusted_balls
+from ._reading import read
+from ._shapes import Shapes
+from ._spaces import Space, Sphere, native_space
 
 
 def balls(
@@ -41,67 +37,47 @@ def balls(
     Raises
     ------
     ValueError
-        For a missing or empty geometry, or a coordinate that is not finite or not
-        in the space. The message names the row.
+        For a coordinate that is not finite or not in the space. The message names the row.
+
+    Warns
+    -----
+    MissingWarning
+        For null, empty or masked rows, whose centres and radii are NaN.
     """
-    return enclose(read(x, space), workers, progress)
+    shapes = read(x, space)
+    found = enclose(shapes, workers, progress)
+    warn_missing(shapes.missing, shapes.index, shapes.noun, "those balls are NaN")
+    return found
 
 
-def enclose(x: Input, workers: int | None = None, progress: bool | None = None) -> Balls:
-    """The balls of an input that has been read."""
-    data = x.data
-    if isinstance(data, Balls):
-        return data
-    native = x.space._native(x.dimension)
-    if isinstance(data, PointSets):
-        offsets = data.offsets
-    else:
-        offsets = np.append(0, np.cumsum(shapely.get_num_coordinates(data), dtype=np.intp))
-        if (offsets[1:] == offsets[:-1]).any():
-            refuse_missing(x, data)
+def enclose(x: Shapes, workers: int | None = None, progress: bool | None = None) -> Balls:
+    """The balls of an input that has been read, with NaN at its missing rows."""
+    if x.balls is not None:
+        return x.balls
+    native = native_space(x.space, x.dimension)
     centers, radii = np.empty((len(x), x.dimension)), np.empty(len(x))
-    cuts = np.unique([0, *np.searchsorted(offsets, np.arange(0, offsets[-1], _BATCH)), len(x)])
+    has_area = np.zeros(len(x), bool)
+    if (missing := x.missing).any():
+        found = enclose(x[~missing], workers, progress)
+        centers[missing], radii[missing] = np.nan, np.nan
+        centers[~missing], radii[~missing] = found.centers, found.radii
+        has_area[~missing] = found.has_area
+        return trusted_balls(centers, radii, has_area, x.space, x.crs, x.index)
     with running("balls", len(x), workers, progress) as job:
-        for start, stop in pairwise(cuts.tolist()):
-            if isinstance(data, PointSets):
-                coordinates = data.coordinates[offsets[start] : offsets[stop]]
-            else:
-                coordinates = shapely.get_coordinates(data[start:stop])
-            local = (offsets[start : stop + 1] - offsets[start]).astype(np.uintp)
-            with naming_rows(x.noun, x.index, range(start, stop)):
-                flat, radii[start:stop] = native.enclose(x.in_space_units(coordinates), local, job)
-            centers[start:stop] = flat.reshape(stop - start, -1)
-    if len(large := np.flatnonzero(np.isnan(radii))):
-        centers[large], radii[large] = _large_caps(x, large, workers, progress)
-    has_area = np.zeros(len(x), bool) if isinstance(data, PointSets) else _has_polygon(data)
-    return Balls._trusted(centers, radii, has_area & (radii > 0), x.space, x.crs, x.index)
+        for rows, batch in x.batches():
+            has_area[rows] = batch.has_polygon()
+            with batch.naming_rows():
+                flat, radii[rows] = native.enclose(*batch.vertices(), job)
+            centers[rows] = flat.reshape(-1, x.dimension)
+    if (large := np.isnan(radii)).any():
+        centers[large], radii[large] = _large_caps(x[large], workers, progress)
+    return trusted_balls(centers, radii, has_area & (radii > 0), x.space, x.crs, x.index)
 
 
-def _large_caps(
-    x: Input, rows: Indices, workers: int | None, progress: bool | None
-) -> tuple[Floats, Floats]:
-    """The caps of ``rows``, which fit in no hemisphere."""
+def _large_caps(x: Shapes, workers: int | None, progress: bool | None) -> tuple[Floats, Floats]:
+    """The caps of sets that fit in no hemisphere."""
     assert isinstance(x.space, Sphere), "only a sphere asks for shapes"
-    with (
-        running("large caps", len(rows), workers, progress) as job,
-        naming_rows(x.noun, x.index, rows),
-    ):
-        caps = _core.large_caps(x.space._native(2), shapes(x, "a cap", rows), job)
+    with running("large caps", len(x), workers, progress) as job, x.naming_rows():
+        caps = _core.large_caps(native_space(x.space, 2), x.paths("a cap"), job)
     centers, angles = map(np.array, zip(*caps, strict=True))
     return centers, x.space.radius * angles
-
-
-def _has_polygon(geometries: Geometries) -> Flags:
-    found = np.zeros(len(geometries), bool)
-    rows = np.arange(len(geometries))
-    # A collection takes its dimension from empty members too, so look inside.
-    while len(rows):
-        kinds = shapely.get_type_id(geometries)
-        is_polygon = (kinds == shapely.GeometryType.POLYGON) | (
-            kinds == shapely.GeometryType.MULTIPOLYGON
-        )
-        found[rows[is_polygon & ~shapely.is_empty(geometries)]] = True
-        nested = kinds == shapely.GeometryType.GEOMETRYCOLLECTION
-        geometries, owners = shapely.get_parts(geometries[nested], return_index=True)
-        rows = rows[nested][owners]
-    return found

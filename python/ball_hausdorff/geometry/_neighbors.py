@@ -17,8 +17,10 @@ from .._base import (
     require_memory,
     running,
 )
-from ._enclose import balls, enclose
-from ._input import Input, read_together
+from ._balls import native_balls
+from ._enclose import enclose
+from ._reading import read, read_together
+from ._shapes import Shapes
 from ._spaces import Space
 
 
@@ -47,7 +49,9 @@ class NeighborIndex:
         progress: bool | None = None,
     ) -> None:
         self._weight = positive("radius_weight", radius_weight, or_zero=True)
-        self._balls = balls(x, space=space, workers=workers)
+        sets = read(x, space)
+        sets.require_present()
+        self._balls = enclose(sets, workers)
         self._workers, self._progress = workers, progress
 
     def __len__(self) -> int:
@@ -64,7 +68,7 @@ class NeighborIndex:
         require_memory(16 * len(sets) * k, "the result", "query fewer rows at a time, or lower k")
         distances, indices = np.empty((len(sets), k)), np.empty((len(sets), k), np.intp)
         with running("neighbours", len(sets), self._workers, self._progress) as job:
-            self._tree.nearest(enclose(sets, self._workers)._native(), distances, indices, job)
+            self._tree.nearest(native_balls(enclose(sets, self._workers)), distances, indices, job)
         return distances, indices
 
     def query_radius(self, y: Spatial, r: ArrayLike) -> tuple[list[Floats], list[Indices]]:
@@ -74,7 +78,7 @@ class NeighborIndex:
         """
         sets = self._read(y)
         radii = one_size_each("distance r", r, len(sets), sets.index)
-        sites = enclose(sets, self._workers)._native()
+        sites = native_balls(enclose(sets, self._workers))
         with running("neighbours", 2 * len(sets), self._workers, self._progress) as job:
             ends = np.cumsum(self._tree.count_within(sites, radii, job))
             # The core holds two copies while it joins the rows.
@@ -85,7 +89,9 @@ class NeighborIndex:
     @cached_property
     def _tree(self) -> _core.Tree:
         with running("index", None, self._workers, False) as job:
-            return _core.Tree(self._balls._native(), self._weight, None, job)
+            return _core.Tree(native_balls(self._balls), self._weight, None, job)
 
-    def _read(self, y: Spatial) -> Input:
-        return read_together({"the index": self._balls, "y": y})[1]
+    def _read(self, y: Spatial) -> Shapes:
+        sets = read_together({"the index": self._balls, "y": y})[1]
+        sets.require_present()
+        return sets

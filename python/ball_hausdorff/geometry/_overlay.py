@@ -13,7 +13,7 @@ from shapely import GeometryType
 from .._base import Flags, Floats, Geometries, Indices, Job, describe_rows
 from . import _lon_lat
 from ._enclose import enclose
-from ._input import Input
+from ._shapes import Shapes
 from ._spaces import Sphere
 
 #: A piece below this share of both its units comes from boundaries that were meant to agree.
@@ -30,7 +30,7 @@ class CoverageWarning(UserWarning):
     """One map leaves part of the other uncovered."""
 
 
-def report(name: str, rows: Flags, units: Input, problem: str) -> None:
+def report(name: str, rows: Flags, units: Shapes, problem: str) -> None:
     """Warns of any flagged ``rows``, from three calls below the public function."""
     if rows.any():
         where = describe_rows(np.flatnonzero(rows), units.index)
@@ -41,7 +41,7 @@ def report(name: str, rows: Flags, units: Input, problem: str) -> None:
 class Side:
     """One map's part in an overlay."""
 
-    given: Input
+    given: Shapes
     #: Valid, and in the space's units.
     polygons: Geometries
     areas: Floats
@@ -83,7 +83,7 @@ class Side:
         return left
 
 
-def overlay(coarse: Input, fine: Input, job: Job) -> tuple[Geometries, Floats, Side, Side]:
+def overlay(coarse: Shapes, fine: Shapes, job: Job) -> tuple[Geometries, Floats, Side, Side]:
     """The pieces other than slivers, their areas, and how they make up each map."""
     space = coarse.space
     area = (
@@ -146,11 +146,11 @@ def _intersection(big: Geometries, small: Geometries) -> Geometries:
     return pieces
 
 
-def _repaired(units: Input, job: Job) -> Geometries:
+def _repaired(units: Shapes, job: Job) -> Geometries:
     """Fresh, valid polygons. An invalid one is read by the even-odd rule."""
+    units.require_present()
     enclose(units, job.workers or None, False)
-    assert isinstance(units.data, np.ndarray), "a GeoDataFrame holds geometries"
-    polygons = _polygonal(shapely.transform(units.data, units.in_space_units))
+    polygons = _polygonal(shapely.transform(units.geometries(), units.in_space_units))
     if units.space.angular:
         polygons = _lon_lat.unwrapped(polygons)
     polygons = _polygonal(_in_batches(shapely.make_valid, job, polygons))

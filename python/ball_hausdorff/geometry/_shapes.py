@@ -1,31 +1,30 @@
-"""The points, lines and rings of geometries, as the flat arrays that the core reads."""
+"""Spatial input once it has been read, and the flat arrays that the core takes from it."""
 
-from enum import IntEnum
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import shapely
+import pandas as pd
 from numpy.typing import NDArray
-from shapely import GeometryType
+from pyproj import CRS
 
-from .._base import Floats, Geometries, Indices, describe_rows
+from .._base import Flags, Floats, Geometries, Indices, describe_rows, naming_rows
 from ._balls import Balls
-from ._input import Input, PointSets
+from ._forms import BallsForm, Form, offsets_of
+from ._spaces import Space, degrees_per_unit
 
-#: Geometries taken apart at a time, which bounds the copies and the wait for Ctrl-C.
-_BATCH = 2**12
-
-
-class Kind(IntEnum):
-    """What a path's vertices stand for. The core's ``Kind`` has the same numbers."""
-
-    POINTS = 0
-    LINE = 1
-    SHELL = 2
-    HOLE = 3
+#: Vertices copied at a time, which bounds memory and the wait for Ctrl-C.
+_BATCH = 2**20
+#: The same where geometries are taken apart, which costs far more for each vertex.
+_PATH_BATCH = 2**16
 
 
-class Shapes(NamedTuple):
+class Paths(NamedTuple):
     """Row i has the vertices ``offsets[i]:offsets[i + 1]``, divided into whole paths."""
 
     #: In the units of the space.
@@ -33,67 +32,135 @@ class Shapes(NamedTuple):
     offsets: NDArray[np.uintp]
     #: The number of vertices in each path, never zero.
     lengths: NDArray[np.uintp]
-    #: The :class:`Kind` of each path. A polygon's holes follow its shell.
+    #: The ``Kind`` of each path. A polygon's holes follow its shell.
     kinds: NDArray[np.uint8]
 
 
-def shapes(x: Input, purpose: str, rows: Indices | None = None) -> Shapes:
-    """The shapes of ``x``, or of its ``rows``. ``purpose`` names what needs them.
+@dataclass(eq=False)
+class Shapes:
+    """One argument of a call, with the space and CRS that the call settled on."""
 
-    The core refuses empty rows and bad coordinates.
-    """
-    data = x.data
-    if isinstance(data, Balls):
-        raise TypeError(
-            f"{purpose} needs the shapes themselves, but Balls keep only centres and radii; "
-            "pass the geometries or arrays that they were made from"
+    form: Form
+    space: Space
+    crs: CRS | None
+    index: pd.Index | None
+    #: Starts an error about one row.
+    noun: str = "the geometry"
+    #: For a subset, the positions of its rows in the input, and the input's labels.
+    origin: tuple[range | Indices, pd.Index | None] | None = None
+
+    def __len__(self) -> int:
+        return len(self.form.counts)
+
+    def __getitem__(self, key: slice | Sequence[int] | Indices | Flags) -> Shapes:
+        """Some rows, whose errors still name their positions in the whole input."""
+        positions, labels = self.origin or (range(len(self)), self.index)
+        rows: slice | Indices
+        if isinstance(key, slice) and key.step in (None, 1):
+            rows, positions = key, positions[key]
+        else:
+            rows = np.atleast_1d(np.arange(len(self))[key])
+            positions = positions.start + rows if isinstance(positions, range) else positions[rows]
+        index = None if self.index is None else self.index[rows]
+        return replace(self, form=self.form.take(rows), index=index, origin=(positions, labels))
+
+    @property
+    def dimension(self) -> int:
+        """Coordinates in a vertex."""
+        return self.form.dimension
+
+    @property
+    def missing(self) -> Flags:
+        """Which rows are null, empty or masked."""
+        found: Flags = self.form.counts == 0
+        return found
+
+    @property
+    def balls(self) -> Balls | None:
+        """The input itself, if it was given as balls."""
+        return self.form.balls if isinstance(self.form, BallsForm) else None
+
+    @property
+    def is_points(self) -> bool:
+        """Whether each row that is present is one point, rather than a shape or a ball."""
+        return self.balls is None and not self.has_outlines
+
+    @property
+    def has_outlines(self) -> bool:
+        """Whether any row has more than one vertex, and so says more than its ball."""
+        return bool(self.form.counts.max(initial=0) > 1)
+
+    def describe(self, rows: Sequence[int] | Indices) -> str:
+        """The first few ``rows``, by their positions and labels in the whole input."""
+        if self.origin is None:
+            return describe_rows(rows, self.index)
+        positions, labels = self.origin
+        return describe_rows(np.asarray(positions)[rows], labels)
+
+    def naming_rows(self) -> AbstractContextManager[None]:
+        """Words the core's errors about one of these rows."""
+        positions, labels = self.origin or (None, self.index)
+        return naming_rows(self.noun, labels, positions)
+
+    def require_present(self) -> None:
+        """Refuses missing rows, for a result that can have no gaps."""
+        if not self.form.counts.all():
+            raise ValueError(
+                f"{self.noun} at {self.describe(np.flatnonzero(self.missing))} is missing or an "
+                "empty geometry, so it has no place or size; drop such rows with "
+                "gdf[~(gdf.geometry.isna() | gdf.is_empty)]"
+            )
+
+    def geometries(self) -> Geometries:
+        """Shapely geometries in the input's coordinates: centres for balls, None if missing."""
+        return self.form.geometries()
+
+    def in_space_units(self, coordinates: Floats) -> Floats:
+        """Coordinates of this input, converted to degrees if they are other angles."""
+        factor = degrees_per_unit(self.crs, self.space)
+        return coordinates if factor == 1 else coordinates * factor
+
+    def batches(self, vertices: int | None = None) -> Iterator[tuple[slice, Shapes]]:
+        """Runs of rows with about that many ``vertices`` each, and where they lie."""
+        size, counts = vertices or _BATCH, self.form.counts
+        if counts.sum() <= size:
+            yield slice(0, len(counts)), self
+            return
+        offsets = offsets_of(counts)
+        cuts = np.unique([*np.searchsorted(offsets, np.arange(0, offsets[-1], size)), len(self)])
+        for start, stop in pairwise(cuts.tolist()):
+            yield slice(start, stop), self[start:stop]
+
+    def vertices(self) -> tuple[Floats, NDArray[np.uintp]]:
+        """The ``coordinates`` and ``offsets`` of :class:`Paths`, without the cost of the rest."""
+        offsets = offsets_of(self.form.counts).view(np.uintp)
+        return self.in_space_units(self.form.coordinates()), offsets
+
+    def has_polygon(self) -> Flags:
+        """Which rows hold a polygon that is not empty."""
+        with self.naming_rows():
+            return self.form.has_polygon()
+
+    def paths(self, purpose: str) -> Paths:
+        """The points, lines and rings. ``purpose`` names what needs them.
+
+        A missing row has no vertices. The core refuses that, and bad coordinates.
+        """
+        if self.balls is not None:
+            raise TypeError(
+                f"{purpose} needs the shapes themselves, but Balls keep only centres and radii; "
+                "pass the geometries or arrays that they were made from"
+            )
+        offsets = offsets_of(self.form.counts)
+        coordinates, found = np.empty((offsets[-1], self.dimension)), []
+        for rows, batch in self.batches(_PATH_BATCH):
+            coordinates[offsets[rows.start] : offsets[rows.stop]] = batch.vertices()[0]
+            with batch.naming_rows():
+                found.append(batch.form.paths())
+        lengths, kinds = np.hstack(found)
+        return Paths(
+            coordinates,
+            offsets.view(np.uintp),
+            lengths[lengths > 0].astype(np.uintp),
+            kinds[lengths > 0].astype(np.uint8),
         )
-    if isinstance(data, PointSets):
-        coordinates, counts = data.coordinates, np.diff(data.offsets)
-        if rows is not None:
-            coordinates = coordinates[np.repeat(np.isin(np.arange(len(x)), rows), counts)]
-            counts = counts[rows]
-        lengths, kinds = counts, np.full(len(counts), Kind.POINTS)
-    else:
-        refuse_missing(x, data)
-        data = data if rows is None else data[rows]
-        counts = shapely.get_num_coordinates(data)
-        batches = np.split(data, range(_BATCH, len(data), _BATCH))
-        coordinates = np.concatenate([shapely.get_coordinates(batch) for batch in batches])
-        lengths, kinds = np.hstack([_paths(batch) for batch in batches])
-    return Shapes(
-        x.in_space_units(coordinates),
-        np.append(0, np.cumsum(counts, dtype=np.intp)).astype(np.uintp),
-        lengths[lengths > 0].astype(np.uintp),
-        kinds[lengths > 0].astype(np.uint8),
-    )
-
-
-def refuse_missing(x: Input, geometries: Geometries) -> None:
-    """Raises if any of the ``geometries`` of ``x`` is None."""
-    if len(missing := np.flatnonzero(shapely.is_missing(geometries))):
-        raise ValueError(
-            f"{x.noun} at {describe_rows(missing, x.index)} is missing (None), so it has no "
-            "place or size; drop it with gdf[gdf.geometry.notna()]"
-        )
-
-
-def _paths(geometries: Geometries) -> tuple[Indices, Indices]:
-    """The length and kind of each path, in the order of ``shapely.get_coordinates``."""
-    # Taking a geometry apart copies it, so multipoints and plain polygons stay whole.
-    while (nested := (types := shapely.get_type_id(geometries)) > GeometryType.MULTIPOINT).any():
-        sizes = np.where(nested, shapely.get_num_geometries(geometries), 1)
-        parts = shapely.get_parts(geometries[nested])
-        geometries = np.repeat(geometries, sizes)
-        geometries[np.repeat(nested, sizes)] = parts
-    is_points = (types == GeometryType.POINT) | (types == GeometryType.MULTIPOINT)
-    kinds = np.select(
-        [is_points, types == GeometryType.POLYGON], [Kind.POINTS, Kind.SHELL], Kind.LINE
-    )
-    sizes = 1 + shapely.get_num_interior_rings(geometries)
-    lengths = np.repeat(shapely.get_num_coordinates(geometries), sizes)
-    holed = sizes > 1
-    lengths[np.repeat(holed, sizes)] = shapely.get_num_points(shapely.get_rings(geometries[holed]))
-    all_kinds = np.full(len(lengths), Kind.HOLE)
-    all_kinds[np.cumsum(sizes) - sizes] = kinds
-    return lengths, all_kinds

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -25,12 +26,6 @@ class Space:
     def is_cnd(self) -> bool:
         """Whether the distance is conditionally negative definite, as kernels need."""
         raise NotImplementedError
-
-    def _parameters(self, dimension: int) -> tuple[float, ...]:
-        return ()
-
-    def _native(self, dimension: int) -> _core.Space:
-        return _core.Space(type(self).__name__, dimension, self._parameters(dimension))
 
 
 @dataclass(frozen=True)
@@ -65,9 +60,6 @@ class Sphere(Space):
     def is_cnd(self) -> bool:
         """True."""
         return True
-
-    def _parameters(self, dimension: int) -> tuple[float, ...]:
-        return (self.radius,)
 
 
 @dataclass(frozen=True)
@@ -117,14 +109,23 @@ class Torus(Space):
         """True with norm 1, and for a single period, where the norms agree."""
         return self.norm == 1 or (isinstance(self.periods, Sequence) and len(self.periods) == 1)
 
-    def _parameters(self, dimension: int) -> tuple[float, ...]:
-        periods = self.periods if isinstance(self.periods, Sequence) else [self.periods] * dimension
+
+@lru_cache(maxsize=64)
+def native_space(space: Space, dimension: int) -> _core.Space:
+    """The core's twin of ``space``."""
+    parameters: Sequence[float] = ()
+    if isinstance(space, Sphere):
+        parameters = (space.radius,)
+    elif isinstance(space, Torus):
+        given = space.periods
+        periods = given if isinstance(given, Sequence) else [given] * dimension
         if len(periods) != dimension:
             raise ValueError(
                 f"the torus has {len(periods)} periods, but the data have {dimension} "
                 "coordinates; give one period for each"
             )
-        return (self.norm, *periods)
+        parameters = (space.norm, *periods)
+    return _core.Space(type(space).__name__, dimension, parameters)
 
 
 def choose_space(crs: CRS | None, space: Space | None) -> Space:

@@ -8,6 +8,7 @@ from scipy import linalg
 from .. import _core
 from .._base import Codes, Floats, Job, _blas, count, describe_rows, require_memory
 from ..covariance import Kernel, Sites
+from ..geometry import native_balls
 
 #: The most rows that ``neighbors="auto"`` solves densely, and its choice above that.
 #: Up to that size BLAS has one thread, so the default never depends on their number.
@@ -85,7 +86,7 @@ def singular(sites: Sites | None, row: int) -> SingularError:
     cause = f"the row at position {row} is determined by the others"
     if sites is not None:
         distances = np.empty(len(sites))
-        _core.paired(sites.balls[row]._native(), sites.balls._native(), distances, Job())
+        _core.paired(native_balls(sites.balls[row]), native_balls(sites.balls), distances, Job())
         if len(twins := np.flatnonzero(distances == 0)) > 1:
             cause = f"the rows at {describe_rows(twins, sites.balls.index)} coincide"
     return SingularError(f"the covariance is singular because {cause}; use a nugget above zero")

@@ -11,7 +11,7 @@ from scipy import linalg
 from .. import _core
 from .._base import Codes, Floats, Job, Spatial, blas_for, describe_rows, floats, positive, running
 from ..covariance import Kernel, Sites, require_kernel
-from ..geometry import Space, read
+from ..geometry import Space, native_balls, read
 from ._covariance import Covariance, choose_neighbors, correlations, factor, require_dense, singular
 
 #: Whether to differentiate by ν and by the radius weight. None is for no derivatives.
@@ -119,7 +119,7 @@ class Graph(NamedTuple):
 
 def neighbor_graph(sites: Sites, sources: Codes, count: int, weight: float, job: Job) -> Graph:
     """The graph under d + weight·|ΔR|, which keeps places for each row's source and the others."""
-    tree = _core.Tree(sites.balls._native(), weight, sources, job.silent())
+    tree = _core.Tree(native_balls(sites.balls), weight, sources, job.silent())
     neighbors = np.empty((len(sites), count), np.int32)
     return Graph(tree.earlier(neighbors, job.silent()), neighbors, tree.rows())
 

@@ -6,11 +6,10 @@ from statistics import NormalDist
 
 import geopandas as gpd
 import numpy as np
-import shapely
 
 from .._base import Codes, Floats, Job, Spatial, fraction
 from ..covariance import Sites
-from ..geometry import Input, PointSets, read_together
+from ..geometry import Shapes, read_together
 from ._covariance import Covariance
 from ._kriging import kriging
 from ._problem import Problem
@@ -21,7 +20,7 @@ from ._simulate import field_draws
 class Targets:
     """Where to predict, checked against the problem."""
 
-    given: Input
+    given: Shapes
     sites: Sites
     sources: Codes
     regressors: Floats
@@ -49,25 +48,15 @@ class Targets:
         return cls(given, sites, sources, problem.design.matrix(new, sources), target == "observed")
 
 
-def normal_table(given: Input, mean: Floats, sd: Floats, level: float) -> gpd.GeoDataFrame:
+def normal_table(given: Shapes, mean: Floats, sd: Floats, level: float) -> gpd.GeoDataFrame:
     """A prediction table with normal intervals."""
     half = NormalDist().inv_cdf((1 + fraction("level", level)) / 2) * sd
     return prediction_table(given, mean=mean, sd=sd, lower=mean - half, upper=mean + half)
 
 
-def prediction_table(given: Input, **columns: Floats) -> gpd.GeoDataFrame:
+def prediction_table(given: Shapes, **columns: Floats) -> gpd.GeoDataFrame:
     """``columns`` on the geometries, index and CRS of ``given``."""
-    data = given.data
-    if isinstance(data, PointSets):
-        owners = np.repeat(np.arange(len(given)), np.diff(data.offsets))
-        geometry = shapely.points(data.coordinates)
-        if len(owners) > len(given):
-            geometry = shapely.multipoints(geometry, indices=owners)
-    else:
-        geometry = (
-            data.copy() if isinstance(data, np.ndarray) else data.to_geodataframe().geometry.array
-        )
-    return gpd.GeoDataFrame(columns, geometry=geometry, crs=given.crs, index=given.index)
+    return gpd.GeoDataFrame(columns, geometry=given.geometries(), crs=given.crs, index=given.index)
 
 
 class Predictor:

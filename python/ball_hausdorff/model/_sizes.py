@@ -11,7 +11,7 @@ import pandas as pd
 from .. import _core
 from .._base import Floats, Job
 from ..covariance import Kernel
-from ..geometry import Balls
+from ..geometry import Balls, native_balls, trusted_balls
 
 #: The ratio of radii that are alike. From row to row of a 5° grid it is at most 1.03.
 _ALIKE = 1.05
@@ -40,7 +40,7 @@ def levelled(kernel: Kernel, balls: Balls, job: Job) -> Balls:
             radii[(grid[0] <= radii) & (radii <= grid[-1])] = np.median(grid)
     if np.array_equal(radii, balls.radii):
         return balls
-    return Balls._trusted(balls.centers, radii, balls.has_area, balls.space, balls.crs, balls.index)
+    return trusted_balls(balls.centers, radii, balls.has_area, balls.space, balls.crs, balls.index)
 
 
 def _radii_of_cells(balls: Balls, job: Job) -> Floats:
@@ -49,7 +49,7 @@ def _radii_of_cells(balls: Balls, job: Job) -> Floats:
     sites = balls[(balls.radii > 0) & ~pd.DataFrame(balls.embed()).duplicated().to_numpy()]
     if len(sites) < _NEAR:
         return np.empty(0)
-    native, sources = sites._native(), np.zeros(len(sites), np.int32)
+    native, sources = native_balls(sites), np.zeros(len(sites), np.int32)
     near = np.empty((len(sites), _NEAR), np.int32)
     _core.Tree(native, 0.0, sources, job.silent()).mixed(native, sources, near, job.silent())
     logs = np.log(sites.radii)

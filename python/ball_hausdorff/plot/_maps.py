@@ -26,12 +26,13 @@ def balls(x: Spatial, *, space: Space | None = None, ax: Axes | None = None, **s
     given = read(x, space)
     if given.dimension != 2:
         raise ValueError(f"a map has 2 dimensions, not {given.dimension}; plot two of the columns")
+    given.require_present()
     found, ax = enclose(given), axes(ax)
     if not len(found):
         return ax
     outlines, periods = _outlines(found), _periods(found.space)
     low, high = _window(found, outlines, periods)
-    shapes = given.data if isinstance(given.data, np.ndarray) else np.empty(0, object)
+    shapes = given.geometries() if given.balls is None else np.empty(0, object)
     shapes = shapely.transform(shapes, given.in_space_units)
     if len(shapes) and isinstance(found.space, Sphere):
         shapes = _around_centres(shapes, found, found.space)
@@ -82,7 +83,7 @@ def prediction(
 def _periods(space: Space) -> tuple[float, ...]:
     """Along each axis, or 0 where it does not repeat."""
     if isinstance(space, Torus):
-        return space._parameters(2)[1:]
+        return tuple(np.broadcast_to(space.periods, 2))
     return (360.0 if space.angular else 0.0, 0.0)
 
 

@@ -1,8 +1,9 @@
 """The one adapter for every form that spatial input takes."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import geopandas as gpd
 import numpy as np
@@ -11,62 +12,29 @@ import shapely
 from geopandas.array import GeometryArray
 from pyproj import CRS
 
-from .._base import Floats, Geometries, Indices, Spatial, describe_rows, floats, type_name
+from .._base import Floats, Geometries, Spatial, describe_rows, floats, type_name
 from ._balls import Balls
+from ._forms import BallsForm, Form, PointsForm, ShapelyForm
+from ._shapes import Shapes
 from ._spaces import Space, choose_space, degrees_per_unit
 
 
-class PointSets(NamedTuple):
-    """Set i is ``coordinates[offsets[i]:offsets[i + 1]]``."""
-
-    coordinates: Floats
-    offsets: Indices
-
-
-@dataclass(frozen=True)
-class Input:
-    """One argument of a call, with the space and CRS that the call settled on."""
-
-    data: Geometries | PointSets | Balls
-    space: Space
-    crs: CRS | None
-    index: pd.Index | None
-    #: Starts an error about one row.
-    noun: str = "the geometry"
-
-    def __len__(self) -> int:
-        return len(self.data.offsets) - 1 if isinstance(self.data, PointSets) else len(self.data)
-
-    @property
-    def dimension(self) -> int:
-        """Coordinates in a vertex."""
-        if isinstance(self.data, np.ndarray):
-            return 2
-        points = self.data.centers if isinstance(self.data, Balls) else self.data.coordinates
-        return int(points.shape[1])
-
-    def in_space_units(self, coordinates: Floats) -> Floats:
-        """Coordinates of this input, converted to degrees if they are other angles."""
-        factor = degrees_per_unit(self.crs, self.space)
-        return coordinates if factor == 1 else coordinates * factor
-
-
-def read(x: Spatial, space: Space | None = None, name: str = "x") -> Input:
+def read(x: Spatial, space: Space | None = None, name: str = "x") -> Shapes:
     """``x`` on its own."""
     return read_together({name: x}, space)[0]
 
 
-def read_pair(x: Spatial, y: Spatial | None, space: Space | None) -> tuple[Input, Input | None]:
+def read_pair(x: Spatial, y: Spatial | None, space: Space | None) -> tuple[Shapes, Shapes | None]:
     """``x`` and, if there is one, ``y``."""
     first, *rest = read_together({"x": x} if y is None else {"x": x, "y": y}, space)
     return first, rest[0] if rest else None
 
 
-def read_together(arguments: Mapping[str, Spatial], space: Space | None = None) -> list[Input]:
+def read_together(arguments: Mapping[str, Spatial], space: Space | None = None) -> list[Shapes]:
     """Named arguments that must share a space. Bare shapes and arrays take the others' CRS."""
     crs = _shared_crs(arguments)
     for name, x in arguments.items():
-        if isinstance(x, Balls):
+        if isinstance(x, Balls | Shapes):
             if space is not None and choose_space(None, space) != x.space:
                 raise ValueError(
                     f"the Balls in {name} lie in {x.space}, but this call is in {space}; "
@@ -76,9 +44,13 @@ def read_together(arguments: Mapping[str, Spatial], space: Space | None = None) 
     space = choose_space(crs, space)
     inputs = {}
     for name, x in arguments.items():
-        index = x.index if isinstance(x, Balls | pd.Series | pd.DataFrame) else None
-        found = Input(_data(x, name, index), space, crs, index)
-        inputs[name] = found if len(arguments) == 1 else replace(found, noun=f"{name}'s geometry")
+        noun = "the geometry" if len(arguments) == 1 else f"{name}'s geometry"
+        if isinstance(x, Shapes):
+            noun = x.noun if len(arguments) == 1 else noun
+            inputs[name] = Shapes(x.form, space, crs, x.index, noun, x.origin)
+        else:
+            index = x.index if isinstance(x, Balls | pd.Series | pd.DataFrame) else None
+            inputs[name] = Shapes(_form(x, name, index), space, crs, index, noun)
     if len({found.dimension for found in inputs.values()}) > 1:
         sizes = " and ".join(f"{name} has {found.dimension}" for name, found in inputs.items())
         raise ValueError(f"the numbers of coordinates differ: {sizes}; pass the same columns")
@@ -94,7 +66,9 @@ def _shared_crs(arguments: Mapping[str, Spatial]) -> CRS | None:
         is_table = isinstance(x, gpd.GeoDataFrame | gpd.GeoSeries)
         # A merge can leave geometries in a plain Series, whose array still knows their CRS.
         holder = x.array if isinstance(x, pd.Series) else x
-        if is_table or (isinstance(holder, Balls | GeometryArray) and holder.crs is not None):
+        if is_table or (
+            isinstance(holder, Balls | Shapes | GeometryArray) and holder.crs is not None
+        ):
             stated[name] = holder.crs
     if not stated:
         return None
@@ -120,13 +94,14 @@ def _crs_name(crs: CRS) -> str:
     return f"{':'.join(authority)} ({crs.name})" if authority else repr(crs.srs[:80])
 
 
-def _data(x: Spatial, name: str, index: pd.Index | None) -> Geometries | PointSets | Balls:
+def _form(x: Spatial, name: str, index: pd.Index | None) -> Form:
     if isinstance(x, Balls):
-        return x
+        return BallsForm(x, degrees_per_unit(x.crs, x.space))
     if isinstance(x, gpd.GeoDataFrame | gpd.GeoSeries):
         x = x.geometry.array
     if isinstance(x, GeometryArray):
-        return np.asarray(x, dtype=object)
+        # Before 2.2, shapely locks the array that it is given, and threads can leave it locked.
+        return ShapelyForm(np.array(x, dtype=object))
     if isinstance(x, pd.DataFrame):
         # Columns such as lon, lat and a reading would pass for points in R³.
         raise TypeError(
@@ -143,7 +118,7 @@ def _data(x: Spatial, name: str, index: pd.Index | None) -> Geometries | PointSe
     if isinstance(x, shapely.Geometry):
         x = [x]
     if isinstance(x, np.ndarray) and (x.dtype != object or x.ndim != 1):
-        return _from_array(floats(name, x), name)
+        return _from_array(x, name)
     if isinstance(x, str | bytes | Mapping | Set) or not isinstance(x, Iterable):
         raise TypeError(
             f"{name} must be a GeoDataFrame, a sequence of shapely geometries, coordinates or "
@@ -159,22 +134,27 @@ def _data(x: Spatial, name: str, index: pd.Index | None) -> Geometries | PointSe
             f"{name} holds {type(items[bad[0]]).__name__} at {describe_rows(bad, index)}, not a "
             "geometry; parse text with shapely.from_wkt, or give points the shape (n, p)"
         )
-    return items
+    return ShapelyForm(items)
 
 
-def _from_array(array: Floats, name: str) -> PointSets:
+def _from_array(given: Any, name: str) -> PointsForm:
+    array = floats(name, given)
     if array.ndim not in (2, 3):
         raise ValueError(
             f"{name} has shape {array.shape}, but points need the shape (n, p); use "
             f"{name}[None] for one point, or {name}[:, None] for points on a line"
         )
     n, k = len(array), array.shape[1] if array.ndim == 3 else 1
-    return PointSets(array.reshape(n * k, array.shape[-1]), np.arange(n + 1) * k)
+    if np.ma.is_masked(given):
+        present = ~given.mask.any(axis=-1)
+        return PointsForm(array[present], present.reshape(n, k).sum(axis=1))
+    return PointsForm(array.reshape(n * k, array.shape[-1]), np.full(n, k))
 
 
-def _from_rows(items: Geometries, name: str, index: pd.Index | None) -> PointSets:
-    """Each item is one point or a (k, p) array of them."""
-    sets = [np.atleast_2d(floats(name, item)) for item in items]
+def _from_rows(items: Geometries, name: str, index: pd.Index | None) -> PointsForm:
+    """Each item is one point, a (k, p) array of them, or blank."""
+    blank = pd.isna(items)
+    sets = [np.empty(0) if blank[row] else _points(item, name) for row, item in enumerate(items)]
     dimension = next((points.shape[-1] for points in sets if points.size), 2)
     for row, points in enumerate(sets):
         if points.size and points.shape[1:] != (dimension,):
@@ -183,4 +163,10 @@ def _from_rows(items: Geometries, name: str, index: pd.Index | None) -> PointSet
                 f"{describe_rows([row], index)}; each set needs the shape (k, {dimension})"
             )
     sets = [points.reshape(-1, dimension) for points in sets]
-    return PointSets(np.concatenate(sets), np.cumsum([0, *map(len, sets)]))
+    return PointsForm(np.concatenate(sets), np.array([len(points) for points in sets]))
+
+
+def _points(item: Any, name: str) -> Floats:
+    """One set, without its masked points."""
+    points = np.atleast_2d(floats(name, item))
+    return points[~np.atleast_2d(item.mask).any(axis=-1)] if np.ma.is_masked(item) else points

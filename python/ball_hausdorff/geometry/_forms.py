@@ -1,0 +1,176 @@
+"""One small class for each form that rows are kept in."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from enum import IntEnum
+
+import numpy as np
+import shapely
+from shapely import GeometryType
+
+from .. import _core
+from .._base import Flags, Floats, Geometries, Indices
+from ._balls import Balls
+
+#: Collections within collections. Opening one copies all that it holds, so depth costs time.
+MAX_DEPTH = 32
+
+_POINT, _POLYGON = int(GeometryType.POINT), int(GeometryType.POLYGON)
+_MULTIPOINT, _MULTIPOLYGON = int(GeometryType.MULTIPOINT), int(GeometryType.MULTIPOLYGON)
+
+
+class Kind(IntEnum):
+    """What a path's vertices stand for. The core's ``Kind`` has the same numbers."""
+
+    POINTS = 0
+    LINE = 1
+    SHELL = 2
+    HOLE = 3
+
+
+class Form(ABC):
+    """Rows in their own coordinates. A method refuses a row with ``_core.RowError``."""
+
+    #: Coordinates in a vertex.
+    dimension: int
+    #: The vertices in each row. A missing row has none.
+    counts: Indices
+
+    @abstractmethod
+    def take(self, rows: slice | Indices) -> Form:
+        """Those rows. A slice has a step of one."""
+
+    @abstractmethod
+    def coordinates(self) -> Floats:
+        """Every vertex, row after row."""
+
+    @abstractmethod
+    def geometries(self) -> Geometries:
+        """A fresh array of shapely geometries, with None for a missing row."""
+
+    def paths(self) -> tuple[Indices, Indices]:
+        """The length and :class:`Kind` of each path, in the order of the vertices."""
+        return self.counts, np.full(len(self.counts), Kind.POINTS)
+
+    def has_polygon(self) -> Flags:
+        """Which rows hold a polygon that is not empty."""
+        return np.zeros(len(self.counts), bool)
+
+
+class ShapelyForm(Form):
+    """An array of shapely geometries that nobody else holds."""
+
+    dimension = 2
+
+    def __init__(self, array: Geometries, counts: Indices | None = None) -> None:
+        self.array = array
+        self.counts = shapely.get_num_coordinates(array) if counts is None else counts
+
+    def take(self, rows: slice | Indices) -> Form:
+        return ShapelyForm(self.array[rows].copy(), self.counts[rows])
+
+    def coordinates(self) -> Floats:
+        found: Floats = shapely.get_coordinates(self.array)
+        return found
+
+    def geometries(self) -> Geometries:
+        result = self.array.copy()
+        result[self.counts == 0] = None
+        return result
+
+    def paths(self) -> tuple[Indices, Indices]:
+        # Taking a geometry apart copies it, so multipoints and plain polygons stay whole.
+        parts, types, _ = self._parts(_MULTIPOINT)
+        is_points = (types == _POINT) | (types == _MULTIPOINT)
+        kinds = np.select([is_points, types == _POLYGON], [Kind.POINTS, Kind.SHELL], Kind.LINE)
+        sizes = 1 + shapely.get_num_interior_rings(parts)
+        lengths = np.repeat(shapely.get_num_coordinates(parts), sizes)
+        holed = sizes > 1
+        lengths[np.repeat(holed, sizes)] = shapely.get_num_points(shapely.get_rings(parts[holed]))
+        all_kinds = np.full(len(lengths), Kind.HOLE)
+        all_kinds[np.cumsum(sizes) - sizes] = kinds
+        return lengths, all_kinds
+
+    def has_polygon(self) -> Flags:
+        # A collection takes its dimension from empty members too, so look inside.
+        parts, types, owners = self._parts(_MULTIPOLYGON)
+        is_polygon = (types == _POLYGON) | (types == _MULTIPOLYGON)
+        found = np.zeros(len(self.array), bool)
+        found[owners[is_polygon & ~shapely.is_empty(parts)]] = True
+        return found
+
+    def _parts(self, whole: int) -> tuple[Geometries, Indices, Indices]:
+        """The parts in order, their types and their rows. Types up to ``whole`` stay whole."""
+        parts, owners, depth = self.array, np.arange(len(self.array)), 0
+        while (nested := (types := shapely.get_type_id(parts)) > whole).any():
+            if (depth := depth + 1) > MAX_DEPTH and (deep := types > _MULTIPOLYGON).any():
+                raise _core.RowError(
+                    int(owners[deep][0]),
+                    f"has collections nested over {MAX_DEPTH} deep; "
+                    "flatten it with shapely.union_all",
+                )
+            sizes = np.where(nested, shapely.get_num_geometries(parts), 1)
+            members = shapely.get_parts(parts[nested])
+            parts, owners = np.repeat(parts, sizes), np.repeat(owners, sizes)
+            parts[np.repeat(nested, sizes)] = members
+        return parts, types, owners
+
+
+class PointsForm(Form):
+    """Finite sets of points in any dimension."""
+
+    def __init__(self, points: Floats, counts: Indices) -> None:
+        self.points, self.counts, self.dimension = points, counts, points.shape[1]
+        self.offsets = offsets_of(counts)
+
+    def take(self, rows: slice | Indices) -> Form:
+        counts = self.counts[rows]
+        if isinstance(rows, slice):
+            start, stop, _ = rows.indices(len(self.counts))
+            return PointsForm(self.points[self.offsets[start] : self.offsets[stop]], counts)
+        shifts = np.repeat(self.offsets[:-1][rows] - offsets_of(counts)[:-1], counts)
+        return PointsForm(self.points[shifts + np.arange(len(shifts))], counts)
+
+    def coordinates(self) -> Floats:
+        return self.points
+
+    def geometries(self) -> Geometries:
+        if self.dimension not in (2, 3):
+            raise ValueError(
+                f"a geometry has 2 or 3 coordinates, but these points have {self.dimension}"
+            )
+        result = np.empty(len(self.counts), object)
+        owners = np.repeat(np.arange(len(result)), self.counts)
+        if self.counts.max(initial=0) > 1:
+            shapely.multipoints(self.points, indices=owners, out=result)
+        else:
+            result[owners] = shapely.points(self.points)
+        return result
+
+
+class BallsForm(Form):
+    """Balls, whose one vertex each is the centre."""
+
+    def __init__(self, balls: Balls, degrees_per_unit: float) -> None:
+        self.balls, self.degrees_per_unit = balls, degrees_per_unit
+        self.counts, self.dimension = (~balls.missing).astype(np.intp), balls.centers.shape[1]
+
+    def take(self, rows: slice | Indices) -> Form:
+        return BallsForm(self.balls[rows], self.degrees_per_unit)
+
+    def coordinates(self) -> Floats:
+        return self.balls.centers[self.counts > 0] / self.degrees_per_unit
+
+    def geometries(self) -> Geometries:
+        return PointsForm(self.coordinates(), self.counts).geometries()
+
+    def has_polygon(self) -> Flags:
+        return self.balls.has_area
+
+
+def offsets_of(counts: Indices) -> Indices:
+    """Where each row starts, and then where the last one ends."""
+    offsets = np.zeros(len(counts) + 1, np.intp)
+    np.add.accumulate(counts, dtype=np.intp, out=offsets[1:])
+    return offsets
