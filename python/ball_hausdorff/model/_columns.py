@@ -1,5 +1,8 @@
-"""Reads a table's columns as numbers or as labels, as users really keep them."""
+"""Reads a table's columns as numbers, times or labels, as users really keep them."""
 
+from __future__ import annotations
+
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 from unicodedata import normalize
@@ -9,10 +12,14 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from .._base import Codes, Floats, describe_rows, type_name
+from .._base import Codes, Flags, Floats, Indices, describe_rows, type_name
+from ._values import DECIMAL, Span, days, span
 
-#: A number as a spreadsheet may write it: 1,5 or 1 200 or 12% or <0.5.
-_LOOKS_NUMERIC = r"[<>]?\s*[-+−]?[\d.,][\d.,\s]*%?"
+#: A number as a spreadsheet may write it: 1,5 or 1 200 or 12% or <0.5 or $3.
+_LOOKS_NUMERIC = re.compile(r"[-+−–<>≤≥=~'($€£¥\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-%‰)$€£¥\s]*")
+_LOOKS_DATED = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\w{1,3}[-/.]\d{2,4})([T ].*)?")
+_AS_NUMBERS = "correct or blank those rows, or read the file with its decimal= and na_values="
+_AS_DATES = "convert it with pandas.to_datetime, giving its format="
 
 
 def require_table(name: str, table: Any) -> gpd.GeoDataFrame:
@@ -46,52 +53,77 @@ def column(table: Any, name: Hashable, role: str) -> pd.Series:
 
 
 def numbers(values: pd.Series, role: str) -> Floats:
-    """A finite number for each row. Text that spells one counts."""
-    if values.dtype.kind in "mMc" or isinstance(values.dtype, gpd.array.GeometryDtype):
-        raise ValueError(
-            f"the {role} {values.name!r} holds {values.dtype}; convert it to plain numbers"
-        )
-    parsed = values
-    if not types.is_numeric_dtype(values):
-        parsed = pd.to_numeric(trimmed(values), errors="coerce")
-    result: Floats = parsed.to_numpy(np.float64, na_value=np.nan)
-    if not np.isfinite(result).all():
-        # A blank has its own message.
-        _filled(values, role)
-        bad = np.flatnonzero(~np.isfinite(result))
-        raise ValueError(
-            f"the {role} {values.name!r} is not a finite number at "
-            f"{describe_rows(bad, values.index)}, such as {values.iloc[bad[:1]].tolist()[0]!r}; "
-            "correct or drop those rows, or read the file with its decimal= and na_values="
-        )
-    return result
+    """A finite number for each row, or NaN at a blank.
+
+    Text that spells one counts. A date or a period gives its start in days since 1970 UTC,
+    and a duration gives its days.
+    """
+    return _spans(values, role)[0]
+
+
+def times(values: pd.Series, role: str = "time") -> tuple[Floats, Floats]:
+    """The middle and half the length of each row's time, or NaN at a blank.
+
+    Dates are in days since 1970 UTC. A day, a period or an interval is the whole of it,
+    and a number or a timestamp is an instant.
+    """
+    start, end, _ = _spans(values, role)
+    half = (end - start) / 2
+    return start + half, half
+
+
+def is_dated(values: pd.Series, role: str = "time") -> bool | None:
+    """Whether a column holds dates rather than numbers or durations. None if it is all blank."""
+    start, _, dated = _spans(values, role)
+    return None if np.isnan(start).all() else dated
+
+
+def blank(values: pd.Series) -> Flags:
+    """Which rows are null or hold only spaces."""
+    return _distinct(values)[0] < 0
 
 
 def is_categorical(values: pd.Series) -> bool:
-    """Whether a covariate holds labels rather than quantities."""
-    if isinstance(values.dtype, pd.CategoricalDtype):
+    """Whether a covariate holds labels rather than quantities.
+
+    Its type decides, or for Python objects theirs. Text that all spells decimals is a quantity,
+    and other text that could be one is refused.
+    """
+    if _categories(values) is not None or isinstance(values.dtype, pd.IntervalDtype):
         return True
-    if not types.is_string_dtype(values.dtype):
+    if values.dtype.kind not in "OSU":
         return False
-    distinct = pd.Series(trimmed(values).dropna().unique(), dtype=object)
-    text = distinct[distinct.map(lambda value: isinstance(value, str)).astype(bool)]
-    if len(text) and text.str.fullmatch(r"\d+").all():
+    positions, distinct = _distinct(values)
+    if not (text := [value for value in distinct if isinstance(value, str)]):
+        return any(span(value) is None or isinstance(value, pd.Interval) for value in distinct)
+    start = f"the covariate {values.name!r} holds"
+    if all(map(str.isdecimal, text)):
         raise ValueError(
-            f"the covariate {values.name!r} holds whole numbers as text, which may be codes or "
-            "quantities; say which with astype('category') or pandas.to_numeric"
+            f"{start} whole numbers as text, which may be codes or quantities; "
+            "say which with astype('category') or pandas.to_numeric"
         )
-    parses = pd.to_numeric(distinct, errors="coerce").notna()
-    is_number = parses | distinct.astype(str).str.fullmatch(_LOOKS_NUMERIC)
-    # A few words among numbers are gaps, which `numbers` goes on to name.
-    return bool(is_number.mean() <= 0.5)
+    if date := next(filter(_LOOKS_DATED.fullmatch, text), None):
+        raise ValueError(
+            f"{start} dates as text, such as {date!r}; {_AS_DATES}, "
+            "or for labels use astype('category')"
+        )
+    is_word = np.array([isinstance(v, str) and not _is_decimal(v) for v in distinct])
+    if not is_word.any():
+        return False
+    if is_word.all() and not any(map(_LOOKS_NUMERIC.fullmatch, text)):
+        return True
+    raise ValueError(
+        f"{start} numbers, but not {_at(values, np.append(is_word, False)[positions])}; "
+        f"{_AS_NUMBERS}, or for labels use astype('category')"
+    )
 
 
 def levels(values: pd.Series, role: str) -> tuple[Hashable, ...]:
-    """The labels that occur, in a categorical's order or else sorted."""
-    found = list(_filled(values, role).unique())
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        order = trimmed(pd.Series(values.cat.categories)).unique()
-        return tuple(order[pd.Index(order).isin(found)])
+    """The labels that occur, in a categorical's order or else sorted. Blanks are not labels."""
+    found = _distinct(values)[1]
+    if (categories := _categories(values)) is not None:
+        present = set(found)
+        return tuple(label for label in _distinct(categories)[1] if label in present)
     found.sort(key=lambda label: (isinstance(label, str), label))
     spellings: dict[str, Hashable] = {}
     for label in found:
@@ -104,10 +136,13 @@ def levels(values: pd.Series, role: str) -> tuple[Hashable, ...]:
 
 
 def codes(values: pd.Series, known: Sequence[Hashable], role: str) -> Codes:
-    """Each row's position among the ``known`` labels."""
-    labels = _filled(values, role)
-    found: Codes = pd.Index(known, dtype=object).get_indexer(labels).astype(np.int32)
-    if len(unseen := np.flatnonzero(found < 0)):
+    """Each row's position among the ``known`` labels, or -1 at a blank."""
+    positions, distinct = _distinct(values)
+    # Dask turns the labels of an object column into their text.
+    places: dict[Hashable, int] = {_text(label): at for at, label in enumerate(known)}
+    places.update((label, at) for at, label in enumerate(known))
+    found = np.array([*(places.get(label, -1) for label in distinct), -1], np.int32)[positions]
+    if len(unseen := np.flatnonzero((found < 0) & (positions >= 0))):
         raise ValueError(
             f"the {role} {values.name!r} is {values.iloc[unseen[:1]].tolist()[0]!r} at "
             f"{describe_rows(unseen, values.index)}, which the model has not seen; "
@@ -118,25 +153,88 @@ def codes(values: pd.Series, known: Sequence[Hashable], role: str) -> Codes:
 
 def trimmed(values: pd.Series) -> pd.Series:
     """As Python objects, without the spaces around text, and with None for nothing."""
-    positions, distinct = pd.factorize(values)
+    positions, distinct = _distinct(values)
+    return pd.Series(np.fromiter([*distinct, None], object)[positions], dtype=object)
+
+
+def _spans(values: pd.Series, role: str) -> tuple[Floats, Floats, bool]:
+    """Where each row starts and ends, and whether those are dates."""
+    dtype, subject = values.dtype, f"the {role} {values.name!r}"
+    if dtype.kind == "c" or isinstance(dtype, gpd.array.GeometryDtype):
+        raise ValueError(f"{subject} holds {dtype}; convert it to plain numbers")
+    if dtype.kind in "biuf":
+        start = end = values.to_numpy(np.float64, na_value=np.nan, copy=True)
+        dated = np.zeros(len(values), bool)
+    elif dtype.kind in "mM" and not isinstance(dtype, pd.ArrowDtype):
+        start = end = days(values.to_numpy(dtype.base))
+        dated = np.full(len(values), dtype.kind == "M")
+    else:
+        positions, distinct = _distinct(values)
+        spans = [span(value) or Span(np.inf, np.inf) for value in distinct]
+        table = np.array([*spans, Span(np.nan, np.nan)], float)
+        start, end, dated = table[positions, 0], table[positions, 1], table[positions, 2] > 0
+    if (bad := np.isinf(start) | np.isinf(end)).any():
+        is_date = dated.any() or _LOOKS_DATED.fullmatch(str(values.iloc[bad.argmax()]).strip())
+        kind, remedy = ("date", _AS_DATES) if is_date else ("finite number", _AS_NUMBERS)
+        raise ValueError(f"{subject} is not a {kind} {_at(values, bad)}; {remedy}")
+    if dated.any() and (plain := ~dated & ~np.isnan(start)).any():
+        raise ValueError(
+            f"{subject} holds dates {_at(values, dated)}, and numbers {_at(values, plain)}; "
+            "give one kind"
+        )
+    return start, end, bool(dated.any())
+
+
+def _at(values: pd.Series, flagged: Flags) -> str:
+    rows = np.flatnonzero(flagged)
+    return f"at {describe_rows(rows, values.index)}, such as {values.iloc[rows[:1]].tolist()[0]!r}"
+
+
+def _is_decimal(text: str) -> bool:
+    # Before pandas 3, astype(str) writes a blank as "nan".
+    return text == "nan" or DECIMAL.fullmatch(text) is not None
+
+
+def _is_dictionary(values: pd.Series) -> bool:
+    dtype = values.dtype
+    return isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type")
+
+
+def _categories(values: pd.Series) -> pd.Series | None:
+    """Those of a categorical or an Arrow dictionary, in their order."""
+    if _is_dictionary(values):
+        chunks = values.array.__arrow_array__().chunks
+        return pd.Series(
+            [v for chunk in chunks for v in chunk.dictionary.to_pylist()], dtype=object
+        )
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return pd.Series(values.cat.categories)
+    return None
+
+
+def _distinct(values: pd.Series) -> tuple[Indices, list[Any]]:
+    """Each row's position among the distinct values, or -1 at a blank, and those values."""
+    if _is_dictionary(values):
+        values = values.astype(pd.ArrowDtype(values.dtype.pyarrow_dtype.value_type))
+    try:
+        positions, found = pd.factorize(values)
+    except (TypeError, NotImplementedError):
+        raise ValueError(
+            f"the column {values.name!r} holds lists or arrays; give one value in each row"
+        ) from None
+    # Trimming can make two values one.
+    places: dict[Any, int] = {}
     labels = [
-        (normalize("NFC", v.strip("\0").strip()) or None) if isinstance(v, str) else v
-        for v in distinct.tolist()
+        normalize("NFC", v.strip("\0").strip()) if isinstance(v, str) else v for v in found.tolist()
     ]
-    return pd.Series(np.fromiter([*labels, None], object)[positions], dtype=object)
+    moved = [-1 if label == "" else places.setdefault(label, len(places)) for label in labels]
+    return np.array([*moved, -1], np.intp)[positions], list(places)
+
+
+def _text(label: Hashable) -> str:
+    return label.decode(errors="replace").strip() if isinstance(label, bytes) else str(label)
 
 
 def _essence(label: Hashable) -> str:
     """What two spellings of one label have in common."""
     return " ".join(normalize("NFKC", str(label)).casefold().rstrip(".").split())
-
-
-def _filled(values: pd.Series, role: str) -> pd.Series:
-    """The :func:`trimmed` values, if none is blank."""
-    labels = trimmed(values)
-    if len(missing := np.flatnonzero(labels.isna())):
-        raise ValueError(
-            f"the {role} {values.name!r} is missing at {describe_rows(missing, values.index)}; "
-            f"fill it in, or drop those rows with dropna(subset=[{values.name!r}])"
-        )
-    return labels
