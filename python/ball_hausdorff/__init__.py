@@ -1,25 +1,11 @@
 """Distances, valid covariances and data fusion over points, lines and areas."""
 
 import importlib
-from types import ModuleType
+import inspect
 from typing import TYPE_CHECKING
 
 from ._base import MissingWarning
 from ._core import __version__ as __version__
-from .covariance import (
-    AveragedMatern,
-    BlockAverage,
-    Cnd,
-    Exponential,
-    Kernel,
-    Matern,
-    PoweredExponential,
-    SmoothMatern,
-    Validity,
-    check_cnd,
-    check_validity,
-    validity_scan,
-)
 from .geometry import (
     Balls,
     CoverageWarning,
@@ -34,18 +20,6 @@ from .geometry import (
     distance,
     pairwise,
 )
-from .model import (
-    ConvergenceWarning,
-    CrossValidation,
-    Fit,
-    compare,
-    cross_validate,
-    fit,
-    log_likelihood,
-    simulate,
-    spatial_folds,
-)
-from .support import downscale
 
 __all__ = [
     "AveragedMatern",
@@ -85,17 +59,58 @@ __all__ = [
     "validity_scan",
 ]
 
+_EXTRAS = ("dask", "plot", "raster", "sklearn", "stan")
+#: These bring in SciPy, which distances do without, so their names load on first use.
+_LATER = ("covariance", "model", "support")
+
 if TYPE_CHECKING:
     from . import dask as dask
     from . import plot as plot
     from . import sklearn as sklearn
     from . import stan as stan
+    from .covariance import (
+        AveragedMatern,
+        BlockAverage,
+        Cnd,
+        Exponential,
+        Kernel,
+        Matern,
+        PoweredExponential,
+        SmoothMatern,
+        Validity,
+        check_cnd,
+        check_validity,
+        validity_scan,
+    )
+    from .model import (
+        ConvergenceWarning,
+        CrossValidation,
+        Fit,
+        compare,
+        cross_validate,
+        fit,
+        log_likelihood,
+        simulate,
+        spatial_folds,
+    )
+    from .support import downscale
+else:
 
-_EXTRAS = ("dask", "plot", "sklearn", "stan")
+    def __getattr__(name: str) -> object:
+        if name in _EXTRAS:
+            try:
+                return importlib.import_module(f".{name}", __name__)
+            except ModuleNotFoundError:
+                # help() and tab completion fetch all of dir(), and pass only an AttributeError.
+                asker = inspect.currentframe().f_back.f_globals.get("__name__")
+                if asker not in ("inspect", "rlcompleter"):
+                    raise
+        elif name in __all__:
+            for package in _LATER:
+                if name in (module := importlib.import_module(f".{package}", __name__)).__all__:
+                    return globals().setdefault(name, getattr(module, name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-def __getattr__(name: str) -> ModuleType:
-    """Imports a module that needs an extra only when it is first used."""
-    if name in _EXTRAS:
-        return importlib.import_module(f".{name}", __name__)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return [*__all__, *_EXTRAS, *(name for name in globals() if name.startswith("__"))]

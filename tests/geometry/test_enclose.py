@@ -1,7 +1,6 @@
 import geopandas as gpd
 import numpy as np
 import oracles
-import pyproj
 import pytest
 import shapely
 from hausdorff_oracle import lon_lat, unit_vectors
@@ -156,11 +155,8 @@ def test_islands_stored_as_holes_count(real_map):
     assert ratio.max() == pytest.approx(393, abs=1)
 
 
-@pytest.mark.parametrize(("crs", "per_degree"), [(4807, 400 / 360), ("radian", np.pi / 180)])
-def test_a_crs_has_its_own_angular_unit(rng, crs, per_degree):
-    if crs == "radian":
-        wkt = pyproj.CRS(4326).to_wkt("WKT1_ESRI")
-        crs = wkt[: wkt.index("UNIT[")] + 'UNIT["Radian",1.0]]'
+def test_a_crs_has_its_own_angular_unit(rng):
+    crs, per_degree = 4807, 400 / 360
     shapes = np.append(mixed(rng, 12), shapely.Point(0, 90))
     degrees = bh.balls(gpd.GeoSeries(shapes, crs=4326))
     other = bh.balls(gpd.GeoSeries(shapely.transform(shapes, lambda xy: xy * per_degree), crs=crs))

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ from numpy.testing import assert_array_equal
 from zoo import from_case, mixed
 
 import ball_hausdorff as bh
+from ball_hausdorff.geometry import read_together
 
 POINT = shapely.Point(1, 2)
 
@@ -122,3 +125,73 @@ def test_the_first_bad_row_is_named_whatever_the_batch():
     points[[1_900_000, 2_000_000]] = np.nan
     with pytest.raises(ValueError, match="position 1900000 "):
         bh.balls(points)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        [POINT, None, POINT],
+        pd.Series([POINT, np.nan, POINT]),
+        [POINT, shapely.GeometryCollection([shapely.Point()]), POINT],
+        [[1, 2], [], [1, 2]],
+        [[1, 2], None, [1, 2]],
+        np.ma.masked_equal([[1, 2], [-999, 0], [1, 2]], -999),
+        np.ma.masked_equal([[[1, 2], [9, 9]], [[9, 9], [9, 0]], [[0, 9], [1, 2]]], 9),
+        list(np.ma.masked_equal([[1, 2], [-999, 0], [1, 2]], -999)),
+        bh.Balls([[1, 2], [np.nan, np.nan], [1, 2]], 0),
+        bh.Balls([[1, 2], [5, 5], [1, 2]], [0, np.nan, 0], has_area=[0, 1, 0]),
+        bh.Balls(np.ma.masked_equal([[1, 2], [-999, 0], [1, 2]], -999), 0),
+    ],
+)
+def test_a_missing_row_keeps_its_position(x):
+    with pytest.warns(bh.MissingWarning, match="position 1;"):
+        found = bh.balls(x)
+    assert_array_equal(found.embed(), [[1, 2, 0], [np.nan] * 3, [1, 2, 0]])
+    assert found.missing.tolist() == [False, True, False]
+    assert not found.has_area.any()
+    assert found.to_geodataframe().geometry.tolist() == [POINT, None, POINT]
+
+
+@pytest.mark.parametrize("z", ["", " 7"])
+@pytest.mark.parametrize(
+    "wkt",
+    [
+        "POINT {Z} (3 4{z})",
+        "MULTIPOINT {Z} ((0 0{z}), (6 8{z}))",
+        "LINESTRING {Z} (0 0{z}, 6 8{z})",
+        "MULTIPOLYGON {Z} (((0 0{z}, 6 0{z}, 6 8{z}, 0 0{z})))",
+    ],
+)
+def test_geoparquet_with_null_and_empty_rows(tmp_path, wkt, z):
+    kind = wkt.split()[0]
+    rows = gpd.GeoSeries.from_wkt([wkt.format(z=z, Z=z and "Z"), None, f"{kind} {z and 'Z'} EMPTY"])
+    rows.to_frame("geometry").to_parquet(tmp_path / "map.parquet")
+    with pytest.warns(bh.MissingWarning, match="positions 1, 2;"):
+        found = bh.balls(gpd.read_parquet(tmp_path / "map.parquet"))
+    assert found.embed()[0] == pytest.approx([3, 4, 0 if kind == "POINT" else 5])
+
+
+def test_a_raster_is_refused_by_name():
+    xarray = pytest.importorskip("xarray")
+    raster = xarray.DataArray(np.ones((4, 5)), dims=("y", "x"), name="rain")
+    for x in (raster, raster.to_dataset()):
+        with pytest.raises(TypeError, match=r"is a raster.*bh\.raster\.cells"):
+            bh.balls(x)
+
+
+def test_rows_are_not_paired_against_their_labels():
+    x = gpd.GeoSeries(shapely.points(np.eye(3, 2)), index=list("abc"), crs=3857)
+    y = x[::-1]
+    for other in (y, y.to_frame("geometry"), bh.balls(y)):
+        with pytest.raises(ValueError, match="same labels in another order"):
+            read_together({"x": x, "y": other}, paired=True)
+    for other in (y.loc[x.index], y.geometry.array, y.set_axis(list("bcd")), y[:1]):
+        assert len(read_together({"x": x, "y": other}, paired=True)[1]) == len(other)
+
+
+def test_threads_leave_the_users_column_writable(rng):
+    table = gpd.GeoDataFrame(geometry=np.tile(mixed(rng, 12), 500))
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(lambda _: bh.balls(table), range(60)))
+    table.loc[0, "geometry"] = POINT
+    assert table.geometry[0] == POINT

@@ -4,13 +4,14 @@ Its threads spin while they wait, so on a busy machine a small fit can take a
 hundred times as long, and its sums depend on their number.
 """
 
+from __future__ import annotations
+
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
-
-from threadpoolctl import ThreadpoolController
+from typing import Any
 
 #: Dense matrices with more rows than this keep BLAS's own threads.
 SMALL = 2000
@@ -29,7 +30,7 @@ class _Limit:
         """From a thread of its own, as threadpoolctl lets only the thread that set it lift it."""
         imposed, lifted = threading.Event(), threading.Event()
 
-        def keep(controller: ThreadpoolController) -> None:
+        def keep(controller: Any) -> None:
             with controller.limit(limits=1, user_api="blas"):
                 imposed.set()
                 lifted.wait()
@@ -41,7 +42,16 @@ class _Limit:
         imposed.wait()
 
 
-_limit, _controller = _Limit(), cache(ThreadpoolController)
+@cache
+def _controller() -> Any:
+    # It sees only the libraries that are loaded, and SciPy brings a BLAS of its own.
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+_limit = _Limit()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_limit.renew_lock)
 

@@ -1,9 +1,10 @@
 """Checks of plain arguments, and the wording of errors about rows."""
 
+from __future__ import annotations
+
 import math
 import numbers
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -91,15 +92,20 @@ def describe_rows(rows: Sequence[int] | Indices, index: pd.Index | None = None) 
     return f"position{'s' if len(rows) > 1 else ''} {text}{more}"
 
 
-@contextmanager
-def naming_rows(
-    noun: str, index: pd.Index | None, rows: Sequence[int] | Indices | None = None
-) -> Iterator[None]:
+class naming_rows:
     """Words the core's errors about a row, where the core was given only ``rows``."""
-    try:
-        yield
-    except _core.RowError as error:
-        row, problem = error.args
-        raise ValueError(
-            f"{noun} at {describe_rows([row if rows is None else int(rows[row])], index)} {problem}"
-        ) from None
+
+    # A generator with `contextmanager` would be a tenth of a small call's time.
+    def __init__(
+        self, noun: str, index: pd.Index | None, rows: Sequence[int] | Indices | None = None
+    ) -> None:
+        self.noun, self.index, self.rows = noun, index, rows
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, _core.RowError):
+            row, problem = error.args
+            where = describe_rows([row if self.rows is None else int(self.rows[row])], self.index)
+            raise ValueError(f"{self.noun} at {where} {problem}") from None

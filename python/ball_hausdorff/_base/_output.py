@@ -1,36 +1,29 @@
 """Allocation of large results, and the checks on ``out=``."""
 
+from __future__ import annotations
+
 import math
-from pathlib import Path
 
 import numpy as np
-import psutil
 from numpy.typing import DTypeLike
 
+from ._memory import available_memory
 from ._types import Matrix
 
 #: Smaller results are not worth asking the system about.
-_SMALL = 2**26
-#: Where Linux containers state their limit, which the machine's figures ignore.
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-def available_memory() -> int:
-    """Bytes that this process can still take."""
-    available = int(psutil.virtual_memory().available)
-    for path in map(Path, _CONTAINER_LIMITS):
-        if path.is_file() and (limit := path.read_text().strip()).isdigit():
-            available = min(available, int(limit) - psutil.Process().memory_info().rss)
-    return available
+_SMALL = 2**24
 
 
 def require_memory(size: int, what: str, remedy: str) -> None:
     """Refuses work now that the system would otherwise kill halfway."""
     if size > _SMALL and size > (available := available_memory()):
         raise MemoryError(
-            f"{what} needs {size / 1e9:,.1f} GB, but {available / 1e9:,.1f} GB is available; "
-            f"{remedy}"
+            f"{what} needs {_amount(size)}, but {_amount(available)} is available; {remedy}"
         )
+
+
+def _amount(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
 
 
 def matrix_output(

@@ -1,8 +1,10 @@
 """Spaces, shapes, balls, distances, neighbours and the overlay."""
 
 from ._balls import Balls, native_balls, trusted_balls
+from ._crs import choose_space, length_unit, same_crs
 from ._distances import directed_hausdorff, distance, pairwise, require_metric
 from ._enclose import balls, enclose
+from ._mistakes import require_aligned, require_plausible
 from ._neighbors import NeighborIndex
 from ._overlay import CoverageWarning, Side, overlay, report
 from ._reading import read, read_pair, read_together
@@ -13,7 +15,6 @@ from ._spaces import (
     Space,
     Sphere,
     Torus,
-    choose_space,
     lon_lat,
     native_space,
     unit_vectors,
@@ -36,6 +37,7 @@ __all__ = [
     "directed_hausdorff",
     "distance",
     "enclose",
+    "length_unit",
     "lon_lat",
     "native_balls",
     "native_space",
@@ -45,7 +47,10 @@ __all__ = [
     "read_pair",
     "read_together",
     "report",
+    "require_aligned",
     "require_metric",
+    "require_plausible",
+    "same_crs",
     "trusted_balls",
     "unit_vectors",
 ]

@@ -14,7 +14,8 @@ from pyproj import CRS
 
 from .. import _core
 from .._base import Flags, Floats, floats, naming_rows, one_each, one_size_each
-from ._spaces import Space, choose_space, degrees_per_unit, native_space
+from ._crs import choose_space, degrees_per_unit
+from ._spaces import Space, native_space
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -90,9 +91,9 @@ class Balls:
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         for name, value in zip(self.__dataclass_fields__, state, strict=True):
             if isinstance(value, np.ndarray):
-                value = np.require(value, requirements=("C", "A"))
-                value.flags.writeable = False
-            object.__setattr__(self, name, value)
+                value = value if value.flags.carray else np.require(value, None, ("C", "A"))
+                value.setflags(write=False)
+            vars(self)[name] = value
 
     def __len__(self) -> int:
         return len(self.radii)

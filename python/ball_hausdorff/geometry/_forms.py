@@ -18,6 +18,8 @@ MAX_DEPTH = 32
 
 _POINT, _POLYGON = int(GeometryType.POINT), int(GeometryType.POLYGON)
 _MULTIPOINT, _MULTIPOLYGON = int(GeometryType.MULTIPOINT), int(GeometryType.MULTIPOLYGON)
+#: By type. A missing geometry has type -1, and so takes the last.
+_IS_POLYGON = np.isin(np.arange(8), (_POLYGON, _MULTIPOLYGON))
 
 
 class Kind(IntEnum):
@@ -34,8 +36,12 @@ class Form(ABC):
 
     #: Coordinates in a vertex.
     dimension: int
-    #: The vertices in each row. A missing row has none.
-    counts: Indices
+
+    def __init__(self, counts: Indices) -> None:
+        #: The vertices in each row. A missing row has none.
+        self.counts = counts
+        #: Where each row's vertices start, and then where the last one's end.
+        self.offsets = _offsets(counts)
 
     @abstractmethod
     def take(self, rows: slice | Indices) -> Form:
@@ -65,7 +71,7 @@ class ShapelyForm(Form):
 
     def __init__(self, array: Geometries, counts: Indices | None = None) -> None:
         self.array = array
-        self.counts = shapely.get_num_coordinates(array) if counts is None else counts
+        super().__init__(shapely.get_num_coordinates(array) if counts is None else counts)
 
     def take(self, rows: slice | Indices) -> Form:
         return ShapelyForm(self.array[rows].copy(), self.counts[rows])
@@ -93,11 +99,13 @@ class ShapelyForm(Form):
         return lengths, all_kinds
 
     def has_polygon(self) -> Flags:
+        types = shapely.get_type_id(self.array)
+        if not np.count_nonzero(types > _MULTIPOLYGON):
+            return _IS_POLYGON.take(types) & self.counts.astype(bool)
         # A collection takes its dimension from empty members too, so look inside.
         parts, types, owners = self._parts(_MULTIPOLYGON)
-        is_polygon = (types == _POLYGON) | (types == _MULTIPOLYGON)
         found = np.zeros(len(self.array), bool)
-        found[owners[is_polygon & ~shapely.is_empty(parts)]] = True
+        found[owners[_IS_POLYGON[types] & ~shapely.is_empty(parts)]] = True
         return found
 
     def _parts(self, whole: int) -> tuple[Geometries, Indices, Indices]:
@@ -121,15 +129,15 @@ class PointsForm(Form):
     """Finite sets of points in any dimension."""
 
     def __init__(self, points: Floats, counts: Indices) -> None:
-        self.points, self.counts, self.dimension = points, counts, points.shape[1]
-        self.offsets = offsets_of(counts)
+        super().__init__(counts)
+        self.points, self.dimension = points, points.shape[1]
 
     def take(self, rows: slice | Indices) -> Form:
         counts = self.counts[rows]
         if isinstance(rows, slice):
             start, stop, _ = rows.indices(len(self.counts))
             return PointsForm(self.points[self.offsets[start] : self.offsets[stop]], counts)
-        shifts = np.repeat(self.offsets[:-1][rows] - offsets_of(counts)[:-1], counts)
+        shifts = np.repeat(self.offsets[:-1][rows] - _offsets(counts)[:-1], counts)
         return PointsForm(self.points[shifts + np.arange(len(shifts))], counts)
 
     def coordinates(self) -> Floats:
@@ -154,7 +162,8 @@ class BallsForm(Form):
 
     def __init__(self, balls: Balls, degrees_per_unit: float) -> None:
         self.balls, self.degrees_per_unit = balls, degrees_per_unit
-        self.counts, self.dimension = (~balls.missing).astype(np.intp), balls.centers.shape[1]
+        self.dimension = balls.centers.shape[1]
+        super().__init__((~balls.missing).astype(np.intp))
 
     def take(self, rows: slice | Indices) -> Form:
         return BallsForm(self.balls[rows], self.degrees_per_unit)
@@ -169,8 +178,7 @@ class BallsForm(Form):
         return self.balls.has_area
 
 
-def offsets_of(counts: Indices) -> Indices:
-    """Where each row starts, and then where the last one ends."""
+def _offsets(counts: Indices) -> Indices:
     offsets = np.zeros(len(counts) + 1, np.intp)
-    np.add.accumulate(counts, dtype=np.intp, out=offsets[1:])
-    return offsets
+    offsets[1:] = counts
+    return np.add.accumulate(offsets)

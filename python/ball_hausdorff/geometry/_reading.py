@@ -14,9 +14,16 @@ from pyproj import CRS
 
 from .._base import Floats, Geometries, Spatial, describe_rows, floats, type_name
 from ._balls import Balls
+from ._crs import choose_space, crs_name, degrees_per_unit, same_crs
 from ._forms import BallsForm, Form, PointsForm, ShapelyForm
+from ._mistakes import require_aligned
 from ._shapes import Shapes
-from ._spaces import Space, choose_space, degrees_per_unit
+from ._spaces import Space
+
+_TABLES = (gpd.GeoDataFrame, gpd.GeoSeries)
+_READ = (Balls, Shapes)
+_LABELLED = (*_READ, pd.Series, pd.DataFrame)
+_PLACED = (*_READ, GeometryArray)
 
 
 def read(x: Spatial, space: Space | None = None, name: str = "x") -> Shapes:
@@ -30,78 +37,90 @@ def read_pair(x: Spatial, y: Spatial | None, space: Space | None) -> tuple[Shape
     return first, rest[0] if rest else None
 
 
-def read_together(arguments: Mapping[str, Spatial], space: Space | None = None) -> list[Shapes]:
-    """Named arguments that must share a space. Bare shapes and arrays take the others' CRS."""
-    crs = _shared_crs(arguments)
+def read_together(
+    arguments: Mapping[str, Spatial], space: Space | None = None, *, paired: bool = False
+) -> list[Shapes]:
+    """Named arguments that must share a space. Bare shapes and arrays take the others' CRS.
+
+    ``paired`` is for two whose rows are matched by position.
+    """
+    given, stated = [], {}
     for name, x in arguments.items():
-        if isinstance(x, Balls | Shapes):
+        index = x.index if isinstance(x, _LABELLED) else None
+        # A table without a CRS has lost it, so it does not borrow another's.
+        is_table = isinstance(x, _TABLES)
+        x = _unwrapped(x, name) if index is not None else x
+        if isinstance(x, _PLACED) and (is_table or x.crs is not None):
+            stated[name] = x.crs
+        given.append((name, x, index))
+    crs = _shared_crs(stated) if stated else None
+    for name, x, _ in given:
+        if isinstance(x, _READ):
             if space is not None and choose_space(None, space) != x.space:
                 raise ValueError(
                     f"the Balls in {name} lie in {x.space}, but this call is in {space}; "
                     "make them again with bh.balls(geometries, space=...)"
                 )
             space = x.space
-    space = choose_space(crs, space)
-    inputs = {}
-    for name, x in arguments.items():
-        noun = "the geometry" if len(arguments) == 1 else f"{name}'s geometry"
+    space, found = choose_space(crs, space), []
+    for name, x, index in given:
+        noun = None if len(given) == 1 else f"{name}'s geometry"
         if isinstance(x, Shapes):
-            noun = x.noun if len(arguments) == 1 else noun
-            inputs[name] = Shapes(x.form, space, crs, x.index, noun, x.origin)
+            found.append(Shapes(x.form, space, crs, index, noun or x.noun, x.origin))
         else:
-            index = x.index if isinstance(x, Balls | pd.Series | pd.DataFrame) else None
-            inputs[name] = Shapes(_form(x, name, index), space, crs, index, noun)
-    if len({found.dimension for found in inputs.values()}) > 1:
-        sizes = " and ".join(f"{name} has {found.dimension}" for name, found in inputs.items())
-        raise ValueError(f"the numbers of coordinates differ: {sizes}; pass the same columns")
-    return list(inputs.values())
+            found.append(Shapes(_form(x, name, index), space, crs, index, noun or Shapes.noun))
+    if len({x.form.dimension for x in found}) > 1:
+        sizes = (f"{name} has {x.dimension}" for name, x in zip(arguments, found, strict=True))
+        raise ValueError(
+            f"the numbers of coordinates differ: {' and '.join(sizes)}; pass the same columns"
+        )
+    if paired:
+        require_aligned(*found)
+    return found
 
 
-def _shared_crs(arguments: Mapping[str, Spatial]) -> CRS | None:
-    stated: dict[str, Any] = {}
-    for name, x in arguments.items():
-        if isinstance(x, gpd.GeoDataFrame) and x.active_geometry_name not in x.columns:
+def _unwrapped(x: Spatial, name: str) -> Spatial:
+    """The array of geometries in a table, which knows their CRS, or else ``x`` itself."""
+    if isinstance(x, gpd.GeoDataFrame):
+        if x.active_geometry_name not in x.columns:
             raise ValueError(f"{name} has no active geometry column; choose one with set_geometry")
-        # A table without a CRS has lost it, so it does not borrow another's.
-        is_table = isinstance(x, gpd.GeoDataFrame | gpd.GeoSeries)
-        # A merge can leave geometries in a plain Series, whose array still knows their CRS.
-        holder = x.array if isinstance(x, pd.Series) else x
-        if is_table or (
-            isinstance(holder, Balls | Shapes | GeometryArray) and holder.crs is not None
-        ):
-            stated[name] = holder.crs
-    if not stated:
-        return None
+        x = x.geometry
+    # A merge can leave geometries in a plain Series.
+    return x.array if isinstance(x, pd.Series) and isinstance(x.array, GeometryArray) else x
+
+
+def _shared_crs(stated: Mapping[str, CRS | None]) -> CRS | None:
     (first, crs), *others = stated.items()
     for name, other in others:
-        if (crs is None) != (other is None):
-            lacking, having = (first, name) if crs is None else (name, first)
+        if same_crs(crs, other):
+            continue
+        if crs is not None and other is not None:
             raise ValueError(
-                f"the CRSs differ: {having} has {_crs_name(crs or other)} and {lacking} has none; "
-                "declare it with set_crs"
+                f"the CRSs differ: {first} has {crs_name(crs)} and {name} has "
+                f"{crs_name(other)}; convert one with to_crs"
             )
-        # Z is ignored, and geopandas stores longitude first whatever the CRS says.
-        if crs is not other and not crs.to_2d().equals(other.to_2d(), ignore_axis_order=True):
-            raise ValueError(
-                f"the CRSs differ: {first} has {_crs_name(crs)} and {name} has "
-                f"{_crs_name(other)}; convert one with to_crs"
-            )
-    return cast(CRS | None, crs)
-
-
-def _crs_name(crs: CRS) -> str:
-    authority = crs.to_authority()
-    return f"{':'.join(authority)} ({crs.name})" if authority else repr(crs.srs[:80])
+        lacking, having = (first, name) if crs is None else (name, first)
+        raise ValueError(
+            f"the CRSs differ: {having} has {crs_name(cast(CRS, crs or other))} and {lacking} "
+            "has none; declare it with set_crs"
+        )
+    return crs
 
 
 def _form(x: Spatial, name: str, index: pd.Index | None) -> Form:
-    if isinstance(x, Balls):
-        return BallsForm(x, degrees_per_unit(x.crs, x.space))
-    if isinstance(x, gpd.GeoDataFrame | gpd.GeoSeries):
-        x = x.geometry.array
+    if isinstance(x, shapely.Geometry):
+        return ShapelyForm(np.array([x]))
     if isinstance(x, GeometryArray):
         # Before 2.2, shapely locks the array that it is given, and threads can leave it locked.
-        return ShapelyForm(np.array(x, dtype=object))
+        return ShapelyForm(np.asarray(x, dtype=object).copy())
+    if isinstance(x, Balls):
+        return BallsForm(x, degrees_per_unit(x.crs, x.space))
+    if type(x).__module__.partition(".")[0] in ("xarray", "rasterio"):
+        # Its rows would pass for points in as many dimensions as it has columns.
+        raise TypeError(
+            f"{name} is a raster ({type_name(x)}), not geometry; get its cells with "
+            f"bh.raster.cells({name}), or if it holds coordinates pass {name}.to_numpy()"
+        )
     if isinstance(x, pd.DataFrame):
         # Columns such as lon, lat and a reading would pass for points in R³.
         raise TypeError(
@@ -115,8 +134,6 @@ def _form(x: Spatial, name: str, index: pd.Index | None) -> Form:
             f"{name} is a {type_name(x)}, not a GeoDataFrame in memory; convert it to one, "
             "or for a Dask frame use bh.dask"
         )
-    if isinstance(x, shapely.Geometry):
-        x = [x]
     if isinstance(x, np.ndarray) and (x.dtype != object or x.ndim != 1):
         return _from_array(x, name)
     if isinstance(x, str | bytes | Mapping | Set) or not isinstance(x, Iterable):
@@ -126,6 +143,8 @@ def _form(x: Spatial, name: str, index: pd.Index | None) -> Form:
         )
     items = np.fromiter(x, dtype=object)
     is_geometry = shapely.is_geometry(items)
+    if is_geometry.all():
+        return ShapelyForm(items)
     if not is_geometry.any() and any(np.iterable(i) and not isinstance(i, str) for i in items):
         return _from_rows(items, name, index)
     items[pd.isna(items)] = None

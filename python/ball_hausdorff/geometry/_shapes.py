@@ -15,8 +15,9 @@ from pyproj import CRS
 
 from .._base import Flags, Floats, Geometries, Indices, describe_rows, naming_rows
 from ._balls import Balls
-from ._forms import BallsForm, Form, offsets_of
-from ._spaces import Space, degrees_per_unit
+from ._crs import degrees_per_unit
+from ._forms import BallsForm, Form
+from ._spaces import Space
 
 #: Vertices copied at a time, which bounds memory and the wait for Ctrl-C.
 _BATCH = 2**20
@@ -122,18 +123,17 @@ class Shapes:
 
     def batches(self, vertices: int | None = None) -> Iterator[tuple[slice, Shapes]]:
         """Runs of rows with about that many ``vertices`` each, and where they lie."""
-        size, counts = vertices or _BATCH, self.form.counts
-        if counts.sum() <= size:
-            yield slice(0, len(counts)), self
+        size, offsets = vertices or _BATCH, self.form.offsets
+        if offsets[-1] <= size:
+            yield slice(0, len(offsets) - 1), self
             return
-        offsets = offsets_of(counts)
         cuts = np.unique([*np.searchsorted(offsets, np.arange(0, offsets[-1], size)), len(self)])
         for start, stop in pairwise(cuts.tolist()):
             yield slice(start, stop), self[start:stop]
 
     def vertices(self) -> tuple[Floats, NDArray[np.uintp]]:
         """The ``coordinates`` and ``offsets`` of :class:`Paths`, without the cost of the rest."""
-        offsets = offsets_of(self.form.counts).view(np.uintp)
+        offsets = self.form.offsets.view(np.uintp)
         return self.in_space_units(self.form.coordinates()), offsets
 
     def has_polygon(self) -> Flags:
@@ -151,7 +151,7 @@ class Shapes:
                 f"{purpose} needs the shapes themselves, but Balls keep only centres and radii; "
                 "pass the geometries or arrays that they were made from"
             )
-        offsets = offsets_of(self.form.counts)
+        offsets = self.form.offsets
         coordinates, found = np.empty((offsets[-1], self.dimension)), []
         for rows, batch in self.batches(_PATH_BATCH):
             coordinates[offsets[rows.start] : offsets[rows.stop]] = batch.vertices()[0]

@@ -1,13 +1,13 @@
-"""The metric spaces that sets lie in, and how a CRS chooses one."""
+"""The metric spaces that sets lie in."""
 
-import math
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
-from pyproj import CRS
 
 from .. import _core
 from .._base import Floats, positive
@@ -128,37 +128,6 @@ def native_space(space: Space, dimension: int) -> _core.Space:
     return _core.Space(type(space).__name__, dimension, parameters)
 
 
-def choose_space(crs: CRS | None, space: Space | None) -> Space:
-    """``space`` if it is given and suits ``crs``, or else the space of ``crs``."""
-    if space is not None and not isinstance(space, Space):
-        raise TypeError(f"space must be a space such as bh.Sphere(), not {space!r}")
-    if crs is None:
-        return space or Euclidean()
-    if space is None and crs.is_geocentric:
-        raise ValueError(
-            f"the CRS {crs.name!r} is geocentric, so X and Y alone place nothing; "
-            "convert with to_crs(4326)"
-        )
-    if space is None:
-        return Sphere(_body_radius(crs)) if crs.is_geographic else Euclidean()
-    if space.angular and not crs.is_geographic:
-        raise ValueError(
-            f"{space} needs longitudes and latitudes, but the CRS {crs.name!r} is not "
-            "geographic; convert with to_crs(4326), or leave out space="
-        )
-    return space
-
-
-def degrees_per_unit(crs: CRS | None, space: Space) -> float:
-    """The factor that takes coordinates to the unit that ``space`` works in."""
-    if crs is None or not space.angular:
-        return 1.0
-    per_turn = math.tau / crs.axis_info[0].unit_conversion_factor
-    # CRS files round the factor, sometimes to seven digits, but mean 360 or 400 a turn.
-    whole = round(per_turn)
-    return float(360 / (whole if math.isclose(per_turn, whole, rel_tol=1e-5) else per_turn))
-
-
 def unit_vectors(degrees: Floats) -> Floats:
     """The direction of each longitude and latitude."""
     lon, lat = np.radians(degrees).T
@@ -170,11 +139,3 @@ def lon_lat(vectors: Floats) -> Floats:
     x, y, z = vectors.T
     radians = np.column_stack([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
     return np.asarray(np.degrees(radians))
-
-
-def _body_radius(crs: CRS) -> float:
-    ellipsoid = crs.ellipsoid
-    assert ellipsoid is not None, "every geographic CRS has an ellipsoid"
-    mean = (2 * ellipsoid.semi_major_metre + ellipsoid.semi_minor_metre) / 3
-    # Every figure of Earth is within 1% of its mean radius; Venus is 5% away.
-    return EARTH_RADIUS if math.isclose(mean, EARTH_RADIUS, rel_tol=0.01) else float(mean)
