@@ -69,9 +69,6 @@ def test_z_and_other_angular_units():
 @pytest.mark.parametrize(
     ("wkt", "cause"),
     [
-        (None, "missing"),
-        ("POLYGON EMPTY", "empty geometry"),
-        ("GEOMETRYCOLLECTION (POINT EMPTY)", "empty geometry"),
         ("LINESTRING (0 0, NaN 1, 4 0)", "non-finite coordinate"),
         ("POINT (47 122)", "latitude out of range"),
     ],

@@ -121,7 +121,9 @@ def test_large_rows_mix_with_small_ones():
 
 
 @pytest.mark.parametrize("call", [bh.balls, lambda x: bh.pairwise(x, metric="hausdorff")])
-@pytest.mark.parametrize("shape", [LineString([(30, 20), (-150, -20)]), box(-180, -90, 180, 90)])
+@pytest.mark.parametrize(
+    "shape", [LineString([(30, 20), (-150, -20)]), Polygon([(0, 0), (180, 0), (90, 9)])]
+)
 def test_an_antipodal_edge_is_named(call, shape):
     x = gpd.GeoSeries([box(0, 0, 1, 1), shape], index=["fine", "bad"], crs=4326)
     with pytest.raises(ValueError, match=r"position 1 \(index 'bad'\) has an antipodal edge"):
@@ -133,13 +135,3 @@ def test_a_level_ridge_that_curves(edges):
     equator = LineString([(lon, 0) for lon in np.linspace(0, 360, edges + 1)])
     center, radius = cap(shapely.GeometryCollection([equator, MultiPoint([(0, 90), (0, -90)])]))
     assert (abs(center[2]), radius) == pytest.approx((0.5**0.5, 0.75 * np.pi), rel=0, abs=ATOL)
-
-
-def test_an_ocean_in_one_ring_is_refused_and_its_halves_are_not():
-    island = shapely.box(-10, -10, 10, 10)
-    ocean = gpd.GeoSeries([shapely.box(-180, -90, 180, 90) - island], crs=4326).segmentize(30)
-    with pytest.raises(ValueError, match=r"position 0 has a ring drawn around 100%.*cut it"):
-        bh.balls(ocean)
-    halves = [ocean.clip_by_rect(west, -90, west + 180, 90).segmentize(30)[0] for west in (-180, 0)]
-    found = bh.balls(gpd.GeoSeries([shapely.MultiPolygon(halves)], crs=4326))
-    assert np.degrees(found.radii / bh.Sphere().radius) == pytest.approx([170])

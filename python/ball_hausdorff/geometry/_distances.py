@@ -1,16 +1,18 @@
 """Distances between sets, as a matrix or row by row."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import _core
-from .._base import Floats, Matrix, Spatial, matrix_output, running
+from .._base import Floats, Matrix, MissingWarning, Spatial, matrix_output, running, warn
 from ._balls import native_balls
 from ._enclose import enclose
 from ._hausdorff import figures
 from ._reading import read_pair, read_together
+from ._shapes import Shapes
 from ._spaces import Space
 
 _METRICS = ("bh", "hausdorff", "vertex_hausdorff")
@@ -61,6 +63,11 @@ def pairwise(
         For different CRSs, or a row that :func:`balls` refuses.
     MemoryError
         Before any work, if the result would not fit in memory.
+
+    Warns
+    -----
+    MissingWarning
+        For null, empty or masked rows. Each distance to one is NaN, even its own.
     """
     require_metric(metric)
     rows, columns = read_pair(x, y, space)
@@ -70,14 +77,13 @@ def pairwise(
     sides = [rows] if columns is None else [rows, columns]
     # Preparing is the short step, so it gets a bar only if it turns out long.
     quiet = None if progress else progress
-    for side in sides:
-        side.require_present()
     if metric == "bh" or all(side.is_points for side in sides):
         sites = [native_balls(enclose(side, workers, quiet)) for side in sides]
         fill = partial(_core.pairwise, sites[0], sites[-1])
     else:
-        left, *right = figures(sides, metric == "hausdorff", workers, quiet)
-        fill = partial(left.pairwise, right[0] if right else None)
+        indexed = figures(sides, metric == "hausdorff", workers, quiet)
+        fill = partial(indexed[0].pairwise, indexed[-1])
+    _warn_missing(sides)
     with running(metric, result.size, workers, progress) as job:
         fill(bool(condensed), result, job)
     return result
@@ -136,18 +142,27 @@ def _paired(
         )
     result = np.empty(m if n == 1 else n)
     quiet = None if progress else progress
-    for side in sides:
-        side.require_present()
     if metric == "bh" or all(side.is_points for side in sides):
         sites = [native_balls(enclose(side, workers, quiet)) for side in sides]
-        one, many = sites[::-1] if m == 1 else sites
-        fill = partial(_core.paired, one, many)
+        fill = partial(_core.paired, sites[0], sites[1])
     else:
         left, right = figures(sides, metric == "hausdorff", workers, quiet)
         fill = partial(left.paired, right, one_way)
+    _warn_missing(sides)
     with running(metric, result.size, workers, progress) as job:
         fill(result, job)
     return result
+
+
+def _warn_missing(sides: Sequence[Shapes]) -> None:
+    """One warning for all the arguments of a call."""
+    places = [
+        f"{side.noun} is missing at {side.describe(np.flatnonzero(side.missing))}"
+        for side in sides
+        if side.missing.any()
+    ]
+    if places:
+        warn(f"{', and '.join(places)}; those distances are NaN", MissingWarning)
 
 
 def require_metric(metric: str) -> None:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from .. import _core
-from .._base import Floats, Spatial, running, warn_missing
+from .._base import Spatial, running, warn_missing
 from ._balls import Balls, trusted_balls
 from ._reading import read
 from ._shapes import Shapes
-from ._spaces import Space, Sphere, native_space
+from ._spaces import Space, native_space
 
 
 def balls(
@@ -56,28 +55,19 @@ def enclose(x: Shapes, workers: int | None = None, progress: bool | None = None)
         return x.balls
     native = native_space(x.space, x.dimension)
     centers, radii = np.empty((len(x), x.dimension)), np.empty(len(x))
-    has_area = np.zeros(len(x), bool)
-    if (missing := x.missing).any():
-        found = enclose(x[~missing], workers, progress)
-        centers[missing], radii[missing] = np.nan, np.nan
-        centers[~missing], radii[~missing] = found.centers, found.radii
-        has_area[~missing] = found.has_area
-        return trusted_balls(centers, radii, has_area, x.space, x.crs, x.index)
+    has_area = np.empty(len(x), bool)
     with running("balls", len(x), workers, progress) as job:
         for rows, batch in x.batches():
             has_area[rows] = batch.has_polygon()
             with batch.naming_rows():
-                flat, radii[rows] = native.enclose(*batch.vertices(), job)
-            centers[rows] = flat.reshape(-1, x.dimension)
-    if (large := np.isnan(radii)).any():
-        centers[large], radii[large] = _large_caps(x[large], workers, progress)
+                flat, sizes, unsettled = native.enclose(*batch.vertices(), job)
+            middles = flat.reshape(-1, x.dimension)
+            if unsettled:
+                wide = batch[unsettled]
+                paths = wide.paths("a cap")
+                with wide.naming_rows():
+                    flat, sizes[unsettled] = native.enclose_shapes(paths, job.silent())
+                middles[unsettled] = flat.reshape(-1, x.dimension)
+                job.advance(len(wide))
+            centers[rows], radii[rows] = middles, sizes
     return trusted_balls(centers, radii, has_area & (radii > 0), x.space, x.crs, x.index)
-
-
-def _large_caps(x: Shapes, workers: int | None, progress: bool | None) -> tuple[Floats, Floats]:
-    """The caps of sets that fit in no hemisphere."""
-    assert isinstance(x.space, Sphere), "only a sphere asks for shapes"
-    with running("large caps", len(x), workers, progress) as job, x.naming_rows():
-        caps = _core.large_caps(native_space(x.space, 2), x.paths("a cap"), job)
-    centers, angles = map(np.array, zip(*caps, strict=True))
-    return centers, x.space.radius * angles

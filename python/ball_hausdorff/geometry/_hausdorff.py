@@ -28,19 +28,14 @@ def figures(
         "simplify the geometries, or pass fewer at a time",
     )
     largest = max(np.abs(found.coordinates).max(initial=0.0) for found in flat)
+    has_edges = isinstance(space, Euclidean | Sphere) and dimension == 2
     indexed = []
     with running("indexing", sum(map(len, inputs)), workers, progress) as job:
         for x, found in zip(inputs, flat, strict=True):
+            if not has_edges:
+                _require_finite_sets(x, found)
             with x.naming_rows():
-                if isinstance(space, Sphere):
-                    indexed.append(
-                        _core.Figures.spherical(native, found, filled, space.radius, job)
-                    )
-                elif isinstance(space, Euclidean) and dimension == 2:
-                    indexed.append(_core.Figures.planar(native, found, filled, largest, job))
-                else:
-                    _require_finite_sets(x, found)
-                    indexed.append(_core.Figures.finite(native, found, job))
+                indexed.append(_core.Figures(native, found, filled, largest, job))
     return indexed
 
 

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use ball_hausdorff_core::base::error::require;
 use ball_hausdorff_core::base::matrix::CHEAP_GRAIN;
-use ball_hausdorff_core::base::pairs::Pairs;
-use ball_hausdorff_core::enclose::{self, VertexSets};
-use ball_hausdorff_core::sites::{self, ball_hausdorff};
-use ball_hausdorff_core::{Error, space};
+use ball_hausdorff_core::distance::Pairing;
+use ball_hausdorff_core::shapes::VertexSets;
+use ball_hausdorff_core::{balls, distance, sites, space};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3};
 use pyo3::prelude::*;
 
-use crate::output::{Output, layout};
+use crate::hausdorff::ShapeArrays;
+use crate::output::{Output, pairing};
 use crate::runtime::{Job, OrRaise};
 
 pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
@@ -28,31 +27,49 @@ impl Space {
             .or_raise()
     }
 
-    /// Flat centres and radii of the sets; see `enclose::balls`.
+    /// Flat centres, radii, and the rows that need their shapes; see `balls::of_vertices`.
     fn enclose<'py>(
         &self,
         py: Python<'py>,
         coordinates: PyReadonlyArray2<'py, f64>,
         offsets: PyReadonlyArray1<'py, usize>,
         job: Job,
-    ) -> PyResult<(Vector<'py>, Vector<'py>)> {
+    ) -> PyResult<(Vector<'py>, Vector<'py>, Vec<usize>)> {
         let sets = VertexSets::new(
             coordinates.as_slice()?,
             offsets.as_slice()?,
             self.0.dimension(),
         );
         let sets = sets.or_raise()?;
-        let (centers, radii) = job.run(py, |control| enclose::balls(&*self.0, sets, control))?;
-        Ok((centers.into_pyarray(py), radii.into_pyarray(py)))
+        let is_brief = sets.coordinates().len() <= balls::GRAIN;
+        let (found, unsettled) = job.run_here_if(is_brief, py, |control| {
+            balls::of_vertices(&*self.0, sets, control)
+        })?;
+        Ok((
+            found.centers.into_pyarray(py),
+            found.radii.into_pyarray(py),
+            unsettled,
+        ))
+    }
+
+    /// Flat centres and radii; see `balls::of_shapes`.
+    fn enclose_shapes<'py>(
+        &self,
+        py: Python<'py>,
+        shapes: ShapeArrays<'py>,
+        job: Job,
+    ) -> PyResult<(Vector<'py>, Vector<'py>)> {
+        let shapes = shapes.view()?;
+        let found = job.run(py, |control| balls::of_shapes(&*self.0, &shapes, control))?;
+        Ok((found.centers.into_pyarray(py), found.radii.into_pyarray(py)))
     }
 
     /// Raises `RowError` for the first point that is not in the space.
     fn check(&self, points: PyReadonlyArray2<'_, f64>) -> PyResult<()> {
         let points = points.as_slice()?.chunks_exact(self.0.dimension());
-        let failure = points.enumerate().find_map(|(row, point)| {
-            enclose::refusal(&*self.0, point).map(|problem| Error::Row { row, problem })
-        });
-        failure.map_or(Ok(()), Err).or_raise()
+        (points.enumerate())
+            .try_for_each(|(row, point)| space::admit(&*self.0, point, row))
+            .or_raise()
     }
 }
 
@@ -82,39 +99,18 @@ impl Sites {
 /// Fills `out` with bh between each of `x` and each of `y`.
 #[pyfunction]
 fn pairwise(x: &Sites, y: &Sites, condensed: bool, mut out: Output<'_>, job: Job) -> PyResult<()> {
-    let (x, y) = (&x.0, &y.0);
-    x.require_like(y).or_raise()?;
-    let layout = layout(x.len(), y.len(), condensed);
-    out.fill(&job, layout, CHEAP_GRAIN, |_, row, column, run| {
-        ball_hausdorff(
-            x.space(),
-            1.0,
-            &Pairs::fan(x.from(row), y.from(column)),
-            run,
-        );
-        Ok(())
+    let pairing = pairing(x, y, condensed);
+    out.run(&job, CHEAP_GRAIN, |out, control| {
+        distance::bh(&x.0, &y.0, pairing, out, control)
     })
 }
 
-/// Fills `out` with bh row by row. `x` may have one row, which is repeated.
+/// Fills `out` with bh row by row. A side with one row is repeated.
 #[pyfunction]
 fn paired(x: &Sites, y: &Sites, mut out: Output<'_>, job: Job) -> PyResult<()> {
-    let (x, y) = (&x.0, &y.0);
-    x.require_like(y).or_raise()?;
-    require(x.len() == 1 || x.len() == y.len(), "the lengths differ").or_raise()?;
-    out.fill(
-        &job,
-        layout(1, y.len(), false),
-        CHEAP_GRAIN,
-        |_, _, at, run| {
-            let pairs = match x.len() {
-                1 => Pairs::fan(x.from(0), y.from(at)),
-                _ => Pairs::zip(x.from(at), y.from(at)),
-            };
-            ball_hausdorff(x.space(), 1.0, &pairs, run);
-            Ok(())
-        },
-    )
+    out.run(&job, CHEAP_GRAIN, |out, control| {
+        distance::bh(&x.0, &y.0, Pairing::Rows, out, control)
+    })
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

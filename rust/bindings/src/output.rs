@@ -1,8 +1,9 @@
 //! Matrices that Python allocated and the core fills.
 
-use ball_hausdorff_core::base::matrix::{self, Entries, Entry, Layout};
+use ball_hausdorff_core::base::matrix::{Layout, Target};
+use ball_hausdorff_core::distance::Pairing;
 use ball_hausdorff_core::{Control, Result};
-use numpy::PyReadwriteArrayDyn;
+use numpy::{PyReadwriteArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use crate::runtime::Job;
@@ -23,23 +24,34 @@ impl Output<'_> {
         grain: usize,
         entries: impl Fn(&Control, usize, usize, &mut [f64]) -> Result<()> + Sync,
     ) -> PyResult<()> {
-        fn run<T: Entry + numpy::Element>(
-            out: &mut PyReadwriteArrayDyn<'_, T>,
-            job: &Job,
-            (layout, grain): (Layout, usize),
-            entries: impl Fn(&Control, usize, usize, &mut [f64]) -> Result<()> + Sync + Send,
-        ) -> PyResult<()> {
-            let py = out.py();
-            let out = out.as_slice_mut()?;
-            job.run(py, |control| {
-                let entries: &Entries<'_> = &|row, column, run| entries(control, row, column, run);
-                matrix::fill(layout, grain, out, control, entries)
+        self.run(job, grain, |out, control| {
+            out.fill(layout, grain, control, &|row, column, run| {
+                entries(control, row, column, run)
             })
-        }
-        match self {
-            Self::Double(out) => run(out, job, (layout, grain), &entries),
-            Self::Single(out) => run(out, job, (layout, grain), &entries),
-        }
+        })
+    }
+
+    /// Runs `work` on the array, which it fills in tasks of `grain` entries.
+    pub fn run(
+        &mut self,
+        job: &Job,
+        grain: usize,
+        work: impl FnOnce(Target<'_>, &Control) -> Result<()> + Send,
+    ) -> PyResult<()> {
+        let (py, len, out) = match self {
+            Self::Double(out) => (out.py(), out.len(), Target::Double(out.as_slice_mut()?)),
+            Self::Single(out) => (out.py(), out.len(), Target::Single(out.as_slice_mut()?)),
+        };
+        job.run_here_if(len <= grain, py, |control| work(out, control))
+    }
+}
+
+/// How the rows of `x` meet those of `y` in a matrix.
+pub fn pairing<T>(x: &T, y: &T, condensed: bool) -> Pairing {
+    match (condensed, std::ptr::eq(x, y)) {
+        (true, _) => Pairing::Condensed,
+        (false, true) => Pairing::Square,
+        (false, false) => Pairing::Cross,
     }
 }
 

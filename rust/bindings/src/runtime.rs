@@ -70,6 +70,31 @@ impl Job {
         });
         idle_pools(py).push(pool);
         interruption?;
+        self.finish(py, control, outcome)
+    }
+
+    /// As [`Job::run`], but on this thread if `is_brief`, which saves waking a pool.
+    /// Such `work` must not use rayon, whose global pool does not survive a fork.
+    pub fn run_here_if<T: Send>(
+        &self,
+        is_brief: bool,
+        py: Python<'_>,
+        work: impl FnOnce(&Control) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        if !is_brief {
+            return self.run(py, work);
+        }
+        let control = &Control::default();
+        let outcome = py.detach(|| catch_unwind(AssertUnwindSafe(|| work(control))));
+        self.finish(py, control, outcome)
+    }
+
+    fn finish<T>(
+        &self,
+        py: Python<'_>,
+        control: &Control,
+        outcome: std::thread::Result<Result<T>>,
+    ) -> PyResult<T> {
         self.poll(py, control)?;
         let bug = "internal error in ball-hausdorff; please report it with the input";
         outcome

@@ -1,9 +1,55 @@
 //! The points, lines and rings of many geometries, as flat arrays.
 
 use crate::base::error::require;
-use crate::base::math::sin_cos_degrees;
-use crate::enclose::VertexSets;
 use crate::{Error, Result};
+
+/// Sets of vertices, stored one after another. An empty one is a missing row.
+#[derive(Clone, Copy)]
+pub struct VertexSets<'a> {
+    coordinates: &'a [f64],
+    offsets: &'a [usize],
+    dimension: usize,
+}
+
+impl<'a> VertexSets<'a> {
+    /// Set i holds the vertices `offsets[i]..offsets[i + 1]`.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] unless the offsets rise to the number of vertices.
+    pub fn new(coordinates: &'a [f64], offsets: &'a [usize], dimension: usize) -> Result<Self> {
+        let end = offsets.last().map(|last| last * dimension);
+        require(
+            offsets.is_sorted() && end == Some(coordinates.len()),
+            "the offsets do not match the coordinates",
+        )?;
+        Ok(Self {
+            coordinates,
+            offsets,
+            dimension,
+        })
+    }
+
+    /// The number of sets.
+    pub fn len(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    /// Whether there are no sets.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The coordinates of all sets.
+    pub fn coordinates(&self) -> &'a [f64] {
+        self.coordinates
+    }
+
+    /// The coordinates of one set.
+    pub fn get(&self, row: usize) -> &'a [f64] {
+        &self.coordinates
+            [self.offsets[row] * self.dimension..self.offsets[row + 1] * self.dimension]
+    }
+}
 
 /// What a path's vertices stand for. Python's `Kind` has the same numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,17 +81,6 @@ impl Path<'_> {
         matches!(self.kind, Kind::Shell | Kind::Hole)
     }
 
-    /// The share of the globe that a ring of longitudes and latitudes encloses on a
-    /// flat map, unless it jumps across the antimeridian and so is no flat drawing.
-    pub fn share_as_drawn(&self) -> Option<f64> {
-        let strip = |([x1, y1], [x2, y2]): ([f64; 2], [f64; 2])| {
-            let along_pole = y1 == y2 && y1.abs() > 89.99;
-            let height = 0.5 * (sin_cos_degrees(y1).0 + sin_cos_degrees(y2).0);
-            (along_pole || (x2 - x1).abs() <= 180.0).then_some((x2 - x1) * height / 720.0)
-        };
-        self.edges().map(strip).sum::<Option<f64>>().map(f64::abs)
-    }
-
     /// The ends of each edge. A point is an edge from itself to itself.
     pub fn edges(&self) -> impl Iterator<Item = ([f64; 2], [f64; 2])> + '_ {
         let step = usize::from(self.kind != Kind::Points && self.vertices.len() > 1);
@@ -58,6 +93,7 @@ impl Path<'_> {
 ///
 /// A polygon holds its rings and whatever lies inside an odd number of them.
 pub struct Shapes<'a> {
+    sets: VertexSets<'a>,
     paths: Vec<Path<'a>>,
     first_paths: Vec<usize>,
 }
@@ -70,6 +106,7 @@ impl<'a> Shapes<'a> {
     /// [`Error::Invalid`] unless the paths exactly fill the sets.
     pub fn new(sets: VertexSets<'a>, lengths: &[usize], kinds: &[u8]) -> Result<Self> {
         const MISMATCH: &str = "the paths do not match the coordinates";
+        require(sets.dimension == 2, "paths need two coordinates")?;
         let mut described = lengths.iter().zip(kinds);
         let (mut paths, mut first_paths) = (Vec::with_capacity(kinds.len()), vec![0]);
         for row in 0..sets.len() {
@@ -85,7 +122,11 @@ impl<'a> Shapes<'a> {
             first_paths.push(paths.len());
         }
         require(described.next().is_none(), MISMATCH)?;
-        Ok(Self { paths, first_paths })
+        Ok(Self {
+            sets,
+            paths,
+            first_paths,
+        })
     }
 
     /// The number of geometries.
@@ -96,6 +137,11 @@ impl<'a> Shapes<'a> {
     /// Whether there are no geometries.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// The vertices of each geometry.
+    pub fn vertices(&self) -> VertexSets<'a> {
+        self.sets
     }
 
     /// The paths of one geometry. A polygon's holes follow its shell.

@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use rayon::prelude::*;
+
 use crate::{Error, Result};
 
 /// Workers call [`Control::check`] at least every few milliseconds.
@@ -29,6 +31,23 @@ impl Control {
     /// Records finished units of work.
     pub fn advance(&self, units: usize) {
         self.done.fetch_add(units as u64, Relaxed);
+    }
+
+    /// `work(row)` for each of `rows` rows, in parallel. Progress counts rows.
+    ///
+    /// # Errors
+    /// That of the first row that fails.
+    pub fn each_row<T: Send>(
+        &self,
+        rows: usize,
+        work: impl Fn(usize) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let one = |row| {
+            self.check()?;
+            work(row).inspect(|_| self.advance(1))
+        };
+        let results: Vec<_> = (0..rows).into_par_iter().map(one).collect();
+        results.into_iter().collect()
     }
 
     /// The units finished since the last call.

@@ -31,7 +31,8 @@ pub enum Layout {
 }
 
 impl Layout {
-    fn len(self) -> usize {
+    /// The number of entries stored.
+    pub(crate) fn len(self) -> usize {
         match self {
             Self::Full { rows, columns } => rows * columns,
             Self::Condensed(n) => n * n.saturating_sub(1) / 2,
@@ -102,9 +103,7 @@ pub fn fill<T: Entry>(
 ) -> Result<()> {
     require(out.len() == layout.len(), "the output has the wrong size")?;
     let mirrored = matches!(layout, Layout::Mirrored(_));
-    let tasks = out.par_chunks_mut(grain).enumerate();
-    // Unbounded leaves would strand one worker with the costly rows.
-    tasks.with_max_len(8).try_for_each(|(task, chunk)| {
+    let task = |(task, chunk): (usize, &mut [T])| {
         control.check()?;
         let mut at = 0;
         while at < chunk.len() {
@@ -121,10 +120,43 @@ pub fn fill<T: Entry>(
         }
         control.advance(chunk.len());
         Ok(())
-    })?;
+    };
+    if out.len() <= grain {
+        task((0, out))?;
+    } else {
+        // Unbounded leaves would strand one worker with the costly rows.
+        out.par_chunks_mut(grain)
+            .enumerate()
+            .with_max_len(8)
+            .try_for_each(task)?;
+    }
     match layout {
         Layout::Mirrored(n) => mirror(n, out, control),
         _ => Ok(()),
+    }
+}
+
+/// A matrix to fill, in either precision.
+pub enum Target<'a> {
+    /// As computed.
+    Double(&'a mut [f64]),
+    /// Rounded.
+    Single(&'a mut [f32]),
+}
+
+impl Target<'_> {
+    /// [`fill`] for this precision.
+    pub fn fill(
+        self,
+        layout: Layout,
+        grain: usize,
+        control: &Control,
+        entries: &Entries<'_>,
+    ) -> Result<()> {
+        match self {
+            Self::Double(out) => fill(layout, grain, out, control, entries),
+            Self::Single(out) => fill(layout, grain, out, control, entries),
+        }
     }
 }
 

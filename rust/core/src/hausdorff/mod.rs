@@ -2,19 +2,19 @@
 //! and between finite sets in any space.
 
 mod cell;
+mod figures;
 mod index;
 mod points;
 mod search;
 mod surface;
 mod witness;
 
+pub use figures::Figures;
 pub use points::PointSet;
-
-use rayon::prelude::*;
 
 use crate::base::math;
 use crate::shapes::Path;
-use crate::{Control, Error, Result};
+use crate::{Control, Result, globe};
 use index::Index;
 use search::Search;
 use surface::{Point, Vector};
@@ -48,23 +48,6 @@ pub trait Set: Send + Sync {
         }
         Ok(self.length(found))
     }
-}
-
-/// `work(row)` for each of `rows` rows, in parallel. Progress counts rows.
-///
-/// # Errors
-/// That of the first row that fails.
-pub fn try_rows<T: Send>(
-    rows: usize,
-    control: &Control,
-    work: impl Fn(usize) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    let one = |row| {
-        control.check()?;
-        work(row).inspect(|_| control.advance(1))
-    };
-    let results: Vec<_> = (0..rows).into_par_iter().map(one).collect();
-    results.into_iter().collect()
 }
 
 /// A geometry in the plane (`D` = 2) or on the sphere (`D` = 3).
@@ -109,8 +92,7 @@ impl Figure<3> {
     /// Indexes non-empty `paths` of longitudes and latitudes in degrees.
     ///
     /// # Errors
-    /// [`Error::Row`] with `row` for an edge between antipodes, or a ring that was
-    /// drawn around its larger side.
+    /// Those of [`globe::read`].
     pub fn spherical(
         paths: &[Path<'_>],
         row: usize,
@@ -118,34 +100,8 @@ impl Figure<3> {
         radius: f64,
         control: &Control,
     ) -> Result<Self> {
-        /// Within 6 mm of antipodes on Earth, rounding steers the arc by metres.
-        const ANTIPODAL: f64 = 1e-9;
-        let antipodal = |(a, b): &([f64; 2], [f64; 2])| {
-            let may_be = (a[0] - b[0]).abs() + (a[1] - b[1]).abs() > 179.0;
-            may_be && <[f64; 3]>::lift(*a).add(Point::lift(*b)).norm2() < ANTIPODAL * ANTIPODAL
-        };
-        if let Some(([x1, y1], [x2, y2])) = paths.iter().flat_map(Path::edges).find(antipodal) {
-            let problem = format!(
-                "has an antipodal edge, from ({x1}, {y1}) to ({x2}, {y2}), so no arc between \
-                 its ends is the shorter; add a vertex between them, as segmentize(90) does"
-            );
-            return Err(Error::Row { row, problem });
-        }
-        /// Half the globe, with room for arcs that bend away from the drawn edges.
-        const MOST: f64 = 0.51;
-        let rings = paths.iter().filter(|path| path.is_ring());
-        if let Some(share) = rings
-            .filter_map(Path::share_as_drawn)
-            .find(|&share| share > MOST)
-        {
-            let problem = format!(
-                "has a ring drawn around {:.0}% of the globe, but on the sphere a ring encloses \
-                 its smaller side; cut it into parts, for example with clip_by_rect at longitude 0",
-                100.0 * share
-            );
-            return Err(Error::Row { row, problem });
-        }
-        let index = Index::new(paths, [0.0; 3], Point::lift, filled, control)?;
+        let reading = globe::read(paths, row)?;
+        let index = Index::new(&reading.paths(), [0.0; 3], Point::lift, filled, control)?;
         Ok(Self {
             index,
             filled,

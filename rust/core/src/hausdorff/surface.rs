@@ -3,11 +3,10 @@
 //! On the sphere a length d is held as 2·tan(d/2). That takes no trigonometry,
 //! is close to d when d is small, and unlike a chord stays sharp near π.
 
-use std::f64::consts::TAU;
 use std::hint::select_unpredictable;
 
 use crate::base::math;
-use crate::enclose;
+use crate::globe;
 use crate::shapes::Path;
 
 /// Arithmetic on coordinates.
@@ -368,23 +367,8 @@ impl Point for [f64; 3] {
         })
     }
 
-    /// The inside is the smaller side, or the left of an exact hemisphere.
     fn is_inside(self, ring: &Path<'_>) -> bool {
-        /// Areas closer than this (4 hectares on Earth) differ by rounding.
-        const TIE: f64 = 1e-9;
-        let edges = ring.edges().map(|(a, b)| (Self::lift(a), Self::lift(b)));
-        if let Some((center, _)) = enclose::cap(ring.vertices, &mut Vec::new()) {
-            let ray = Segment::new(self, Self::lift(center).scale(-1.0));
-            return edges.filter(|&(a, b)| ray.is_crossed(a, b)).count() % 2 == 1;
-        }
-        // Triangles from the antipode add up to the side that this is not on.
-        let apex = self.scale(-1.0);
-        let triangle = |(a, b): (Self, Self)| {
-            let [u, v] = [a.add(apex), b.add(apex)];
-            2.0 * libm::atan2(apex.dot(math::cross(u, v)), u.dot(v))
-        };
-        let area: f64 = edges.map(triangle).sum();
-        ((area - TAU - TIE) / (2.0 * TAU)).ceil() % 2.0 != 0.0
+        globe::encloses(ring, self)
     }
 }
 

@@ -1,0 +1,150 @@
+//! The metric spaces. A new one is a [`Space`] here and a line in [`named`].
+
+mod flat;
+mod sphere;
+mod torus;
+
+pub use flat::{Euclidean, Manhattan, mend_extremes};
+pub use sphere::Sphere;
+pub use torus::Torus;
+
+use std::sync::Arc;
+
+use crate::base::error::require;
+use crate::base::pairs::Pairs;
+use crate::base::simd;
+use crate::{Error, Result};
+
+/// What a set's vertices say about its smallest ball.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// They fix it, with this radius.
+    Radius(f64),
+    /// Edges and interiors may matter too, as for a set that fits in no hemisphere.
+    NeedsShape,
+    /// The space cannot take them, for this cause and with this remedy.
+    Refused(String),
+}
+
+/// A space in which edges and interiors can be measured.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Surface {
+    /// The Euclidean plane.
+    Plane,
+    /// The sphere of this radius.
+    Sphere(f64),
+}
+
+/// A metric, and smallest balls under it.
+pub trait Space: Send + Sync {
+    /// Coordinates in a vertex or a centre, as users give them.
+    fn dimension(&self) -> usize;
+
+    /// Coordinates in a lifted centre, the form that distances are computed from.
+    fn width(&self) -> usize {
+        self.dimension()
+    }
+
+    /// Writes the lifted form of `center`.
+    fn lift(&self, center: &[f64], lifted: &mut [f64]) {
+        lifted.copy_from_slice(center);
+    }
+
+    /// The cause and remedy if some of these finite vertices are not in the space.
+    fn refusal(&self, _vertices: &[f64]) -> Option<String> {
+        None
+    }
+
+    /// The distance between the lifted centres of each pair, exactly symmetric.
+    fn distances(&self, pairs: &Pairs<'_>, out: &mut [f64]);
+
+    /// The factor that makes lifted centres points of a Euclidean space in the
+    /// unit of distance, if the space is one or is a sphere in one.
+    fn ambient_scale(&self) -> Option<f64> {
+        None
+    }
+
+    /// The surface that this is, if any.
+    fn surface(&self) -> Option<Surface> {
+        None
+    }
+
+    /// At most the computed distance from `point` to any lifted centre in a box.
+    fn box_distance(&self, point: &[f64], low: &[f64], high: &[f64]) -> f64;
+
+    /// The smallest ball around one or more accepted vertices. Writes its centre.
+    fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Outcome;
+}
+
+/// The space that Python calls `name`.
+///
+/// # Errors
+/// [`Error::Invalid`] if there is none with that dimension and those parameters.
+pub fn named(name: &str, dimension: usize, parameters: &[f64]) -> Result<Arc<dyn Space>> {
+    let at_most = |limit: usize| {
+        let message = format!(
+            "the {name} space takes 1 to {limit} coordinates, not {dimension}; give each point a row"
+        );
+        require((1..=limit).contains(&dimension), &message)
+    };
+    Ok(match (name, parameters) {
+        ("Euclidean", []) => {
+            at_most(Euclidean::MAX_DIMENSION)?;
+            Arc::new(Euclidean { dimension })
+        }
+        ("Manhattan", []) => {
+            at_most(Manhattan::MAX_DIMENSION)?;
+            Arc::new(Manhattan { dimension })
+        }
+        ("Sphere", &[radius]) => {
+            let message =
+                format!("a sphere takes longitude and latitude, not {dimension} coordinates");
+            require(dimension == 2, &message)?;
+            Arc::new(Sphere { radius })
+        }
+        ("Torus", [norm, periods @ ..]) if periods.len() == dimension => {
+            at_most(Manhattan::MAX_DIMENSION)?;
+            Arc::new(Torus {
+                periods: periods.to_vec(),
+                is_l1: *norm == 1.0,
+            })
+        }
+        _ => {
+            return Err(Error::Invalid(format!(
+                "there is no space {name}{parameters:?}"
+            )));
+        }
+    })
+}
+
+/// Accepts the `vertices` of `row` if they all lie in `space`.
+///
+/// # Errors
+/// [`Error::Row`] with the cause and remedy.
+pub fn admit(space: &dyn Space, vertices: &[f64], row: usize) -> Result<()> {
+    // Leaves room to add distances, and catches -1.8e308 for "no data".
+    const MAX_COORDINATE: f64 = 1e300;
+    let problem = if simd::all(vertices, |value| value.abs() <= MAX_COORDINATE) {
+        space.refusal(vertices)
+    } else if simd::all(vertices, f64::is_finite) {
+        let problem = "has a coordinate beyond 1e300, which may stand for missing data; \
+                       correct or drop the row";
+        Some(problem.to_owned())
+    } else {
+        let problem = "has a non-finite coordinate (NaN or infinity), as a blank cell or a \
+                       failed reprojection leaves behind; correct or drop the row";
+        Some(problem.to_owned())
+    };
+    problem.map_or(Ok(()), |problem| Err(Error::Row { row, problem }))
+}
+
+/// How far `value` lies outside an interval.
+#[inline(always)]
+pub fn outside(value: f64, low: f64, high: f64) -> f64 {
+    let gap = if value < low {
+        low - value
+    } else {
+        value - high
+    };
+    if gap > 0.0 { gap } else { 0.0 }
+}
