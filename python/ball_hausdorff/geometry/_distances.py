@@ -133,7 +133,7 @@ def _paired(
     workers: int | None,
     progress: bool | None,
 ) -> Floats:
-    sides = read_together({"x": x, "y": y}, space)
+    sides = read_together({"x": x, "y": y}, space, paired=True)
     n, m = map(len, sides)
     if n != m and 1 not in (n, m):
         raise ValueError(

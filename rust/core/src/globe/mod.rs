@@ -84,7 +84,7 @@ fn trace(path: &Path<'_>) -> std::result::Result<Vec<Vertex>, String> {
         } else if goes_round && runs_along_pole(a, b) {
             4.0
         } else if (goes_round && (height.is_some() || given.len() == 2 && a[1] == b[1]))
-            || (width == 180.0 && height.is_some() && a[1] == b[1])
+            || (width == 180.0 && height.is_some() && given.len() == 5 && a[1] == b[1])
         {
             (width / STEP).round()
         } else {

@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use super::{Vertex, jump, lift, runs_along_pole};
-use crate::base::math::{cross, dot, lon_lat, scale, sub};
+use crate::base::math::{add, cross, dot, lon_lat, scale, sub};
 use crate::enclose;
 use crate::shapes::{Kind, Path};
 
@@ -17,8 +17,16 @@ pub fn encloses(ring: &Path<'_>, point: [f64; 3]) -> bool {
     }
     if let Some((center, _)) = enclose::cap(ring.vertices, &mut Vec::new()) {
         let outside = scale(lift(center), -1.0);
-        let drawing = closed(unrolled(ring), 90.0);
-        return is_drawn_around(&drawing, point) != is_drawn_around(&drawing, outside);
+        let normal = cross(point, outside);
+        let crosses = |&(a, b): &(Vertex, Vertex)| {
+            let [a, b] = [a, b].map(lift);
+            let (from, to) = (dot(a, normal), dot(b, normal));
+            let at = add(a, scale(sub(b, a), from / (from - to)));
+            let is_between =
+                [cross(point, at), cross(at, outside)].map(|turn| dot(turn, normal) > 0.0);
+            (from > 0.0) != (to > 0.0) && is_between == [true; 2]
+        };
+        return ring.edges().filter(crosses).count() % 2 == 1;
     }
     /// Areas closer than this (4 hectares on Earth) differ by rounding.
     const TIE: f64 = 1e-9;
