@@ -90,6 +90,7 @@ def test_a_space_that_contradicts_the_input_is_refused():
     ("x", "message"),
     [
         ([[0, 0], [np.inf, 0]], "position 1 has a non-finite"),
+        ([POINT, shapely.Point(np.nan, 0)], "position 1 has a non-finite"),
         ([[0, 0], [None, 0]], "position 1 has a non-finite"),
         ([[0, 0], [-1.79e308, 0]], "position 1 .* missing data"),
         (gpd.GeoSeries([shapely.Point(-999, 0)], crs=4326), "longitude out of range"),
@@ -133,6 +134,7 @@ def test_the_first_bad_row_is_named_whatever_the_batch():
         [POINT, None, POINT],
         pd.Series([POINT, np.nan, POINT]),
         [POINT, shapely.GeometryCollection([shapely.Point()]), POINT],
+        gpd.points_from_xy([1, np.nan, 1], [2, np.nan, 2]),
         [[1, 2], [], [1, 2]],
         [[1, 2], None, [1, 2]],
         np.ma.masked_equal([[1, 2], [-999, 0], [1, 2]], -999),

@@ -103,6 +103,8 @@ def test_what_is_no_number_is_named(values, message):
         (["0.5", "low", "none", "n/a"], "positions 1, 2, 3.*category"),
         (["0.5", "0.6", "0.7", "n/a"], "position 3.*category"),
         (["2021-03-01", "2021-03-02"], "to_datetime.*category"),
+        (["5 Mar 2021", "6 Mar 2021"], "to_datetime"),
+        (["March 5, 2021", "March 6, 2021"], "to_datetime"),
         (["1.3.2021", "2.3.2021"], "to_datetime"),
     ],
 )

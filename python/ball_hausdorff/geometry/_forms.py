@@ -71,7 +71,17 @@ class ShapelyForm(Form):
 
     def __init__(self, array: Geometries, counts: Indices | None = None) -> None:
         self.array = array
-        super().__init__(shapely.get_num_coordinates(array) if counts is None else counts)
+        super().__init__(self._count() if counts is None else counts)
+
+    def _count(self) -> Indices:
+        counts: Indices = shapely.get_num_coordinates(self.array)
+        # Blank cells make POINT (NaN NaN), which WKB and older GEOS hold to be the empty point.
+        if np.count_nonzero(single := counts == 1):
+            x = shapely.get_x(self.array, out=np.zeros(len(counts)), where=single)
+            rows = np.flatnonzero(np.isnan(x))
+            blank = rows[np.isnan(shapely.get_coordinates(self.array[rows])).all(axis=1)]
+            self.array[blank], counts[blank] = None, 0
+        return counts
 
     def take(self, rows: slice | Indices) -> Form:
         return ShapelyForm(self.array[rows].copy(), self.counts[rows])
@@ -101,7 +111,8 @@ class ShapelyForm(Form):
     def has_polygon(self) -> Flags:
         types = shapely.get_type_id(self.array)
         if not np.count_nonzero(types > _MULTIPOLYGON):
-            return _IS_POLYGON.take(types) & self.counts.astype(bool)
+            found: Flags = _IS_POLYGON.take(types) & self.counts.astype(bool)
+            return found
         # A collection takes its dimension from empty members too, so look inside.
         parts, types, owners = self._parts(_MULTIPOLYGON)
         found = np.zeros(len(self.array), bool)

@@ -17,8 +17,11 @@ from ._values import DECIMAL, Span, days, span
 
 #: A number as a spreadsheet may write it: 1,5 or 1 200 or 12% or <0.5 or $3.
 _LOOKS_NUMERIC = re.compile(r"[-+−–<>≤≥=~'($€£¥\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-%‰)$€£¥\s]*")
-_LOOKS_DATED = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\w{1,3}[-/.]\d{2,4})([T ].*)?")
-_AS_NUMBERS = "correct or blank those rows, or read the file with its decimal= and na_values="
+_LOOKS_DATED = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\w{1,3}[-/.]\d{2,4}"
+    r"|(\d\d?\.? [^\W\d]{3,9}\.?|[^\W\d]{3,9}\.? \d\d?,) \d{4})([T ].*)?"
+)
+_AS_NUMBERS = "correct those rows, or read the file with its decimal=, thousands= and na_values="
 _AS_DATES = "convert it with pandas.to_datetime, giving its format="
 
 
