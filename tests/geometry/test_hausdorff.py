@@ -44,7 +44,7 @@ def test_known_values(case):
     x = gpd.GeoSeries.from_wkt(case["wkt"], crs=case["crs"])
     expected = pytest.approx(case["expect"]["distance"], rel=case["rtol"], abs=case["atol"])
     assert bh.pairwise(x, metric="hausdorff")[0, 1] == expected
-    assert bh.directed_hausdorff(x, x[::-1]).max() == expected
+    assert bh.directed_hausdorff(x, x.array[::-1]).max() == expected
 
 
 @pytest.mark.parametrize("lattice", [False, True])

@@ -32,7 +32,7 @@ def test_every_layout_gives_the_same_bits(x, metric, tmp_path):
     out = np.memmap(tmp_path / "matrix", np.float64, "w+", shape=square.shape)
     assert bh.pairwise(x, metric=metric, out=out) is out
     same(out, square)
-    same(bh.distance(x, x[::-1], metric=metric), np.fliplr(square).diagonal())
+    same(bh.distance(x, x.array[::-1], metric=metric), np.fliplr(square).diagonal())
     same(bh.distance(x, x[3], metric=metric), square[3])
     same(bh.distance(x[3], x, metric=metric), square[3])
 

@@ -74,3 +74,25 @@ def test_in_every_space_and_with_nothing_else(rng, metric, space):
     assert np.isnan([found[1], found[:, 1]]).all()
     nothing = warned_once(bh.pairwise, [None], metric=metric, space=space, match="position 0")
     assert np.isnan(nothing).all()
+
+
+@pytest.mark.parametrize("metric", ["bh", "hausdorff"])
+def test_a_blank_has_no_neighbours_and_is_nobodys(whole, gappy, metric):
+    index, matrix = warned_once(bh.NeighborIndex, gappy, metric), bh.pairwise(whole, metric=metric)
+    matrix[BLANKS] = matrix[:, BLANKS] = np.nan
+    distances, indices = warned_once(index.query, gappy, 6)
+    order = np.argsort(matrix, kind="stable")[:, :6]
+    order[BLANKS] = len(index)
+    assert_array_equal(distances, np.sort(matrix)[:, :6])
+    assert_array_equal(indices, order)
+    for row, found in enumerate(warned_once(index.query_radius, gappy, 1e9)[1]):
+        assert_array_equal(found, [] if row in BLANKS else order[row])
+    for graph in (index.graph(k=5), index.graph(radius=1e9)):
+        assert_array_equal(graph.toarray(), np.nan_to_num(matrix))
+    with pytest.raises(ValueError, match="only 6 rows"):
+        index.query(whole, 7)
+
+
+def test_a_scan_leaves_blanks_out(whole, gappy):
+    found = warned_once(bh.validity_scan, gappy, bh.Exponential(), [1, 50])
+    assert found.equals(bh.validity_scan(whole.drop(BLANKS), bh.Exponential(), [1, 50]))

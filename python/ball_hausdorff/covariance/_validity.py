@@ -19,8 +19,9 @@ from .._base import (
     positive,
     require_memory,
     running,
+    warn_missing,
 )
-from ..geometry import Space, pairwise, require_metric
+from ..geometry import Space, pairwise, read, require_metric
 from ._kernel import Kernel
 from ._radial import BallKernel, Matern, correlate
 
@@ -172,9 +173,11 @@ def validity_scan(
     kernel._with(scale=1).from_distance([])
     for metric in metrics:
         require_metric(metric)
-    rows = []
+    sets = read(x, space)
+    warn_missing(sets.missing, sets.index, sets.noun, "those rows are left out")
+    sets, rows = sets[~sets.missing], []
     for metric in metrics:
-        distances = pairwise(x, metric=metric, space=space, progress=progress)
+        distances = pairwise(sets, metric=metric, progress=progress)
         with running("eigenvalues", len(scales), progress=progress) as job:
             for scale in scales:
                 if root:

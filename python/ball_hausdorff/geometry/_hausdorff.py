@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import _core
-from .._base import require_memory, running
+from .._base import Job, require_memory, running
 from ._forms import Kind
 from ._shapes import Paths, Shapes
 from ._spaces import Euclidean, Sphere, native_space
@@ -18,25 +18,40 @@ def figures(
     inputs: Sequence[Shapes], filled: bool, workers: int | None, progress: bool | None
 ) -> list[_core.Figures]:
     """Each of ``inputs``, indexed to be measured against the others."""
-    flat = [x.paths("the Hausdorff distance") for x in inputs]
-    space, dimension = inputs[0].space, inputs[0].dimension
-    native = native_space(space, dimension)
+    flat = [outlines(x) for x in inputs]
+    require_room(flat)
+    largest = max(map(largest_coordinate, flat))
+    with running("indexing", sum(map(len, inputs)), workers, progress) as job:
+        return [indexed(*both, filled, largest, job) for both in zip(inputs, flat, strict=True)]
+
+
+def outlines(x: Shapes) -> Paths:
+    """The paths of ``x``, if its space can measure them."""
+    found = x.paths("the Hausdorff distance")
+    if not (isinstance(x.space, Euclidean | Sphere) and x.dimension == 2):
+        _require_finite_sets(x, found)
+    return found
+
+
+def largest_coordinate(paths: Paths) -> float:
+    """Its size. Figures that are to meet must be indexed under one bound on that."""
+    return float(max(paths.coordinates.max(initial=0.0), -paths.coordinates.min(initial=0.0)))
+
+
+def require_room(flat: Sequence[Paths]) -> None:
+    """Refuses paths whose index would not fit in memory."""
     vertices = sum(len(found.coordinates) for found in flat)
     require_memory(
         vertices * _BYTES_PER_VERTEX,
         f"an index of {vertices:,} vertices",
         "simplify the geometries, or pass fewer at a time",
     )
-    largest = max(np.abs(found.coordinates).max(initial=0.0) for found in flat)
-    has_edges = isinstance(space, Euclidean | Sphere) and dimension == 2
-    indexed = []
-    with running("indexing", sum(map(len, inputs)), workers, progress) as job:
-        for x, found in zip(inputs, flat, strict=True):
-            if not has_edges:
-                _require_finite_sets(x, found)
-            with x.naming_rows():
-                indexed.append(_core.Figures(native, found, filled, largest, job))
-    return indexed
+
+
+def indexed(x: Shapes, paths: Paths, filled: bool, largest: float, job: Job) -> _core.Figures:
+    """The index of the ``paths`` of ``x``."""
+    with x.naming_rows():
+        return _core.Figures(native_space(x.space, x.dimension), paths, filled, largest, job)
 
 
 def _require_finite_sets(x: Shapes, found: Paths) -> None:

@@ -1,12 +1,13 @@
-"""Exact neighbours under bh, without the matrix."""
+"""Exact neighbours under bh or the Hausdorff distance, without the matrix."""
 
-from functools import cached_property
-from typing import Any
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _core
 from .._base import (
     Floats,
     Indices,
@@ -16,16 +17,20 @@ from .._base import (
     positive,
     require_memory,
     running,
+    warn_missing,
 )
-from ._balls import native_balls
 from ._enclose import enclose
 from ._reading import read, read_together
 from ._shapes import Shapes
 from ._spaces import Space
+from ._trees import BallTree, ShapeTree
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
 
 
 class NeighborIndex:
-    """A tree over centre and radius together, for exact queries under bh.
+    """A tree for exact nearest-neighbour and radius queries.
 
     Distances equal those of :func:`pairwise`. Indices are positions in ``x``,
     nearest first, and ties go to the earlier position.
@@ -33,65 +38,136 @@ class NeighborIndex:
     Parameters
     ----------
     x : GeoDataFrame, GeoSeries, geometries, array or Balls
+    metric : {"bh", "hausdorff"}
+        "hausdorff" needs shapes rather than ``Balls``. It suits matching two versions of a map.
     radius_weight : float
-        Search under ``d + radius_weight·|ΔR|``, as a kernel with that weight measures.
+        For bh, search under ``d + radius_weight·|ΔR|``, as a kernel with that weight measures.
     space, workers, progress
         As in :func:`pairwise`. The last two apply to each query.
+
+    Warns
+    -----
+    MissingWarning
+        For null, empty or masked rows. They keep their positions, but have no
+        neighbours and are nobody's.
     """
 
     def __init__(
         self,
         x: Spatial,
+        metric: str = "bh",
         *,
         radius_weight: float = 1.0,
         space: Space | None = None,
         workers: int | None = None,
         progress: bool | None = None,
     ) -> None:
-        self._weight = positive("radius_weight", radius_weight, or_zero=True)
+        if metric not in ("bh", "hausdorff"):
+            raise ValueError(f"metric must be 'bh' or 'hausdorff', not {metric!r}")
+        weight = positive("radius_weight", radius_weight, or_zero=True)
+        if metric != "bh" and weight != 1:
+            raise ValueError("radius_weight belongs to bh; leave it out, or leave out metric=")
         sets = read(x, space)
-        sets.require_present()
-        self._balls = enclose(sets, workers)
+        self._template, self._size = enclose(sets[:0]), len(sets)
         self._workers, self._progress = workers, progress
+        self._present = np.flatnonzero(~sets.missing)
+        self._tree: BallTree | ShapeTree = (
+            BallTree(_present(sets), weight, workers)
+            if metric == "bh"
+            else ShapeTree(_present(sets), workers)
+        )
+        warn_missing(sets.missing, sets.index, sets.noun, "those rows are nobody's neighbours")
 
     def __len__(self) -> int:
-        return len(self._balls)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_tree"}
+        return self._size
 
     def query(self, y: Spatial, k: int = 1) -> tuple[Floats, Indices]:
-        """The distances and indices of each set's ``k`` nearest, both of shape (len(y), k)."""
-        if count("k", k) > len(self):
-            raise ValueError(f"k is {k}, but the index has only {len(self)} rows; ask for fewer")
+        """The distances and indices of each set's ``k`` nearest, both of shape (len(y), k).
+
+        A missing row of ``y`` gets NaN and, as in SciPy, the index ``len(self)``.
+        """
+        if count("k", k) > (most := len(self._present)):
+            raise ValueError(f"k is {k}, but the index has only {most} rows; ask for fewer")
         sets = self._read(y)
-        require_memory(16 * len(sets) * k, "the result", "query fewer rows at a time, or lower k")
-        distances, indices = np.empty((len(sets), k)), np.empty((len(sets), k), np.intp)
-        with running("neighbours", len(sets), self._workers, self._progress) as job:
-            self._tree.nearest(native_balls(enclose(sets, self._workers)), distances, indices, job)
+        distances, indices = self._nearest(_present(sets), k)
+        if (missing := sets.missing).any():
+            at = np.flatnonzero(missing) - np.arange(missing.sum())
+            distances = np.insert(distances, at, np.nan, axis=0)
+            indices = np.insert(indices, at, len(self), axis=0)
+        warn_missing(missing, sets.index, sets.noun, "those distances are NaN")
         return distances, indices
 
     def query_radius(self, y: Spatial, r: ArrayLike) -> tuple[list[Floats], list[Indices]]:
         """For each set, an array of the distances of at most ``r``, and one of their indices.
 
-        ``r`` is one distance, or one for each set.
+        ``r`` is one distance, or one for each set. A missing row of ``y`` gets empty arrays.
         """
         sets = self._read(y)
-        radii = one_size_each("distance r", r, len(sets), sets.index)
-        sites = native_balls(enclose(sets, self._workers))
-        with running("neighbours", 2 * len(sets), self._workers, self._progress) as job:
-            ends = np.cumsum(self._tree.count_within(sites, radii, job))
-            # The core holds two copies while it joins the rows.
-            require_memory(32 * int(ends[-1:].sum()), "the result", "query fewer rows, or lower r")
-            distances, indices = self._tree.within(sites, radii, job)
-        return np.split(distances, ends)[:-1], np.split(indices, ends)[:-1]
+        missing, counts = sets.missing, np.zeros(len(sets), np.intp)
+        radii = one_size_each("distance r", r, len(sets), sets.index)[~missing]
+        counts[~missing], distances, indices = self._within(_present(sets), radii)
+        warn_missing(missing, sets.index, sets.noun, "those rows have no neighbours")
+        ends = [0, *np.cumsum(counts).tolist()]
+        return (
+            [distances[start:stop] for start, stop in pairwise(ends)],
+            [indices[start:stop] for start, stop in pairwise(ends)],
+        )
 
-    @cached_property
-    def _tree(self) -> _core.Tree:
-        with running("index", None, self._workers, False) as job:
-            return _core.Tree(native_balls(self._balls), self._weight, None, job)
+    def graph(self, k: int | None = None, radius: float | None = None) -> csr_matrix:
+        """Sparse distances from each indexed row to its neighbours, without the diagonal.
+
+        Each row is stored nearest first, as scikit-learn's ``metric="precomputed"``
+        wants. Two rows that coincide are joined by a stored zero.
+
+        Parameters
+        ----------
+        k : int, optional
+            Keep each row's ``k`` nearest others. That graph is not symmetric.
+        radius : float, optional
+            Keep the others within this distance; with ``k``, only the nearest of them.
+        """
+        from scipy.sparse import csr_matrix
+
+        if k is None and radius is None:
+            raise TypeError("say which rows are neighbours with k=, radius= or both")
+        reach = np.inf if radius is None else positive("radius", radius, or_zero=True)
+        n = len(self._present)
+        if k is None:
+            counts, distances, columns = self._within(None, np.full(n, reach))
+            rows = np.repeat(self._present, counts)
+            kept = rows != columns
+        else:
+            if count("k", k) >= n:
+                raise ValueError(f"k is {k}, but the index has only {n} rows; ask for fewer")
+            distances, columns = self._nearest(None, k + 1)
+            rows = np.broadcast_to(self._present[:, None], columns.shape)
+            kept = rows != columns
+            # Earlier twins can crowd a row out of its own list.
+            kept[kept.all(axis=1), -1] = False
+            kept &= distances <= reach
+        starts = np.append(0, np.cumsum(np.bincount(rows[kept], minlength=len(self))))
+        return csr_matrix((distances[kept], columns[kept], starts), shape=(len(self), len(self)))
+
+    def _nearest(self, sets: Shapes | None, k: int) -> tuple[Floats, Indices]:
+        """For ``sets`` that are all present, or else for the indexed ones."""
+        n = len(self._present if sets is None else sets)
+        require_memory(16 * n * k, "the result", "query fewer rows at a time, or lower k")
+        with running("neighbours", n, self._workers, self._progress) as job:
+            distances, found = self._tree.nearest(sets, k, job)
+        return distances, self._positions(found)
+
+    def _within(self, sets: Shapes | None, radii: Floats) -> tuple[Indices, Floats, Indices]:
+        with running("neighbours", len(radii), self._workers, self._progress) as job:
+            counts, distances, found = self._tree.within(sets, radii, job)
+        return counts.astype(np.intp), distances, self._positions(found)
+
+    def _positions(self, found: Indices) -> Indices:
+        return found if len(self._present) == len(self) else self._present[found]
 
     def _read(self, y: Spatial) -> Shapes:
-        sets = read_together({"the index": self._balls, "y": y})[1]
-        sets.require_present()
-        return sets
+        return read_together({"the index": self._template, "y": y})[1]
+
+
+def _present(sets: Shapes) -> Shapes:
+    missing = sets.missing
+    return sets[~missing] if missing.any() else sets

@@ -1,5 +1,7 @@
 //! Shapes, their drawing on a flat map, and the Hausdorff distance.
 
+use std::sync::Arc;
+
 use ball_hausdorff_core::distance::Pairing;
 use ball_hausdorff_core::shapes::{Shapes, VertexSets};
 use ball_hausdorff_core::{distance, globe, hausdorff, space};
@@ -35,7 +37,7 @@ impl ShapeArrays<'_> {
 
 /// Geometries, each indexed for the Hausdorff distance.
 #[pyclass(frozen, module = "ball_hausdorff._core")]
-pub struct Figures(pub hausdorff::Figures);
+pub struct Figures(pub Arc<hausdorff::Figures>);
 
 #[pymethods]
 impl Figures {
@@ -56,13 +58,13 @@ impl Figures {
                 .run(py, |control| {
                     hausdorff::Figures::of_points(space, sets, control)
                 })
-                .map(Self);
+                .map(|figures| Self(figures.into()));
         }
         let shapes = shapes.view()?;
         job.run(py, |control| {
             hausdorff::Figures::of_shapes(&**space, &shapes, filled, largest, control)
         })
-        .map(Self)
+        .map(|figures| Self(figures.into()))
     }
 
     /// Fills `out` with the distance to each of `other`.

@@ -1,14 +1,25 @@
-//! The neighbour tree.
+//! The neighbour trees.
 
 use ball_hausdorff_core::neighbors;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadwriteArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use crate::balls::{Sites, Vector};
+use crate::hausdorff::Figures;
 use crate::runtime::Job;
 
 type Codes<'py> = Bound<'py, PyArray1<i32>>;
-type Indices<'py> = Bound<'py, PyArray1<isize>>;
+type Counts<'py> = Bound<'py, PyArray1<usize>>;
+type Values<'py> = PyReadonlyArray1<'py, f64>;
+type Lists<'py> = (Counts<'py>, Vector<'py>, Bound<'py, PyArray1<isize>>);
+
+fn lists(py: Python<'_>, found: neighbors::Lists) -> Lists<'_> {
+    (
+        found.counts.into_pyarray(py),
+        found.distances.into_pyarray(py),
+        found.rows.into_pyarray(py),
+    )
+}
 
 /// Each method is that of the core's `Tree`.
 #[pyclass(frozen, module = "ball_hausdorff._core")]
@@ -52,34 +63,22 @@ impl Tree {
         })
     }
 
-    fn count_within<'py>(
-        &self,
-        y: &Sites,
-        radii: PyReadonlyArray1<'py, f64>,
-        job: Job,
-    ) -> PyResult<Indices<'py>> {
+    fn count_within<'py>(&self, y: &Sites, radii: Values<'py>, job: Job) -> PyResult<Counts<'py>> {
         let (py, radii) = (radii.py(), radii.as_slice()?);
-        let counts = job.run(py, |control| {
-            self.0
-                .within(&y.0, radii, control, |found| found.len() as isize)
-        })?;
+        let counts = job.run(py, |control| self.0.count_within(&y.0, radii, control))?;
         Ok(counts.into_pyarray(py))
     }
 
     fn within<'py>(
         &self,
         y: &Sites,
-        radii: PyReadonlyArray1<'py, f64>,
+        radii: Values<'py>,
+        counts: PyReadonlyArray1<'py, usize>,
         job: Job,
-    ) -> PyResult<(Vector<'py>, Indices<'py>)> {
-        let (py, radii) = (radii.py(), radii.as_slice()?);
-        let (distances, rows): (Vec<_>, Vec<_>) = job.run(py, |control| {
-            let lists = self
-                .0
-                .within(&y.0, radii, control, |found| found.collect::<Vec<_>>())?;
-            Ok(lists.into_iter().flatten().unzip())
-        })?;
-        Ok((distances.into_pyarray(py), rows.into_pyarray(py)))
+    ) -> PyResult<Lists<'py>> {
+        let (py, radii, counts) = (radii.py(), radii.as_slice()?, counts.as_slice()?.to_vec());
+        let found = job.run(py, |control| self.0.within(&y.0, radii, counts, control))?;
+        Ok(lists(py, found))
     }
 
     fn earlier<'py>(&self, mut out: PyReadwriteArray2<'py, i32>, job: Job) -> PyResult<Codes<'py>> {
@@ -104,6 +103,45 @@ impl Tree {
     }
 }
 
+/// Each method is that of the core's `ShapeTree`.
+#[pyclass(frozen, module = "ball_hausdorff._core")]
+struct ShapeTree(neighbors::ShapeTree);
+
+#[pymethods]
+impl ShapeTree {
+    #[new]
+    fn new(py: Python<'_>, figures: &Figures, job: Job) -> PyResult<Self> {
+        job.run(py, |control| {
+            neighbors::ShapeTree::new(figures.0.clone(), control)
+        })
+        .map(Self)
+    }
+
+    fn count_within<'py>(
+        &self,
+        y: &Figures,
+        radii: Values<'py>,
+        job: Job,
+    ) -> PyResult<Counts<'py>> {
+        let (py, radii) = (radii.py(), radii.as_slice()?);
+        let counts = job.run(py, |control| self.0.count_within(&y.0, radii, control))?;
+        Ok(counts.into_pyarray(py))
+    }
+
+    fn nearest<'py>(
+        &self,
+        y: &Figures,
+        k: usize,
+        radii: Values<'py>,
+        job: Job,
+    ) -> PyResult<Lists<'py>> {
+        let (py, radii) = (radii.py(), radii.as_slice()?);
+        let found = job.run(py, |control| self.0.nearest(&y.0, k, radii, control))?;
+        Ok(lists(py, found))
+    }
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<ShapeTree>()?;
     module.add_class::<Tree>()
 }

@@ -24,6 +24,9 @@ const ROUNDING: f64 = 1e-4;
 /// Degrees between the vertices of a drawn edge. Its arcs then stray by under 2 m on Earth.
 const STEP: f64 = 0.125;
 
+/// Degrees by which the side of a box that was traced by hand may slant.
+const SLANT: f64 = 15.0;
+
 /// Paths in which every edge is the shorter arc.
 pub struct Reading<'a>(Vec<(Kind, Cow<'a, [Vertex]>)>);
 
@@ -142,13 +145,13 @@ impl Jump {
         (self.b[0] - self.a[0] - 360.0 * jump(self.a, self.b)).abs()
     }
 
-    /// Whether that way is long too, and it rises by at most `rise` degrees.
-    fn is_long_and_level(&self, rise: f64) -> bool {
+    /// Whether that way is long too, and it runs nearly along a parallel.
+    fn is_long_and_level(&self) -> bool {
         // Beside a pole, even a small cell spans many degrees of longitude.
         let arc = angle(lift(self.a), lift(self.b)).to_degrees();
         // An edge of 180° passes over the pole, which is neither way round.
         let is_wide = (90.0 + ROUNDING..180.0 - ROUNDING).contains(&self.gap());
-        is_wide && arc > 10.0 && (self.a[1] - self.b[1]).abs() <= rise
+        is_wide && arc > 10.0 && (self.a[1] - self.b[1]).abs() <= SLANT
     }
 
     /// Whether that way makes a sliver of a box, such as the bounds of the United States.
@@ -161,8 +164,6 @@ impl Jump {
 /// One of the `jumps` of a ring that circles no pole, if they may well be the sides
 /// of a wide box. Any other ring makes sense only on the sphere.
 fn doubtful(jumps: &[Jump]) -> Option<&Jump> {
-    /// Degrees by which the side of a box that was traced by hand may slant.
-    const SLANT: f64 = 15.0;
     if jumps.iter().map(|edge| jump(edge.a, edge.b)).sum::<f64>() != 0.0 {
         return None;
     }
@@ -173,12 +174,14 @@ fn doubtful(jumps: &[Jump]) -> Option<&Jump> {
             let is_upright = |[x, y]: Vertex| x.abs() <= SLANT && y.abs() > SLANT;
             is_upright(sub(p.b, q.a))
                 && is_upright(sub(q.b, p.a))
-                && p.is_long_and_level(SLANT)
-                && q.is_long_and_level(SLANT)
+                && p.is_long_and_level()
+                && q.is_long_and_level()
         }
         _ => false,
     };
-    (jumps.iter()).find(|edge| looks_drawn || edge.is_long_and_level(0.0) || edge.leaves_sliver())
+    (jumps.iter()).find(|edge| {
+        looks_drawn || (edge.height.is_some() && edge.is_long_and_level()) || edge.leaves_sliver()
+    })
 }
 
 fn require_arc(a: Vertex, b: Vertex) -> std::result::Result<(), String> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Figure, PointSet, Set};
+use crate::base::error::require;
 use crate::shapes::{Shapes, VertexSets};
 use crate::space::{Space, Surface, admit};
 use crate::{Control, Error, Result};
@@ -68,6 +69,31 @@ impl Figures {
     /// Whether there are no rows.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// The [`Set::marks`] of each row in turn, and how many one row has.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if a row is missing, or there is none.
+    pub fn marks(&self, control: &Control) -> Result<(Vec<f64>, usize)> {
+        fn of<S: Set>(sets: &[Option<S>], control: &Control) -> Result<(Vec<f64>, usize)> {
+            require(
+                !sets.is_empty() && sets.iter().all(Option::is_some),
+                "a row is missing",
+            )?;
+            let mut marks = Vec::new();
+            for set in sets.iter().flatten() {
+                control.check()?;
+                set.marks(&mut marks);
+            }
+            let each = marks.len() / sets.len();
+            Ok((marks, each))
+        }
+        match self {
+            Self::Planar(sets) => of(sets, control),
+            Self::Spherical(sets) => of(sets, control),
+            Self::Finite(sets) => of(sets, control),
+        }
     }
 
     /// [`Set::hausdorff`] from row `i` to row `j` of `other`, or NaN if one is missing.

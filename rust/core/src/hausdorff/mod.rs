@@ -32,6 +32,9 @@ pub trait Set: Send + Sync {
     /// Orders sets roughly by extent, and ties only those that are alike.
     fn size(&self) -> impl PartialOrd;
 
+    /// Adds extremes over the set of functions that change no faster than distance does.
+    fn marks(&self, out: &mut Vec<f64>);
+
     /// The distance that a result of [`Set::directed`] stands for.
     fn length(&self, found: f64) -> f64 {
         found
@@ -133,6 +136,31 @@ where
     fn size(&self) -> impl PartialOrd {
         let index = &self.index;
         (index.radius, index.origin, &index.nodes)
+    }
+
+    /// In the plane, the bounding box. On the sphere, the distances from the ends of the axes.
+    fn marks(&self, out: &mut Vec<f64>) {
+        let index = &self.index;
+        for (axis, sign) in (0..D).flat_map(|axis| [(axis, -1.0), (axis, 1.0)]) {
+            if <[f64; D]>::CURVATURE == 0.0 {
+                let ends = index
+                    .nodes
+                    .iter()
+                    .flat_map(|node| [node.axis.a, node.axis.b]);
+                let most = ends.map(|end| sign * end[axis]).fold(f64::MIN, f64::max);
+                out.push(self.unit * (sign * most + index.origin[axis]));
+            } else {
+                let pole = std::array::from_fn(|k| if k == axis { sign } else { 0.0 });
+                let (edge, distance) = index.nearest(pole, index.any_edge());
+                // Offset by the radius, so that the marks show the size of their rounding.
+                let gap = if index.holds(pole, edge) {
+                    0.0
+                } else {
+                    self.length(distance)
+                };
+                out.push(self.unit + gap);
+            }
+        }
     }
 
     fn length(&self, found: f64) -> f64 {

@@ -135,6 +135,15 @@ impl Set for PointSet {
         Ok(best)
     }
 
+    /// The range of each axis's [`Space::gauge`].
+    fn marks(&self, out: &mut Vec<f64>) {
+        for (axis, column) in self.data.chunks_exact(self.len).enumerate() {
+            let places = column.iter().map(|&value| self.space.gauge(axis, value));
+            out.push(places.clone().fold(f64::MAX, f64::min));
+            out.push(places.fold(f64::MIN, f64::max));
+        }
+    }
+
     fn size(&self) -> impl PartialOrd {
         (self.root().radius, &self.data)
     }

@@ -2,6 +2,9 @@
 
 mod conditioning;
 mod search;
+mod shapes;
+
+pub use shapes::ShapeTree;
 
 use rayon::prelude::*;
 
@@ -13,6 +16,16 @@ use crate::{Control, Result};
 
 /// The most sites in a leaf, which is searched as one vector loop.
 const LEAF: usize = 32;
+
+/// The neighbours of many queries, one list after another, each nearest first.
+pub struct Lists {
+    /// The length of each list.
+    pub counts: Vec<usize>,
+    /// The distance to each neighbour.
+    pub distances: Vec<f64>,
+    /// Its row in the index.
+    pub rows: Vec<isize>,
+}
 
 /// A balanced tree. A position is an index into its own order of the sites.
 #[derive(Clone)]

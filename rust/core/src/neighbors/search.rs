@@ -4,7 +4,7 @@ use std::collections::BinaryHeap;
 
 use rayon::prelude::*;
 
-use super::{Node, Tree, source_bit};
+use super::{Lists, Node, Tree, source_bit};
 use crate::base::error::require;
 use crate::sites::Sites;
 use crate::{Control, Result};
@@ -14,12 +14,12 @@ use crate::{Control, Result};
 pub(super) struct Found(u128);
 
 impl Found {
-    fn new(distance: f64, rank: u32, position: usize) -> Self {
+    pub(super) fn new(distance: f64, rank: u32, position: usize) -> Self {
         // Non-negative floats order as their bits.
         Self(u128::from(distance.to_bits()) << 64 | u128::from(rank) << 32 | position as u128)
     }
 
-    fn distance(self) -> f64 {
+    pub(super) fn distance(self) -> f64 {
         f64::from_bits((self.0 >> 64) as u64)
     }
 
@@ -159,36 +159,93 @@ impl Tree {
             .par_chunks_exact_mut(k)
             .zip(rows.par_chunks_exact_mut(k));
         self.for_each(sites, slots, control, |_, ball, (distances, rows)| {
-            for (i, found) in self
-                .search(&Query::nearest(ball, k))
-                .into_iter()
-                .enumerate()
-            {
-                (distances[i], rows[i]) = (found.distance(), self.rows[found.position()] as isize);
-            }
+            self.write(&self.search(&Query::nearest(ball, k)), distances, rows);
         })
     }
 
-    /// `keep` of the distances and rows within each site's reach, nearest first.
-    pub fn within<T: Send + Default>(
+    /// How many sites lie within each of the `reaches` of `sites`.
+    pub fn count_within(
         &self,
         sites: &Sites,
         reaches: &[f64],
         control: &Control,
-        keep: impl Fn(&mut dyn ExactSizeIterator<Item = (f64, isize)>) -> T + Sync,
-    ) -> Result<Vec<T>> {
-        let mut kept: Vec<T> = reaches.iter().map(|_| T::default()).collect();
-        self.for_each(sites, kept.par_iter_mut(), control, |row, ball, slot| {
-            let found = self.search(&Query {
-                reach: reaches[row].abs(),
-                ..Query::nearest(ball, usize::MAX)
-            });
-            *slot = keep(
-                &mut found
-                    .iter()
-                    .map(|f| (f.distance(), self.rows[f.position()] as isize)),
-            );
+    ) -> Result<Vec<usize>> {
+        let mut counts = vec![0; reaches.len()];
+        self.for_each(sites, counts.par_iter_mut(), control, |row, ball, count| {
+            self.sweep(ball, reaches[row], self.root(), &mut |_, _| *count += 1);
         })?;
-        Ok(kept)
+        Ok(counts)
+    }
+
+    /// The sites within each of the `reaches` of `sites`, given their [`Tree::count_within`].
+    /// Ties go to the earlier row.
+    pub fn within(
+        &self,
+        sites: &Sites,
+        reaches: &[f64],
+        counts: Vec<usize>,
+        control: &Control,
+    ) -> Result<Lists> {
+        require(counts.len() == reaches.len(), "each row needs one reach")?;
+        let total = counts.iter().sum();
+        let (mut distances, mut rows) = (vec![0.0; total], vec![0; total]);
+        let mut rest = (&mut distances[..], &mut rows[..]);
+        let slots = counts
+            .iter()
+            .map(|&n| rest.0.split_off_mut(..n).zip(rest.1.split_off_mut(..n)));
+        let slots = Vec::from_iter(slots.flatten());
+        self.for_each(
+            sites,
+            slots.into_par_iter(),
+            control,
+            |row, ball, (distances, rows)| {
+                let mut found = Vec::with_capacity(rows.len());
+                self.sweep(ball, reaches[row], self.root(), &mut |distance, at| {
+                    found.push(Found::new(distance, self.ranks[at], at));
+                });
+                found.sort_unstable();
+                self.write(&found, distances, rows);
+            },
+        )?;
+        Ok(Lists {
+            counts,
+            distances,
+            rows,
+        })
+    }
+
+    /// Gives `take` the distance and position of each site under `node` within `reach`.
+    fn sweep(&self, ball: &[f64], reach: f64, node: Node, take: &mut impl FnMut(f64, usize)) {
+        if let Some(children) = node.children() {
+            for child in children {
+                if self.bound(ball, child) <= reach {
+                    self.sweep(ball, reach, child, take);
+                }
+            }
+            return;
+        }
+        for (at, distance) in (node.start..node.end).zip(self.measure(ball, node)) {
+            if distance <= reach {
+                take(distance, at);
+            }
+        }
+    }
+
+    fn write(&self, found: &[Found], distances: &mut [f64], rows: &mut [isize]) {
+        for ((found, distance), row) in found.iter().zip(distances).zip(rows) {
+            (*distance, *row) = (found.distance(), self.rows[found.position()] as isize);
+        }
+    }
+
+    /// What each query found, end to end.
+    pub(super) fn join(&self, lists: &[Vec<Found>]) -> Lists {
+        let found = lists.concat();
+        let (mut distances, mut rows) = (vec![0.0; found.len()], vec![0; found.len()]);
+        self.write(&found, &mut distances, &mut rows);
+        Lists {
+            counts: lists.iter().map(Vec::len).collect(),
+            distances,
+            rows,
+        }
     }
 }

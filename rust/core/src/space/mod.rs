@@ -69,6 +69,11 @@ pub trait Space: Send + Sync {
         None
     }
 
+    /// A function of one lifted coordinate that changes no faster than distance does.
+    fn gauge(&self, _axis: usize, value: f64) -> f64 {
+        value * self.ambient_scale().unwrap_or(1.0)
+    }
+
     /// At most the computed distance from `point` to any lifted centre in a box.
     fn box_distance(&self, point: &[f64], low: &[f64], high: &[f64]) -> f64;
 

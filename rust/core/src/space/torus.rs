@@ -57,6 +57,11 @@ impl Space for Torus {
         }
     }
 
+    fn gauge(&self, axis: usize, value: f64) -> f64 {
+        // Offset by the period, so that the gauge shows the size of its rounding.
+        self.periods[axis] + Self::gap(value, 0.0, self.periods[axis])
+    }
+
     fn box_distance(&self, point: &[f64], low: &[f64], high: &[f64]) -> f64 {
         let gaps = self.periods.iter().enumerate().map(|(k, &period)| {
             let to = |end: f64| Self::gap(point[k], end, period);

@@ -1,0 +1,109 @@
+"""The search behind a neighbour index, for each metric.
+
+No row here is missing, and a query of None stands for the indexed rows themselves.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._base import Floats, Indices, Job, require_memory, running
+from ._balls import native_balls
+from ._enclose import enclose
+from ._hausdorff import indexed, largest_coordinate, outlines, require_room
+from ._shapes import Shapes
+
+#: Queries whose coordinates are up to this many times the index's need no new tree.
+_HEADROOM = 2.0**20
+
+
+class BallTree:
+    """Under ``d + weight·|ΔR|``."""
+
+    def __init__(self, sets: Shapes, weight: float, workers: int | None) -> None:
+        self._balls, self._weight, self._workers = enclose(sets, workers), weight, workers
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_native"}
+
+    def nearest(self, sets: Shapes | None, k: int, job: Job) -> tuple[Floats, Indices]:
+        """The distances and rows of each set's ``k`` nearest."""
+        shape = (len(self._balls if sets is None else sets), k)
+        distances, rows = np.empty(shape), np.empty(shape, np.intp)
+        self._native.nearest(self._sites(sets), distances, rows, job)
+        return distances, rows
+
+    def within(self, sets: Shapes | None, radii: Floats, job: Job) -> _core.Lists:
+        """The rows within each set's radius."""
+        sites = self._sites(sets)
+        counts = self._native.count_within(sites, radii, job.silent())
+        _require_room_for(16 * int(counts.sum()))
+        return self._native.within(sites, radii, counts, job)
+
+    @cached_property
+    def _native(self) -> _core.Tree:
+        with running("index", None, self._workers, False) as job:
+            return _core.Tree(native_balls(self._balls), self._weight, None, job)
+
+    def _sites(self, sets: Shapes | None) -> _core.Sites:
+        return native_balls(self._balls if sets is None else enclose(sets, self._workers))
+
+
+class ShapeTree:
+    """Under the Hausdorff distance."""
+
+    def __init__(self, sets: Shapes, workers: int | None) -> None:
+        self._sets, self._paths, self._workers = sets, outlines(sets), workers
+        self._built: tuple[float, _core.Figures, _core.ShapeTree] | None = None
+        if len(sets):
+            self._covering(0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_built": None}
+
+    def nearest(self, sets: Shapes | None, k: int, job: Job) -> tuple[Floats, Indices]:
+        """The distances and rows of each set's ``k`` nearest."""
+        n = len(self._sets if sets is None else sets)
+        if not n:
+            return np.empty((0, k)), np.empty((0, k), np.intp)
+        tree, figures = self._prepare(sets, job)
+        _, distances, rows = tree.nearest(figures, k, np.full(n, np.inf), job)
+        return distances.reshape(n, k), rows.reshape(n, k)
+
+    def within(self, sets: Shapes | None, radii: Floats, job: Job) -> _core.Lists:
+        """The rows within each set's radius."""
+        if not len(radii) or not len(self._sets):
+            return np.zeros(len(radii), np.uintp), np.empty(0), np.empty(0, np.intp)
+        tree, figures = self._prepare(sets, job)
+        # The core holds three copies while it joins the lists.
+        _require_room_for(48 * int(tree.count_within(figures, radii, job.silent()).sum()))
+        return tree.nearest(figures, len(self._sets), radii, job)
+
+    def _prepare(self, sets: Shapes | None, job: Job) -> tuple[_core.ShapeTree, _core.Figures]:
+        if sets is None:
+            _, own, tree = self._covering(0)
+            return tree, own
+        paths = outlines(sets)
+        require_room([paths])
+        bound, _, tree = self._covering(largest_coordinate(paths))
+        return tree, indexed(sets, paths, True, bound, job.silent())
+
+    def _covering(self, largest: float) -> tuple[float, _core.Figures, _core.ShapeTree]:
+        """The tree, under a bound on coordinates that is at least ``largest``."""
+        built = self._built
+        # A coordinate that is not finite is refused when its own row is indexed.
+        if built is None or built[0] < largest < np.inf:
+            require_room([self._paths])
+            bound = min(_HEADROOM * max(largest, largest_coordinate(self._paths)), 1e308)
+            with running("indexing", len(self._sets), self._workers) as job:
+                figures = indexed(self._sets, self._paths, True, bound, job)
+                built = self._built = bound, figures, _core.ShapeTree(figures, job)
+        return built
+
+
+def _require_room_for(size: int) -> None:
+    require_memory(size, "the result", "query fewer rows, or lower the radius")
