@@ -9,7 +9,6 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from ball_hausdorff import _core
-from ball_hausdorff.stan._cmdstan import compiled
 
 DATA = Path(os.environ.get("BH_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -44,6 +43,8 @@ def cmdstan():
             "CmdStan is not installed: `micromamba create -y -p DIR -c conda-forge cmdstan`, "
             "then set CMDSTAN=DIR/bin/cmdstan"
         )
+    from ball_hausdorff.stan._cmdstan import compiled
+
     return compiled()
 
 

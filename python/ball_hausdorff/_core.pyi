@@ -39,34 +39,6 @@ class Figures:
 
 def flatten(space: Space, shapes: Paths) -> list[list[tuple[int, list[Floats]]]]: ...
 
-class Kernel:
-    def __init__(self, name: str, scale: float, nu: float, weight: float) -> None: ...
-    def averaged(self, points: int) -> Kernel: ...
-    def matrix(
-        self,
-        x: Sites,
-        y: Sites,
-        scaling: tuple[float, tuple[Floats, Floats] | None],
-        condensed: bool,
-        out: Matrix,
-        job: Job,
-    ) -> None: ...
-    def diagonal(self, x: Sites, out: Matrix, job: Job) -> None: ...
-    def gradients(self, x: Sites, wanted: tuple[bool, bool], out: Floats, job: Job) -> None: ...
-    def between_means(
-        self, x: Means, y: Means, span: str, wanted: tuple[bool, bool] | None, out: Floats, job: Job
-    ) -> None: ...
-
-#: Sites, a weight for each, and the offsets that divide them into groups.
-Means: TypeAlias = tuple[Sites, Floats, NDArray[np.uintp]]
-
-def correlate(
-    name: str, scale: float, nu: float, distances: Floats, out: Matrix, job: Job
-) -> None: ...
-def sample(
-    shapes: Paths, centers: Floats, spherical: bool, shifts: Sequence[float], out: Floats, job: Job
-) -> None: ...
-
 Counts: TypeAlias = NDArray[np.uintp]
 #: How many neighbours each query has, then their distances and their rows, end to end.
 Lists: TypeAlias = tuple[Counts, Floats, Indices]
@@ -78,21 +50,75 @@ class ShapeTree:
 
 class Tree:
     def __init__(self, sites: Sites, weight: float, sources: Codes | None, job: Job) -> None: ...
-    def rows(self) -> Codes: ...
     def nearest(self, y: Sites, distances: Floats, indices: Indices, job: Job) -> None: ...
     def count_within(self, y: Sites, radii: Floats, job: Job) -> Counts: ...
     def within(self, y: Sites, radii: Floats, counts: Counts, job: Job) -> Lists: ...
-    def earlier(self, out: Codes, job: Job) -> Codes: ...
-    def mixed(self, y: Sites, sources: Codes, out: Codes, job: Job) -> None: ...
 
-#: A kernel, its sites, each site's source, and each source's sd and nugget.
-Field: TypeAlias = tuple[Kernel, Sites, Codes, Floats, Floats]
+class Places:
+    def __init__(
+        self,
+        space: Space,
+        centers: Floats,
+        radii: Floats,
+        sets: tuple[Floats, NDArray[np.uintp]] | None,
+        labels: Floats,
+    ) -> None: ...
+
+class Correlation:
+    def __init__(
+        self,
+        name: str,
+        values: Sequence[tuple[str, float]],
+        wanted: Sequence[str],
+        is_mean: bool,
+        is_separate: bool,
+    ) -> None: ...
+    def slopes(self, x: Places, out: Floats, job: Job) -> None: ...
+    def variances(
+        self, x: Places, sums: tuple[NDArray[np.uintp], NDArray[np.uintp], Floats] | None, job: Job
+    ) -> Floats: ...
+
+#: A correlation, the rows and the columns, a variance, and any factor for each row and column.
+Summand: TypeAlias = tuple[Correlation, tuple[Places, Places], float, tuple[Floats, Floats] | None]
+
+def covariances(terms: Sequence[Summand], condensed: bool, out: Matrix, job: Job) -> None: ...
+def correlate(
+    name: str, scale: float, nu: float, distances: Floats, out: Floats, job: Job
+) -> None: ...
+def sample(
+    shapes: Paths, centers: Floats, spherical: bool, shifts: Sequence[float], out: Floats, job: Job
+) -> None: ...
+def split(
+    shapes: Paths, centers: Floats, sphere: float | None, sizes: Floats, depth: int, job: Job
+) -> tuple[Indices, Floats]: ...
+
+class Conditioning:
+    def __init__(self, sites: Sites, weight: float, sources: Codes, job: Job) -> None: ...
+    def rows(self) -> Codes: ...
+    def maximin_order(self, job: Job) -> Codes: ...
+    def condition(
+        self,
+        sites: Sites,
+        sources: Codes,
+        ranks: NDArray[np.uint32] | None,
+        quotas: tuple[int, int, Codes],
+        out: Codes,
+        job: Job,
+    ) -> None: ...
+
+#: Terms with a loading for each source, each row's source, and each row's variance of noise.
+Field: TypeAlias = tuple[list[tuple[Correlation, Places, Floats]], Codes, Floats]
 
 def vecchia_sums(
-    field: Field, neighbors: Codes, columns: Floats, wanted: tuple[bool, bool] | None, job: Job
-) -> list[Floats]: ...
+    field: Field,
+    graph: tuple[Codes, Codes],
+    data: Floats,
+    derivatives: Sequence[tuple[int, int, Floats, Floats | None]],
+    out: Floats,
+    job: Job,
+) -> tuple[float, Floats, Floats]: ...
 def conditionals(
-    field: Field, targets: Sites, neighbors: Codes, job: Job
+    field: Field, targets: Field, neighbors: Codes, job: Job
 ) -> tuple[Floats, Floats]: ...
 def propagate(
     order: Codes, neighbors: Codes, weights: Floats, values: Floats, job: Job

@@ -1,25 +1,49 @@
 """Kernels, the sites that they are evaluated on, and covariances built from them."""
 
 from ._averaged import AveragedMatern, BlockAverage
-from ._kernel import Kernel, require_kernel, scaling
+from ._direction import Stretch, is_regional, middle
+from ._evaluation import Bound, Evaluation
+from ._kernel import Kernel, Sum, is_surface, require_kernel, scaling
+from ._parameters import Parameter
+from ._parts import Resolution, split
 from ._radial import Exponential, Matern, PoweredExponential, SmoothMatern
-from ._sites import Sites
+from ._sites import BALL, SHAPE, Parts, Sites, lifted
+from ._terms import Coincident, Covariance, Derivative, Slopes, Term
 from ._validity import Cnd, Validity, check_cnd, check_validity, validity_scan
 
 __all__ = [
+    "BALL",
+    "SHAPE",
     "AveragedMatern",
     "BlockAverage",
+    "Bound",
     "Cnd",
+    "Coincident",
+    "Covariance",
+    "Derivative",
+    "Evaluation",
     "Exponential",
     "Kernel",
     "Matern",
+    "Parameter",
+    "Parts",
     "PoweredExponential",
+    "Resolution",
     "Sites",
+    "Slopes",
     "SmoothMatern",
+    "Stretch",
+    "Sum",
+    "Term",
     "Validity",
     "check_cnd",
     "check_validity",
+    "is_regional",
+    "is_surface",
+    "lifted",
+    "middle",
     "require_kernel",
     "scaling",
+    "split",
     "validity_scan",
 ]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+import numbers
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -20,38 +22,29 @@ from .._base import (
     positive,
     running,
 )
-from ..geometry import Shapes, Space, enclose, read, read_pair
-from ._sites import Sites
+from ..geometry import Balls, Euclidean, Shapes, Space, Sphere, enclose, read, read_pair
+from ._evaluation import Evaluation
+from ._sites import BALL, Parts, Sites
 
 AnyKernel = TypeVar("AnyKernel", bound="Kernel")
 
 #: Scales and their inverses must both be ordinary floats.
 _SCALES = (1e-300, 1e300)
+_RATIOS = (1.0, 1e6)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Kernel:
     """An immutable covariance function between sets, always positive semidefinite.
 
     A parameter left as None is one for :func:`fit` to estimate. Only ``variance``
-    may stay None in a direct call, which then gives correlations.
+    may stay None in a direct call, which then gives correlations. Kernels add with ``+``.
     """
 
     #: The least and greatest ν.
-    _nu_range: ClassVar[tuple[float, float]] = (0.01, 100.0)
-
-    def __post_init__(self) -> None:
-        for name, value in self._parameters().items():
-            if value is None:
-                continue
-            value = positive(name, value, or_zero=name == "radius_weight")
-            low, high = {"nu": self._nu_range, "scale": _SCALES}.get(name, (0, np.inf))
-            if not low <= value <= high:
-                raise ValueError(
-                    f"{name} must be between {low:g} and {high:g} in {type(self).__name__}, "
-                    f"not {value:g}"
-                )
-            object.__setattr__(self, name, value)
+    nu_range: ClassVar[tuple[float, float]] = (0.01, 100.0)
+    #: Whether a set's value is the mean of a field over it.
+    is_mean: ClassVar[bool] = False
 
     def __call__(
         self,
@@ -84,24 +77,28 @@ class Kernel:
         space, condensed, dtype, out, workers, progress
             As in :func:`pairwise`.
         """
-        native = self._native()
-        rows, columns = read_pair(x, y, space)
-        self._require_valid(rows)
+        self.require_values()
+        given = [side for side in read_pair(x, y, space) if side is not None]
+        rows, columns = given[0], None if y is None else given[1]
         sds = scaling(rows, columns, sd, y_sd)
         noise = one_size_each("nugget", nugget, len(rows), rows.index)
+        self.require_valid(rows.space, rows.dimension)
         width = None if columns is None else len(columns)
         result = matrix_output(len(rows), width, condensed, dtype, out)
-        quiet = None if progress else progress
-        sites = self._sites(rows, workers, quiet)
-        left = sites.native()
-        right = left if columns is None else self._sites(columns, workers, quiet).native()
+        sides = [self.sites(side, workers, None if progress else progress) for side in given]
+        evaluation = Evaluation(self, sides)
         with running(type(self).__name__, result.size, workers, progress) as job:
-            native.matrix(left, right, (self._variance, sds), bool(condensed), result, job)
+            evaluation.fill(sides, sds, bool(condensed), result, job)
             if columns is None and not condensed and noise.any():
                 # Recomputed so that float32 is rounded once.
-                own = self._diagonal(sites, None if sds is None else sds[0], Job(job.workers))
+                own = evaluation.diagonal(sides[0], sds[0] if sds else None, Job(job.workers))
                 np.fill_diagonal(np.asarray(result), own + noise)
         return result
+
+    def __add__(self, other: Kernel) -> Kernel:
+        if not isinstance(other, Kernel):
+            return NotImplemented
+        return Sum((*self.summands, *other.summands))
 
     def diagonal(
         self,
@@ -113,77 +110,205 @@ class Kernel:
     ) -> Floats:
         """The diagonal of ``kernel(x, sd=sd, nugget=nugget)``, without the matrix."""
         rows = read(x, space)
-        self._require_valid(rows)
         sds = None if sd is None else one_size_each("sd", sd, len(rows), rows.index)
         noise = one_size_each("nugget", nugget, len(rows), rows.index)
-        with running("diagonal", len(rows)) as job:
-            return self._diagonal(self._sites(rows), sds, job) + noise
+        sites = self.sites(rows)
+        with running("diagonal", None) as job:
+            return Evaluation(self, [sites]).diagonal(sites, sds, job) + noise
 
     def practical_range(self, level: float = 0.05) -> float:
-        """The distance between two points at which their correlation falls to ``level``."""
-        return self._required("scale") * self._range_in_scales(level)
+        """The distance between two points at which their correlation falls to ``level``.
+
+        Under anisotropy it is the geometric mean of the longest and the shortest.
+        """
+        level, (low, high) = fraction("level", level), _SCALES
+        unit = max(k.required("scale") for k in self.summands)
+        total, own = sum(k.sill for k in self.summands), np.empty(1024)
+        # Each round narrows the bracket a thousandfold, so seven reach rounding.
+        for _ in range(7):
+            grid, correlations = np.geomspace(low, high, len(own)), np.zeros(len(own))
+            for k in self.summands:
+                scale, nu = k.required("scale") / unit, k.required("nu")
+                _core.correlate(k.point_family, scale, nu, grid, own, Job(1))
+                correlations += k.sill / total * own
+            beyond = np.clip((correlations > level).sum(), 1, len(grid) - 1)
+            low, high = grid[beyond - 1], grid[beyond]
+        return unit * float(high)
 
     def with_practical_range(self: AnyKernel, distance: float, level: float = 0.05) -> AnyKernel:
         """A copy whose ``scale`` makes the correlation fall to ``level`` at ``distance``."""
-        return self._with(scale=positive("distance", distance) / self._range_in_scales(level))
+        reach = self.replace(scale=1).practical_range(level)
+        return self.replace(scale=positive("distance", distance) / reach)
 
-    def _parameters(self) -> dict[str, float | None]:
-        """Whichever of scale, nu, variance and radius_weight it has."""
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+    # The rest is what a new kernel provides, or inherits.
 
-    def _with(self: AnyKernel, **parameters: Any) -> AnyKernel:
+    @property
+    def summands(self) -> tuple[Kernel, ...]:
+        """The kernels that this is the sum of, or itself."""
+        return (self,)
+
+    @property
+    def family(self) -> str:
+        """The core's name for it."""
+        return type(self).__name__
+
+    @property
+    def point_family(self) -> str:
+        """The core's name for it where every set is a point."""
+        return self.family
+
+    @property
+    def support(self) -> str:
+        """The key in ``Sites`` of what it is evaluated on."""
+        return BALL
+
+    @property
+    def sill(self) -> float:
+        """Its variance, or 1 without one."""
+        return self.parameters().get("variance") or 1.0
+
+    @property
+    def stated_origin(self) -> tuple[float, float] | None:
+        """Where on the sphere its angle is measured, if it says."""
+        return None
+
+    def parameters(self) -> dict[str, float | None]:
+        """Each by name. The anisotropy and its angle are left out if it has none."""
+        return {}
+
+    def replace(self: AnyKernel, **parameters: Any) -> AnyKernel:
+        """A copy with other values."""
         return dataclasses.replace(self, **parameters)
 
-    def _required(self, name: str) -> float:
-        """A parameter's value, or 1 if the kernel has no such parameter."""
-        value = self._parameters().get(name, 1.0)
+    def required(self, name: str) -> float:
+        """A parameter's value, or 1 if it has no such parameter."""
+        value = self.parameters().get(name, 1.0)
         if value is None:
             raise ValueError(
                 f"{name} is None in {self}; give it a value, or estimate it with bh.fit"
             )
         return value
 
-    @property
-    def _variance(self) -> float:
-        return self._parameters()["variance"] or 1.0
+    def values(self) -> dict[str, float]:
+        """The parameters that shape its correlation."""
+        return {name: self.required(name) for name in self.parameters() if name != "variance"}
+
+    def require_values(self) -> None:
+        """Refuses a parameter that is still to be estimated."""
+        for summand in self.summands:
+            summand.values()
+
+    def require_valid(self, space: Space, dimension: int) -> None:
+        """Refuses a space in which it could give an indefinite matrix."""
+
+    def sample(self, x: Shapes, balls: Balls, job: Job) -> Parts | None:
+        """What it averages over in each set, if not the ball."""
+        return None
+
+    def sites(
+        self,
+        x: Shapes,
+        workers: int | None = None,
+        progress: bool | None = None,
+        balls: Balls | None = None,
+    ) -> Sites:
+        """What it is evaluated on, all from one source. ``balls`` are those of ``x``, if known."""
+        self.require_valid(x.space, x.dimension)
+        x.require_present()
+        balls, sets = enclose(x, workers, progress) if balls is None else balls, {}
+        for summand in {k.support: k for k in self.summands if k.support != BALL}.values():
+            with running("sampling", len(x), workers, progress) as job:
+                if (parts := summand.sample(x, balls, job)) is not None:
+                    sets[summand.support] = parts
+        return Sites(x.space, Parts(balls.centers, balls.radii), np.zeros(len(x), np.int32), sets)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Directed(Kernel):
+    """A kernel whose parameters are its fields, and whose range may depend on direction."""
+
+    _: dataclasses.KW_ONLY
+    anisotropy: float | None = 1.0
+    angle: float | None = 0.0
+    origin: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in (self.parameters() | {"anisotropy": self.anisotropy}).items():
+            if value is None or name == "angle":
+                continue
+            value = positive(name, value, or_zero=name == "radius_weight")
+            limits = {"nu": self.nu_range, "scale": _SCALES, "anisotropy": _RATIOS}
+            low, high = limits.get(name, (0, np.inf))
+            if not low <= value <= high:
+                raise ValueError(
+                    f"{name} must be between {low:g} and {high:g} in {type(self).__name__}, "
+                    f"not {value:g}"
+                )
+            object.__setattr__(self, name, value)
+        if self.angle is not None:
+            object.__setattr__(self, "angle", _degrees("angle", self.angle))
+        if self.origin is not None:
+            if np.shape(self.origin) != (2,):
+                raise ValueError(f"origin must be a longitude and a latitude, not {self.origin!r}")
+            object.__setattr__(self, "origin", tuple(_degrees("origin", v) for v in self.origin))
+
+    def __repr__(self) -> str:
+        shown = self.parameters() | ({"origin": self.origin} if self.origin else {})
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in shown.items())})"
 
     @property
-    def _profile(self) -> str:
-        """The core's name for the kernel between points."""
-        return type(self).__name__
+    def stated_origin(self) -> tuple[float, float] | None:
+        return self.origin
 
-    def _native(self) -> _core.Kernel:
-        values = map(self._required, ("scale", "nu", "radius_weight"))
-        return _core.Kernel(type(self).__name__, *values)
+    def parameters(self) -> dict[str, float | None]:
+        names = [field.name for field in dataclasses.fields(self) if not field.kw_only]
+        names += [] if self.anisotropy == 1 else ["anisotropy", "angle"]
+        return {name: getattr(self, name) for name in names}
 
-    def _require_valid(self, x: Shapes) -> None:
-        """Refuses a space in which this kernel could give an indefinite matrix."""
-        if not x.space.is_cnd:
+    def require_valid(self, space: Space, dimension: int) -> None:
+        if not space.is_cnd:
             raise ValueError(
-                f"{type(self).__name__} is not valid in {x.space}, whose distance is not "
+                f"{type(self).__name__} is not valid in {space}, whose distance is not "
                 "conditionally negative definite; on a torus use norm=1"
             )
+        if self.anisotropy != 1 and not is_surface(space, dimension):
+            raise ValueError(
+                f"anisotropy needs the plane or the sphere, not {dimension}-dimensional {space}; "
+                "scale the coordinates instead"
+            )
 
-    def _sites(self, x: Shapes, workers: int | None = None, progress: bool | None = None) -> Sites:
-        x.require_present()
-        return Sites(enclose(x, workers, progress))
 
-    def _diagonal(self, sites: Sites, sd: Floats | None, job: Job) -> Floats:
-        own = np.empty(len(sites))
-        self._native().diagonal(sites.native(), own, job)
-        return self._variance * (1.0 if sd is None else sd * sd) * own
+@dataclasses.dataclass(frozen=True, repr=False)
+class Sum(Kernel):
+    """The covariance of a sum of independent fields, from ``kernel + kernel``."""
 
-    def _range_in_scales(self, level: float) -> float:
-        level, nu = fraction("level", level), self._required("nu")
-        low, high = _SCALES
-        correlations = np.empty(1024)
-        # Each round narrows the bracket a thousandfold, so seven reach rounding.
-        for _ in range(7):
-            grid = np.geomspace(low, high, len(correlations))
-            _core.correlate(self._profile, 1.0, nu, grid, correlations, Job(1))
-            beyond = np.clip((correlations > level).sum(), 1, len(grid) - 1)
-            low, high = grid[beyond - 1], grid[beyond]
-        return float(high)
+    terms: tuple[Kernel, ...]
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.terms))
+
+    @property
+    def summands(self) -> tuple[Kernel, ...]:
+        return self.terms
+
+    def with_practical_range(self, distance: float, level: float = 0.05) -> Sum:
+        factor = positive("distance", distance) / self.practical_range(level)
+        return Sum(tuple(k.replace(scale=factor * k.required("scale")) for k in self.terms))
+
+    def require_valid(self, space: Space, dimension: int) -> None:
+        for term in self.terms:
+            term.require_valid(space, dimension)
+
+
+def is_surface(space: Space, dimension: int) -> bool:
+    """Whether it is the plane or the sphere."""
+    return isinstance(space, Euclidean | Sphere) and dimension == 2
+
+
+def _degrees(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
+        raise ValueError(f"{name} must be in degrees, and finite, not {value!r}")
+    return float(value)
 
 
 def scaling(

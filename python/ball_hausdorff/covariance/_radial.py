@@ -1,5 +1,7 @@
 """Kernels that are a function of one distance between balls."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from .. import _core
 from .._base import Floats, floats, require_memory, running
-from ..geometry import Euclidean, Shapes, Sphere
-from ._kernel import Kernel
+from ..geometry import Euclidean, Space, Sphere
+from ._kernel import Directed
 
 
 def correlate(profile: str, scale: float, nu: float, distances: ArrayLike) -> Floats:
@@ -25,8 +27,8 @@ def correlate(profile: str, scale: float, nu: float, distances: ArrayLike) -> Fl
     return result
 
 
-@dataclass(frozen=True)
-class BallKernel(Kernel):
+@dataclass(frozen=True, repr=False)
+class SetIndexed(Directed):
     """A function of h = d + radius_weight·|ΔR|, which is bh at weight 1."""
 
     def from_distance(self, d: ArrayLike) -> Floats:
@@ -34,18 +36,18 @@ class BallKernel(Kernel):
 
         Only bh guarantees a valid result; :func:`check_validity` tests any other.
         """
-        if self._required("radius_weight") != 1:
+        if self.required("radius_weight") != 1 or self.anisotropy != 1:
             raise ValueError(
-                "a plain distance cannot be split into its centre and radius parts; "
-                "use radius_weight=1, or call the kernel on the geometries"
+                "a plain distance cannot be split into its centre and radius parts, or by "
+                "direction; use radius_weight=1 and anisotropy=1, or call the kernel on the geometries"
             )
-        result = correlate(self._profile, self._required("scale"), self._required("nu"), d)
-        result *= self._variance
+        result = correlate(self.family, self.required("scale"), self.required("nu"), d)
+        result *= self.sill
         return result
 
 
-@dataclass(frozen=True)
-class Exponential(BallKernel):
+@dataclass(frozen=True, repr=False)
+class Exponential(SetIndexed):
     """exp(−h/scale), where ``h = d + radius_weight·|ΔR|``.
 
     Parameters
@@ -55,6 +57,12 @@ class Exponential(BallKernel):
     variance : float, optional
     radius_weight : float, optional
         How much a difference in size counts. 1 gives bh, and 0 uses the centres alone.
+    anisotropy : float, optional
+        The longest range over the shortest. ``scale`` is then their geometric mean.
+    angle : float, optional
+        The bearing of the longest range, in degrees clockwise from north.
+    origin : (longitude, latitude), optional
+        On the sphere, where that north is taken. By default the middle of the call's sets.
     """
 
     scale: float | None = None
@@ -62,8 +70,8 @@ class Exponential(BallKernel):
     radius_weight: float | None = 1.0
 
 
-@dataclass(frozen=True)
-class PoweredExponential(BallKernel):
+@dataclass(frozen=True, repr=False)
+class PoweredExponential(SetIndexed):
     """exp(−(h/scale)^ν), for ν from 0.01 to 1. Above 1 it would not be valid.
 
     The other parameters are those of :class:`Exponential`.
@@ -73,11 +81,11 @@ class PoweredExponential(BallKernel):
     nu: float | None = None
     variance: float | None = None
     radius_weight: float | None = 1.0
-    _nu_range: ClassVar[tuple[float, float]] = (0.01, 1.0)
+    nu_range: ClassVar[tuple[float, float]] = (0.01, 1.0)
 
 
-@dataclass(frozen=True)
-class Matern(BallKernel):
+@dataclass(frozen=True, repr=False)
+class Matern(SetIndexed):
     """M_ν(√(h/scale)), where M_ν(t) = 2^(1−ν) t^ν K_ν(t) / Γ(ν), for ν from 0.01 to 100.
 
     The root makes it valid for every ν, and also no smoother than
@@ -90,8 +98,8 @@ class Matern(BallKernel):
     radius_weight: float | None = 1.0
 
 
-@dataclass(frozen=True)
-class SmoothMatern(Kernel):
+@dataclass(frozen=True, repr=False)
+class SmoothMatern(Directed):
     """M_ν(√(d² + radius_weight²·ΔR²)/scale), for ν from 0.01 to 100.
 
     Between points it is the usual Matérn, which is smoother as ν grows. It needs
@@ -103,9 +111,10 @@ class SmoothMatern(Kernel):
     variance: float | None = None
     radius_weight: float | None = 1.0
 
-    def _require_valid(self, x: Shapes) -> None:
-        if not isinstance(x.space, Euclidean | Sphere):
+    def require_valid(self, space: Space, dimension: int) -> None:
+        if not isinstance(space, Euclidean | Sphere):
             raise ValueError(
-                f"SmoothMatern is not valid in {x.space}, only in Euclidean space and on the "
+                f"SmoothMatern is not valid in {space}, only in Euclidean space and on the "
                 "sphere; use Matern"
             )
+        super().require_valid(space, dimension)

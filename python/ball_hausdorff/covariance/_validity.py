@@ -23,7 +23,7 @@ from .._base import (
 )
 from ..geometry import Space, pairwise, read, require_metric
 from ._kernel import Kernel
-from ._radial import BallKernel, Matern, correlate
+from ._radial import Matern, SetIndexed, correlate
 
 _EPSILON = float(np.finfo(np.float64).eps)
 #: Ulps of asymmetry that a product such as A·K·Aᵀ may leave.
@@ -160,7 +160,7 @@ def validity_scan(
         A row for each ``metric`` and ``scale``, with ``min_eigenvalue``,
         ``tolerance`` and ``valid``.
     """
-    if not isinstance(kernel, BallKernel):
+    if not isinstance(kernel, SetIndexed):
         raise TypeError(
             f"{kernel!r} is not a function of one plain distance; "
             "scan Exponential(), PoweredExponential(nu=...) or Matern(nu=...)"
@@ -170,7 +170,7 @@ def validity_scan(
     metrics = [metrics] if isinstance(metrics, str) else list(metrics)
     scales = [positive("each scale", scale) for scale in scales]
     # Find any fault in the arguments before the slow distances.
-    kernel._with(scale=1).from_distance([])
+    kernel.replace(scale=1).from_distance([])
     for metric in metrics:
         require_metric(metric)
     sets = read(x, space)
@@ -181,10 +181,10 @@ def validity_scan(
         with running("eigenvalues", len(scales), progress=progress) as job:
             for scale in scales:
                 if root:
-                    matrix = kernel._with(scale=scale).from_distance(distances)
+                    matrix = kernel.replace(scale=scale).from_distance(distances)
                 else:
-                    matrix = correlate("SmoothMatern", scale, kernel._required("nu"), distances)
-                    matrix *= kernel._variance
+                    matrix = correlate("SmoothMatern", scale, kernel.required("nu"), distances)
+                    matrix *= kernel.sill
                 found = check_validity(matrix)
                 rows.append((metric, scale, found.min_eigenvalue, found.tolerance, found.valid))
                 job.advance(1)

@@ -1,19 +1,61 @@
 """Gaussian-process models over points, lines and areas together."""
 
+from . import _columns as columns
 from ._cross_validation import CrossValidation, compare, cross_validate, spatial_folds
-from ._estimate import ConvergenceWarning
+from ._design import Covariate, Design
+from ._estimation import naming_singular, readings_of
+from ._field import log_likelihood, simulate
 from ._fit import Fit, fit
-from ._likelihood import log_likelihood
-from ._simulate import simulate
+from ._fitted import ConvergenceWarning, Fitted
+from ._links import Links
+from ._model import BY_SOURCE, Model, Observed, refuse
+from ._predictive import Predictive
+from ._report import (
+    Summary,
+    coefficient_names,
+    derived,
+    estimates_table,
+    fitted_kernel,
+    heading,
+    html,
+    reaches,
+)
+from ._rows import Rows, frame_of, table
+from ._structure import Structure, typical_distance
 
 __all__ = [
+    "BY_SOURCE",
     "ConvergenceWarning",
+    "Covariate",
     "CrossValidation",
+    "Design",
     "Fit",
+    "Fitted",
+    "Links",
+    "Model",
+    "Observed",
+    "Predictive",
+    "Rows",
+    "Structure",
+    "Summary",
+    "coefficient_names",
+    "columns",
     "compare",
     "cross_validate",
+    "derived",
+    "estimates_table",
     "fit",
+    "fitted_kernel",
+    "frame_of",
+    "heading",
+    "html",
     "log_likelihood",
+    "naming_singular",
+    "reaches",
+    "readings_of",
+    "refuse",
     "simulate",
     "spatial_folds",
+    "table",
+    "typical_distance",
 ]

@@ -67,8 +67,8 @@ def numbers(values: pd.Series, role: str) -> Floats:
 def times(values: pd.Series, role: str = "time") -> tuple[Floats, Floats]:
     """The middle and half the length of each row's time, or NaN at a blank.
 
-    Dates are in days since 1970 UTC. A day, a period or an interval is the whole of it,
-    and a number or a timestamp is an instant.
+    Dates are in days since 1970 UTC. A period or an interval is the whole of it,
+    and a number, a date or a timestamp is an instant.
     """
     start, end, _ = _spans(values, role)
     half = (end - start) / 2
@@ -83,7 +83,7 @@ def is_dated(values: pd.Series, role: str = "time") -> bool | None:
 
 def blank(values: pd.Series) -> Flags:
     """Which rows are null or hold only spaces."""
-    return _distinct(values)[0] < 0
+    return np.asarray(values.isna()) if values.dtype.kind in "biufmM" else _distinct(values)[0] < 0
 
 
 def is_categorical(values: pd.Series) -> bool:

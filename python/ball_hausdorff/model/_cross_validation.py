@@ -1,40 +1,69 @@
 """Held-out scores for one model, or for several side by side."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
-from inspect import signature
+from dataclasses import dataclass, replace
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
-from scipy import special
 
-from .._base import Floats, Indices, Spatial, count, fraction, running
-from ..geometry import Space, balls, unit_vectors
-from . import _columns
-from ._fit import fit
-from ._problem import Problem, prepare
+from .._base import (
+    Indices,
+    Spatial,
+    blas_for,
+    count,
+    fraction,
+    running,
+    warn_missing,
+)
+from ..geometry import Space, balls, enclose, read, unit_vectors
+from ..solvers import groups
+from . import _columns, _report
+from ._fit import fit_observed
+from ._model import Model, Observed
+from ._rows import Rows
 
 #: The label of the scores over every source, and of the baseline in a comparison.
 OVERALL, BASELINE = "overall", "centroids only"
+#: The options that say what the data are, which a model's baseline keeps.
+_OF_DATA = (
+    "covariates",
+    "source",
+    "error",
+    "transform",
+    "family",
+    "offset",
+    "trials",
+    "time",
+    "space",
+)
 
 
 @dataclass(frozen=True)
 class CrossValidation:
     """The result of :func:`cross_validate`."""
 
-    #: Each held-out row's ``observed``, ``mean``, ``sd``, ``lower``, ``upper``,
-    #: ``source``, ``fold``, and whether that fold's fit ``converged``.
+    #: Each held-out row's ``observed`` value and the columns of :meth:`Fit.predict`, then its
+    #: ``crps``, its ``rank`` from 0 to 1 in its own prediction, its ``fold``, and whether that
+    #: fold's fit ``converged``.
     predictions: gpd.GeoDataFrame
     #: ``n``, ``rmse``, ``coverage``, ``interval_score`` and ``crps``, in the row
     #: "overall" and in one for each source. Lower is better, but for coverage.
     scores: pd.DataFrame
 
     def __repr__(self) -> str:
-        warning = "" if self.predictions["converged"].all() else "\nSome folds DID NOT CONVERGE."
-        return f"{self.scores}{warning}"
+        return "\n".join([str(self.scores), *self._warnings()])
+
+    def _repr_html_(self) -> str:
+        title = f"Cross-validation in {self.predictions['fold'].nunique()} folds"
+        return _report.html([title, *self._warnings()], self.scores)
+
+    def _warnings(self) -> list[str]:
+        return [] if self.predictions["converged"].all() else ["Some folds DID NOT CONVERGE."]
 
 
 def cross_validate(
@@ -44,16 +73,20 @@ def cross_validate(
     folds: Any = 10,
     level: float = 0.95,
     seed: Any = 0,
+    workers: int | None = None,
     progress: bool | None = None,
     **fit_options: Any,
 ) -> CrossValidation:
     """Refits without each fold in turn, and scores the predictions of its rows.
 
+    Scores are on the response's own scale, and counts are scored by their own distribution.
+
     Parameters
     ----------
     folds : int, column name or array of labels
-        A count deals each source's rows at random. Rows with a missing label are
-        never held out. :func:`spatial_folds` gives labels for spatial blocks.
+        A count deals each source's sites at random, and keeps a site's rows together. Rows
+        with a missing label are never held out. A column of stations or of dates holds those
+        out, and :func:`spatial_folds` gives labels for spatial blocks.
     level : float
         Of the intervals that coverage and the interval score judge.
     seed : int
@@ -61,30 +94,10 @@ def cross_validate(
     **fit_options
         As in :func:`fit`.
     """
-    fraction("level", level)
-    problem = _prepare(data, response, fit_options)
-    labels = _fold_labels(data, problem, folds, seed)
-    fold_of, names = pd.factorize(labels)
-    parts, rows = [], []
-    with running("folds", len(names), progress=progress) as job:
-        for fold, name in enumerate(names.tolist()):
-            held = fold_of == fold
-            try:
-                model = fit(data[~held], response, progress=False, **fit_options)
-                part = model.predict(data[held], level=level, progress=False)
-            except ValueError as error:
-                raise ValueError(f"with fold {name!r} held out, {error}") from None
-            parts.append(part.assign(fold=[name] * len(part), converged=model.converged))
-            rows.append(np.flatnonzero(held))
-            job.advance(1)
-    held_out = np.concatenate(rows)
-    table = pd.concat(parts).iloc[np.argsort(held_out)].copy()
-    held_out.sort()
-    table.insert(0, "observed", problem.values[held_out])
-    table["source"] = pd.Categorical.from_codes(problem.sources[held_out], problem.design.sources)
-    groups = [(OVERALL, table), *table.groupby("source", observed=True)]
-    scores = pd.DataFrame([_scores(group, level) for _, group in groups])
-    return CrossValidation(table, scores.set_axis(pd.Index([g[0] for g in groups], name="source")))
+    model = Model(response, **fit_options)
+    observed = model.observe(data, workers)
+    labels = _fold_labels(data, observed.rows, folds, seed)
+    return _validate(data, model, observed, labels, fraction("level", level), workers, progress)
 
 
 def compare(
@@ -93,19 +106,25 @@ def compare(
     models: Mapping[str, Mapping[str, Any]],
     *,
     folds: Any = 10,
+    level: float = 0.95,
     seed: Any = 0,
+    workers: int | None = None,
+    progress: bool | None = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """Cross-validates several models on the same folds, beside a centroid-only baseline.
+    """Cross-validates several models on the same rows and folds, beside a centroid-only baseline.
 
     Parameters
     ----------
     models : mapping
         From each model's name to its own options for :func:`fit`.
+    folds, level, seed
+        As in :func:`cross_validate`.
     **options
-        For :func:`cross_validate` and every model. The baseline, "centroids only",
-        is the model of these alone with each geometry reduced to its centroid: on
-        the sphere, to the centre of its cap.
+        For every model. The baseline, "centroids only", is the model of these with each
+        geometry reduced to its centroid: on the sphere, to the centre of its cap. It keeps the
+        first model's covariates, scale and family, and a model that has others gets a baseline
+        of its own.
 
     Returns
     -------
@@ -114,33 +133,51 @@ def compare(
     """
     if not isinstance(models, Mapping) or not all(isinstance(m, Mapping) for m in models.values()):
         raise TypeError("models must map names to options, as in {'paper': {'kernel': ...}}")
-    if BASELINE in models:
+    if any(str(name).startswith(BASELINE) for name in models):
         raise ValueError(f"{BASELINE!r} names the baseline; give your model another name")
-    problem = _prepare(data, response, options)
-    for own in models.values():
-        _prepare(data, response, {**options, **own})
-    labels = _fold_labels(data, problem, folds, seed)
-    runs = {name: (data, {**options, **own}) for name, own in models.items()}
-    points, source = _centroids(data, problem)
-    runs[BASELINE] = (points, {**options, "source": source})
-    tables = {}
-    for name, (table, own) in runs.items():
-        result = cross_validate(table, response, folds=labels, **own)
+    level, common = fraction("level", level), Model(response, **options)
+    runs, baselines = (
+        {name: replace(common, **own) for name, own in models.items()},
+        dict[str, Model](),
+    )
+    for name, model in runs.items() or [("", common)]:
+        baseline = replace(common, **{option: getattr(model, option) for option in _OF_DATA})
+        if baseline not in baselines.values():
+            baselines[f"{BASELINE} ({name})" if baselines else BASELINE] = baseline
+    read_as = {
+        name: model.observe(data, workers, warns=False)
+        for name, model in (runs | baselines).items()
+    }
+    counts = np.bincount(
+        np.concatenate([o.rows.positions for o in read_as.values()]), minlength=len(data)
+    )
+    is_kept = counts == len(read_as)
+    warn_missing(
+        ~is_kept, data.index, "a value that some model needs", "those rows are left out of all"
+    )
+    tables, labels = {}, None
+    for name, model in (runs | baselines).items():
+        rows = read_as[name].rows[np.flatnonzero(is_kept[read_as[name].rows.positions])]
+        labels = _fold_labels(data, rows, folds, seed) if labels is None else labels
+        observed = replace(read_as[name], rows=_centroids(rows) if name in baselines else rows)
+        result = _validate(data, model, observed, labels, level, workers, progress)
         tables[name] = result.scores.assign(converged=result.predictions["converged"].all())
     return pd.concat(tables, names=["model"])
 
 
 def spatial_folds(x: Spatial, folds: int = 10, *, space: Space | None = None) -> Indices:
-    """A fold for each row, in compact blocks of equal size.
+    """A fold for each row, in compact blocks of equal size. A missing row gets -1.
 
-    Holding out whole blocks measures prediction far from any data.
+    Holding out whole blocks measures prediction far from any data. A site's rows stay together.
     """
     found = balls(x, space=space)
-    points = found.centers
+    present = np.flatnonzero(~found.missing)
+    sites = groups([*found.centers[present].T, found.radii[present]])
+    points = found.centers[present[np.unique(sites, return_index=True)[1]]]
     if found.space.angular:
         points = unit_vectors(points)
-    labels = np.empty(len(found), np.intp)
-    pending = [(np.arange(len(found)), 0, _fold_count(folds, len(found)))]
+    labels = np.empty(len(points), np.intp)
+    pending = [(np.arange(len(points)), 0, _fold_count(folds, len(points)))]
     while pending:
         rows, first, blocks = pending.pop()
         labels[rows] = first
@@ -148,66 +185,93 @@ def spatial_folds(x: Spatial, folds: int = 10, *, space: Space | None = None) ->
             widest = points[rows, points[rows].std(axis=0).argmax()]
             near, far = np.split(rows[widest.argsort(kind="stable")], [len(rows) * half // blocks])
             pending += [(near, first, half), (far, first + half, blocks - half)]
-    return labels
+    result = np.full(len(found), -1, np.intp)
+    result[present] = labels[sites]
+    return result
 
 
-def _prepare(data: gpd.GeoDataFrame, response: Hashable, options: Mapping[str, Any]) -> Problem:
-    """Checks the whole table, so that an error gives a row's own position."""
-    own = signature(prepare).parameters
-    return prepare(data, response, **{name: v for name, v in options.items() if name in own})
+def _validate(
+    data: gpd.GeoDataFrame,
+    model: Model,
+    observed: Observed,
+    labels: pd.Series,
+    level: float,
+    workers: int | None,
+    progress: bool | None,
+) -> CrossValidation:
+    rows, (fold_of, names), parts = observed.rows, pd.factorize(labels), []
+    rng = np.random.default_rng(0)
+    with (
+        running("folds", len(names), workers, progress) as job,
+        blas_for(len(rows) * (model.neighbors is None)),
+    ):
+        for fold, name in enumerate(names.tolist()):
+            held, rest = (rows[np.flatnonzero(own)] for own in (fold_of == fold, fold_of != fold))
+            assert held.values is not None
+            try:
+                fitted = fit_observed(
+                    model, replace(observed, rows=rest), job.silent(), is_strict=False
+                )
+                found = fitted.predictive(held, False, np.zeros(1, np.intp), job.silent())
+            except ValueError as error:
+                raise ValueError(f"with fold {name!r} held out, {error}") from None
+            columns = {"observed": held.values, **found.columns(level), "source": held.sources}
+            columns |= {"crps": found.crps(held.values), "rank": found.ranks(held.values, rng)}
+            part = pd.DataFrame(columns, held.positions)
+            parts.append(part.assign(fold=[name] * len(part), converged=fitted.converged))
+            job.advance(1)
+    whole = pd.concat(parts).sort_index()
+    whole["source"] = pd.Categorical.from_codes(whole["source"], observed.design.sources)
+    frame = data.geometry.iloc[whole.index]
+    predictions = gpd.GeoDataFrame(whole.set_axis(frame.index), geometry=frame.array)
+    sets = [(OVERALL, whole), *whole.groupby("source", observed=True)]
+    scores = pd.DataFrame([_scores(own, level) for _, own in sets])
+    return CrossValidation(
+        predictions, scores.set_axis(pd.Index([name for name, _ in sets], name="source"))
+    )
 
 
-def _fold_count(folds: Any, rows: int) -> int:
-    if count("folds", folds, least=2) > rows:
-        raise ValueError(f"there are {rows} rows, too few for {folds} folds; use fewer")
+def _fold_count(folds: Any, sites: int) -> int:
+    if count("folds", folds, least=2) > sites:
+        raise ValueError(f"there are {sites} sites, too few for {folds} folds; use fewer")
     return int(folds)
 
 
-def _fold_labels(data: gpd.GeoDataFrame, problem: Problem, folds: Any, seed: Any) -> pd.Series:
-    n = len(data)
-    if isinstance(folds, str):
-        folds = _columns.column(data, folds, "folds")
-    elif np.ndim(folds) == 0:
-        dealt = np.lexsort((np.random.default_rng(seed).permutation(n), problem.sources))
-        folds = dealt.argsort() % _fold_count(folds, n)
-    if np.shape(folds) != (n,):
-        raise ValueError(f"folds must hold one label for each of {n} rows, not {np.shape(folds)}")
-    labels = _columns.trimmed(pd.Series(folds))
+def _fold_labels(data: gpd.GeoDataFrame, rows: Rows, folds: Any, seed: Any) -> pd.Series:
+    """One for each of ``rows``."""
+    if np.ndim(folds) == 0 and not isinstance(folds, str):
+        sites = groups([*rows.balls.centers.T, rows.balls.radii])
+        sources = rows.sources[np.unique(sites, return_index=True)[1]]
+        dealt = np.lexsort((np.random.default_rng(seed).permutation(len(sources)), sources))
+        return pd.Series((dealt.argsort() % _fold_count(folds, len(sources)))[sites])
+    folds = _columns.column(data, folds, "folds") if isinstance(folds, str) else folds
+    if np.shape(folds) != (len(data),):
+        raise ValueError(
+            f"folds must hold one label for each of {len(data)} rows, not {np.shape(folds)}"
+        )
+    labels = _columns.trimmed(pd.Series(folds)).iloc[rows.positions]
     if labels.nunique(dropna=False) < 2:
         raise ValueError("every row has the same fold, which leaves none to fit or none to score")
     return labels
 
 
-def _centroids(data: gpd.GeoDataFrame, problem: Problem) -> tuple[gpd.GeoDataFrame, Hashable]:
-    """The table with points for geometries, and a column that keeps each row's source."""
-    table, found, source = data.copy(), problem.sites.balls, "source"
-    shapes = data.geometry.array
-    points = (
-        found.to_geodataframe().geometry.array if found.space.angular else shapely.centroid(shapes)
-    )
-    table[table.active_geometry_name] = gpd.array.from_shapely(points, data.crs)
-    while source in table.columns:
-        source += "_"
-    table[source] = pd.Categorical.from_codes(problem.sources, problem.design.sources)
-    return table, source
+def _centroids(rows: Rows) -> Rows:
+    """With points for geometries, each still from its own source."""
+    assert rows.shapes is not None
+    space, points = rows.balls.space, rows.balls.centers
+    if not space.angular:
+        points = shapely.get_coordinates(shapely.centroid(rows.shapes.geometries()))
+    shapes = read(points, space)
+    return replace(rows, shapes=shapes, balls=enclose(shapes))
 
 
 def _scores(table: pd.DataFrame, level: float) -> dict[str, float]:
-    y, mean, sd, lower, upper = table[["observed", "mean", "sd", "lower", "upper"]].to_numpy().T
+    y, mean, lower, upper = table[["observed", "mean", "lower", "upper"]].to_numpy().T
     misses = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
     return {
         "n": len(y),
         "rmse": np.sqrt(np.mean((y - mean) ** 2)),
         "coverage": np.mean(misses == 0),
         "interval_score": np.mean(upper - lower + 2 / (1 - level) * misses),
-        "crps": np.mean(_normal_crps(y - mean, sd)),
+        "crps": table["crps"].mean(),
     }
-
-
-def _normal_crps(error: Floats, sd: Floats) -> Floats:
-    """It tends to the absolute error as the sd goes to 0."""
-    with np.errstate(over="ignore"):
-        z = error / np.maximum(sd, np.finfo(float).tiny) / np.sqrt(2)
-        spread = sd * (np.sqrt(2) * np.exp(-z * z) - 1) / np.sqrt(np.pi)
-    crps: Floats = error * special.erf(z) + spread
-    return crps

@@ -1,6 +1,8 @@
 """How a table's columns become sources and a matrix of regressors."""
 
-from collections.abc import Hashable, Sequence
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,8 +17,18 @@ from . import _columns
 MAX_SOURCES, MAX_REGRESSORS = 64, 500
 #: A unit column that the earlier ones explain to within this is one of their combinations.
 _COLLINEAR = 1e-7
-#: Residuals this small beside the response are rounding.
-_EXACT_FIT = 1e-13
+
+
+class Covariate(NamedTuple):
+    """One column's effect on some sources."""
+
+    name: Hashable
+    #: If it is categorical. The first is the baseline.
+    levels: tuple[Hashable, ...] | None
+    #: The positions of the sources that it applies to.
+    sources: tuple[int, ...]
+    #: Whether each source has its own coefficient, so that this is one of several.
+    is_own: bool = False
 
 
 @dataclass(frozen=True)
@@ -27,32 +39,39 @@ class Design:
     source: Hashable | None
     sources: tuple[Hashable, ...]
     own_intercepts: bool
-    #: Each covariate, with its levels if it is categorical. The first is the baseline.
-    covariates: tuple[tuple[Hashable, tuple[Hashable, ...] | None], ...]
+    covariates: tuple[Covariate, ...]
 
     @classmethod
     def learn(
         cls,
         table: pd.DataFrame,
         has_area: Flags,
-        covariates: Sequence[Hashable],
-        source: Hashable | None,
-        own_intercepts: bool,
-    ) -> "Design":
-        """The design of a training table."""
-        labels = _by_area(has_area) if source is None else _columns.column(table, source, "source")
+        covariates: Sequence[Hashable] = (),
+        source: Hashable | None = None,
+        by_source: Collection[str] = (),
+        present: Flags | None = None,
+    ) -> Design:
+        """The design of the rows of a training table that are ``present``."""
+        present = np.ones(len(table), bool) if present is None else present
+        labels = only(source_labels(table, has_area, source), present)
         sources = _columns.levels(labels, "source")
         if len(sources) > MAX_SOURCES:
             raise ValueError(
                 f"the source {source!r} has {len(sources)} labels, above the limit of "
                 f"{MAX_SOURCES}; it should name the kind of instrument, not each site"
             )
-        terms = []
+        codes, terms = _columns.codes(labels, sources, "source"), []
+        is_own = "coefficients" in by_source and len(sources) > 1
         for name in covariates:
-            values = _columns.column(table, name, "covariate")
+            values = only(_columns.column(table, name, "covariate"), present)
             is_label = _columns.is_categorical(values)
-            terms.append((name, _columns.levels(values, "covariate") if is_label else None))
-        design = cls(source, sources, own_intercepts and len(sources) > 1, tuple(terms))
+            seen = np.unique(codes[~_columns.blank(values)]).tolist()
+            for own in [[code] for code in seen] if is_own else [seen]:
+                levels = (
+                    _columns.levels(values[np.isin(codes, own)], "covariate") if is_label else None
+                )
+                terms.append(Covariate(name, levels, tuple(own), is_own))
+        design = cls(source, sources, "intercept" in by_source and len(sources) > 1, tuple(terms))
         if len(design.names) > MAX_REGRESSORS:
             raise ValueError(
                 f"the covariates make {len(design.names)} columns, above the limit of "
@@ -68,71 +87,85 @@ class Design:
     @property
     def names(self) -> list[str]:
         """A name for each regressor."""
-        own = [f"intercept[{label}]" for label in self.sources]
-        names = own if self.own_intercepts else ["intercept"]
-        for name, levels in self.covariates:
-            names += [str(name)] if levels is None else [f"{name}[{v}]" for v in levels[1:]]
+        names = (
+            [f"intercept[{label}]" for label in self.sources]
+            if self.own_intercepts
+            else ["intercept"]
+        )
+        for name, levels, sources, is_own in self.covariates:
+            own = [str(name)] if levels is None else [f"{name}[{level}]" for level in levels[1:]]
+            names += [f"{n}[{self.sources[sources[0]]}]" for n in own] if is_own else own
         return names
 
-    def source_codes(self, table: Any, has_area: Flags, label: Hashable | None = None) -> Codes:
-        """Each row's source: ``label`` if given, or else the table's own."""
+    def source_codes(
+        self, table: Any, has_area: Flags, present: Flags, label: Hashable | None = None
+    ) -> Codes:
+        """Each row's source: ``label`` if given, or else the table's own. -1 is missing."""
         if label is not None:
             if label not in self.sources:
                 raise ValueError(
                     f"the model has not seen the source {label!r}; it knows {self.sources}"
                 )
-            return np.full(len(has_area), self.sources.index(label), np.int32)
-        if self.source is not None and self.source in getattr(table, "columns", ()):
-            labels = _columns.column(table, self.source, "source")
-        elif len(self.sources) == 1:
-            return np.zeros(len(has_area), np.int32)
-        elif self.source is None:
-            labels = _by_area(has_area)
-        else:
-            raise ValueError(
-                f"there is no column {self.source!r} to say which source to predict; add it, "
-                f"or pass source= with one of {self.sources}"
-            )
+            return np.where(present, self.sources.index(label), -1).astype(np.int32)
+        if self.source is None or self.source not in getattr(table, "columns", ()):
+            if len(self.sources) == 1:
+                return np.where(present, 0, -1).astype(np.int32)
+            if self.source is not None:
+                raise ValueError(
+                    f"there is no column {self.source!r} to say which source to predict; add it, "
+                    f"or pass source= with one of {self.sources}"
+                )
+        labels = only(source_labels(table, has_area, self.source), present)
         return _columns.codes(labels, self.sources, "source")
 
     def matrix(self, table: Any, sources: Codes) -> Floats:
-        """The regressors of each row."""
+        """The regressors of each row, with NaN where one that it needs is blank."""
         size = 8 * len(sources) * len(self.names)
         require_memory(4 * size, "the covariates' matrix", "use fewer covariates or categories")
         parts = [np.eye(self.intercepts)[sources if self.own_intercepts else 0 * sources]]
-        for name, levels in self.covariates:
-            values = _columns.column(table, name, "covariate")
-            if levels is None:
-                parts.append(_columns.numbers(values, "covariate")[:, None])
-            else:
-                parts.append(
-                    np.eye(len(levels))[:, 1:][_columns.codes(values, levels, "covariate")]
-                )
+        for name, levels, own, _ in self.covariates:
+            applies = np.isin(sources, own)
+            part = np.zeros((len(sources), 1 if levels is None else len(levels) - 1))
+            if applies.any() or len(own) == len(self.sources):
+                values = only(_columns.column(table, name, "covariate"), applies)
+                if levels is None:
+                    part[applies, 0] = _columns.numbers(values, "covariate")[applies]
+                else:
+                    dummies = np.vstack(
+                        [np.eye(len(levels))[:, 1:], np.full(len(levels) - 1, np.nan)]
+                    )
+                    part[applies] = dummies[_columns.codes(values, levels, "covariate")[applies]]
+            parts.append(part)
         return np.hstack(parts)
 
-    def orthonormaliser(self, matrix: Floats) -> Floats:
+    def basis(self, matrix: Floats, is_strict: bool = True) -> Floats:
         """T such that the columns of ``matrix @ T`` are orthonormal.
+
+        Unless it ``is_strict``, an effect that the rows cannot show counts as the average one,
+        as for a class that a fold has taken away.
 
         Raises
         ------
         ValueError
             If the regressors are collinear, or leave no row to spare.
         """
-        n, p = matrix.shape
-        if n <= p:
-            raise ValueError(
-                f"there are {n} rows, too few for {p} coefficients and a covariance; "
-                "add rows, or use fewer covariates"
-            )
+        (n, p), is_intercept = matrix.shape, np.arange(matrix.shape[1]) < self.intercepts
+        if n <= (p if is_strict else 1):
+            raise _too_few(n, p)
         # Centring first keeps a northing or a timestamp apart from the intercepts.
-        shift = np.eye(p)
-        means = matrix[:, self.intercepts :].mean(axis=0)
-        shift[: self.intercepts, self.intercepts :] = -means
-        centred = matrix @ shift
+        means = matrix.mean(axis=0) * ~(is_intercept & is_strict)
+        shift, centred = np.eye(p) - np.outer(is_intercept, means), matrix - means
         # What is left of a constant is rounding, which must not be scaled up.
         norms = np.maximum(np.abs(centred).max(axis=0), 1e-6 * np.abs(matrix).max(axis=0))
         norms[norms == 0] = 1
         triangle = np.asarray(np.linalg.qr(centred / norms, mode="r"))
+        if not is_strict:
+            _, sizes, axes = np.linalg.svd(triangle, full_matrices=False)
+            if (kept := sizes > _COLLINEAR).sum() + 1 >= n:
+                raise _too_few(n, p)
+            return np.column_stack(
+                [is_intercept / np.sqrt(n), shift / norms @ axes[kept].T / sizes[kept]]
+            )
         for k in np.flatnonzero(np.abs(triangle.diagonal()) < _COLLINEAR):
             parts = linalg.solve_triangular(triangle[:k, :k], triangle[:k, k])
             partners = [self.names[j] for j in np.flatnonzero(np.abs(parts) > 1e-6)]
@@ -140,33 +173,23 @@ class Design:
                 f"the covariate {self.names[k]!r} is collinear with {partners or 'the intercept'}, "
                 "so their effects cannot be told apart; leave it out"
             )
-        transform: Floats = shift / norms @ linalg.solve_triangular(triangle, np.eye(p))
-        return transform
+        return np.asarray(shift / norms @ linalg.solve_triangular(triangle, np.eye(p)))
 
 
-class Trend(NamedTuple):
-    """Ordinary least squares, which the likelihood then corrects.
-
-    Orthonormal regressors and a detrended response keep its sums from cancelling.
-    """
-
-    transform: Floats
-    coefficients: Floats
-    #: The orthonormal regressors, and last the residuals.
-    columns: Floats
-
-    @classmethod
-    def fit(cls, regressors: Floats, transform: Floats, values: Floats) -> "Trend":
-        """Residuals that are only rounding become zero."""
-        basis = regressors @ transform
-        along = basis.T @ values
-        # A second round removes what rounding left of a large mean.
-        along += basis.T @ (values - basis @ along)
-        residuals = values - basis @ along
-        if np.abs(residuals).max() <= _EXACT_FIT * np.abs(values).max():
-            residuals[:] = 0
-        return cls(transform, transform @ along, np.column_stack([basis, residuals]))
-
-
-def _by_area(has_area: Flags) -> pd.Series:
+def source_labels(table: Any, has_area: Flags, source: Hashable | None) -> pd.Series:
+    """The ``source`` column, or without one "area" and "point"."""
+    if source is not None:
+        return _columns.column(table, source, "source")
     return pd.Series(pd.Categorical.from_codes((~has_area).astype(np.int8), ["area", "point"]))
+
+
+def only(values: pd.Series, rows: Flags) -> pd.Series:
+    """Blank outside ``rows``, whose values then raise nothing, with every position kept."""
+    return values if rows.all() else values.where(rows)
+
+
+def _too_few(rows: int, coefficients: int) -> ValueError:
+    return ValueError(
+        f"there are {rows} rows, too few for {coefficients} coefficients and a covariance; "
+        "add rows, or use fewer covariates"
+    )

@@ -1,82 +1,120 @@
-"""Maximum-likelihood fits, and what can be done with one."""
+"""Fitting a model, and what can be done with a fit."""
 
-import warnings
-from collections.abc import Hashable, Iterable
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from .._base import Floats, Job, Spatial, blas_for, count, fraction, running
-from ..covariance import Kernel
+from .._base import (
+    Floats,
+    Indices,
+    Job,
+    Spatial,
+    blas_for,
+    count,
+    fraction,
+    positive,
+    running,
+    warn,
+)
+from ..covariance import Covariance, Kernel
 from ..geometry import Space
-from ._estimate import ConvergenceWarning, Estimate
-from ._parameters import covariance
-from ._predict import Predictor, Targets, normal_table
-from ._problem import BY_SOURCE, Problem, prepare
-from ._report import Summary, estimates_table, heading, length_unit
-from ._search import search
+from ..solvers import Predictor, Solution
+from . import _report
+from ._estimation import solve
+from ._fitted import ConvergenceWarning, Fitted
+from ._model import BY_SOURCE, Model, Observed
+from ._predictive import Predictive
+
+#: Threads that start together would otherwise each prepare the same fit.
+_PREPARING = threading.Lock()
+_ONLY_DRAW = np.zeros(1, np.intp)
 
 
-class Fit:
-    """A fitted model, from :func:`fit`. It can be pickled.
+class Fit(Fitted):
+    """A fitted model, from :func:`fit`.
 
     Attributes
     ----------
     log_likelihood, aic : float
+        Of the ordinary likelihood at the estimates, on the response's own scale.
     converged : bool
     iterations : int
     kernel : Kernel
-        With its estimated parameters. Its variance is None if the sources' differ.
+        That of the shared field, with its estimates. Its variance is None if the sources' differ.
     sources : tuple
         The label of each source.
     neighbors : int or None
         None for the dense solver.
     """
 
-    def __init__(self, problem: Problem, found: Estimate) -> None:
-        self._problem, self._found = problem, found
-        self._covariance = covariance(problem.kernel, found.parameters)
-        self._cached: Predictor | None = None
-        free = len(found.coefficients) + sum(p.limits is not None for p in found.parameters)
-        variances = set(self._covariance.variances.tolist())
-        self.log_likelihood, self.aic = found.log_likelihood, 2 * (free - found.log_likelihood)
-        self.converged, self.iterations = found.converged, found.iterations
-        shared = variances.pop() if len(variances) == 1 else None
-        self.kernel = self._covariance.kernel._with(variance=shared)
-        self.sources, self.neighbors = problem.design.sources, problem.neighbors
+    _predictor: Predictor | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_cached": None}
+    def __init__(
+        self,
+        model: Model,
+        observed: Observed,
+        solution: Solution,
+        frame: gpd.GeoSeries | None = None,
+    ) -> None:
+        super().__init__(model, observed, frame)
+        self.solution, covariance = solution, solution.draw.covariance
+        self.log_likelihood, self.neighbors = solution.log_likelihood, solution.neighbors
+        self.aic = 2 * (solution.draw.factor.shape[1] + len(covariance.free) - self.log_likelihood)
+        self.converged, self.iterations = solution.converged, solution.iterations
+        summands = model.kernel_in(observed.rows.balls.space).summands
+        self.kernel = _report.fitted_kernel(covariance, len(summands))
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "DID NOT CONVERGE"
-        return f"<Fit of {self._problem.response!r}: AIC {self.aic:.2f}, {state}>"
+        return f"<Fit of {self.model.response!r}: AIC {self.aic:.2f}, {state}>"
+
+    def _repr_html_(self) -> str:
+        return _report.html(self._lines(), self.estimates)
 
     @property
     def estimates(self) -> pd.DataFrame:
         """Each parameter's ``estimate``, standard error ``se``, and a ``note`` if it was held."""
-        return estimates_table(self._problem, self._found)
+        return _report.estimates_table(self.observed.design.names, self.sources, self.solution)
 
     @property
     def params(self) -> pd.Series:
         """Each estimate by name, such as ``scale`` or ``nugget[point]``."""
         return self.estimates["estimate"]
 
+    @property
+    def correlations(self) -> pd.DataFrame:
+        """Between the sources' fields at one point, without their noise."""
+        return _report.correlations(self.solution.draw.covariance, self.sources)
+
     def summary(self) -> str:
-        """The estimates, practical range, log-likelihood, AIC and convergence, as text."""
-        state = "yes" if self.converged else "NO, it did not converge, so do not rely on it;"
-        reach = f"{self.kernel.practical_range():.5g}{length_unit(self._problem)}"
+        """The estimates, range, direction, correlations, AIC and convergence, as text."""
+        covariance = self.solution.draw.covariance
         lines = [
-            *heading(self._problem),
-            f"Converged: {state} after {self.iterations} iterations",
-            f"Log-likelihood: {self.log_likelihood:.2f}    AIC: {self.aic:.2f}",
-            f"Practical range (correlation 0.05): {reach}",
+            *self._lines(),
             "",
             self.estimates.to_string(float_format="{:.5g}".format, na_rep=""),
         ]
-        return Summary("\n".join(lines))
+        tables = (
+            {"the sources' fields at one point": self.correlations}
+            if len(covariance.terms) > 1
+            else {}
+        )
+        if any(term.is_noise for term in covariance.terms):
+            tables["their noise on one geometry"] = _report.correlations(
+                covariance, self.sources, True
+            )
+        for name, values in tables.items() if len(self.sources) > 1 else ():
+            text = values.to_string(float_format="{:.2f}".format, max_rows=12, max_cols=12)
+            lines += ["", f"Correlations between {name}:", text]
+        return _report.Summary("\n".join(lines))
 
     def predict(
         self,
@@ -85,34 +123,31 @@ class Fit:
         target: str = "observed",
         level: float = 0.95,
         source: Hashable | None = None,
+        above: ArrayLike | None = None,
         workers: int | None = None,
         progress: bool | None = None,
     ) -> gpd.GeoDataFrame:
-        """The ``mean``, ``sd``, ``lower`` and ``upper`` at each new geometry.
+        """The ``mean``, ``sd``, ``lower``, ``upper`` and ``source`` at each new geometry.
 
-        The uncertainty counts that of the coefficients, but takes the covariance
-        parameters as known.
+        Under a transform or a family there is also the ``median``, and all are on the
+        response's own scale. A row that lacks its geometry or a covariate gets NaN.
 
         Parameters
         ----------
         new : GeoDataFrame, GeoSeries, geometries, array or Balls
-            In the CRS of the data, with its covariates. The result keeps its index.
+            In the CRS of the data, with its covariates and any time. The result keeps its index.
         target : {"observed", "latent"}
-            A new reading from a source, or that reading without its noise.
+            A new reading from a source, or that reading without its noise. For counts: a new
+            count, whose offset or trials are 1 if not given, or the rate or probability.
         level : float
             The probability between ``lower`` and ``upper``.
         source : optional
             The source to predict for every row. By default each row's own: from the
             source column, or without one "area" or "point" by its geometry.
+        above : float or array, optional
+            Adds ``exceedance``, the chance of a value above it.
         """
-        fraction("level", level)
-        targets = Targets.read(self._problem, new, target, source, workers)
-        with (
-            blas_for(self._problem.dense_rows),
-            running("predict", len(targets.sources), workers, progress) as job,
-        ):
-            mean, variance = self._predictor(job).moments(targets, job)
-        return normal_table(targets.given, mean, np.sqrt(variance), level)
+        return self._predict(new, _ONLY_DRAW, target, level, source, above, workers, progress)
 
     def simulate(
         self,
@@ -130,21 +165,63 @@ class Fit:
         ``seed`` is an int or a NumPy generator. The other options are those of
         :meth:`predict`, whose mean and sd the draws share.
         """
-        targets = Targets.read(self._problem, new, target, source, workers)
-        rng, draws = np.random.default_rng(seed), count("draws", draws)
-        with (
-            blas_for(self._problem.dense_rows),
-            running("simulate", len(targets.sources), workers, progress) as job,
-        ):
-            return self._predictor(job).draws(targets, draws, rng, job)
+        chosen, rng = _ONLY_DRAW.repeat(count("draws", draws)), np.random.default_rng(seed)
+        return self._simulate(new, chosen, rng, target, source, workers, progress)
 
-    def _predictor(self, job: Job) -> Predictor:
-        if not self.converged:
-            warnings.warn("this fit did not converge", ConvergenceWarning, stacklevel=3)
-        if self._cached is None:
-            linear = self._found.coefficients, self._found.coefficient_factor
-            self._cached = Predictor(self._problem, self._covariance, *linear, job)
-        return self._cached
+    def relative_risk(self, *, level: float = 0.95, reference: float = 1.0) -> gpd.GeoDataFrame:
+        """Each observed row's rate for a unit of offset, or its probability, over ``reference``.
+
+        It includes the row's own effect. If the offset is a population rather than an
+        expected count, pass the rate to compare with as ``reference``.
+
+        The columns are ``mean``, ``sd``, ``lower``, ``upper``, ``median`` and ``exceedance``, the
+        probability that it is above 1, on the data's index and geometries.
+        """
+        self._require_counts()
+        level, reference = fraction("level", level), positive("reference", reference)
+        readings, rows = self.solution.readings, self.observed.rows
+
+        def with_own_effect(
+            covariance: Covariance, at: Indices, mean: Floats, variance: Floats
+        ) -> tuple[Floats, Floats]:
+            assert readings.errors is not None
+            own, error = np.add(*covariance.noise())[rows.sources[at]], readings.errors[at]
+            share = own / (own + error)
+            return mean + share * (readings.values[at] - mean), (
+                1 - share
+            ) ** 2 * variance + share * error
+
+        with self._running("relative risk", len(rows), None, None) as job:
+            (predictor,), sites = (
+                self.predictors(_ONLY_DRAW, job),
+                replace(readings.sites, is_latent=True),
+            )
+            mean, variance, _ = predictor.moments(sites, rows.regressors, job, with_own_effect)
+        found = Predictive(self._links(rows), mean[None], variance[None]).columns(
+            level, np.full(len(rows), reference)
+        )
+        return self._risk_table(
+            {k: v / (1 if k == "exceedance" else reference) for k, v in found.items()}
+        )
+
+    def predictors(self, draws: Indices, job: Job) -> Iterator[Predictor]:
+        """Its only one, which is kept."""
+        with _PREPARING:
+            if self._predictor is None:
+                found = self.solution
+                self._predictor = Predictor(
+                    found.readings, found.neighbors, found.draw, job, found.doubt
+                )
+        yield self._predictor
+
+    def _lines(self) -> list[str]:
+        state = "yes" if self.converged else "NO, it did not converge, so do not rely on it;"
+        return [
+            *_report.heading(self.model, self.observed, self.neighbors),
+            f"Converged: {state} after {self.iterations} iterations",
+            f"Log-likelihood: {self.log_likelihood:.2f}    AIC: {self.aic:.2f}",
+            *_report.reaches(self.kernel, self.observed),
+        ]
 
 
 def fit(
@@ -157,14 +234,21 @@ def fit(
     by_source: str | Iterable[str] = BY_SOURCE,
     neighbors: int | str | None = "auto",
     nugget: float | None = None,
+    error: Hashable | None = None,
+    transform: str | Mapping[Hashable, str | None] | None = None,
+    family: str = "gaussian",
+    offset: Hashable | None = None,
+    trials: Hashable | None = None,
+    time: Hashable | None = None,
     space: Space | None = None,
     max_iterations: int = 200,
     workers: int | None = None,
     progress: bool | None = None,
 ) -> Fit:
-    """Fits y = intercept + covariates·β + v·z + noise by maximum likelihood.
+    """Fits y = intercept + covariates·β + the mean over each geometry of a field + noise.
 
-    z is a Gaussian field with the kernel's correlation, and v² is the variance.
+    The field is one that the sources share, plus one of each source's own. Rows that lack
+    a value are left out, with a :class:`MissingWarning`.
 
     Parameters
     ----------
@@ -172,43 +256,61 @@ def fit(
         Points, lines and areas, mixed freely.
     response : column name
     covariates : column names
-        Numeric, or categorical if they hold text or a pandas category.
+        Numbers and dates, or labels if they hold words or a pandas category. One that is
+        blank for a whole source applies only to the others.
     source : column name, optional
-        Which instrument each row came from. Without it, the rows with area and the
+        Which instrument or variable each row is. Without it, the rows with area and the
         rows without are the sources "area" and "point".
     kernel : Kernel, optional
-        Parameters that are None are estimated, and numbers are held fixed. The
-        default is ``Exponential(radius_weight=None)``.
-    by_source : some of "intercept", "variance" and "nugget"
-        What differs between sources. The paper's model is
-        ``kernel=Exponential(), by_source=("variance",)``.
+        Parameters that are None are estimated, and numbers are held fixed. The default is
+        ``AveragedMatern(nu=0.5)``, with an anisotropy if BIC prefers one.
+    by_source : some of "intercept", "variance", "nugget", "field" and "coefficients"
+        What differs between sources. Naming a kernel and leaving out "field" gives plain
+        maximum likelihood. The paper's model is ``kernel=Exponential(), by_source=("variance",)``.
     neighbors : int, "auto" or None
-        None is the exact dense solver. An integer is the nearest-neighbour Gaussian
-        process, which takes n log n time. "auto" is dense up to 2,000 rows, then 30.
+        None is the exact dense solver. An integer is the nearest-neighbour Gaussian process,
+        which takes n log n time. "auto" is dense up to 500 sites, or 2,000 under plain maximum
+        likelihood, and then takes 30 neighbours.
     nugget : float, optional
-        Holds the variance of the noise at this value.
+        Holds the variance of the noise at this value. For counts it is that of each row's own
+        effect.
+    error : column name, optional
+        Each row's known standard error, which adds to the nugget.
+    transform : "log", "sqrt" or "logit", or a mapping from sources to those, optional
+        The scale on which the field is Gaussian. Results come back on the response's own.
+    family : {"gaussian", "poisson", "binomial"}
+        For counts the model is of the log rate, or of the log odds.
+    offset, trials : column name, optional
+        A Poisson row's expected count or population, not its logarithm, and a binomial row's
+        trials. By default 1.
+    time : column name, optional
+        Numbers, dates, or pandas periods or intervals.
     space, workers, progress
         As in :func:`pairwise`.
     max_iterations : int
         A search that has not converged by then warns with :class:`ConvergenceWarning`.
     """
-    problem = prepare(
-        data,
-        response,
-        covariates=covariates,
-        source=source,
-        kernel=kernel,
-        by_source=by_source,
-        neighbors=neighbors,
-        nugget=nugget,
-        space=space,
-        workers=workers,
-    )
-    limit = count("max_iterations", max_iterations, least=0)
-    with (
-        blas_for(problem.dense_rows),
-        running("fit (passes over the data)", None, workers, progress) as job,
-    ):
-        found = search(problem, limit, job)
-    found.warn_unless_converged()
-    return Fit(problem, found)
+    model = Model.of(locals())
+    observed = model.observe(data, workers)
+    frame = None if family == "gaussian" else data.geometry.copy()
+    with running("fit (passes over the data)", None, workers, progress) as job:
+        return fit_observed(model, observed, job, frame)
+
+
+def fit_observed(
+    model: Model,
+    observed: Observed,
+    job: Job,
+    frame: gpd.GeoSeries | None = None,
+    is_strict: bool = True,
+) -> Fit:
+    """Unless it ``is_strict``, some effects may have no rows to show them."""
+    with blas_for(len(observed.rows) if model.neighbors is None else 0):
+        found = solve(model, observed, job, is_strict)
+    if not found.converged:
+        warn(
+            f"the fit did not converge in {found.iterations} iterations; raise max_iterations, "
+            "or hold a parameter fixed",
+            ConvergenceWarning,
+        )
+    return Fit(model, observed, found, frame)

@@ -1,17 +1,23 @@
 """A fit in words and tables."""
 
-from collections.abc import Iterable, Sequence
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from html import escape
 
 import numpy as np
 import pandas as pd
 
-from ..geometry import choose_space
-from ._estimate import Estimate
-from ._parameters import Parameter, borrowed
-from ._problem import Problem
+from .._base import Floats
+from ..covariance import Covariance, Kernel, Parameter, Sum, Term
+from ..geometry import length_unit
+from ..solvers import Solution
+from ._model import Model, Observed
+from ._structure import FEW_ROWS
 
-#: Within this factor of a limit, the search has run into it.
-_NEAR = 1.01
+#: Within this distance of a limit's position, the search has run into it.
+_NEAR = 0.01
 
 
 class Summary(str):
@@ -19,6 +25,14 @@ class Summary(str):
 
     def __repr__(self) -> str:
         return str(self)
+
+
+def html(lines: Iterable[str], table: pd.DataFrame) -> str:
+    """Lines of text above a small table, for a notebook."""
+    text = "<br>".join(map(escape, lines))
+    body = table.to_html(float_format="{:.5g}".format, na_rep="", max_rows=40, escape=True)
+    # The classes keep a dollar sign in a name from being typeset.
+    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{text}</p>{body}</div>'
 
 
 def coefficient_names(names: Iterable[str], taken: Iterable[str]) -> list[str]:
@@ -32,44 +46,108 @@ def coefficient_names(names: Iterable[str], taken: Iterable[str]) -> list[str]:
     return result
 
 
-def estimates_table(problem: Problem, found: Estimate) -> pd.DataFrame:
+def estimates_table(
+    regressors: Sequence[str], labels: Sequence[Hashable], found: Solution
+) -> pd.DataFrame:
     """Each coefficient and covariance parameter, with its standard error and any note."""
+    covariance, coefficients, factor = found.draw
+    errors = dict(zip(covariance.free, found.standard_errors, strict=True))
+    angles = {term.names.get("angle") for term in covariance.terms}
     rows = {
-        p.name: (p.value, error, _note(p))
-        for p, error in zip(found.parameters, found.standard_errors, strict=True)
+        name: (p.value % 180 if name in angles else p.value, errors.get(name, np.nan), _note(p))
+        for name, p in covariance.parameters.items()
+        if name
     }
-    rows |= {p.name: (p.value, np.nan, p.note) for p in borrowed(problem, found.parameters)}
-    names = coefficient_names(problem.design.names, rows)
-    errors = np.linalg.norm(found.coefficient_factor, axis=1)
-    linear = {n: (b, e, "") for n, b, e in zip(names, found.coefficients, errors, strict=True)}
+    rows |= {name: (value, np.nan, note) for name, value, note in derived(covariance, labels)}
+    names, spreads = coefficient_names(regressors, rows), np.linalg.norm(factor, axis=1)
+    linear = {n: (b, e, "") for n, b, e in zip(names, coefficients, spreads, strict=True)}
     return pd.DataFrame.from_dict(linear | rows, "index", columns=["estimate", "se", "note"])
 
 
-def heading(problem: Problem) -> Sequence[str]:
-    """Lines that say what was fitted to what."""
-    sizes = np.bincount(problem.sources)
-    sources = ", ".join(f"{n:,} {s}" for s, n in zip(problem.design.sources, sizes, strict=True))
-    solver = "dense" if problem.neighbors is None else f"NNGP, {problem.neighbors} neighbours"
-    return [
-        f"Response: {problem.response} ({len(problem.values):,} rows: {sources})",
-        f"Kernel: {type(problem.kernel).__name__} in {problem.sites.balls.space} ({solver})",
+def derived(covariance: Covariance, labels: Sequence[Hashable]) -> Iterator[tuple[str, float, str]]:
+    """The name, value and note of each source's variance or nugget that follows from another's."""
+    shared = [
+        t for t in covariance.terms if all(n and n[0].startswith("variance") for n in t.loadings)
     ]
+    for each in [*(term.loadings for term in shared), [(name,) for name in covariance.nuggets]]:
+        for label, (name, *loading) in zip(labels, filter(None, each), strict=True):
+            own = f"{name.partition('[')[0]}[{label}]"
+            if "[" in name and own != name:
+                note = (
+                    f"{name} × {loading[0]}²"
+                    if loading
+                    else f"held fixed at {name}: fewer than {FEW_ROWS} rows"
+                )
+                yield own, covariance[name] * math.prod(covariance[n] ** 2 for n in loading), note
 
 
-def length_unit(problem: Problem) -> str:
-    """The unit of distance, with a space before it, or nothing if it is unknown."""
-    balls = problem.sites.balls
-    if balls.crs is None or balls.space.angular != balls.crs.is_geographic:
-        return ""
-    if balls.space.angular:
-        return " metre" if balls.space == choose_space(balls.crs, None) else ""
-    return f" {balls.crs.axis_info[0].unit_name}"
+def fitted_kernel(covariance: Covariance, count: int) -> Kernel:
+    """The first ``count`` terms, each without a variance if the sources' differ."""
+    kernels = tuple(_kernel(covariance, term) for term in covariance.terms[:count])
+    return kernels[0] if count == 1 else Sum(kernels)
+
+
+def correlations(
+    covariance: Covariance, labels: Sequence[Hashable], of_noise: bool = False
+) -> pd.DataFrame:
+    """Between the sources at one point and instant: of their fields, or of their noise."""
+    total: Floats = np.diag(np.add(*covariance.noise())) * of_noise
+    for term in covariance.terms:
+        if term.is_noise == of_noise:
+            loadings = covariance.loadings(term)
+            total += np.diag(loadings**2) if term.is_separate else np.outer(loadings, loadings)
+    sds = np.sqrt(np.where(total.diagonal() > 0, total.diagonal(), np.nan))
+    return pd.DataFrame(total / np.outer(sds, sds), list(labels), list(labels))
+
+
+def heading(model: Model, observed: Observed, neighbors: int | None) -> Iterator[str]:
+    """Lines that say what was fitted to what."""
+    rows, labels = observed.rows, observed.design.sources
+    sizes = np.bincount(rows.sources, minlength=len(labels))
+    sources = ", ".join(f"{n:,} {s}" for s, n in zip(labels, sizes, strict=True))
+    missing = len(observed.index) - len(rows)
+    left_out = f"; {missing:,} missing and left out" if missing else ""
+    yield f"Response: {model.response} ({len(rows):,} rows: {sources}{left_out})"
+    kernel = " + ".join(type(k).__name__ for k in model.kernel_in(rows.balls.space).summands)
+    solver = "dense" if neighbors is None else f"NNGP, {neighbors} neighbours"
+    yield f"Kernel: {kernel} in {rows.balls.space} ({solver})"
+    family = None if model.family == "gaussian" else model.family
+    options = {"Family": family, "Offset": model.offset, "Trials": model.trials}
+    options |= {"Transform": model.transform, "Known errors": model.error, "Time": model.time}
+    if given := [f"{name}: {value}" for name, value in options.items() if value is not None]:
+        yield "    ".join(given) + " (in days)" * bool(observed.is_dated)
+
+
+def reaches(kernel: Kernel, observed: Observed) -> Iterator[str]:
+    """Lines on how far each summand's correlation reaches, and in which direction."""
+    balls = observed.rows.balls
+    unit = length_unit(balls.crs, balls.space, balls.centers)
+    for summand in kernel.summands:
+        reach, values = summand.practical_range(), summand.values()
+        yield f"Practical range (correlation 0.05): {reach:.5g} {unit}".rstrip()
+        if (ratio := values.get("anisotropy", 1)) != 1:
+            yield (
+                f"Anisotropy: a ratio of {ratio:.3g}, from {reach * ratio**0.5:.5g} at a bearing of "
+                f"{values['angle']:.0f}° to {reach / ratio**0.5:.5g} across it"
+            )
+
+
+def _kernel(covariance: Covariance, term: Term) -> Kernel:
+    values: dict[str, float | None] = {**covariance.values(term)}
+    values.pop("time_scale", None)
+    variances = {
+        covariance[n[0]] * math.prod(covariance[k] ** 2 for k in n[1:]) for n in term.loadings if n
+    }
+    values["variance"] = (variances.pop() or None) if len(variances) == 1 else None
+    if (angle := values.get("angle")) is None:
+        values["origin"] = None
+    else:
+        values["angle"] = angle % 180
+    return term.kernel.replace(**values)
 
 
 def _note(parameter: Parameter) -> str:
     if parameter.limits is None:
         return parameter.note
-    low, high = parameter.limits
-    if parameter.value < low * _NEAR:
-        return "at its lower limit"
-    return "at its upper limit" if parameter.value > high / _NEAR else ""
+    low, high = (abs(parameter.position(end) - parameter.position()) for end in parameter.limits)
+    return "at its lower limit" if low < _NEAR else "at its upper limit" if high < _NEAR else ""

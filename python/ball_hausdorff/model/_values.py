@@ -17,8 +17,8 @@ DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _DAY, _EPOCH = np.timedelta64(1, "D"), np.datetime64(0, "s")
 #: Dask keeps an object column as the ``str`` of each value. These read that text back.
 _CONSTANTS = {"True": 1.0, "False": 0.0, "nan": math.nan}
-_PERIOD = re.compile(r"\d{4}(-\d\d(-\d\d)?|Q[1-4])")
-_INSTANT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*")
+_PERIOD = re.compile(r"\d{4}(-\d\d|Q[1-4])")
+_INSTANT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 _DURATION = re.compile(r"(-?\d+ days?,? \+?)?\d+:\d\d:\d\d(\.\d+)?")
 _INTERVAL = re.compile(r"[(\[]([^,]+), ([^,]+)[)\]]")
 
@@ -49,7 +49,8 @@ def span(value: Any) -> Span | None:
         value = pd.Timedelta(value).to_timedelta64()
     if isinstance(value, np.datetime64 | np.timedelta64):
         dated = value.dtype.kind == "M"
-        is_period = dated and np.datetime_data(value.dtype)[0] in "YMWD"
+        # A date is its midnight, so that it means the same as a timestamp.
+        is_period = dated and np.datetime_data(value.dtype)[0] in "YMW"
         return Span(days(value), days(value + 1 if is_period else value), dated)
     if isinstance(value, Real | Decimal | np.bool_):
         return Span(float(value), float(value))

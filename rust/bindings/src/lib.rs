@@ -1,8 +1,8 @@
 //! The `ball_hausdorff._core` extension: conversions only, with no numerics.
 
 mod balls;
+mod covariance;
 mod hausdorff;
-mod kernels;
 mod neighbors;
 mod output;
 mod runtime;
@@ -16,7 +16,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     runtime::register(module)?;
     balls::register(module)?;
     hausdorff::register(module)?;
-    kernels::register(module)?;
+    covariance::register(module)?;
     neighbors::register(module)?;
     vecchia::register(module)?;
     Ok(())

@@ -8,7 +8,6 @@ use crate::balls::{Sites, Vector};
 use crate::hausdorff::Figures;
 use crate::runtime::Job;
 
-type Codes<'py> = Bound<'py, PyArray1<i32>>;
 type Counts<'py> = Bound<'py, PyArray1<usize>>;
 type Values<'py> = PyReadonlyArray1<'py, f64>;
 type Lists<'py> = (Counts<'py>, Vector<'py>, Bound<'py, PyArray1<isize>>);
@@ -45,10 +44,6 @@ impl Tree {
         .map(Self)
     }
 
-    fn rows<'py>(&self, py: Python<'py>) -> Codes<'py> {
-        PyArray1::from_iter(py, self.0.rows().iter().map(|&row| row as i32))
-    }
-
     fn nearest(
         &self,
         y: &Sites,
@@ -79,27 +74,6 @@ impl Tree {
         let (py, radii, counts) = (radii.py(), radii.as_slice()?, counts.as_slice()?.to_vec());
         let found = job.run(py, |control| self.0.within(&y.0, radii, counts, control))?;
         Ok(lists(py, found))
-    }
-
-    fn earlier<'py>(&self, mut out: PyReadwriteArray2<'py, i32>, job: Job) -> PyResult<Codes<'py>> {
-        let (py, count, out) = (out.py(), out.shape()[1], out.as_slice_mut()?);
-        Ok(job
-            .run(py, |control| self.0.earlier(count, out, control))?
-            .into_pyarray(py))
-    }
-
-    fn mixed(
-        &self,
-        y: &Sites,
-        sources: PyReadonlyArray1<'_, i32>,
-        mut out: PyReadwriteArray2<'_, i32>,
-        job: Job,
-    ) -> PyResult<()> {
-        let (py, count, out) = (out.py(), out.shape()[1], out.as_slice_mut()?);
-        let sources = sources.as_slice()?;
-        job.run(py, |control| {
-            self.0.mixed(&y.0, sources, count, out, control)
-        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Matrices that Python allocated and the core fills.
 
-use ball_hausdorff_core::base::matrix::{Layout, Target};
+use ball_hausdorff_core::base::matrix::Target;
 use ball_hausdorff_core::distance::Pairing;
 use ball_hausdorff_core::{Control, Result};
 use numpy::{PyReadwriteArrayDyn, PyUntypedArrayMethods};
@@ -16,21 +16,6 @@ pub enum Output<'py> {
 }
 
 impl Output<'_> {
-    /// Fills the array with `entries(control, row, first_column, run)`.
-    pub fn fill(
-        &mut self,
-        job: &Job,
-        layout: Layout,
-        grain: usize,
-        entries: impl Fn(&Control, usize, usize, &mut [f64]) -> Result<()> + Sync,
-    ) -> PyResult<()> {
-        self.run(job, grain, |out, control| {
-            out.fill(layout, grain, control, &|row, column, run| {
-                entries(control, row, column, run)
-            })
-        })
-    }
-
     /// Runs `work` on the array, which it fills in tasks of `grain` entries.
     pub fn run(
         &mut self,
@@ -52,14 +37,5 @@ pub fn pairing<T>(x: &T, y: &T, condensed: bool) -> Pairing {
         (true, _) => Pairing::Condensed,
         (false, true) => Pairing::Square,
         (false, false) => Pairing::Cross,
-    }
-}
-
-/// The layout of `rows` against `columns`, or of their upper triangle.
-pub fn layout(rows: usize, columns: usize, condensed: bool) -> Layout {
-    if condensed {
-        Layout::Condensed(rows.min(columns))
-    } else {
-        Layout::Full { rows, columns }
     }
 }

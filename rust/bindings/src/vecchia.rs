@@ -1,32 +1,107 @@
 //! The nearest-neighbour Gaussian process. Arrays come back flat.
 
-use ball_hausdorff_core::covariance::Wanted;
-use ball_hausdorff_core::vecchia;
-use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
+use ball_hausdorff_core::neighbors::{Quotas, Tree};
+use ball_hausdorff_core::vecchia::{self, Derivative};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
 use pyo3::prelude::*;
 
 use crate::balls::{Sites, Vector};
-use crate::kernels::Kernel;
+use crate::covariance::{Correlation, Places, Values};
 use crate::runtime::Job;
+
+type Codes<'py> = PyReadonlyArray1<'py, i32>;
+
+/// A tree for choosing the order and the neighbours.
+#[pyclass(frozen, module = "ball_hausdorff._core")]
+struct Conditioning(Tree);
+
+#[pymethods]
+impl Conditioning {
+    #[new]
+    fn new(sites: &Sites, weight: f64, sources: Codes<'_>, job: Job) -> PyResult<Self> {
+        let (py, sources) = (sources.py(), sources.as_slice()?);
+        job.run(py, |control| {
+            Tree::new(&sites.0, weight, Some(sources), control)
+        })
+        .map(Self)
+    }
+
+    fn rows<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i32>> {
+        PyArray1::from_iter(py, self.0.rows().iter().map(|&row| row as i32))
+    }
+
+    fn maximin_order<'py>(&self, py: Python<'py>, job: Job) -> PyResult<Bound<'py, PyArray1<i32>>> {
+        Ok(job
+            .run(py, |control| self.0.maximin_order(control))?
+            .into_pyarray(py))
+    }
+
+    fn condition(
+        &self,
+        sites: &Sites,
+        sources: Codes<'_>,
+        ranks: Option<PyReadonlyArray1<'_, u32>>,
+        quotas: (usize, usize, Codes<'_>),
+        mut out: PyReadwriteArray2<'_, i32>,
+        job: Job,
+    ) -> PyResult<()> {
+        let (py, out, sites) = (
+            out.py(),
+            out.as_slice_mut()?,
+            (&sites.0, sources.as_slice()?),
+        );
+        let ranks = ranks.as_ref().map(|ranks| ranks.as_slice()).transpose()?;
+        let quotas = Quotas {
+            own: quotas.0,
+            others: quotas.1,
+            companions: quotas.2.as_slice()?,
+        };
+        job.run(py, |control| {
+            self.0.condition(sites, ranks, quotas, out, control)
+        })
+    }
+}
 
 /// The fields of `vecchia::Field`, as a tuple.
 #[derive(FromPyObject)]
 struct Field<'py>(
-    Bound<'py, Kernel>,
-    Bound<'py, Sites>,
-    PyReadonlyArray1<'py, i32>,
-    PyReadonlyArray1<'py, f64>,
-    PyReadonlyArray1<'py, f64>,
+    Vec<(Bound<'py, Correlation>, Bound<'py, Places>, Vec<f64>)>,
+    Codes<'py>,
+    Values<'py>,
 );
 
 impl Field<'_> {
     fn view(&self) -> PyResult<vecchia::Field<'_>> {
+        let terms = self
+            .0
+            .iter()
+            .map(|(correlation, places, loadings)| vecchia::Term {
+                correlation: &correlation.get().0,
+                places: &places.get().0,
+                loadings,
+            });
         Ok(vecchia::Field {
-            kernel: &*self.0.get().0,
-            sites: &self.1.get().0,
-            sources: self.2.as_slice()?,
-            sds: self.3.as_slice()?,
-            nuggets: self.4.as_slice()?,
+            terms: terms.collect(),
+            sources: self.1.as_slice()?,
+            noise: self.2.as_slice()?,
+        })
+    }
+}
+
+/// Python's `Derivative`: a term, a part, a change for each source and a shape for each row.
+#[derive(FromPyObject)]
+struct Change<'py>(usize, usize, Vec<f64>, Option<Values<'py>>);
+
+impl Change<'_> {
+    fn view(&self) -> PyResult<Derivative<'_>> {
+        let Self(term, part, change, shape) = self;
+        Ok(match (shape, *term, *part) {
+            (Some(shape), ..) => Derivative::Noise {
+                change,
+                shape: shape.as_slice()?,
+            },
+            (None, term, 0) => Derivative::Loading { term, change },
+            (None, term, part) => Derivative::Shape { term, part },
         })
     }
 }
@@ -35,32 +110,44 @@ impl Field<'_> {
 #[pyfunction]
 fn vecchia_sums<'py>(
     field: Field<'py>,
-    neighbors: PyReadonlyArray2<'py, i32>,
-    columns: PyReadonlyArray2<'py, f64>,
-    wanted: Option<(bool, bool)>,
+    graph: (Codes<'py>, PyReadonlyArray2<'py, i32>),
+    data: PyReadonlyArray2<'py, f64>,
+    derivatives: Vec<Change<'py>>,
+    mut out: PyReadwriteArray2<'py, f64>,
     job: Job,
-) -> PyResult<[Vector<'py>; 5]> {
-    let (py, field) = (columns.py(), field.view()?);
-    let (neighbors, columns) = (neighbors.as_slice()?, columns.as_slice()?);
-    let wanted = wanted.map(Wanted::from);
-    let mut sums = job.run(py, |control| {
-        vecchia::sums(&field, neighbors, columns, wanted, control)
+) -> PyResult<(f64, Vector<'py>, Vector<'py>)> {
+    let (py, field, data, out) = (
+        data.py(),
+        field.view()?,
+        data.as_slice()?,
+        out.as_slice_mut()?,
+    );
+    let graph = (graph.0.as_slice()?, graph.1.as_slice()?);
+    let derivatives = derivatives
+        .iter()
+        .map(Change::view)
+        .collect::<PyResult<Vec<_>>>()?;
+    let sums = job.run(py, |control| {
+        vecchia::sums(&field, graph, data, &derivatives, out, control)
     })?;
-    Ok(sums
-        .parts()
-        .map(|part| std::mem::take(part).into_pyarray(py)))
+    Ok((
+        sums.log_determinant,
+        sums.traces.into_pyarray(py),
+        sums.information.into_pyarray(py),
+    ))
 }
 
 #[pyfunction]
 fn conditionals<'py>(
     field: Field<'py>,
-    targets: &Sites,
+    targets: Field<'py>,
     neighbors: PyReadonlyArray2<'py, i32>,
     job: Job,
 ) -> PyResult<(Vector<'py>, Vector<'py>)> {
-    let (py, field, neighbors) = (neighbors.py(), field.view()?, neighbors.as_slice()?);
+    let (py, neighbors) = (neighbors.py(), neighbors.as_slice()?);
+    let (field, targets) = (field.view()?, targets.view()?);
     let (weights, variances) = job.run(py, |control| {
-        vecchia::conditionals(&field, &targets.0, neighbors, control)
+        vecchia::conditionals(&field, &targets, neighbors, control)
     })?;
     Ok((weights.into_pyarray(py), variances.into_pyarray(py)))
 }
@@ -81,6 +168,7 @@ fn propagate(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Conditioning>()?;
     module.add_function(wrap_pyfunction!(vecchia_sums, module)?)?;
     module.add_function(wrap_pyfunction!(conditionals, module)?)?;
     module.add_function(wrap_pyfunction!(propagate, module)?)

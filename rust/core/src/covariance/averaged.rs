@@ -30,7 +30,7 @@ pub struct AveragedMatern {
 }
 
 impl AveragedMatern {
-    /// In the logarithm of a parameter. Central differences are then good to 1e-10.
+    /// In the logarithm of ν. Central differences are then good to 1e-10.
     const STEP: f64 = 1e-5;
 
     /// `scale` is a length, and ν is between 0.01 and 100.
@@ -70,63 +70,128 @@ fn spread(radius: f64, rate: f64) -> f64 {
     half * half
 }
 
-fn in_plane(mixture: &Mixture, rate: f64, pairs: &Pairs<'_>, out: &mut [f64]) {
-    let (mut gaps, mut spreads) = ([0.0; RUN], [0.0; RUN]);
-    pairs.update::<2>(0, &mut gaps[..out.len()], move |_, a, b| {
-        let gap = scale(sub(a, b), rate);
-        -0.5 * dot(gap, gap)
-    });
-    pairs.update(2, &mut spreads[..out.len()], move |_, [a], [b]| {
-        spread(a, rate) + spread(b, rate)
-    });
-    let blocks = gaps
-        .as_chunks::<BLOCK>()
-        .0
-        .iter()
-        .zip(spreads.as_chunks::<BLOCK>().0);
-    simd::dispatch(
-        #[inline(always)]
-        || {
-            for (out, (gaps, spreads)) in out.chunks_mut(BLOCK).zip(blocks) {
-                let mut sums = [0.0; BLOCK];
-                for &(weight, length2) in mixture {
-                    let (mut precisions, mut exponents) = ([0.0; BLOCK], [0.0; BLOCK]);
-                    for i in 0..BLOCK {
-                        precisions[i] = 1.0 / (length2 + spreads[i]);
-                        exponents[i] = gaps[i] * precisions[i];
-                    }
-                    let bells = exp_each(exponents);
-                    for i in 0..BLOCK {
-                        sums[i] += weight * length2 * precisions[i] * bells[i];
-                    }
-                }
-                out.copy_from_slice(&sums[..out.len()]);
+/// A block of pairs: their values, then the derivatives by the logarithms of the distance
+/// and of the radii.
+type Block = [[f64; BLOCK]; 3];
+
+/// From half the squared distance and the sum of the two spreads.
+#[inline(always)]
+fn in_plane<const SLOPES: bool>(mixture: &Mixture, [gaps, spreads, _]: &Block) -> Block {
+    // The sums of each term times its precision to the powers 0, 1 and 2.
+    let [mut values, mut first, mut second] = [[0.0; BLOCK]; 3];
+    for &(weight, length2) in mixture {
+        let (mut precisions, mut exponents) = ([0.0; BLOCK], [0.0; BLOCK]);
+        for i in 0..BLOCK {
+            precisions[i] = 1.0 / (length2 + spreads[i]);
+            exponents[i] = -gaps[i] * precisions[i];
+        }
+        let bells = exp_each(exponents);
+        for i in 0..BLOCK {
+            let term = weight * length2 * precisions[i] * bells[i];
+            values[i] += term;
+            if SLOPES {
+                first[i] += term * precisions[i];
+                second[i] += term * precisions[i] * precisions[i];
             }
-        },
-    );
+        }
+    }
+    for i in 0..BLOCK {
+        second[i] = 2.0 * spreads[i] * (gaps[i] * second[i] - first[i]);
+        first[i] *= -2.0 * gaps[i];
+    }
+    [values, first, second]
 }
 
-/// Each set is a flat Gaussian disc in R³, tangent to the sphere at its centre.
+/// From the squared sine of half the angle between the centres, and the sum and the product
+/// of the spreads. Each set is a flat Gaussian disc in R³, tangent to the sphere at its centre.
 /// The two covariances and lⱼ²·I sum to a matrix with determinant `total·in_span`.
-fn on_sphere(mixture: &Mixture, radius: f64, rate: f64, pairs: &Pairs<'_>, out: &mut [f64]) {
-    let diameter2 = (2.0 * radius * rate).min(FAR).powi(2);
-    out.fill(0.0);
+#[inline(always)]
+fn on_sphere<const SLOPES: bool>(
+    mixture: &Mixture,
+    diameter2: f64,
+    [tilts, sums, products]: &Block,
+) -> Block {
+    let [mut values, mut by_distance, mut by_size] = [[0.0; BLOCK]; 3];
     for &(weight, length2) in mixture {
-        pairs.update(
-            0,
-            out,
+        let [mut heights, mut exponents, mut rates] = [[0.0; BLOCK]; 3];
+        for i in 0..BLOCK {
+            let (tilt, sum) = (tilts[i], sums[i]);
+            let (total, skew) = (length2 + sum, 4.0 * products[i] * tilt * (1.0 - tilt));
+            let in_span = length2 * total + skew;
+            let inverse = 1.0 / (in_span * total);
+            let reach = -0.5 * diameter2 * tilt * (inverse * total);
+            exponents[i] = reach * (length2 + sum * tilt);
+            heights[i] = weight * length2 * (length2 * inverse).sqrt();
+            if SLOPES {
+                let widening = (2.0 * length2 * sum + 4.0 * skew) * (inverse * total);
+                rates[i] = 2.0 * reach * sum * tilt
+                    - widening * (0.5 + exponents[i])
+                    - sum * (inverse * in_span);
+            }
+        }
+        let bells = exp_each(exponents);
+        for i in 0..BLOCK {
+            let term = heights[i] * bells[i];
+            values[i] += term;
+            if SLOPES {
+                by_distance[i] += 2.0 * exponents[i] * term;
+                by_size[i] += rates[i] * term;
+            }
+        }
+    }
+    [values, by_distance, by_size]
+}
+
+impl AveragedMatern {
+    /// Hands `keep` each block of the first `n` pairs, with the position of its first pair.
+    fn blocks<const SLOPES: bool>(
+        &self,
+        mixture: &Mixture,
+        (space, pairs, n): (&dyn Space, &Pairs<'_>, usize),
+        mut keep: impl FnMut(usize, &Block),
+    ) {
+        let (rate, width) = (1.0 / self.scale, space.width());
+        let mut inputs = [[0.0; RUN]; 3];
+        let [apart, sums, products] = inputs.each_mut().map(|input| &mut input[..n]);
+        pairs.update(width, sums, move |_, [a], [b]| {
+            spread(a, rate) + spread(b, rate)
+        });
+        if width == 2 {
+            pairs.update::<2>(0, apart, move |_, a, b| {
+                let gap = scale(sub(a, b), rate);
+                (0.5 * dot(gap, gap)).min(FAR.powi(3))
+            });
+        } else {
+            pairs.update::<3>(0, apart, |_, a, b| (0.25 * distance2(a, b)).min(1.0));
+            pairs.update(3, products, move |_, [a], [b]| {
+                spread(a, rate) * spread(b, rate)
+            });
+        }
+        let diameter2 = (2.0 * space.ambient_scale().unwrap_or(0.0) * rate)
+            .min(FAR)
+            .powi(2);
+        simd::dispatch(
             #[inline(always)]
-            move |sum, [x, y, z, r], [u, v, w, s]| {
-                let (a, b) = (spread(r, rate), spread(s, rate));
-                // The squared sine of half the angle between the centres.
-                let tilt = (0.25 * distance2([x, y, z], [u, v, w])).min(1.0);
-                let total = length2 + (a + b);
-                let inverse_in_span = 1.0 / (length2 * total + 4.0 * (a * b) * tilt * (1.0 - tilt));
-                let exponent =
-                    -0.5 * diameter2 * tilt * (length2 + (a + b) * tilt) * inverse_in_span;
-                sum + weight * length2 * (length2 * inverse_in_span / total).sqrt() * exp(exponent)
+            || {
+                for at in 0..n.div_ceil(BLOCK) {
+                    let given = inputs.each_ref().map(|input| input.as_chunks().0[at]);
+                    let found = if width == 2 {
+                        in_plane::<SLOPES>(mixture, &given)
+                    } else {
+                        on_sphere::<SLOPES>(mixture, diameter2, &given)
+                    };
+                    keep(at * BLOCK, &found);
+                }
             },
         );
+    }
+}
+
+/// Sets the entries of `out` that a block from `start` on covers.
+#[inline(always)]
+fn put(out: &mut [f64], start: usize, value: impl Fn(f64, usize) -> f64) {
+    for (i, slot) in out[start..].iter_mut().take(BLOCK).enumerate() {
+        *slot = value(*slot, i);
     }
 }
 
@@ -138,33 +203,36 @@ impl Kernel for AveragedMatern {
         out: &mut [f64],
         slopes: Option<Slopes<'_>>,
     ) {
-        let values = |mixture: usize, step: f64, out: &mut [f64]| {
-            let (mixture, rate) = (&self.mixtures[mixture], exp(-step) / self.scale);
-            match space.ambient_scale() {
-                Some(radius) if space.width() == 3 => on_sphere(mixture, radius, rate, pairs, out),
-                _ => in_plane(mixture, rate, pairs, out),
-            }
+        let ([own, below, above], run) = (&self.mixtures, (space, pairs, out.len()));
+        let Some(Slopes {
+            scale,
+            nu,
+            mut size,
+        }) = slopes
+        else {
+            return self.blocks::<false>(own, run, |at, found| put(out, at, |_, i| found[0][i]));
         };
-        // `out` is free to hold the lower end of each difference.
-        let mut difference = |[below, above]: [usize; 2], step: f64, slopes: &mut [f64]| {
-            values(below, -step, out);
-            values(above, step, slopes);
-            simd::zip(slopes, out, |high, low| (high - low) / (2.0 * Self::STEP));
-        };
-        if let Some(slopes) = slopes {
-            difference([0, 0], Self::STEP, slopes.scale);
-            if let Some(by_nu) = slopes.nu {
-                difference([1, 2], 0.0, by_nu);
+        self.blocks::<true>(own, run, |at, [values, by_distance, by_size]| {
+            put(out, at, |_, i| values[i]);
+            put(scale, at, |_, i| -(by_distance[i] + by_size[i]));
+            if let Some(size) = &mut size {
+                put(size, at, |_, i| by_size[i]);
             }
-            if let Some(by_weight) = slopes.weight {
-                by_weight.fill(0.0);
-            }
+        });
+        if let Some(nu) = nu {
+            self.blocks::<false>(below, run, |at, found| put(nu, at, |_, i| found[0][i]));
+            self.blocks::<false>(above, run, |at, found| {
+                put(nu, at, |low, i| (found[0][i] - low) / (2.0 * Self::STEP));
+            });
         }
-        values(0, 0.0, out);
     }
 
     fn suits(&self, space: &dyn Space) -> bool {
         space.dimension() == 2 && space.ambient_scale().is_some()
+    }
+
+    fn is_correlation(&self) -> bool {
+        false
     }
 
     fn cost(&self) -> usize {

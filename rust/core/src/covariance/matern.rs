@@ -43,7 +43,7 @@ impl MaternTable {
         }
     }
 
-    /// See [`super::Profile::evaluate`].
+    /// See [`super::profile::Profile::evaluate`].
     pub(super) fn evaluate(
         &self,
         values: &mut [f64],

@@ -1,67 +1,43 @@
-//! Correlation functions, each tied to the distance on which it is valid.
+//! Correlations between rows that are each one ball or a weighted set of balls.
+//!
+//! A [`Correlation`] is built by name, which ties each profile to the distance on which
+//! it is valid. [`Places`] are what it is evaluated on.
 
 mod averaged;
-mod block;
+mod correlation;
 mod matern;
-pub mod means;
+mod matrices;
+mod means;
+mod outline;
+mod places;
 mod profile;
 mod radial;
-pub mod sample;
+mod sample;
+mod split;
+mod time;
 
-pub use averaged::AveragedMatern;
-pub use block::BlockAverage;
-pub use profile::Profile;
-pub use radial::{Lag, Radial};
+pub use correlation::{Correlation, correlate};
+pub use matrices::{Combinations, Summand, matrix, slopes, variances};
+pub(crate) use means::Room;
+pub use places::Places;
+pub use sample::sample;
+pub use split::{Part, split};
 
-use crate::Result;
-use crate::base::error::require;
 use crate::base::pairs::Pairs;
-use crate::sites::Sites;
 use crate::space::Space;
 
-/// Room for derivatives by the logarithm of each parameter, one for each pair.
-pub struct Slopes<'a> {
-    /// By the scale.
-    pub scale: &'a mut [f64],
-    /// By ν, if wanted.
-    pub nu: Option<&'a mut [f64]>,
-    /// By the radius weight, if wanted.
-    pub weight: Option<&'a mut [f64]>,
+/// Room for the derivatives from which every parameter's follows, one for each pair.
+struct Slopes<'a> {
+    /// By the logarithm of the scale.
+    scale: &'a mut [f64],
+    /// By that of ν.
+    nu: Option<&'a mut [f64]>,
+    /// By that of a factor on every radius.
+    size: Option<&'a mut [f64]>,
 }
 
-/// Which of ν and the radius weight to differentiate by, besides the scale.
-#[derive(Clone, Copy)]
-pub struct Wanted {
-    /// By ν.
-    pub nu: bool,
-    /// By the radius weight.
-    pub weight: bool,
-}
-
-impl From<(bool, bool)> for Wanted {
-    fn from((nu, weight): (bool, bool)) -> Self {
-        Self { nu, weight }
-    }
-}
-
-impl Wanted {
-    /// The number of derivatives.
-    pub fn count(self) -> usize {
-        1 + usize::from(self.nu) + usize::from(self.weight)
-    }
-
-    /// Takes [`Wanted::count`] slices from `rooms`, in the order scale, ν, weight.
-    pub fn slopes<'a>(self, mut rooms: impl Iterator<Item = &'a mut [f64]>) -> Option<Slopes<'a>> {
-        Some(Slopes {
-            scale: rooms.next()?,
-            nu: if self.nu { rooms.next() } else { None },
-            weight: if self.weight { rooms.next() } else { None },
-        })
-    }
-}
-
-/// A positive semidefinite function of two sets, exactly symmetric.
-pub trait Kernel: Send + Sync {
+/// A positive semidefinite function of two balls, exactly symmetric.
+trait Kernel: Send + Sync {
     /// Writes its value for at most [`crate::base::matrix::RUN`] pairs, and any `slopes`.
     fn evaluate(
         &self,
@@ -71,30 +47,16 @@ pub trait Kernel: Send + Sync {
         slopes: Option<Slopes<'_>>,
     );
 
-    /// Whether it can be evaluated in `space`.
+    /// Whether it is valid in `space`.
     fn suits(&self, space: &dyn Space) -> bool;
 
-    /// Whether it is 1 between a set and itself. That of an average is less.
+    /// Whether it is 1 between a ball and itself. That of an average is less.
     fn is_correlation(&self) -> bool {
-        false
-    }
-
-    /// Sample points that each site must carry.
-    fn samples(&self) -> usize {
-        0
+        true
     }
 
     /// The work in one pair, in exponentials.
     fn cost(&self) -> usize {
         1
-    }
-
-    /// An error unless it can be evaluated on `sites`.
-    fn require_fit(&self, sites: &Sites) -> Result<()> {
-        let columns = (sites.space().width() + 1) * (self.samples() + 1);
-        require(
-            self.suits(sites.space()) && (sites.is_empty() || sites.columns() >= columns),
-            "the kernel does not suit these sites",
-        )
     }
 }

@@ -1,6 +1,7 @@
 //! Kernels that are a profile of one distance.
 
-use super::{Kernel, Profile, Slopes};
+use super::profile::Profile;
+use super::{Kernel, Slopes};
 use crate::base::math::exp_scaled;
 use crate::base::pairs::Pairs;
 use crate::base::simd;
@@ -9,7 +10,7 @@ use crate::space::{Euclidean, Space};
 
 /// The argument t of a profile, for a radius weight w.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Lag {
+enum Lag {
     /// (d + w·|ΔR|)/scale.
     Plain,
     /// The square root of that, which is a Hilbert-space distance.
@@ -20,20 +21,34 @@ pub enum Lag {
 
 /// A profile of a lag.
 pub struct Radial {
-    /// The distance that it is valid on.
-    pub lag: Lag,
-    /// How the correlation falls.
-    pub profile: Profile,
-    /// A length.
-    pub scale: f64,
+    lag: Lag,
+    profile: Profile,
+    scale: f64,
     /// w.
-    pub weight: f64,
+    weight: f64,
 }
 
 /// Every profile has underflowed by here. Stopping keeps infinity out of products.
 const FAR: f64 = 1e300;
 
 impl Radial {
+    /// The kernel of that name, on the lag that makes it valid, if ν allows it.
+    pub fn named(name: &str, scale: f64, nu: f64, weight: f64) -> Option<Self> {
+        let (lag, profile) = match name {
+            "Exponential" => (Lag::Plain, Profile::Exponential),
+            "PoweredExponential" if nu <= 1.0 => (Lag::Plain, Profile::Powered(nu)),
+            "Matern" => (Lag::Root, Profile::matern(nu)),
+            "SmoothMatern" => (Lag::Smooth, Profile::matern(nu)),
+            _ => return None,
+        };
+        Some(Self {
+            lag,
+            profile,
+            scale,
+            weight,
+        })
+    }
+
     /// Turns distances, already weighted, into correlations.
     pub fn correlate(
         &self,
@@ -93,12 +108,12 @@ impl Kernel for Radial {
         let Some(Slopes {
             scale,
             nu,
-            mut weight,
+            mut size,
         }) = slopes
         else {
             return self.correlate(out, None);
         };
-        if let Some(share) = &mut weight {
+        if let Some(share) = &mut size {
             // The radii's share of the distance is d ln(distance) / d ln(w).
             share.copy_from_slice(out);
             let (w, is_smooth) = (self.weight, self.lag == Lag::Smooth);
@@ -116,16 +131,16 @@ impl Kernel for Radial {
         if self.lag == Lag::Root {
             simd::map(scale, |slope| 0.5 * slope);
         }
-        if let Some(share) = weight {
+        if let Some(share) = size {
             simd::zip(share, scale, |share, slope| -share * slope);
         }
     }
 
-    fn is_correlation(&self) -> bool {
-        true
-    }
-
     fn suits(&self, space: &dyn Space) -> bool {
-        self.lag != Lag::Smooth || space.ambient_scale().is_some()
+        if self.lag == Lag::Smooth {
+            space.ambient_scale().is_some()
+        } else {
+            space.is_cnd()
+        }
     }
 }

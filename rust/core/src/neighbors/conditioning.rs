@@ -14,89 +14,132 @@ type Claim = (u64, u32);
 
 const TAKEN: Claim = (0, 0);
 
+/// Which places among a site's neighbours are kept, before the nearest fill the rest.
+/// Without any, a station among satellite cells would see only cells.
+#[derive(Clone, Copy, Default)]
+pub struct Quotas<'a> {
+    /// For the nearest from its own source.
+    pub own: usize,
+    /// For the nearest from the others.
+    pub others: usize,
+    /// If not empty, a row for each of the tree's, or −1, which comes along with any of `own`.
+    pub companions: &'a [i32],
+}
+
 impl Tree {
-    /// Writes each row's `count` earlier neighbours to `out`, padded with −1, and
-    /// gives the rows in their maximin order.
-    pub fn earlier(&self, count: usize, out: &mut [i32], control: &Control) -> Result<Vec<i32>> {
-        require(
-            count > 0 && out.len() == count * self.rows.len(),
-            "the output has the wrong size",
-        )?;
-        let order = self.maximin(control)?;
-        let mut ranked = self.clone();
-        for (rank, &at) in order.iter().enumerate() {
-            ranked.ranks[at] = rank as u32;
-        }
-        ranked.label(self.root());
-        // Searching in the tree's order keeps the nodes in cache.
-        let mut by_row: Vec<_> = out.chunks_exact_mut(count).map(Some).collect();
-        let slots: Vec<_> = self
-            .rows
-            .iter()
-            .filter_map(|&row| by_row[row as usize].take())
-            .collect();
-        ranked.for_each(
-            &self.sites,
-            slots.into_par_iter(),
-            control,
-            |at, ball, slot| {
-                ranked.choose(ball, self.sources[at], ranked.ranks[at], slot);
-            },
-        )?;
-        Ok(order.into_iter().map(|at| self.rows[at] as i32).collect())
+    /// The rows, from the middle one on, each the farthest from all before it.
+    pub fn maximin_order(&self, control: &Control) -> Result<Vec<i32>> {
+        Ok(self
+            .maximin(control)?
+            .into_iter()
+            .map(|at| self.rows[at] as i32)
+            .collect())
     }
 
-    /// Writes `count` neighbours for each of `sites`, which come from `sources`.
-    pub fn mixed(
+    /// Fills `out` with equally many neighbours for each of `sites`, padded with −1.
+    /// Entries that are not −1 already stay, and must come first.
+    ///
+    /// With `ranks`, the sites are the tree's own rows in the tree's order, and each takes only
+    /// rows of a lower rank.
+    ///
+    /// # Errors
+    /// [`crate::Error::Invalid`] if the sizes disagree.
+    pub fn condition(
         &self,
-        sites: &Sites,
-        sources: &[i32],
-        count: usize,
+        (sites, sources): (&Sites, &[i32]),
+        ranks: Option<&[u32]>,
+        quotas: Quotas<'_>,
         out: &mut [i32],
         control: &Control,
     ) -> Result<()> {
+        let (n, count) = (self.rows.len(), out.len() / sites.len().max(1));
         require(
-            count > 0 && sources.len() == sites.len(),
-            "each row needs one source",
+            count > 0
+                && sources.len() == sites.len()
+                && ranks.is_none_or(|ranks| [ranks.len(), sites.len()] == [n; 2])
+                && [0, n].contains(&quotas.companions.len())
+                && quotas
+                    .companions
+                    .iter()
+                    .all(|&row| i64::from(row) < n as i64),
+            "the neighbours do not match the sites",
         )?;
-        self.for_each(
+        let ranked = ranks.map(|ranks| {
+            let mut tree = self.clone();
+            tree.ranks = self.rows.iter().map(|&row| ranks[row as usize]).collect();
+            tree.label(self.root());
+            tree
+        });
+        let tree = ranked.as_ref().unwrap_or(self);
+        tree.for_each(
             sites,
             out.par_chunks_exact_mut(count),
             control,
-            |row, ball, slot| {
-                self.choose(ball, sources[row] as u32, u32::MAX, slot);
+            |at, ball, slot| {
+                let before = ranks.map_or(u32::MAX, |_| tree.ranks[at]);
+                let is_earlier =
+                    |row: i32| row >= 0 && ranks.is_none_or(|ranks| ranks[row as usize] < before);
+                let query = Query {
+                    before,
+                    ..Query::nearest(ball, count)
+                };
+                tree.choose(query, sources[at] as u32, quotas, is_earlier, slot);
             },
         )
     }
 
-    /// The nearest sites, except that a quarter of the places each are kept for the
-    /// site's own source and for the others. Otherwise a station among satellite
-    /// cells would see only cells, or with a large radius weight only stations.
-    fn choose(&self, ball: &[f64], source: u32, before: u32, out: &mut [i32]) {
-        let (count, quota) = (out.len(), out.len() / 4);
-        let query = Query {
-            before,
-            ..Query::nearest(ball, count)
-        };
-        let mut found = self.search(&query);
-        for from in [From::Only(source), From::Except(source)] {
-            let is_from = |site: &Found| from.accepts(self.sources[site.position()]);
-            if found.len() == count && found.iter().filter(|site| is_from(site)).count() < quota {
-                let kept = self.search(&Query {
-                    count: quota,
-                    from,
-                    ..query
-                });
-                found.retain(|site| !is_from(site));
-                found.truncate(count - kept.len());
-                found.extend(kept);
-                found.sort_unstable();
+    fn choose(
+        &self,
+        query: Query<'_>,
+        source: u32,
+        quotas: Quotas<'_>,
+        is_earlier: impl Fn(i32) -> bool,
+        out: &mut [i32],
+    ) {
+        let nearest = self.search(&query);
+        let row = |site: &Found| self.rows[site.position()] as i32;
+        let mut kept: Vec<i32> = out.iter().copied().take_while(|&row| row >= 0).collect();
+        for (from, count) in [
+            (From::Only(source), quotas.own),
+            (From::Except(source), quotas.others),
+        ] {
+            let accepted = nearest
+                .iter()
+                .filter(|site| from.accepts(self.sources[site.position()]));
+            let mut found: Vec<i32> = accepted.take(count).map(row).collect();
+            let is_crowded_out = found.len() < count && nearest.len() == query.count;
+            if is_crowded_out {
+                found = self
+                    .search(&Query {
+                        count,
+                        from,
+                        ..query
+                    })
+                    .iter()
+                    .map(row)
+                    .collect();
+            }
+            let companions = found
+                .iter()
+                .filter_map(|&row| quotas.companions.get(row as usize));
+            let has_company = is_crowded_out && matches!(from, From::Only(_));
+            kept.extend(&found);
+            kept.extend(companions.filter(|&&row| has_company && is_earlier(row)));
+        }
+        let mut chosen = Vec::with_capacity(out.len());
+        for row in kept {
+            if !chosen.contains(&row) {
+                chosen.push(row);
             }
         }
-        out.fill(-1);
-        for (slot, site) in out.iter_mut().zip(found) {
-            *slot = self.rows[site.position()] as i32;
+        let reserved = chosen.len();
+        for row in nearest.iter().map(row) {
+            if !chosen[..reserved].contains(&row) {
+                chosen.push(row);
+            }
         }
+        chosen.resize(out.len(), -1);
+        out.copy_from_slice(&chosen);
     }
 
     /// Positions, from the middle one on, each the farthest from all before it.

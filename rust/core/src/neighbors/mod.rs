@@ -6,6 +6,8 @@ mod shapes;
 
 pub use shapes::ShapeTree;
 
+pub use conditioning::Quotas;
+
 use rayon::prelude::*;
 
 use crate::base::error::require;

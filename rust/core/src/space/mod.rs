@@ -64,6 +64,11 @@ pub trait Space: Send + Sync {
         None
     }
 
+    /// Whether the distance is conditionally negative definite, as kernels need.
+    fn is_cnd(&self) -> bool {
+        true
+    }
+
     /// The surface that this is, if any.
     fn surface(&self) -> Option<Surface> {
         None

@@ -29,6 +29,10 @@ impl Torus {
 }
 
 impl Space for Torus {
+    fn is_cnd(&self) -> bool {
+        self.is_l1 || self.periods.len() == 1
+    }
+
     fn dimension(&self) -> usize {
         self.periods.len()
     }

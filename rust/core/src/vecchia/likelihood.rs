@@ -4,245 +4,319 @@
 //!
 //! For a row with local covariance Σ = L·Lᵀ and data Y, let W = L⁻¹Y, with last
 //! row z, and let u be the last row of L⁻¹. A parameter enters only through
-//! a = L⁻¹·∂Σ·u: its last entry aₖ is the slope of the log variance.
+//! a = L⁻¹·∂Σ·u: its last entry aₖ is the slope of the log variance, and z has the
+//! slope −(a·W − aₖ·z/2).
 
 use rayon::prelude::*;
 
 use super::Field;
 use super::lanes::{Buffer, LANES, Lanes, ZERO, each, half, inner, times};
-use super::local::Local;
+use super::local::{Local, look_up};
 use crate::base::error::require;
 use crate::base::math::{add, ln, sub};
 use crate::base::simd;
-use crate::covariance::Wanted;
 use crate::{Control, Error, Result};
 
 /// A conditional variance below this fraction of the variance is only rounding.
 const SINGULAR: f64 = 1e-14;
 /// Partial sums. Their number is fixed so that the total ignores the thread count.
-const TASKS: usize = 256;
+const TASKS: usize = 64;
 
-/// Totals over the rows, for q data columns and P parameters: the kernel's, then
-/// each source's log variance, then each source's log nugget.
-pub struct Sums<T> {
-    /// One value: ln det of the covariance.
-    pub log_determinant: T,
-    /// q × q: the columns' products under the inverse covariance, Σ z·zᵀ.
-    pub products: T,
-    /// P: the slopes of the log determinant.
-    pub traces: T,
-    /// P × q × q: G, where −(G + Gᵀ) is the slope of the products.
-    pub slopes: T,
+/// How a parameter changes the covariance, where a term is L·K·L for its loadings L.
+pub enum Derivative<'a> {
+    /// By L·T·L, where T is a part of a term's correlation.
+    Shape {
+        /// The term's position.
+        term: usize,
+        /// The part's.
+        part: usize,
+    },
+    /// By A·K·L + L·K·A.
+    Loading {
+        /// The term's position.
+        term: usize,
+        /// A, for each source.
+        change: &'a [f64],
+    },
+    /// By a diagonal matrix, the product of two factors.
+    Noise {
+        /// One for each source.
+        change: &'a [f64],
+        /// One for each row.
+        shape: &'a [f64],
+    },
+}
+
+/// Totals over the rows, for P derivatives.
+pub struct Sums {
+    /// ln det of the covariance.
+    pub log_determinant: f64,
+    /// P: its slopes.
+    pub traces: Vec<f64>,
     /// P × P, upper triangle only.
-    pub information: T,
+    pub information: Vec<f64>,
 }
 
-impl<T> Sums<T> {
-    fn new(q: usize, p: usize, zeros: impl Fn(usize) -> T) -> Self {
-        let [log_determinant, products, traces, slopes, information] =
-            [1, q * q, p, p * q * q, p * p].map(zeros);
-        Self {
-            log_determinant,
-            products,
-            traces,
-            slopes,
-            information,
-        }
-    }
-
-    /// The fields, in order.
-    pub fn parts(&mut self) -> [&mut T; 5] {
-        [
-            &mut self.log_determinant,
-            &mut self.products,
-            &mut self.traces,
-            &mut self.slopes,
-            &mut self.information,
-        ]
-    }
-}
-
-/// The [`Sums`] for `data`, which has q values for each site, with derivatives if `wanted`.
+/// The [`Sums`] over some `rows` of `field`, each given its `neighbors`.
+///
+/// `data` has q values for each row of the field. For each of `rows`, `out` receives q values
+/// of z, and then q of minus its slope for each derivative.
 ///
 /// # Errors
 /// [`Error::Row`] for the first row whose local covariance is singular.
 pub fn sums(
     field: &Field<'_>,
-    neighbors: &[i32],
+    (rows, neighbors): (&[i32], &[i32]),
     data: &[f64],
-    wanted: Option<Wanted>,
+    derivatives: &[Derivative<'_>],
+    out: &mut [f64],
     control: &Control,
-) -> Result<Sums<Vec<f64>>> {
-    let n = field.sites.len();
-    let count = field.require_neighbors(neighbors, n)?;
-    require(
-        data.len().is_multiple_of(n),
-        "each row needs the same number of values",
-    )?;
-    let (q, p) = (
-        data.len() / n,
-        wanted.map_or(0, |wanted| wanted.count() + 2 * field.sds.len()),
+) -> Result<Sums> {
+    let count = field.require_neighbors(field, neighbors, rows.len())?;
+    let (n, p, sources) = (
+        field.sources.len(),
+        derivatives.len(),
+        field.terms[0].loadings.len(),
     );
-    let grain = n.div_ceil(TASKS).max(8 * LANES).next_multiple_of(LANES);
-    let partial = neighbors
-        .par_chunks(grain * count)
-        .enumerate()
-        .map(|(task, neighbors)| {
-            let mut pass = Pass::new(field, count + 1, q, p, wanted);
-            for (batch, neighbors) in neighbors.chunks(LANES * count).enumerate() {
-                let first = task * grain + batch * LANES;
-                pass.local
-                    .load(field, None, first, neighbors, wanted, control)?;
-                if let Some(lane) = simd::dispatch(
+    let (q, terms) = (data.len() / n, &field.terms);
+    let fits = derivatives.iter().all(|derivative| match *derivative {
+        Derivative::Shape { term, part } => terms
+            .get(term)
+            .is_some_and(|term| part < term.correlation.parts()),
+        Derivative::Loading { term, change } => term < terms.len() && change.len() == sources,
+        Derivative::Noise { change, shape } => (change.len(), shape.len()) == (sources, n),
+    });
+    let width = (1 + p) * q;
+    require(
+        fits && q > 0
+            && (data.len(), out.len()) == (n * q, rows.len() * width)
+            && simd::all(rows, |row| (row as usize) < n),
+        "the data or the derivatives do not match the rows",
+    )?;
+    let grain = rows
+        .len()
+        .div_ceil(TASKS)
+        .max(8 * LANES)
+        .next_multiple_of(LANES);
+    let tasks = (
+        rows.par_chunks(grain),
+        neighbors.par_chunks(grain * count),
+        out.par_chunks_mut(grain * width),
+    );
+    let partial = tasks.into_par_iter().map_init(
+        || Pass::new(field, count + 1, p),
+        |pass, (rows, neighbors, out)| {
+            pass.totals.fill(ZERO);
+            let batches = rows.chunks(LANES).zip(neighbors.chunks(LANES * count));
+            for ((rows, neighbors), out) in batches.zip(out.chunks_mut(LANES * width)) {
+                pass.local.load([field; 2], rows, neighbors, control)?;
+                simd::dispatch(
                     #[inline(always)]
-                    || pass.add(field, data, control),
-                )? {
-                    return Err(Error::Row {
-                        row: first + lane,
-                        problem: "is determined by its neighbours".into(),
-                    });
-                }
+                    || {
+                        pass.add(field, derivatives, control)?;
+                        pass.whiten(data, q, width, out);
+                        Ok(())
+                    },
+                )?;
             }
-            control.advance(neighbors.len() / count);
-            let across = |lanes: &mut Buffer| {
-                lanes
-                    .iter()
-                    .map(|lanes| lanes.iter().sum())
-                    .collect::<Vec<f64>>()
-            };
-            Ok(pass.sums.parts().map(across))
-        });
-    let mut total = Sums::new(q, p, |len| vec![0.0; len]);
-    for parts in partial.collect::<Vec<_>>() {
-        for (total, part) in total.parts().into_iter().zip(parts?) {
-            simd::zip(total, &part, |total, part| total + part);
-        }
+            Ok(pass.totals.iter().map(|lanes| lanes.iter().sum()).collect())
+        },
+    );
+    let mut totals = vec![0.0; 1 + p + p * p];
+    for part in partial.collect::<Vec<Result<Vec<f64>>>>() {
+        simd::zip(&mut totals, &part?, |total, part| total + part);
     }
-    Ok(total)
+    let (information, traces) = (totals.split_off(1 + p), totals.split_off(1));
+    Ok(Sums {
+        log_determinant: totals[0],
+        traces,
+        information,
+    })
 }
 
-/// One task's room to work and its running totals.
+/// One task's room to work.
 struct Pass {
     local: Local,
-    sums: Sums<Buffer>,
-    /// W, a column at a time.
-    whitened: Buffer,
+    /// The fields of [`Sums`], end to end.
+    totals: Buffer,
     /// Each parameter's a.
     effects: Buffer,
-    /// u, V·u, and the part of V·u in one source.
+    /// u, and two vectors to work in.
     vectors: [Buffer; 3],
+    /// K·L·u, for the term that last needed it.
+    signal: Buffer,
     /// The parameters that touch this batch.
     active: Vec<usize>,
 }
 
 impl Pass {
-    fn new(field: &Field<'_>, size: usize, q: usize, p: usize, wanted: Option<Wanted>) -> Self {
+    fn new(field: &Field<'_>, size: usize, p: usize) -> Self {
         Self {
-            local: Local::new(field, size, wanted),
-            sums: Sums::new(q, p, Buffer::new),
-            whitened: Buffer::new(q * size),
+            local: Local::new(field, size),
+            totals: Buffer::new(1 + p + p * p),
             effects: Buffer::new(p * size),
             vectors: [size; 3].map(Buffer::new),
+            signal: Buffer::new(size),
             active: Vec::new(),
         }
     }
 
-    /// Adds the loaded batch to the totals, or gives the first lane that is singular.
+    /// Adds the loaded batch to the totals.
     #[inline(always)]
-    fn add(&mut self, field: &Field<'_>, data: &[f64], control: &Control) -> Result<Option<usize>> {
+    fn add(
+        &mut self,
+        field: &Field<'_>,
+        derivatives: &[Derivative<'_>],
+        control: &Control,
+    ) -> Result<()> {
         let (is_regular, variance) = self.local.factorise(SINGULAR, control)?;
+        let (size, last, p) = (self.local.size, self.local.size - 1, derivatives.len());
         if let Some(lane) = is_regular.iter().position(|regular| !regular) {
-            return Ok(Some(lane));
+            let row = self.local.members[last][lane] as usize;
+            return Err(Error::Row {
+                row,
+                problem: "is determined by its neighbours".into(),
+            });
         }
-        let (size, last) = (self.local.size, self.local.size - 1);
-        let (q, p) = (self.whitened.len() / size, self.effects.len() / size);
-        for (k, column) in self.whitened.chunks_exact_mut(size).enumerate() {
-            for (values, rows) in column.iter_mut().zip(&self.local.members) {
-                *values = rows.map(|row| usize::try_from(row).map_or(0.0, |row| data[row * q + k]));
-            }
-            self.local.solve(column);
+        let (u, inverse_sd) = (
+            &mut *self.vectors[0],
+            each(variance, ZERO, |v, _| 1.0 / v.sqrt()),
+        );
+        self.local.contrast(u);
+        for entry in u {
+            *entry = times(*entry, inverse_sd);
         }
-        if p > 0 {
-            self.differentiate(field, variance);
-        }
-        let (sums, whitened) = (&mut self.sums, &*self.whitened);
-        let z = |k: usize| whitened[k * size + last];
-        let grow = |sum: &mut Lanes, by: Lanes| *sum = add(*sum, by);
-        sums.log_determinant[0] = each(
-            sums.log_determinant[0],
+        self.differentiate(field, derivatives);
+        let totals = &mut *self.totals;
+        totals[0] = each(
+            totals[0],
             variance,
             #[inline(always)]
             |sum, variance| sum + ln(variance),
         );
-        for k in 0..q {
-            for l in 0..q {
-                grow(&mut sums.products[k * q + l], times(z(k), z(l)));
-            }
-        }
         for (i, &j) in self.active.iter().enumerate() {
             let a = &self.effects[j * size..][..size];
-            grow(&mut sums.traces[j], a[last]);
-            for k in 0..q {
-                let pull = sub(inner(a, &whitened[k * size..]), half(times(a[last], z(k))));
-                for l in 0..q {
-                    grow(&mut sums.slopes[(j * q + k) * q + l], times(pull, z(l)));
-                }
-            }
+            totals[1 + j] = add(totals[1 + j], a[last]);
             for &other in &self.active[i..] {
-                let b = &self.effects[other * size..];
-                let shared = sub(inner(a, b), half(times(a[last], b[last])));
-                grow(
-                    &mut sums.information[j.min(other) * p + j.max(other)],
-                    shared,
+                let (b, slot) = (
+                    &self.effects[other * size..],
+                    &mut totals[1 + p + j * p + other],
                 );
+                *slot = add(*slot, sub(inner(a, b), half(times(a[last], b[last]))));
             }
         }
-        Ok(None)
+        Ok(())
     }
 
     /// Computes a for each parameter that touches the batch.
     #[inline(always)]
-    fn differentiate(&mut self, field: &Field<'_>, variance: Lanes) {
-        let (local, [u, scaled, part]) = (&self.local, &mut self.vectors);
-        let (size, shapes, sources) = (local.size, local.triangles.len() - 1, field.sds.len());
-        let sd = each(variance, ZERO, |variance, _| variance.sqrt());
-        local.contrast(u);
-        for i in 0..size {
-            u[i] = each(u[i], sd, |contrast, sd| contrast / sd);
-            scaled[i] = times(u[i], local.sd[i]);
-        }
+    fn differentiate(&mut self, field: &Field<'_>, derivatives: &[Derivative<'_>]) {
+        let (local, [u, scaled, changes]) = (&self.local, &mut self.vectors);
+        let (size, u, scaled, changes) = (local.size, &**u, &mut **scaled, &mut **changes);
+        let (signal, mut signal_of) = (&mut *self.signal, usize::MAX);
         self.active.clear();
-        for j in 0..shapes {
-            local.multiply(1 + j, scaled, &mut self.effects[j * size..]);
+        for (j, derivative) in derivatives.iter().enumerate() {
+            let effect = &mut self.effects[j * size..][..size];
+            if let Derivative::Loading { change, .. } | Derivative::Noise { change, .. } =
+                derivative
+            {
+                for (own, &rows) in changes.iter_mut().zip(&local.members) {
+                    *own = look_up(rows, 0.0, |row| change[field.sources[row] as usize]);
+                }
+                if changes.iter().all(|&own| own == ZERO) {
+                    continue;
+                }
+            }
+            match *derivative {
+                Derivative::Noise { shape, .. } => {
+                    for i in 0..size {
+                        let own = look_up(local.members[i], 0.0, |row| shape[row]);
+                        effect[i] = times(times(own, changes[i]), u[i]);
+                    }
+                }
+                Derivative::Shape { term, part } if local.terms[term].is_present => {
+                    let own = &local.terms[term];
+                    product(&own.loadings, u, scaled);
+                    own.multiply(part, scaled, signal);
+                    product(&own.loadings, signal, effect);
+                    signal_of = usize::MAX;
+                }
+                Derivative::Loading { term, .. } if local.terms[term].is_present => {
+                    let own = &local.terms[term];
+                    if signal_of != term {
+                        product(&own.loadings, u, scaled);
+                        own.multiply(0, scaled, signal);
+                        signal_of = term;
+                    }
+                    product(changes, signal, effect);
+                    if derivative.is_proportional(field) {
+                        scaled.copy_from_slice(effect);
+                    } else {
+                        product(changes, u, scaled);
+                        own.multiply(0, scaled, changes);
+                        product(&own.loadings, changes, scaled);
+                    }
+                    for i in 0..size {
+                        effect[i] = add(effect[i], scaled[i]);
+                    }
+                }
+                _ => continue,
+            }
+            local.solve(effect);
             self.active.push(j);
         }
-        for source in 0..sources {
-            let (by_variance, by_nugget) = (shapes + source, shapes + sources + source);
-            let (before, noise) = self.effects.split_at_mut(by_nugget * size);
-            let signal = &mut before[by_variance * size..];
-            let is_own = |row: i32| {
-                row >= 0 && (sources == 1 || field.sources[row as usize] as usize == source)
-            };
-            let (mut own, mut is_present) = (ZERO, false);
-            for i in 0..size {
-                own = local.members[i].map(|row| f64::from(u8::from(is_own(row))));
-                is_present |= own != ZERO;
-                part[i] = times(own, scaled[i]);
-                noise[i] = times(own, times(local.nugget[i], u[i]));
-            }
-            if is_present {
-                // ∂Σ = (D·S + S·D)/2 for the source's rows D and the signal S,
-                // and S·u is Σ·u less the noise, where Σ·u is 0 but for the target's sd.
-                local.multiply(0, part, signal);
-                signal[size - 1] = add(signal[size - 1], times(own, sd));
-                for i in 0..size {
-                    signal[i] = half(sub(signal[i], noise[i]));
-                }
-                self.active.extend([by_variance, by_nugget]);
-            }
-        }
+    }
+
+    /// Writes each row's z and its slopes, `width` values in all.
+    #[inline(always)]
+    fn whiten(&mut self, data: &[f64], q: usize, width: usize, out: &mut [f64]) {
+        let (local, [u, values, _]) = (&self.local, &mut self.vectors);
+        let (size, last) = (local.size, local.size - 1);
+        // Solve for the data or for the parameters, whichever are fewer.
+        let solves_data = q < self.active.len();
         for &j in &self.active {
-            local.solve(&mut self.effects[j * size..]);
+            let a = &mut self.effects[j * size..][..size];
+            a[last] = half(a[last]);
+            if !solves_data {
+                local.solve_transposed(a);
+            }
         }
+        out.fill(0.0);
+        for k in 0..q {
+            let mut write = |part: usize, found: Lanes| {
+                for (row, value) in out.chunks_exact_mut(width).zip(found) {
+                    row[part * q + k] = value;
+                }
+            };
+            for (own, &rows) in values.iter_mut().zip(&local.members) {
+                *own = look_up(rows, 0.0, |row| data[row * q + k]);
+            }
+            write(0, inner(u, values));
+            if solves_data {
+                local.solve(values);
+            }
+            for &j in &self.active {
+                write(1 + j, inner(values, &self.effects[j * size..]));
+            }
+        }
+    }
+}
+
+impl Derivative<'_> {
+    /// Whether A is a multiple of L, because both belong to one source alone.
+    #[inline(always)]
+    fn is_proportional(&self, field: &Field<'_>) -> bool {
+        let Self::Loading { term, change } = *self else {
+            return false;
+        };
+        let both = change.iter().zip(field.terms[term].loadings);
+        both.filter(|&(&a, &l)| a != 0.0 || l != 0.0).count() == 1
+    }
+}
+
+#[inline(always)]
+fn product(a: &[Lanes], b: &[Lanes], out: &mut [Lanes]) {
+    for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
+        *out = times(a, b);
     }
 }

@@ -4,79 +4,87 @@ mod lanes;
 mod likelihood;
 mod local;
 
-pub use likelihood::{Sums, sums};
+pub use likelihood::{Derivative, Sums, sums};
 
 use rayon::prelude::*;
 
 use crate::base::error::require;
 use crate::base::simd;
-use crate::covariance::Kernel;
-use crate::sites::Sites;
+use crate::covariance::{Correlation, Places};
 use crate::{Control, Result};
 use lanes::{Buffer, LANES};
 use local::Local;
 
-/// Observations sd·z + noise of a field z, where the source sets the sd and the nugget.
+/// A field that each source sees with its own loading.
+pub struct Term<'a> {
+    /// That of the field.
+    pub correlation: &'a Correlation,
+    /// Where each row lies.
+    pub places: &'a Places,
+    /// One for each source.
+    pub loadings: &'a [f64],
+}
+
+/// Rows that are a sum of terms, plus independent noise.
 pub struct Field<'a> {
-    /// The covariance of z.
-    pub kernel: &'a dyn Kernel,
-    /// Where each row was observed.
-    pub sites: &'a Sites,
+    /// At least one.
+    pub terms: Vec<Term<'a>>,
     /// Each row's source.
     pub sources: &'a [i32],
-    /// Each source's multiple of z.
-    pub sds: &'a [f64],
-    /// Each source's noise variance.
-    pub nuggets: &'a [f64],
+    /// Each row's variance of noise.
+    pub noise: &'a [f64],
 }
 
 impl Field<'_> {
-    /// How many `neighbors` each of `targets` rows has, once all indices are in range.
-    fn require_neighbors(&self, neighbors: &[i32], targets: usize) -> Result<usize> {
-        let (n, sources) = (self.sites.len(), self.sds.len());
-        self.kernel.require_fit(self.sites)?;
-        let count = neighbors.len().checked_div(targets).unwrap_or(0);
-        require(
-            n > 0
-                && count > 0
-                && count * targets == neighbors.len()
-                && (self.sources.len(), self.nuggets.len()) == (n, sources)
-                && simd::all(self.sources, |source| (source as usize) < sources)
-                && simd::all(neighbors, |row| i64::from(row) < n as i64),
-            "the neighbours or sources do not match the sites",
-        )?;
-        Ok(count)
+    /// How many `neighbors` each of `count` targets has, once every index is in range.
+    fn require_neighbors(&self, targets: &Self, neighbors: &[i32], count: usize) -> Result<usize> {
+        let width = neighbors.len().checked_div(count).unwrap_or(0);
+        let n = self.sources.len();
+        let mut fits = n > 0 && width > 0 && width * count == neighbors.len();
+        fits &= simd::all(neighbors, |row| i64::from(row) < n as i64);
+        fits &= !self.terms.is_empty() && self.terms.len() == targets.terms.len();
+        for (own, other) in self.terms.iter().zip(&targets.terms) {
+            own.correlation.require_fit(own.places, other.places)?;
+            for (side, term) in [(self, own), (targets, other)] {
+                let known = term.loadings.len();
+                fits &= [term.places.len(), side.noise.len()] == [side.sources.len(); 2]
+                    && simd::all(side.sources, |source| (source as usize) < known);
+            }
+        }
+        require(fits, "the neighbours or sources do not match the places")?;
+        Ok(width)
     }
 }
 
-/// For z at each of `targets`: the kriging weight of each of its `neighbors`
+/// For each of `targets`: the kriging weight of each of its `neighbors` in `field`
 /// (−1 for none), and its variance given them.
+///
+/// # Errors
+/// [`crate::Error::Invalid`] if the sizes disagree.
 pub fn conditionals(
     field: &Field<'_>,
-    targets: &Sites,
+    targets: &Field<'_>,
     neighbors: &[i32],
     control: &Control,
 ) -> Result<(Vec<f64>, Vec<f64>)> {
     // Without noise, a neighbour can repeat what nearer ones say. It then gets no weight.
     const REDUNDANT: f64 = 1e-11;
-    let count = field.require_neighbors(neighbors, targets.len())?;
-    require(
-        targets.columns() == field.sites.columns(),
-        "the targets do not match the sites",
-    )?;
-    let (mut weights, mut variances) = (vec![0.0; neighbors.len()], vec![0.0; targets.len()]);
+    let count = field.require_neighbors(targets, neighbors, targets.sources.len())?;
+    let (mut weights, mut variances) = (
+        vec![0.0; neighbors.len()],
+        vec![0.0; neighbors.len() / count],
+    );
     let batches = weights
         .par_chunks_mut(LANES * count)
         .zip(variances.par_chunks_mut(LANES));
     (batches.zip(neighbors.par_chunks(LANES * count)).enumerate()).try_for_each_init(
-        || (Local::new(field, count + 1, None), Buffer::new(count + 1)),
+        || (Local::new(field, count + 1), Buffer::new(count + 1)),
         |(local, contrast), (batch, ((weights, variances), neighbors))| {
+            let rows: [i32; LANES] = std::array::from_fn(|lane| (batch * LANES + lane) as i32);
             local.load(
-                field,
-                Some(targets),
-                batch * LANES,
+                [field, targets],
+                &rows[..variances.len()],
                 neighbors,
-                None,
                 control,
             )?;
             let left = simd::dispatch(

@@ -4,6 +4,8 @@ SciPy's bounded methods cannot use the information matrix, and need several
 times as many passes over the data.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,11 +16,11 @@ from .._base import Floats
 from ._likelihood import Score
 
 #: A gain in log-likelihood this small leaves each estimate within 0.005 standard errors.
-_TOLERANCE = 1e-5
+TOLERANCE = 1e-5
 #: Along a flat ridge, such as variance against nugget for pure noise, steps gain less and
 #: less. The search ends when this many gain this little, if little more is promised.
 _PATIENCE, _STALLED, _LOOSE_TOLERANCE = 8, 1e-3, 0.05
-#: Bounds on the change in a logarithm at one step.
+#: Bounds on the change in a position at one step.
 _FIRST_RADIUS, _LARGEST_RADIUS, _SMALLEST_RADIUS = 1.5, 4.0, 1e-6
 #: Only steps shorter than this measure the curvature where the search now is.
 _LOCAL = 0.5
@@ -34,18 +36,23 @@ class Optimum(NamedTuple):
 
 
 def maximise(
-    evaluate: Callable[[Floats], Score], start: Floats, low: Floats, high: Floats, limit: int
+    evaluate: Callable[[Floats], Score],
+    start: Floats,
+    low: Floats,
+    high: Floats,
+    limit: int,
+    tolerance: float = TOLERANCE,
 ) -> Optimum:
-    """Searches over logarithms of parameters, evaluating at most ``limit`` steps."""
+    """Searches over the parameters' positions, evaluating at most ``limit`` steps."""
     point, score, radius = start, evaluate(start), _FIRST_RADIUS
     secants: list[tuple[Floats, Floats]] = []
     history: list[float] = []
     for iteration in range(limit + 1):
         down, up = low - point, high - point
         # As relative changes, so that a parameter near 0 still shows what growing would gain.
-        if _newton(score, score.information, np.expm1(down), np.expm1(up))[1] < _TOLERANCE:
+        if _newton(score, score.information, np.expm1(down), np.expm1(up))[1] < tolerance:
             return Optimum(point, score, iteration, True)
-        history.append(score.log_likelihood)
+        history.append(score.value)
         if iteration >= _PATIENCE and history[-1] - history[-1 - _PATIENCE] < _STALLED:
             left = _newton(score, score.information, np.maximum(down, -1), np.minimum(up, 1))[1]
             if left < _LOOSE_TOLERANCE or radius < _SMALLEST_RADIUS:
@@ -60,7 +67,7 @@ def maximise(
         except linalg.LinAlgError:
             radius = max(size / 4, _SMALLEST_RADIUS / 2)
             continue
-        gained = trial.log_likelihood - score.log_likelihood
+        gained = trial.value - score.value
         secant = (step, score.gradient - trial.gradient)
         secants = [*secants, secant][-len(point) :] if size < _LOCAL else []
         if gained > 0:
@@ -100,3 +107,9 @@ def _corrected(information: Floats, secants: list[tuple[Floats, Floats]]) -> Flo
             lost = np.outer(expected, expected) / (step @ expected)
             information = information - lost + np.outer(change, change) / (step @ change)
     return information
+
+
+def promised(score: Score) -> float:
+    """The value that a step of at most 1 in each position should reach."""
+    ones = np.ones(len(score.gradient))
+    return score.value + _newton(score, score.information, -ones, ones)[1]

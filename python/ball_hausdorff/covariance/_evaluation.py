@@ -1,0 +1,96 @@
+"""A kernel with its values, as the core takes it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._base import Floats, Job, Matrix
+from ._direction import Stretch, middle
+from ._sites import Sites
+
+if TYPE_CHECKING:
+    from ._kernel import Kernel
+
+
+class Bound(NamedTuple):
+    """One kernel that is no sum, with all that its evaluation on some sites depends on."""
+
+    kernel: Kernel
+    #: Its parameters but the variance, and any ``time_scale``.
+    values: Mapping[str, float]
+    stretch: Stretch | None
+    is_points: bool
+    has_periods: bool
+    #: Whether it is 0 between sources.
+    is_separate: bool
+
+    @classmethod
+    def to(
+        cls,
+        sides: Sequence[Sites],
+        kernel: Kernel,
+        values: Mapping[str, float],
+        is_separate: bool = False,
+    ) -> Bound:
+        """For any matrix among the ``sides``. It is stretched if ``values`` has an anisotropy."""
+        stretch = None
+        if "anisotropy" in values:
+            origin = kernel.stated_origin
+            if origin is None and sides[0].space.angular:
+                origin = middle(np.concatenate([side.balls.centers for side in sides]))
+            is_flat = kernel.family != kernel.point_family
+            stretch = Stretch(values["anisotropy"], values["angle"], origin, is_flat)
+        is_points = all(side.is_points for side in sides)
+        has_periods = any(side.has_periods for side in sides)
+        return cls(kernel, values, stretch, is_points, has_periods, is_separate)
+
+    def correlation(self, wanted: Sequence[str] = ()) -> _core.Correlation:
+        """With derivatives by the parameters that are ``wanted``."""
+        family = self.kernel.point_family if self.is_points else self.kernel.family
+        is_mean = self.has_periods and self.kernel.is_mean
+        return _core.Correlation(
+            family, list(self.values.items()), wanted, is_mean, self.is_separate
+        )
+
+    def places(self, sites: Sites) -> _core.Places:
+        """What the correlation is evaluated on."""
+        is_labelled = self.is_separate or "time_scale" in self.values
+        return sites.places(self.kernel.support, self.stretch, is_labelled)
+
+    def summand(
+        self, x: Sites, y: Sites, variance: float, loadings: tuple[Floats, Floats] | None
+    ) -> _core.Summand:
+        """Given one object twice, the core computes only half of a costly matrix."""
+        rows = self.places(x)
+        return self.correlation(), (rows, rows if y is x else self.places(y)), variance, loadings
+
+
+class Evaluation:
+    """A kernel's entries among some sites, the same in whichever block they are computed."""
+
+    def __init__(self, kernel: Kernel, sides: Sequence[Sites]) -> None:
+        self.terms = [(Bound.to(sides, k, k.values()), k.sill) for k in kernel.summands]
+
+    def fill(
+        self,
+        sides: Sequence[Sites],
+        sds: tuple[Floats, Floats] | None,
+        condensed: bool,
+        out: Matrix,
+        job: Job,
+    ) -> None:
+        """Writes the matrix between the first and the last of ``sides``."""
+        terms = [bound.summand(sides[0], sides[-1], sill, sds) for bound, sill in self.terms]
+        _core.covariances(terms, condensed, out, job)
+
+    def diagonal(self, sites: Sites, sd: Floats | None, job: Job) -> Floats:
+        """The variance of each row."""
+        total = np.zeros(len(sites))
+        for bound, sill in self.terms:
+            own = bound.correlation().variances(bound.places(sites), None, job)
+            total += sill * (1.0 if sd is None else sd * sd) * own
+        return total

@@ -1,0 +1,217 @@
+"""A covariance: a sum of terms, each a kernel times a matrix over the sources, plus noise."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .. import _core
+from .._base import Floats, Job
+from ._evaluation import Bound
+from ._kernel import Kernel
+from ._parameters import Parameter
+from ._sites import Sites
+
+
+@dataclass(frozen=True)
+class Coincident(Kernel):
+    """1 between readings of one geometry, and otherwise 0."""
+
+
+@dataclass(frozen=True)
+class Term:
+    """l[s]·l[t] times a kernel's correlation, between rows from the sources s and t."""
+
+    #: Its own values play no part.
+    kernel: Kernel
+    #: The covariance's name for each of the kernel's parameters, and for any ``time_scale``.
+    names: Mapping[str, str]
+    #: For each source, the parameters whose product is l: the roots of variances, and linear
+    #: ones as they are. None makes l zero.
+    loadings: tuple[tuple[str, ...] | None, ...]
+    #: Whether each source has its own independent copy of the field.
+    is_separate: bool = False
+
+    @property
+    def is_noise(self) -> bool:
+        """Whether it belongs to readings rather than to what they measure."""
+        return isinstance(self.kernel, Coincident)
+
+
+class Derivative(NamedTuple):
+    """How something changes the covariance, where a term is L·K·L for its loadings L.
+
+    With a ``shape`` it is the diagonal matrix of that times ``change``. Otherwise, for ``part``
+    0 it is A·K·L + L·K·A with A from ``change``, and for a later part L·T·L with T that
+    derivative of K.
+    """
+
+    term: int
+    part: int
+    #: One for each source.
+    change: Floats
+    #: One for each row.
+    shape: Floats | None = None
+
+
+class Slopes(NamedTuple):
+    """The derivatives by the positions of the free parameters."""
+
+    #: For each term, the kernel's parameters to differentiate by.
+    wanted: list[list[str]]
+    derivatives: list[Derivative]
+    #: The free parameter that each derivative adds to.
+    owners: list[int]
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """Terms and noise, with named parameters."""
+
+    parameters: Mapping[str, Parameter]
+    terms: tuple[Term, ...]
+    #: For each source, the parameter that is the variance of a reading's noise.
+    nuggets: tuple[str, ...]
+    #: For each source, any that is the share of that noise common to repeated readings.
+    repeats: tuple[str | None, ...]
+
+    @classmethod
+    def of(cls, kernel: Kernel, nugget: float, sources: int = 1) -> Covariance:
+        """That of a kernel with every value set, the same for all ``sources``."""
+        parameters, terms = {"nugget": Parameter(nugget)}, []
+        for i, summand in enumerate(kernel.summands):
+            values = summand.values()
+            parameters |= {f"{name}_{i}": Parameter(value) for name, value in values.items()}
+            parameters[f"variance_{i}"] = Parameter(summand.sill)
+            names = {name: f"{name}_{i}" for name in values}
+            terms.append(Term(summand, names, ((f"variance_{i}",),) * sources))
+        return cls(parameters, tuple(terms), ("nugget",) * sources, (None,) * sources)
+
+    def __getitem__(self, name: str) -> float:
+        return self.parameters[name].value
+
+    @cached_property
+    def free(self) -> dict[str, Parameter]:
+        """The parameters to estimate."""
+        return {name: p for name, p in self.parameters.items() if p.limits is not None}
+
+    @property
+    def position(self) -> Floats:
+        """That of each free parameter."""
+        return np.array([p.position() for p in self.free.values()])
+
+    def at(self, position: Floats) -> Covariance:
+        """With the free parameters moved there."""
+        moves = zip(self.free.items(), position.tolist(), strict=True)
+        return self.with_values({name: p.value_at(to) for (name, p), to in moves})
+
+    def with_values(self, values: Mapping[str, float]) -> Covariance:
+        """With some parameters changed."""
+        changed = {name: replace(self.parameters[name], value=v) for name, v in values.items()}
+        return replace(self, parameters={**self.parameters, **changed})
+
+    def values(self, term: Term) -> dict[str, float]:
+        """Those of a term's kernel."""
+        return {own: self[name] for own, name in term.names.items()}
+
+    def bound(self, term: Term, sides: Sequence[Sites]) -> Bound:
+        """A term's kernel, for any matrix among the ``sides``."""
+        return Bound.to(sides, term.kernel, self.values(term), term.is_separate)
+
+    def loadings(self, term: Term, is_latent: bool = False, by: str | None = None) -> Floats:
+        """Each source's, or their derivatives ``by`` the position of a parameter."""
+
+        def factor(name: str) -> float:
+            parameter = self.parameters[name]
+            if parameter.transform == "linear":
+                return parameter.unit if name == by else parameter.value
+            return math.sqrt(parameter.value) / (2 if name == by else 1)
+
+        found = np.zeros(len(term.loadings))
+        for source, names in enumerate(term.loadings):
+            if names is not None and by in (None, *names) and not (is_latent and term.is_noise):
+                found[source] = math.prod(map(factor, names))
+        return found
+
+    def noise(self, by: str | None = None) -> tuple[Floats, Floats]:
+        """For each source, the variance of a reading's own noise and of what its repeats share.
+
+        With ``by``, their derivatives by the position of that parameter.
+        """
+        totals = np.array([self[name] for name in self.nuggets])
+        shares = np.array([0.0 if name is None else self[name] for name in self.repeats])
+        if by is None:
+            return totals * (1 - shares), totals * shares
+        slope = self.parameters[by].slope
+        grown = slope * np.array([name == by for name in self.nuggets])
+        moved = slope * np.array([name == by for name in self.repeats]) * totals
+        return grown * (1 - shares) - moved, grown * shares + moved
+
+    def slopes(self) -> Slopes:
+        """Those of the terms. The noise's depend on how the rows are pooled."""
+        found, numbers = Slopes([], [], []), {name: j for j, name in enumerate(self.free)}
+        for t, term in enumerate(self.terms):
+            wanted = [own for own, name in term.names.items() if name in numbers]
+            found.wanted.append(wanted)
+            for part, own in enumerate(wanted, 1):
+                found.derivatives.append(Derivative(t, part, np.empty(0)))
+                found.owners.append(numbers[term.names[own]])
+            for name in dict.fromkeys(n for names in term.loadings for n in names or ()):
+                if name in numbers:
+                    found.derivatives.append(Derivative(t, 0, self.loadings(term, by=name)))
+                    found.owners.append(numbers[name])
+        return found
+
+    def field(
+        self, sites: Sites, noise: Floats, sides: Sequence[Sites], slopes: Slopes | None = None
+    ) -> _core.Field:
+        """One of the ``sides``, as the core's Vecchia takes it."""
+        terms = []
+        for t, term in enumerate(self.terms):
+            bound = self.bound(term, sides)
+            correlation = bound.correlation(slopes.wanted[t] if slopes else ())
+            terms.append((correlation, bound.places(sites), self.loadings(term, sites.is_latent)))
+        return terms, sites.sources, noise
+
+    def matrix(self, x: Sites, y: Sites, job: Job, sides: Sequence[Sites] = ()) -> Floats:
+        """The sum of the terms, as a block of the matrix that has any other ``sides`` too."""
+        terms, out = [], np.empty((len(x), len(y)))
+        for term in self.terms:
+            left, right = (self.loadings(term, s.is_latent)[s.sources] for s in (x, y))
+            if not terms or (left.any() and right.any()):
+                terms.append(self.bound(term, [x, y, *sides]).summand(x, y, 1.0, (left, right)))
+        _core.covariances(terms, False, out, job.silent())
+        return out
+
+    def variances(self, x: Sites, job: Job, sides: Sequence[Sites] = ()) -> Floats:
+        """The diagonal of that matrix for ``x`` against itself."""
+        total = np.zeros(len(x))
+        for term in self.terms:
+            if (loadings := self.loadings(term, x.is_latent)[x.sources]).any():
+                bound = self.bound(term, [x, *sides])
+                total += loadings**2 * bound.correlation().variances(
+                    bound.places(x), None, job.silent()
+                )
+        return total
+
+    def error_variances(self, x: Sites, y: Sites, weights: sparse.csr_array, job: Job) -> Floats:
+        """The variance that the terms give each row of ``x`` less ``weights`` times those of ``y``."""
+        both, total = Sites.joined([x, y]), np.zeros(len(x))
+        sums = sparse.hstack([sparse.identity(len(x)), -weights], "csr")
+        starts, rows = sums.indptr.astype(np.uintp), sums.indices.astype(np.uintp)
+        for term in self.terms:
+            loadings = np.concatenate([self.loadings(term, s.is_latent)[s.sources] for s in (x, y)])
+            # The core averages to a fixed number of decimals, so it needs weights near 1.
+            if unit := np.abs(loadings).max():
+                bound, scaled = self.bound(term, [both]), sums.data * loadings[sums.indices] / unit
+                found = bound.correlation().variances(
+                    bound.places(both), (starts, rows, scaled), job.silent()
+                )
+                total += unit**2 * found
+        return total

@@ -1,0 +1,58 @@
+"""The complete rows of a table, as arrays that can be sliced."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from .._base import Codes, Floats, Indices
+from ..geometry import Balls, Shapes
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Observations, or targets without ``values``."""
+
+    #: Where each stands in its table.
+    positions: Indices
+    balls: Balls
+    #: None in a fit, which keeps only their parts.
+    shapes: Shapes | None
+    sources: Codes
+    regressors: Floats
+    #: The middle and half the length of each period.
+    times: Floats | None = None
+    #: The known standard error of each, on the user's scale.
+    errors: Floats | None = None
+    #: The offset, or the trials.
+    sizes: Floats | None = None
+    values: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, rows: Indices) -> Rows:
+        if len(rows) == len(self):
+            return self
+        own = [getattr(self, field.name) for field in fields(self)]
+        return Rows(*(None if values is None else values[rows] for values in own))  # type: ignore[arg-type]
+
+
+def table(
+    frame: gpd.GeoSeries, positions: Indices, columns: dict[str, Floats | pd.Categorical]
+) -> gpd.GeoDataFrame:
+    """``columns`` at some ``positions`` of ``frame``, and blanks at the rest."""
+    places = np.full(len(frame), -1)
+    places[positions] = np.arange(len(positions))
+    filled = {
+        name: pd.api.extensions.take(v, places, allow_fill=True) for name, v in columns.items()
+    }
+    return gpd.GeoDataFrame(filled, geometry=frame.array, index=frame.index)
+
+
+def frame_of(shapes: Shapes) -> gpd.GeoSeries:
+    """A copy of the geometries, with their index and CRS."""
+    return gpd.GeoSeries(shapes.geometries(), crs=shapes.crs, index=shapes.index)

@@ -1,0 +1,74 @@
+"""Where to predict, checked against what was fitted."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+import geopandas as gpd
+import numpy as np
+
+from .._base import Spatial, describe_rows, warn, warn_missing
+from ..geometry import Shapes, enclose, read_together, require_plausible
+from . import _columns
+from ._model import Model, Observed
+from ._rows import Rows
+
+#: An area this many times wider or narrower than any observed is another kind of support.
+_UNLIKE = 2.0
+
+
+def is_latent(target: str) -> bool:
+    """Checks the option ``target``."""
+    if target not in ("observed", "latent"):
+        raise ValueError(f"target must be 'observed' or 'latent', not {target!r}")
+    return target == "latent"
+
+
+def read_targets(
+    model: Model, observed: Observed, new: Spatial, source: Hashable | None, workers: int | None
+) -> tuple[Shapes, Rows]:
+    """All of ``new``, and its complete rows. Raises each error about them."""
+    design, fitted = observed.design, observed.rows.balls
+    # An empty table states the CRS even where that is none, which Balls would not.
+    stated = {"the fitted data": gpd.GeoSeries([], crs=fitted.crs), "new": new}
+    shapes = read_together(stated, fitted.space)[1]
+    balls, columns = enclose(shapes, workers), getattr(new, "columns", ())
+    require_plausible(fitted, balls)
+    sources = design.source_codes(new, balls.has_area, ~shapes.missing, source)
+    rows = Rows(
+        np.arange(len(balls)), balls, shapes, sources, design.matrix(new, sources), model.times(new)
+    )
+    gaps = {
+        "the geometry": shapes.missing,
+        "the source": (sources < 0) & ~shapes.missing,
+        "a covariate": np.isnan(rows.regressors).any(axis=1),
+    }
+    if rows.times is not None:
+        gaps["the time"] = np.isnan(rows.times[:, 0])
+        if _columns.is_dated(new[model.time]) not in (None, observed.is_dated):
+            kinds = ("numbers", "dates") if observed.is_dated else ("dates", "numbers")
+            raise ValueError(
+                f"the time {model.time!r} holds {kinds[0]}, but the model was fitted to {kinds[1]}; "
+                "give the same kind"
+            )
+    missing = np.any(list(gaps.values()), axis=0)
+    if model.error is not None and model.error in columns:
+        rows = replace(rows, errors=model.errors(new, ~missing))
+    if model.family != "gaussian":
+        is_given = model.sizes is not None and model.sizes in columns
+        sizes = np.nan_to_num(model.exposures(new), nan=1) if is_given else np.ones(len(rows))
+        rows = replace(rows, sizes=sizes)
+    if source is None and design.source is None and len(design.sources) > 1:
+        known = fitted.radii[fitted.has_area]
+        is_unlike = (balls.radii < known.min() / _UNLIKE) | (balls.radii > known.max() * _UNLIKE)
+        if len(unlike := np.flatnonzero(balls.has_area & is_unlike)):
+            warn(
+                f"the polygon at {describe_rows(unlike, shapes.index)} is unlike any that was "
+                "observed, and is predicted as the source 'area'; source= decides the level, so "
+                "pass source='point' or source='area'",
+                UserWarning,
+            )
+    what = " or ".join(name for name, own in gaps.items() if own.any())
+    warn_missing(missing, shapes.index, what, "those rows get NaN")
+    return shapes, rows[np.flatnonzero(~missing)]

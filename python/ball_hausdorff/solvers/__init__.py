@@ -1,0 +1,45 @@
+"""Likelihoods, estimates, predictions and draws, on arrays alone."""
+
+from ._choice import (
+    EXACT_PLAIN_SITES,
+    EXACT_SITES,
+    choose_neighbors,
+    field_draws,
+    require_draws,
+    solver_for,
+)
+from ._doubt import Doubt, Draw
+from ._graph import Graph, Metric, Neighborhoods
+from ._laplace import NODES, WEIGHTS, Counts
+from ._likelihood import Likelihood, Score, Trend
+from ._predictor import Predictor
+from ._readings import Readings, groups, pools_of
+from ._search import Solution, estimate
+from ._solver import SingularError
+
+__all__ = [
+    "EXACT_PLAIN_SITES",
+    "EXACT_SITES",
+    "NODES",
+    "WEIGHTS",
+    "Counts",
+    "Doubt",
+    "Draw",
+    "Graph",
+    "Likelihood",
+    "Metric",
+    "Neighborhoods",
+    "Predictor",
+    "Readings",
+    "Score",
+    "SingularError",
+    "Solution",
+    "Trend",
+    "choose_neighbors",
+    "estimate",
+    "field_draws",
+    "groups",
+    "pools_of",
+    "require_draws",
+    "solver_for",
+]

@@ -1,0 +1,149 @@
+"""The exact solver."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import linalg
+
+from .._base import Floats, Indices, Job, require_memory
+from ..covariance import Covariance, Sites, Slopes
+from ._solver import Case, Kriged, SingularError, Solver, Sums
+
+#: A pivot below this fraction of its variance is only rounding. The core agrees.
+_SINGULAR = 1e-14
+#: Threads that start together would otherwise each factorise the same matrix.
+_FACTORISING = threading.Lock()
+
+
+class Dense(Solver):
+    """Its information is the average of the observed and the expected, which costs n²
+    operations where either alone costs n³ for each parameter."""
+
+    def __init__(self, sites: Sites) -> None:
+        self.sites, self.width = sites, len(sites)
+
+    def sums(self, case: Case, slopes: Slopes | None, job: Job) -> Sums:
+        covariance, sites, (n, q) = case.covariance, self.sites, case.columns.shape
+        require_dense(n, 3 + sum(1 + len(own) for own in (slopes.wanted if slopes else ())))
+        lower = self._factor(case, [], job)
+        whitened = linalg.solve_triangular(lower, case.columns, lower=True, check_finite=False)
+        value = float(2 * np.log(lower.diagonal()).sum()), whitened.T @ whitened
+        if slopes is None:
+            return Sums(*value, np.empty(0), np.empty((0, q, q)), lambda _: np.empty((0, 0)))
+        solved = linalg.solve_triangular(lower, whitened, lower=True, trans="T", check_finite=False)
+        inverse = _inverse(lower)
+        traces, effects = (
+            np.empty(len(slopes.derivatives)),
+            np.empty((len(slopes.derivatives), n, q)),
+        )
+        parts, held = np.empty((0, n, n)), -1
+        for j, (t, part, change, shape) in enumerate(slopes.derivatives):
+            if shape is not None:
+                own = change[sites.sources] * shape
+                traces[j], effects[j] = own @ inverse.diagonal(), own[:, None] * solved
+                continue
+            if t != held:
+                bound, held = covariance.bound(covariance.terms[t], [sites]), t
+                parts = np.empty((1 + len(slopes.wanted[t]), n, n))
+                bound.correlation(slopes.wanted[t]).slopes(bound.places(sites), parts, job.silent())
+            right = covariance.loadings(covariance.terms[t])[sites.sources]
+            left = right / 2 if part else change[sites.sources]
+            traces[j] = 2 * left @ np.einsum("ij,ij,j->i", inverse, parts[part], right)
+            effects[j] = left[:, None] * (parts[part] @ (right[:, None] * solved))
+            effects[j] += (
+                effects[j] if part else right[:, None] * (parts[0] @ (left[:, None] * solved))
+            )
+
+        def information(residual: Floats) -> Floats:
+            own = effects @ residual
+            found: Floats = own @ inverse @ own.T / 2
+            return found
+
+        return Sums(*value, traces, solved.T @ effects / 2, information)
+
+    def condition(self, cases: Sequence[Case], targets: Sites, job: Job) -> list[Kriged]:
+        found = []
+        for case in cases:
+            # Among points alone, an averaged kernel takes its exact form.
+            key = self.sites.is_points and targets.is_points
+            with _FACTORISING:
+                if key not in case.kept:
+                    require_dense(self.width, 2)
+                    case.kept[key] = self._factor(case, [targets], job)
+            lower, cross = case.kept[key], case.covariance.matrix(targets, self.sites, job).T
+            cross, whitened = (
+                linalg.solve_triangular(
+                    lower, b, lower=True, overwrite_b=b is cross, check_finite=False
+                )
+                for b in (cross, case.columns)
+            )
+            own = case.covariance.variances(targets, job, [self.sites])
+            left = np.maximum(own - np.einsum("ij,ij->j", cross, cross), 0)
+            found.append(Kriged(cross.T @ whitened, left))
+        return found
+
+    def held_out(self, case: Case, job: Job) -> Kriged:
+        inverse = _inverse(self._factor(case, [], job))
+        variances = 1 / inverse.diagonal()
+        columns = case.columns - variances[:, None] * (inverse @ case.columns)
+        return Kriged(columns, np.maximum(variances - case.noise, 0))
+
+    def draw(
+        self, covariance: Covariance, targets: Sites, draws: int, rng: np.random.Generator, job: Job
+    ) -> tuple[Indices, Floats, Floats]:
+        remedy = "simulate fewer rows at a time, or fit with neighbors=30"
+        require_dense(self.width + len(targets), 3, remedy)
+        seen, unseen = exact_draws(covariance, [self.sites, targets], draws, rng, job)
+        return np.arange(self.width), seen, unseen
+
+    def _factor(self, case: Case, sides: Sequence[Sites], job: Job) -> Floats:
+        """The lower Cholesky factor."""
+        matrix = case.covariance.matrix(self.sites, self.sites, job, sides)
+        variances = matrix.diagonal() + case.noise
+        np.fill_diagonal(matrix, variances)
+        lower, failed_at = linalg.lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+        done = failed_at - 1 if failed_at else len(variances)
+        tiny = np.flatnonzero(lower.diagonal()[:done] ** 2 <= _SINGULAR * variances[:done])
+        if len(tiny) or failed_at:
+            raise SingularError(int(tiny[0]) if len(tiny) else done)
+        return np.asarray(lower)
+
+
+def exact_draws(
+    covariance: Covariance, sides: Sequence[Sites], draws: int, rng: np.random.Generator, job: Job
+) -> list[Floats]:
+    """Joint draws of the terms on each of the ``sides``, a column each. Rows may coincide."""
+    sites = Sites.joined(sides)
+    total = np.zeros((len(sites), draws))
+    for term in covariance.terms:
+        loadings = np.concatenate(
+            [covariance.loadings(term, s.is_latent)[s.sources] for s in sides]
+        )
+        if not len(rows := np.flatnonzero(loadings)):
+            continue
+        own, bound = sites[rows], covariance.bound(term, [sites])
+        matrix, values = np.empty((len(rows), len(rows))), rng.standard_normal((len(rows), draws))
+        bound.correlation().slopes(bound.places(own), matrix, job.silent())
+        # Pivoting factors a singular matrix exactly, where plain Cholesky would need jitter.
+        lower, pivots, rank, _ = linalg.lapack.dpstrf(matrix.T, lower=True, overwrite_a=True)
+        values[pivots - 1] = np.tril(lower[:, :rank]) @ values[:rank]
+        total[rows] += loadings[rows, None] * values
+    return np.split(total, np.cumsum([len(side) for side in sides])[:-1])
+
+
+def require_dense(
+    rows: int, matrices: int, remedy: str = "pass neighbors=30 or neighbors='auto'"
+) -> None:
+    """Refuses dense work that would not fit in memory."""
+    require_memory(8 * matrices * rows**2, f"the dense solver on {rows:,} rows", remedy)
+
+
+def _inverse(lower: Floats) -> Floats:
+    """From its factor, which it overwrites."""
+    triangle = linalg.lapack.dpotri(lower, lower=True, overwrite_c=True)[0]
+    inverse: Floats = triangle.T + triangle
+    np.fill_diagonal(inverse, triangle.diagonal())
+    return inverse

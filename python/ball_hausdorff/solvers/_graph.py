@@ -1,0 +1,164 @@
+"""The order of the sites, and the neighbours that each is conditioned on."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .._base import Codes, Job
+from ..covariance import SHAPE, Covariance, Sites, Stretch, Term, lifted
+from ..geometry import Euclidean, native_space
+
+#: Neighbours are chosen again once lengths or times change this many times against the rest.
+_REWEIGH, _RESTRETCH = 2.0, 1.25
+#: Under a term that lasts, times only break the ties among a place's readings.
+_LASTING = 1e-4
+
+
+class Metric(NamedTuple):
+    """What near means under one term."""
+
+    #: On the difference of radii.
+    weight: float = 0.0
+    stretch: Stretch | None = None
+    #: The length that a unit of time counts as.
+    speed: float = 0.0
+
+    @classmethod
+    def of(cls, covariance: Covariance, term: Term, sites: Sites) -> Metric:
+        """Parts of true shapes go by their centres alone."""
+        bound = covariance.bound(term, [sites])
+        weight = 0.0 if term.kernel.support in {SHAPE} & set(sites.sets) else 1.0
+        speed = bound.values.get("scale", 1) / bound.values.get("time_scale", math.inf)
+        return cls(bound.values.get("radius_weight", weight), bound.stretch, speed)
+
+    def is_like(self, other: Metric) -> bool:
+        """Whether the two choose much the same neighbours."""
+        pairs = (self.weight, other.weight), (self.speed, other.speed)
+        # The logarithm of a stretch, as a vector at twice its angle.
+        a, b = (
+            math.log(s.ratio) * np.exp(2j * np.radians(s.angle)) if s else 0
+            for s in (self.stretch, other.stretch)
+        )
+        is_near = all(max(pair) <= _REWEIGH * min(pair) for pair in pairs)
+        return is_near and bool(abs(a - b) <= math.log(_RESTRETCH))
+
+    def native(self, sites: Sites) -> _core.Sites:
+        """Balls whose bh is this distance, or within √2 of it where time counts."""
+        space, centers = sites.space, sites.parts(SHAPE).merged(sites.space).centers
+        if self.weight:
+            centers = sites.balls.centers
+        if self.stretch is not None:
+            centers, space = self.stretch.apply(centers, space), Euclidean()
+        if self.speed and sites.times is not None:
+            moments = self.speed * sites.times[:, 0]
+            centers, space = np.column_stack([lifted(centers, space), moments]), Euclidean()
+        centers, radii = np.ascontiguousarray(centers), np.ascontiguousarray(sites.balls.radii)
+        return _core.Sites(native_space(space, centers.shape[1]), centers, radii)
+
+
+class Graph(NamedTuple):
+    """Each site's neighbours among those before it."""
+
+    #: The sites, first to last.
+    order: Codes
+    #: The sites arranged so that near ones are near in memory.
+    layout: Codes
+    #: For each of ``layout``, padded with -1.
+    neighbors: Codes
+
+
+class Neighborhoods:
+    """Finds neighbours among some sites.
+
+    Places are kept for a row's own source and for the others, so that a scarce source learns both
+    from a plentiful one and from itself. Where sources have fields of their own, that needs more:
+    the plentiful come first in the order, and each neighbour from a scarce source brings its
+    nearest row from another, since only their difference shows that field.
+    """
+
+    def __init__(
+        self, sites: Sites, metric: Metric, job: Job, has_own: bool = False, lasts: bool = False
+    ) -> None:
+        self.sites, self.metric, self.has_own, self._quiet = (
+            sites,
+            metric,
+            has_own,
+            Job(job.workers),
+        )
+        self.tree = _core.Conditioning(
+            metric.native(sites), metric.weight, sites.sources, job.silent()
+        )
+        self._is_mixed = bool(np.ptp(sites.sources))
+        self._lasting = None
+        if lasts:
+            self._lasting = Neighborhoods(
+                sites, metric._replace(speed=_LASTING * metric.speed), job
+            )
+
+    @classmethod
+    def under(cls, covariance: Covariance, sites: Sites, job: Job) -> Neighborhoods:
+        """Those that suit a covariance, by the metric of its first term."""
+        metric, terms = Metric.of(covariance, covariance.terms[0], sites), covariance.terms
+        has_own = any(term.is_separate or None in term.loadings for term in terms)
+        lasts = bool(metric.speed) and any("time_scale" not in term.names for term in terms)
+        return cls(sites, metric, job, has_own, lasts)
+
+    def graph(self, count: int, job: Job) -> Graph:
+        """In maximin order."""
+        order = self.tree.maximin_order(job.silent())
+        if self.has_own:
+            tiers = np.argsort(-np.bincount(self.sites.sources), kind="stable").argsort()
+            order = order[tiers[self.sites.sources[order]].argsort(kind="stable")]
+        ranks = np.empty(len(order), np.uint32)
+        ranks[order] = np.arange(len(order))
+        layout = self.tree.rows()
+        return Graph(order, layout, self.of(self.sites[layout], count, job, ranks))
+
+    def of(
+        self, targets: Sites, count: int, job: Job, ranks: NDArray[np.uint32] | None = None
+    ) -> Codes:
+        """For each target. With ``ranks`` they are the sites in the tree's order, and look back."""
+        found = np.full((len(targets), count), -1, np.int32)
+        if self._lasting is not None and (kept := count // 4):
+            if ranks is None:
+                found[:, :kept] = self._lasting.of(targets, kept, job)
+            else:
+                layout, own = self._lasting.tree.rows(), np.empty((len(targets), kept), np.int32)
+                own[layout] = self._lasting.of(self.sites[layout], kept, job, ranks)
+                found[:, :kept] = own[self.tree.rows()]
+        room = count if self._lasting is None else count - count // 4
+        quota, nobody = room // 4 * self._is_mixed, np.empty(0, np.int32)
+        quotas = (
+            (room // 3, quota, self._companions)
+            if self.has_own and quota
+            else (quota, quota, nobody)
+        )
+        self.tree.condition(
+            self.metric.native(targets), targets.sources, ranks, quotas, found, job.silent()
+        )
+        return found
+
+    def nearest_own(self, targets: Sites, job: Job) -> Codes:
+        """Each target's nearest site from its own source, or else from any."""
+        return self._nearest(targets, (1, 0), job)
+
+    def _nearest(self, targets: Sites, quotas: tuple[int, int], job: Job) -> Codes:
+        found, nobody = np.full((len(targets), 1), -1, np.int32), np.empty(0, np.int32)
+        native = self.metric.native(targets)
+        self.tree.condition(native, targets.sources, None, (*quotas, nobody), found, job.silent())
+        return found.ravel()
+
+    @cached_property
+    def _companions(self) -> Codes:
+        """Each site's nearest from another source."""
+        found = np.full(len(self.sites), -1, np.int32)
+        # The largest source is crowded out nowhere that matters, and would cost the most.
+        rows = np.flatnonzero(self.sites.sources != np.bincount(self.sites.sources).argmax())
+        found[rows] = self._nearest(self.sites[rows], (0, 1), self._quiet)
+        return found

@@ -1,0 +1,149 @@
+"""Prediction and conditional simulation, for one value of the parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from .._base import Floats, Indices, Job
+from ..covariance import SHAPE, Covariance, Sites
+from ._choice import require_draws, solver_for
+from ._dense import Dense
+from ._doubt import Doubt, Draw
+from ._readings import Readings
+from ._solver import Case, Solver
+from ._vecchia import BATCH, Vecchia
+
+#: The effect of the parameters' uncertainty is a ratio, which so many neighbours give well
+#: enough: with one source, and with several. Up to the third number of sites it is exact.
+_FEW, _FEW_MIXED, _FEW_SITES = 12, 24, 40
+
+#: Turns the latent mean and variance of some rows into those of what is wanted there.
+Outcome = Callable[[Covariance, Indices, Floats, Floats], tuple[Floats, Floats]]
+
+
+class Predictor:
+    """Universal kriging, with variances widened by any ``doubt`` about the covariance."""
+
+    def __init__(
+        self,
+        readings: Readings,
+        neighbors: int | None,
+        draw: Draw,
+        job: Job,
+        doubt: Doubt | None = None,
+    ) -> None:
+        self.readings, self.draw, self.doubt = readings, draw, doubt
+        # With nothing to vary there is no matrix to invert.
+        self.is_certain = not any(draw.covariance.loadings(t).any() for t in draw.covariance.terms)
+        if self.is_certain:
+            return
+        sites, residuals = (
+            readings.distinct,
+            readings.values - readings.regressors @ draw.coefficients,
+        )
+        columns = np.column_stack([readings.regressors, residuals])
+        self.solver = solver_for(sites, neighbors, draw.covariance, job)
+        self.case = readings.pooled(draw.covariance, columns).case
+        if doubt is not None:
+            self.cases = [readings.pooled(other.covariance, columns).case for other in doubt.draws]
+            self.quick: Solver = Dense(sites)
+            if len(sites) > _FEW_SITES:
+                local = self.solver if neighbors else solver_for(sites, 1, draw.covariance, job)
+                assert isinstance(local, Vecchia)
+                self.quick = Vecchia(local.near, 1, _FEW_MIXED if np.ptp(sites.sources) else _FEW)
+
+    def moments(
+        self, targets: Sites, regressors: Floats, job: Job, outcome: Outcome | None = None
+    ) -> tuple[Floats, Floats, Floats]:
+        """The mean, the variance, and the factor in that which is due to the doubt.
+
+        They are of the ``outcome``. By default that has a reading's noise unless the targets
+        are latent.
+        """
+        if outcome is None:
+            outcome = _with_noise(targets)
+        mean, variance, inflation = (
+            regressors @ self.draw.coefficients,
+            np.zeros(len(targets)),
+            np.ones(len(targets)),
+        )
+        for rows in () if self.is_certain else self._batches(targets):
+            some, own = targets[rows], regressors[rows]
+            found = self._moments(self.solver, [self.case], [self.draw], some, own, job)
+            mean[rows], variance[rows] = outcome(self.draw.covariance, rows, *next(found))
+            if self.doubt is not None:
+                if SHAPE in some.sets:
+                    some = some.with_shape(some.parts(SHAPE).merged(some.space))
+                draws = self.doubt.draws
+                found = self._moments(self.quick, self.cases, draws, some, own, job)
+                each = [outcome(d.covariance, rows, *f) for d, f in zip(draws, found, strict=True)]
+                inflation[rows] = self.doubt.inflation(*np.swapaxes(each, 0, 1))
+            job.advance(len(rows))
+        return mean, variance * inflation, inflation
+
+    def errors(
+        self, targets: Sites, regressors: Floats, draws: int, rng: np.random.Generator, job: Job
+    ) -> Floats:
+        """Joint draws of the error of prediction, a column each, from a simulated world.
+
+        They take the covariance as known, and have a reading's noise unless the targets are latent.
+        """
+        require_draws(draws, len(targets.parts(SHAPE).radii))
+        if self.is_certain or not len(targets):
+            return np.zeros((len(targets), draws))
+        covariance, case, job = self.draw.covariance, self.case, job.silent()
+        used, seen, errors = self.solver.draw(covariance, targets, draws, rng, job)
+        shifts = self.draw.factor @ rng.standard_normal((self.draw.factor.shape[1], draws))
+        seen += rng.standard_normal(seen.shape) * np.sqrt(case.noise[used, None])
+        require_draws(draws, len(case.noise))
+        world = np.zeros((len(case.noise), draws))
+        world[used] = seen + case.columns[used, :-1] @ shifts
+        errors += regressors @ shifts
+        for rows in self._batches(targets):
+            errors[rows] -= self.solver.condition(
+                [replace(case, columns=world)], targets[rows], job
+            )[0].columns
+        if not targets.is_latent:
+            errors += (
+                rng.standard_normal(errors.shape)
+                * np.sqrt(sum(covariance.noise()))[targets.sources, None]
+            )
+        return errors
+
+    def _moments(
+        self,
+        solver: Solver,
+        cases: Sequence[Case],
+        draws: Sequence[Draw],
+        targets: Sites,
+        regressors: Floats,
+        job: Job,
+    ) -> Iterator[tuple[Floats, Floats]]:
+        for draw, (columns, left) in zip(draws, solver.condition(cases, targets, job), strict=True):
+            unexplained = regressors - columns[:, :-1]
+            mean = regressors @ self.draw.coefficients + columns[:, -1]
+            mean += unexplained @ (draw.coefficients - self.draw.coefficients)
+            yield mean, left + ((unexplained @ draw.factor) ** 2).sum(axis=1)
+
+    def _batches(self, targets: Sites) -> Iterator[Indices]:
+        """Rows to predict together. Points go apart, so that no result depends on its company."""
+        is_point = (targets.balls.radii == 0) & self.solver.sites.is_points
+        size = max(1, BATCH // max(self.solver.width, self.case.columns.shape[1] * 4))
+        counts = targets.parts(SHAPE).counts
+        for rows in map(np.flatnonzero, (is_point, ~is_point)):
+            starts = np.flatnonzero(np.diff(np.cumsum(counts[rows]) // size, prepend=-1))
+            yield from (rows[a:b] for a, b in pairwise([*starts, len(rows)]))
+
+
+def _with_noise(targets: Sites) -> Outcome:
+    def outcome(
+        covariance: Covariance, rows: Indices, mean: Floats, variance: Floats
+    ) -> tuple[Floats, Floats]:
+        noise = 0 if targets.is_latent else np.add(*covariance.noise())[targets.sources[rows]]
+        return mean, variance + noise
+
+    return outcome

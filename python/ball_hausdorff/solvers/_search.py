@@ -1,0 +1,283 @@
+"""The stages of a fit: where it starts, and what is redone as the parameters become known."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+
+from .._base import Floats, Job
+from ..covariance import Covariance, Parts, Sites
+from ..geometry import Euclidean
+from ._choice import solver_for
+from ._doubt import Doubt, Draw, doubt
+from ._laplace import Counts, sweep
+from ._likelihood import Likelihood, Score
+from ._readings import Readings, pools_of
+from ._scoring import TOLERANCE, maximise, promised
+from ._solver import SingularError, Solver
+
+#: The tolerance of a stage that another follows, and of the last under a prior, which leaves
+#: each estimate within a twentieth of its standard error.
+_ROUGH, _FINE = 0.02, 1e-3
+#: Starts within this of the best may lead to a higher peak, and this many are followed.
+_RIVAL, _RIVALS = 4.0, 3
+#: Pseudo-readings have settled when none moves its row by more sds than this.
+_SETTLED, _ROUNDS = 0.02, 40
+#: So many rows crowd each other's neighbours, if the field differs among them by less than this
+#: share of its variance and of the noise's.
+_CROWD, _ALIKE = 8, 0.02
+#: Where a search for the anisotropy starts.
+_FIRST_RATIO = 1.2
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The end of a search."""
+
+    #: As they were finally pooled. For counts, the pseudo-readings.
+    readings: Readings
+    #: None for the dense solver.
+    neighbors: int | None
+    draw: Draw
+    #: For each free parameter.
+    standard_errors: Floats
+    log_likelihood: float
+    iterations: int
+    converged: bool
+    doubt: Doubt | None = None
+
+
+def estimate(
+    readings: Readings,
+    starts: Sequence[Sequence[Covariance]],
+    choose: Callable[[int], int | None],
+    job: Job,
+    *,
+    limit: int = 200,
+    is_plain: bool = False,
+    counts: Counts | None = None,
+    directed: Callable[[Covariance], Covariance] | None = None,
+) -> Solution:
+    """Finds the parameters. Progress counts passes over the data.
+
+    Parameters
+    ----------
+    starts
+        Groups of covariances. The best of each group is a rival for the highest peak.
+    choose
+        Gives the neighbours for a number of sites.
+    is_plain
+        Whether to maximise the ordinary likelihood and take the result as known.
+    counts
+        Those for which the readings are ``counts.start()``.
+    directed
+        Adds the free parameters ``anisotropy`` and ``angle``, to be kept if BIC prefers them.
+    """
+    search = _Search(readings, starts[0][0], choose, job, limit, is_plain, counts)
+    search.begin(starts)
+    search.pool_crowds()
+    if directed is not None:
+        search.try_direction(directed(search.covariance))
+    return search.finish()
+
+
+class _Search:
+    def __init__(
+        self,
+        readings: Readings,
+        covariance: Covariance,
+        choose: Callable[[int], int | None],
+        job: Job,
+        limit: int,
+        is_plain: bool,
+        counts: Counts | None,
+    ) -> None:
+        self.covariance, self.choose, self.job, self.counts = covariance, choose, job, counts
+        self.limit, self.is_plain, self.iterations, self.converged = limit, is_plain, 0, True
+        self.likelihood, self.correction = Likelihood(readings, not is_plain), 0.0
+        self.renew_solvers()
+
+    def renew_solvers(self) -> None:
+        sites = self.likelihood.readings.distinct
+        self.neighbors = self.choose(len(sites))
+        self.whole = self.rough = solver_for(sites, self.neighbors, self.covariance, self.job)
+        self.rough = self.whole.thinned(self.likelihood.leverages, self.job)
+
+    def score(self, solver: Solver, covariance: Covariance, derivatives: bool = True) -> Score:
+        found = self.likelihood.score(solver, covariance, self.job, derivatives=derivatives)
+        self.job.advance(int(solver is self.whole))
+        return found
+
+    def value(self, covariance: Covariance) -> float:
+        try:
+            return self.score(self.rough, covariance, False).value
+        except linalg.LinAlgError:
+            return -np.inf
+
+    def climb(
+        self, solver: Solver, start: Covariance, tolerance: float, limit: int | None = None
+    ) -> tuple[Covariance, Score, int, bool]:
+        left = self.limit - self.iterations
+        best = maximise(
+            lambda position: self.score(solver, start.at(position)),
+            start.position,
+            *_limits(start),
+            left if limit is None else min(limit, left),
+            tolerance,
+        )
+        return start.at(best.point), best.score, best.iterations, best.converged
+
+    def sweep(self, coefficients: Floats) -> float:
+        """Renews any pseudo-readings, and says how far they moved."""
+        if self.counts is None:
+            return 0.0
+        readings, change, self.correction = sweep(
+            self.counts,
+            self.likelihood.readings,
+            self.whole,
+            self.covariance,
+            coefficients,
+            self.job,
+        )
+        self.likelihood = Likelihood(readings, not self.is_plain)
+        return change
+
+    def settle(self, solver: Solver, tolerance: float) -> None:
+        """Climbs to the peak, in turns with renewing any pseudo-readings."""
+        for _ in range(_ROUNDS):
+            self.covariance, self.top, steps, self.converged = self.climb(
+                solver, self.covariance, tolerance, None if self.counts is None else 3
+            )
+            self.iterations += steps
+            change = self.sweep(self.top.coefficients)
+            is_settled = change < _SETTLED * (1 if tolerance < _ROUGH else 10)
+            if (
+                self.counts is None
+                or self.iterations >= self.limit
+                or (self.converged and is_settled)
+            ):
+                return
+        self.converged = False
+
+    def begin(self, starts: Sequence[Sequence[Covariance]]) -> None:
+        for _ in range(0 if self.counts is None else 2):
+            self.sweep(self.score(self.rough, self.covariance, False).coefficients)
+        rivals = [
+            max(((self.value(c), c) for c in group), key=lambda pair: pair[0]) for group in starts
+        ]
+        rivals.sort(key=lambda pair: -pair[0])
+        ends = [
+            self.climb(self.rough, start, _ROUGH * self.spread)
+            for value, start in rivals[:_RIVALS]
+            if value >= rivals[0][0] - _RIVAL
+        ]
+        self.covariance, self.top, self.iterations, _ = max(ends, key=lambda end: end[1].value)
+        self.follow()
+
+    @property
+    def spread(self) -> float:
+        """A thinned likelihood is itself uncertain, so it is not worth climbing as far."""
+        return 1.0 if self.rough is self.whole else len(self.whole.sites) / 1500
+
+    def follow(self) -> None:
+        """Chooses the neighbours again for as long as the parameters move away from them."""
+        for _ in range(3):
+            if is_stale := not self.whole.suits(self.covariance):
+                self.renew_solvers()
+            if is_stale or self.counts is not None:
+                self.settle(self.rough, _ROUGH * self.spread)
+            if self.whole.suits(self.covariance):
+                break
+
+    def pool_crowds(self) -> None:
+        """Treats as one site the rows that the field cannot tell apart, if they fill the neighbours."""
+        readings = self.likelihood.readings
+        if self.neighbors is None or self.neighbors >= len(readings.distinct) - 1:
+            return
+        pools = pools_of(readings.sites, _alike_within(self.covariance, readings, self.job), _CROWD)
+        if pools is not None and pools.max() + 1 < len(readings.distinct):
+            self.likelihood = Likelihood(replace(readings, pools=pools), not self.is_plain)
+            self.renew_solvers()
+            self.settle(self.rough, _ROUGH * self.spread)
+
+    def try_direction(self, directed: Covariance) -> None:
+        price = np.log(len(self.whole.sites))
+        # The slopes along two bearings give the steepest, and what it promises.
+        j, slopes = list(directed.free).index("anisotropy"), []
+        for angle in (0.0, 45.0):
+            found = self.score(
+                self.rough, directed.with_values({"anisotropy": 1.0, "angle": angle})
+            )
+            slopes.append(found.gradient[j])
+        if np.hypot(*slopes) ** 2 / (2 * found.information[j, j]) < price / 4:
+            return
+        angle = float(np.degrees(np.arctan2(slopes[1], slopes[0])) / 2)
+        start = directed.with_values({"anisotropy": _FIRST_RATIO, "angle": angle})
+        turned, top, steps, _ = self.climb(self.rough, start, _ROUGH * self.spread)
+        gain = top.value - self.top.value
+        # A thinned likelihood overstates a gain, so the whole one settles a close call.
+        if self.rough is not self.whole and price < gain < 20 * self.spread + 2 * price:
+            gain = promised(self.score(self.whole, turned)) - promised(
+                self.score(self.whole, self.covariance)
+            )
+        if gain > price:
+            self.covariance, self.iterations = turned, self.iterations + steps
+            self.follow()
+
+    def finish(self) -> Solution:
+        try:
+            self.settle(self.whole, TOLERANCE if self.is_plain else _FINE)
+        except SingularError:
+            # The rough search had ended at the edge of what can be computed.
+            if self.rough is self.whole:
+                raise
+            self.converged = False
+        covariance, top = self.covariance, self.top
+        slopes = np.array([p.slope for p in covariance.free.values()])
+        unsure = None
+        if covariance.free and not self.is_plain:
+            unsure = doubt(
+                covariance, lambda c, more: self.score(self.rough, c, more), _limits(covariance)
+            )
+        return Solution(
+            self.likelihood.readings,
+            self.neighbors,
+            Draw(covariance, top.coefficients, top.factor),
+            slopes * _standard_errors(top.information),
+            top.log_likelihood + self.correction,
+            self.iterations,
+            self.converged,
+            unsure,
+        )
+
+
+def _limits(covariance: Covariance) -> Floats:
+    """The least and the greatest position of each free parameter."""
+    ends = [[p.position(end) for end in p.limits or ()] for p in covariance.free.values()]
+    return np.reshape(ends, (-1, 2)).T
+
+
+def _alike_within(covariance: Covariance, readings: Readings, job: Job) -> float:
+    """A distance over which the field differs little beside its variance and the noise."""
+    first, source = covariance.terms[0], int(np.bincount(readings.sites.sources).argmax())
+    lags = covariance.values(first)["scale"] * np.append(0, np.geomspace(1e-6, 1, 40))
+    centers = np.column_stack([lags, np.zeros(len(lags))])
+    line = Sites(
+        Euclidean(), Parts(centers, 0 * lags), np.full(len(lags), source, np.int32), is_latent=True
+    )
+    shared = covariance.matrix(line[:1], line, job)[0]
+    noise = covariance[covariance.nuggets[source]] + (
+        0 if readings.errors is None else np.median(readings.errors)
+    )
+    return float(lags[shared[0] - shared <= _ALIKE * min(shared[0], noise)].max())
+
+
+def _standard_errors(information: Floats) -> Floats:
+    """Huge, never small, for parameters that only matter in combination."""
+    units = np.sqrt(np.maximum(information.diagonal(), np.finfo(float).tiny))
+    values, vectors = np.linalg.eigh(information / units / units[:, None])
+    errors: Floats = np.sqrt(vectors**2 @ (1 / np.maximum(values, 1e-15))) / units
+    return errors

@@ -1,0 +1,91 @@
+"""What the dense solver and Vecchia's both do."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from .._base import Floats, Indices, Job
+from ..covariance import Covariance, Sites, Slopes
+
+
+class SingularError(linalg.LinAlgError, ValueError):
+    """The covariance has no inverse, because the others determine one ``site``."""
+
+    def __init__(self, site: int) -> None:
+        super().__init__(site)
+        self.site = site
+
+
+class Sums(NamedTuple):
+    """For a covariance C, q columns Y and P derivatives."""
+
+    log_determinant: float
+    #: q × q: Yᵀ·C⁻¹·Y.
+    products: Floats
+    #: P: the slopes of the log determinant.
+    traces: Floats
+    #: P × q × q: G, where −(G + Gᵀ) is the slope of the products.
+    slopes: Floats
+    #: P × P, given the combination of the columns that is the residual.
+    information: Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One covariance, with what was seen under it at each site."""
+
+    covariance: Covariance
+    #: The variance of each site's noise.
+    noise: Floats
+    columns: Floats
+    #: Whatever a solver keeps from one call to the next.
+    kept: dict[bool, Floats] = field(default_factory=dict)
+
+
+class Kriged(NamedTuple):
+    """The best linear prediction at each target."""
+
+    #: Of each of a case's columns.
+    columns: Floats
+    #: Of the error, without the target's own noise.
+    variances: Floats
+
+
+class Solver(ABC):
+    """The linear algebra on one set of distinct sites."""
+
+    sites: Sites
+    #: The sites that each target uses.
+    width: int
+
+    @abstractmethod
+    def sums(self, case: Case, slopes: Slopes | None, job: Job) -> Sums:
+        """What the likelihood needs. Raises :class:`SingularError`."""
+
+    @abstractmethod
+    def condition(self, cases: Sequence[Case], targets: Sites, job: Job) -> list[Kriged]:
+        """The prediction under each case."""
+
+    @abstractmethod
+    def held_out(self, case: Case, job: Job) -> Kriged:
+        """The prediction at each site from the others."""
+
+    @abstractmethod
+    def draw(
+        self, covariance: Covariance, targets: Sites, draws: int, rng: np.random.Generator, job: Job
+    ) -> tuple[Indices, Floats, Floats]:
+        """The sites that the targets use, and joint draws of the terms there and at the targets."""
+
+    def thinned(self, leverages: Floats, job: Job) -> Solver:
+        """One whose sums estimate these more quickly, or itself."""
+        return self
+
+    def suits(self, covariance: Covariance) -> bool:
+        """Whether it is about as good for ``covariance`` as one made for that."""
+        return True

@@ -1,0 +1,220 @@
+"""Vecchia's approximation, the nearest-neighbour Gaussian process."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .. import _core
+from .._base import Codes, Floats, Indices, Job
+from ..covariance import Covariance, Sites, Slopes
+from ._dense import exact_draws
+from ._graph import Graph, Metric, Neighborhoods
+from ._solver import Case, Kriged, SingularError, Solver, Sums
+
+#: Values that the core returns at once: 32 MB.
+BATCH = 2**22
+#: Draws on up to this many rows are exact.
+EXACT_DRAWS = 2000
+#: A thinned likelihood keeps about this many rows of each source, and the first in the order,
+#: which alone show the long distances.
+_THINNED, _EARLY = 1500, 100
+
+
+class _Factors(NamedTuple):
+    """The terms of a likelihood, on the sites that they use."""
+
+    used: Codes | Indices
+    sites: Sites
+    #: Groups of rows, each with its weight, its positions in ``used``, and their neighbours'.
+    groups: list[tuple[float, Codes, Codes]]
+
+
+class Vecchia(Solver):
+    """Each site given a few earlier ones. Its information is Fisher's."""
+
+    def __init__(
+        self, near: Neighborhoods, count: int, width: int, factors: _Factors | None = None
+    ) -> None:
+        self.sites, self.near, self.count = near.sites, near, count
+        self.width = min(width, len(self.sites))
+        self._factors = factors
+        self._ranks: Indices | None = None
+        self._others: Codes | None = None
+
+    def sums(self, case: Case, slopes: Slopes | None, job: Job) -> Sums:
+        used, sites, groups = self._prepared(job)
+        field = case.covariance.field(sites, case.noise[used], [self.sites], slopes)
+        given = slopes.derivatives if slopes else []
+        derivatives = [d if d.shape is None else d._replace(shape=d.shape[used]) for d in given]
+        data, p, q = case.columns[used], len(derivatives), case.columns.shape[1]
+        logs, traces, upper, products = (
+            0.0,
+            np.zeros(p),
+            np.zeros(p * p),
+            np.zeros(((1 + p) * q, q)),
+        )
+        step = max(64, BATCH // len(products))
+        for weight, rows, neighbors in groups:
+            for start in range(0, len(rows), step):
+                some = rows[start : start + step], neighbors[start : start + step]
+                out = np.empty((len(some[0]), len(products)))
+                try:
+                    found = _core.vecchia_sums(field, some, data, derivatives, out, job.silent())
+                except _core.RowError as error:
+                    raise SingularError(int(used[error.args[0]])) from None
+                logs += weight * found[0]
+                traces += weight * found[1]
+                upper += weight * found[2]
+                products += weight * (out.T @ out[:, :q])
+        square = upper.reshape(p, p)
+        information = square + np.triu(square, 1).T
+        return Sums(
+            logs, products[:q], traces, products[q:].reshape(p, q, q), lambda _: information
+        )
+
+    def condition(self, cases: Sequence[Case], targets: Sites, job: Job) -> list[Kriged]:
+        parts, means = targets.split()
+        return self._krige(cases, targets, parts, means, self.near.of(parts, self.width, job), job)
+
+    def held_out(self, case: Case, job: Job) -> Kriged:
+        n, width = len(self.sites), min(2 * self.count, self.width)
+        if self._others is None:
+            self._others = self.near.of(self.sites, width, job)
+            self._others[self._others == np.arange(n)[:, None]] = -1
+        found, step = [], BATCH // width
+        for rows in (slice(start, start + step) for start in range(0, n, step)):
+            some = self.sites[rows]
+            found += self._krige([case], some, some, None, self._others[rows], job)
+        return Kriged(*map(np.concatenate, zip(*found, strict=True)))
+
+    def draw(
+        self, covariance: Covariance, targets: Sites, draws: int, rng: np.random.Generator, job: Job
+    ) -> tuple[Indices, Floats, Floats]:
+        parts, means = targets.split()
+        is_used, step = np.zeros(len(self.sites) + 1, bool), BATCH // self.width
+        for start in range(0, len(parts), step):
+            is_used[self.near.of(parts[start : start + step], self.width, job)] = True
+        used = np.flatnonzero(is_used[:-1])
+        if len(used) + len(targets) <= EXACT_DRAWS:
+            seen, unseen = exact_draws(covariance, [self.sites[used], targets], draws, rng, job)
+            return used, seen, unseen
+        count = max(self.count, 30)
+        seen, unseen = local_draws(covariance, [self.sites[used], parts], count, draws, rng, job)
+        return used, seen, means @ unseen
+
+    def thinned(self, leverages: Floats, job: Job) -> Solver:
+        sizes = np.bincount(self.sites.sources)
+        if sizes.max() < 2 * _THINNED:
+            return self
+        layout, sites, ((_, rows, neighbors),) = self._prepared(job)
+        assert self._ranks is not None
+        strides = np.maximum(sizes // _THINNED, 1)[sites.sources]
+        # A rare category's rows must all stay, or its coefficient would have none.
+        strides[(self._ranks < _EARLY) | (leverages[layout] * strides > 0.1)] = 1
+        # By a scramble of the rank, since on a grid every kth row would be one column.
+        is_kept = (self._ranks * 0.6180339887498949 % 1) * strides < 1
+        used = np.union1d(neighbors[is_kept], np.append(rows[is_kept], -1))[1:]
+        places = _places(used, len(layout))
+        groups = []
+        for stride in np.unique(strides[is_kept]):
+            own = is_kept & (strides == stride)
+            groups.append(
+                ((strides == stride).sum() / own.sum(), places[rows[own]], places[neighbors[own]])
+            )
+        return Vecchia(
+            self.near, self.count, self.width, _Factors(layout[used], sites[used], groups)
+        )
+
+    def suits(self, covariance: Covariance) -> bool:
+        return self.near.metric.is_like(Metric.of(covariance, covariance.terms[0], self.sites))
+
+    def _prepared(self, job: Job) -> _Factors:
+        if self._factors is None:
+            order, layout, neighbors = self.near.graph(self.count, job)
+            places = _places(layout, len(layout))
+            self._ranks = _places(order, len(order))[layout].astype(np.intp)
+            rows = np.arange(len(layout), dtype=np.int32)
+            self._factors = _Factors(layout, self.sites[layout], [(1.0, rows, places[neighbors])])
+        return self._factors
+
+    def _krige(
+        self,
+        cases: Sequence[Case],
+        targets: Sites,
+        parts: Sites,
+        means: sparse.csr_array | None,
+        neighbors: Codes,
+        job: Job,
+    ) -> list[Kriged]:
+        """Each target is the mean of the predictions of its parts."""
+        is_used = np.zeros(len(self.sites) + 1, bool)
+        is_used[neighbors], is_used[0] = True, True
+        used = np.flatnonzero(is_used[:-1])
+        neighbors, sites, sides = (
+            _places(used, len(self.sites))[neighbors],
+            self.sites[used],
+            [self.sites, targets],
+        )
+        pattern = (
+            np.maximum(neighbors.ravel(), 0),
+            np.arange(0, neighbors.size + 1, neighbors.shape[1]),
+        )
+        found = []
+        for case in cases:
+            covariance, noise = case.covariance, case.noise[used]
+            fields = (
+                covariance.field(sites, noise, sides),
+                covariance.field(parts, np.zeros(len(parts)), sides),
+            )
+            flat, variances = _core.conditionals(*fields, neighbors, job.silent())
+            weights = sparse.csr_array((flat, *pattern), (len(parts), len(used)))
+            if means is not None and parts is not targets:
+                weights, variances = means @ weights, means @ variances
+                # The parts' errors are correlated, so the variance comes from its definition.
+                rows = np.flatnonzero(np.diff(means.indptr) > 1)
+                own = weights[rows]
+                of_terms = covariance.error_variances(targets[rows], sites, own, job)
+                variances[rows] = np.maximum(of_terms + own.power(2) @ noise, 0)
+            found.append(Kriged(weights @ case.columns[used], variances))
+        return found
+
+
+def local_draws(
+    covariance: Covariance,
+    sides: Sequence[Sites],
+    count: int,
+    draws: int,
+    rng: np.random.Generator,
+    job: Job,
+) -> list[Floats]:
+    """As ``exact_draws``, with each term drawn from its own ``count`` neighbours."""
+    sites = Sites.joined(sides)
+    total = np.zeros((len(sites), draws))
+    for term in covariance.terms:
+        loadings = np.concatenate(
+            [covariance.loadings(term, s.is_latent)[s.sources] for s in sides]
+        )
+        if not len(rows := np.flatnonzero(loadings)):
+            continue
+        own, values = sites[rows], rng.standard_normal((len(rows), draws))
+        graph: Graph = Neighborhoods(own, Metric.of(covariance, term, sites), job).graph(count, job)
+        neighbors = graph.neighbors[_places(graph.layout, len(rows))[:-1]]
+        alone = replace(covariance, terms=(replace(term, loadings=((),) * len(term.loadings)),))
+        field = alone.field(own, np.zeros(len(rows)), [sites])
+        weights, variances = _core.conditionals(field, field, neighbors, job.silent())
+        values *= np.sqrt(variances)[:, None]
+        _core.propagate(graph.order, neighbors, weights, values, job.silent())
+        total[rows] += loadings[rows, None] * values
+    return np.split(total, np.cumsum([len(side) for side in sides])[:-1])
+
+
+def _places(rows: Codes | Indices, n: int) -> Codes:
+    """Where each of ``n`` rows stands among ``rows``. An extra entry keeps -1 at -1."""
+    places = np.full(n + 1, -1, np.int32)
+    places[rows] = np.arange(len(rows))
+    return places

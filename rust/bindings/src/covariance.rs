@@ -1,0 +1,198 @@
+//! Correlations, the places that they are evaluated on, and their matrices.
+
+use ball_hausdorff_core::covariance::{self, Combinations, Summand};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArrayDyn};
+use pyo3::prelude::*;
+
+use crate::balls::{Space, Vector};
+use crate::hausdorff::ShapeArrays;
+use crate::output::Output;
+use crate::runtime::{Job, OrRaise};
+
+pub type Values<'py> = PyReadonlyArray1<'py, f64>;
+type Offsets<'py> = PyReadonlyArray1<'py, usize>;
+
+#[pyclass(frozen, module = "ball_hausdorff._core")]
+pub struct Places(pub covariance::Places);
+
+#[pymethods]
+impl Places {
+    #[new]
+    fn new(
+        space: &Space,
+        centers: PyReadonlyArray2<'_, f64>,
+        radii: Values<'_>,
+        sets: Option<(Values<'_>, Offsets<'_>)>,
+        labels: PyReadonlyArray2<'_, f64>,
+    ) -> PyResult<Self> {
+        let sets = match &sets {
+            Some((weights, offsets)) => Some((weights.as_slice()?, offsets.as_slice()?)),
+            None => None,
+        };
+        let (py, centers, radii) = (centers.py(), centers.as_slice()?, radii.as_slice()?);
+        let labels = labels.as_slice()?;
+        let places =
+            py.detach(|| covariance::Places::new(space.0.clone(), centers, radii, sets, labels));
+        places.map(Self).or_raise()
+    }
+}
+
+#[pyclass(frozen, module = "ball_hausdorff._core")]
+pub struct Correlation(pub covariance::Correlation);
+
+#[pymethods]
+impl Correlation {
+    #[new]
+    fn new(
+        name: &str,
+        values: Vec<(String, f64)>,
+        wanted: Vec<String>,
+        is_mean: bool,
+        is_separate: bool,
+    ) -> PyResult<Self> {
+        let values: Vec<_> = values
+            .iter()
+            .map(|(name, value)| (&**name, *value))
+            .collect();
+        let wanted: Vec<_> = wanted.iter().map(String::as_str).collect();
+        let mut made = covariance::Correlation::new(name, &values, &wanted).or_raise()?;
+        if is_mean {
+            made = made.averaged_in_time();
+        }
+        Ok(Self(if is_separate { made.separate() } else { made }))
+    }
+
+    fn slopes(&self, x: &Places, mut out: PyReadwriteArrayDyn<'_, f64>, job: Job) -> PyResult<()> {
+        let (py, out) = (out.py(), out.as_slice_mut()?);
+        job.run(py, |control| {
+            covariance::slopes(&self.0, &x.0, out, control)
+        })
+    }
+
+    fn variances<'py>(
+        &self,
+        py: Python<'py>,
+        x: &Places,
+        sums: Option<(Offsets<'_>, Offsets<'_>, Values<'_>)>,
+        job: Job,
+    ) -> PyResult<Vector<'py>> {
+        let sums = match &sums {
+            Some((starts, rows, weights)) => Some(Combinations {
+                starts: starts.as_slice()?,
+                rows: rows.as_slice()?,
+                weights: weights.as_slice()?,
+            }),
+            None => None,
+        };
+        let mut out = vec![0.0; sums.map_or(x.0.len(), |sums| sums.starts.len().saturating_sub(1))];
+        job.run(py, |control| {
+            covariance::variances(&self.0, &x.0, sums, &mut out, control)
+        })?;
+        Ok(out.into_pyarray(py))
+    }
+}
+
+/// The fields of a `Summand`.
+#[derive(FromPyObject)]
+struct Term<'py>(
+    Bound<'py, Correlation>,
+    [Bound<'py, Places>; 2],
+    f64,
+    Option<[Values<'py>; 2]>,
+);
+
+impl Term<'_> {
+    fn view(&self) -> PyResult<Summand<'_>> {
+        Ok(Summand {
+            correlation: &self.0.get().0,
+            places: self.1.each_ref().map(|side| &side.get().0),
+            variance: self.2,
+            loadings: match &self.3 {
+                Some([left, right]) => Some([left.as_slice()?, right.as_slice()?]),
+                None => None,
+            },
+        })
+    }
+}
+
+#[pyfunction]
+fn covariances(
+    terms: Vec<Term<'_>>,
+    condensed: bool,
+    mut out: Output<'_>,
+    job: Job,
+) -> PyResult<()> {
+    let terms = terms.iter().map(Term::view).collect::<PyResult<Vec<_>>>()?;
+    out.run(&job, 0, |out, control| {
+        covariance::matrix(&terms, condensed, out, control)
+    })
+}
+
+#[pyfunction]
+fn correlate(
+    name: &str,
+    scale: f64,
+    nu: f64,
+    distances: Values<'_>,
+    mut out: PyReadwriteArrayDyn<'_, f64>,
+    job: Job,
+) -> PyResult<()> {
+    let (py, distances, out) = (out.py(), distances.as_slice()?, out.as_slice_mut()?);
+    job.run(py, |control| {
+        covariance::correlate((name, scale, nu), distances, out, control)
+    })
+}
+
+#[pyfunction]
+fn sample(
+    shapes: ShapeArrays<'_>,
+    centers: PyReadonlyArray2<'_, f64>,
+    spherical: bool,
+    shifts: [f64; 3],
+    mut out: PyReadwriteArrayDyn<'_, f64>,
+    job: Job,
+) -> PyResult<()> {
+    let (py, shapes, centers) = (out.py(), shapes.view()?, centers.as_slice()?.as_chunks().0);
+    let out = out.as_slice_mut()?.as_chunks_mut().0;
+    job.run(py, |control| {
+        covariance::sample(&shapes, centers, spherical, shifts, out, control)
+    })
+}
+
+/// How many parts each shape has, and the fields of each `Part`, end to end.
+#[pyfunction]
+fn split<'py>(
+    shapes: ShapeArrays<'py>,
+    centers: PyReadonlyArray2<'py, f64>,
+    sphere: Option<f64>,
+    sizes: Values<'py>,
+    depth: u32,
+    job: Job,
+) -> PyResult<(Bound<'py, PyArray1<isize>>, Vector<'py>)> {
+    let (py, shapes, sizes) = (centers.py(), shapes.view()?, sizes.as_slice()?);
+    let centers = centers.as_slice()?.as_chunks().0;
+    let parts = job.run(py, |control| {
+        covariance::split(&shapes, centers, sphere, (sizes, depth), control)
+    })?;
+    let counts = PyArray1::from_iter(py, parts.iter().map(|own| own.len() as isize));
+    let fields = (parts.into_iter().flatten()).flat_map(|p| {
+        [
+            p.center[0],
+            p.center[1],
+            p.radius,
+            p.weight,
+            p.length,
+            p.width,
+        ]
+    });
+    Ok((counts, PyArray1::from_iter(py, fields)))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Places>()?;
+    module.add_class::<Correlation>()?;
+    module.add_function(wrap_pyfunction!(covariances, module)?)?;
+    module.add_function(wrap_pyfunction!(sample, module)?)?;
+    module.add_function(wrap_pyfunction!(split, module)?)?;
+    module.add_function(wrap_pyfunction!(correlate, module)?)
+}

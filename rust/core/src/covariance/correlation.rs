@@ -1,0 +1,299 @@
+//! A kernel with its named parameters, and its derivatives by any of them.
+
+use super::averaged::AveragedMatern;
+use super::places::{LABELS, Places};
+use super::radial::Radial;
+use super::time::Time;
+use super::{Kernel, Slopes};
+use crate::base::error::require;
+use crate::base::math::{distance2, sub};
+use crate::base::matrix::{self, CHEAP_GRAIN, Layout, RUN};
+use crate::base::pairs::Pairs;
+use crate::base::simd;
+use crate::space::Space;
+use crate::{Control, Error, Result};
+
+/// What a correlation can be differentiated by: the angle in radians, or else a logarithm.
+const NAMES: [&str; 6] = [
+    "scale",
+    "nu",
+    "radius_weight",
+    "anisotropy",
+    "angle",
+    "time_scale",
+];
+
+/// A positive semidefinite function of two balls with their labels, exactly symmetric.
+pub struct Correlation {
+    kernel: Box<dyn Kernel>,
+    anisotropy: f64,
+    time: Option<Time>,
+    is_separate: bool,
+    /// The position in [`NAMES`] of each derivative.
+    wanted: Vec<usize>,
+}
+
+impl Correlation {
+    /// The kernel `name`, with its parameters' `values`, and derivatives by those `wanted`.
+    ///
+    /// The kernels are `Exponential`, `PoweredExponential`, `Matern`, `SmoothMatern`,
+    /// `AveragedMatern` and `Coincident`. A value that is not given is 1. Under `anisotropy`
+    /// r the centres must come stretched: divided by √r along their first axis, and multiplied
+    /// by it along their second.
+    ///
+    /// ```
+    /// use ball_hausdorff_core::covariance::Correlation;
+    ///
+    /// let powered = |nu| Correlation::new("PoweredExponential", &[("nu", nu)], &["scale"]);
+    /// assert!(powered(0.5).is_ok() && powered(1.5).is_err());
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for an unknown name, or a value at which it would not be valid.
+    pub fn new(name: &str, values: &[(&str, f64)], wanted: &[&str]) -> Result<Self> {
+        let position = |name: &str| {
+            let found = NAMES.iter().position(|&known| known == name);
+            found.ok_or_else(|| Error::Invalid(format!("there is no parameter {name}")))
+        };
+        let mut given = [None; NAMES.len()];
+        for &(name, value) in values {
+            given[position(name)?] = Some(value);
+        }
+        let [scale, nu, weight, anisotropy, _, time_scale] =
+            given.map(|value| value.unwrap_or(1.0));
+        require(
+            scale.min(anisotropy).min(time_scale) > 0.0
+                && weight >= 0.0
+                && (0.01..=100.0).contains(&nu),
+            "a kernel's parameter is out of range",
+        )?;
+        let kernel: Box<dyn Kernel> = match name {
+            "AveragedMatern" => Box::new(AveragedMatern::new(scale, nu)),
+            "Coincident" => Box::new(Coincident),
+            _ => Box::new(radial(name, scale, nu, weight)?),
+        };
+        let wanted = wanted
+            .iter()
+            .map(|name| position(name))
+            .collect::<Result<_>>()?;
+        let time = given[5].map(|scale| Time {
+            scale,
+            is_mean: false,
+        });
+        Ok(Self {
+            kernel,
+            anisotropy,
+            time,
+            is_separate: false,
+            wanted,
+        })
+    }
+
+    /// Makes each period the mean of its instants.
+    pub fn averaged_in_time(mut self) -> Self {
+        self.time = self.time.map(|time| Time {
+            is_mean: true,
+            ..time
+        });
+        self
+    }
+
+    /// Makes it 0 between different sources.
+    pub fn separate(mut self) -> Self {
+        self.is_separate = true;
+        self
+    }
+
+    /// How many values a pair gets: the correlation, then each derivative.
+    pub fn parts(&self) -> usize {
+        1 + self.wanted.len()
+    }
+
+    /// Whether it is 1 between a ball and itself.
+    pub(crate) fn is_one_at_zero(&self) -> bool {
+        self.kernel.is_correlation() && !self.time.is_some_and(|time| time.is_mean)
+    }
+
+    pub(super) fn cost(&self) -> usize {
+        self.kernel.cost()
+    }
+
+    /// An error unless it is valid between `x` and `y`.
+    pub(crate) fn require_fit(&self, x: &Places, y: &Places) -> Result<()> {
+        let (space, is_labelled) = (x.space(), self.time.is_some() || self.is_separate);
+        let columns = space.width() + 1 + LABELS * usize::from(is_labelled);
+        let is_turned = self
+            .wanted
+            .iter()
+            .any(|&k| matches!(NAMES[k], "anisotropy" | "angle"));
+        let is_alike = (x.columns(), space.width()) == (y.columns(), y.space().width());
+        require(
+            self.kernel.suits(space)
+                && (!is_turned || matches!(space.width(), 2 | 3))
+                && (x.is_empty() || y.is_empty() || (is_alike && x.columns() >= columns)),
+            "the kernel does not suit these places",
+        )
+    }
+
+    /// Writes part k of the first `n` pairs, at most [`RUN`], to `out` from `k * stride` on.
+    pub(crate) fn evaluate(
+        &self,
+        space: &dyn Space,
+        pairs: &Pairs<'_>,
+        n: usize,
+        (out, stride): (&mut [f64], usize),
+    ) {
+        let mut rooms = out.chunks_mut(stride).map(|room| &mut room[..n]);
+        let values = rooms.next().unwrap_or_default();
+        let mut named: [Option<&mut [f64]>; NAMES.len()] = Default::default();
+        for (&k, room) in self.wanted.iter().zip(rooms) {
+            named[k] = Some(room);
+        }
+        let [in_space @ .., by_time] = &mut named;
+        self.in_space(space, pairs, values, in_space);
+        if self.time.is_none() && !self.is_separate {
+            return;
+        }
+        let (first, mut factors, mut slopes) = (space.width() + 1, [1.0; RUN], [0.0; RUN]);
+        let (factors, slopes) = (&mut factors[..n], &mut slopes[..n]);
+        if let Some(time) = self.time {
+            time.evaluate(pairs, first, factors, slopes);
+        }
+        if self.is_separate {
+            for part in [&mut *factors, &mut *slopes] {
+                pairs.update(
+                    first + 2,
+                    part,
+                    |own, [a], [b]| if a == b { own } else { 0.0 },
+                );
+            }
+        }
+        if let Some(by_time) = by_time {
+            by_time.copy_from_slice(values);
+            simd::zip(by_time, slopes, |rho, slope| rho * slope);
+        }
+        for part in in_space
+            .iter_mut()
+            .flatten()
+            .map(|part| &mut **part)
+            .chain([values])
+        {
+            simd::zip(part, factors, |value, factor| value * factor);
+        }
+    }
+
+    fn in_space(
+        &self,
+        space: &dyn Space,
+        pairs: &Pairs<'_>,
+        values: &mut [f64],
+        named: &mut [Option<&mut [f64]>; 5],
+    ) {
+        if named.iter().all(Option::is_none) {
+            return self.kernel.evaluate(space, pairs, values, None);
+        }
+        let (n, [scale, nu, size, by_ratio, by_angle]) = (values.len(), named);
+        let is_turned = by_ratio.is_some() || by_angle.is_some();
+        let (mut spare_scale, mut spare_size);
+        let scale = if let Some(scale) = scale {
+            scale
+        } else {
+            spare_scale = [0.0; RUN];
+            &mut spare_scale[..n]
+        };
+        let mut size = size.as_deref_mut();
+        if is_turned && size.is_none() {
+            spare_size = [0.0; RUN];
+            size = Some(&mut spare_size[..n]);
+        }
+        let slopes = Slopes {
+            scale,
+            nu: nu.as_deref_mut(),
+            size: size.as_deref_mut(),
+        };
+        self.kernel.evaluate(space, pairs, values, Some(slopes));
+        let skew = 1.0 / self.anisotropy - self.anisotropy;
+        // Each is the slope by ln d, times a quadratic form in the gap over d².
+        for (room, square, product) in [(by_ratio, 0.5, 0.0), (by_angle, 0.0, skew)] {
+            let (Some(room), Some(size)) = (room, &size) else {
+                continue;
+            };
+            room.copy_from_slice(scale);
+            simd::zip(room, size, |scale, size| -(scale + size));
+            let form = move |slope: f64, [u, v]: [f64; 2], length2: f64| {
+                let top = square * (v * v - u * u) + product * (u * v);
+                if length2 > 0.0 {
+                    slope * top / length2
+                } else {
+                    0.0
+                }
+            };
+            if space.width() == 2 {
+                pairs.update::<2>(0, room, move |slope, a, b| {
+                    form(slope, sub(a, b), distance2(a, b))
+                });
+            } else {
+                pairs.update::<3>(0, room, move |slope, a, b| {
+                    form(slope, [a[0] - b[0], a[1] - b[1]], distance2(a, b))
+                });
+            }
+        }
+    }
+}
+
+fn radial(name: &str, scale: f64, nu: f64, weight: f64) -> Result<Radial> {
+    let missing = || Error::Invalid(format!("there is no valid kernel {name} with nu = {nu}"));
+    Radial::named(name, scale, nu, weight).ok_or_else(missing)
+}
+
+/// Fills `out` with the named kernel's correlation at each distance, valid or not.
+///
+/// # Errors
+/// [`Error::Invalid`] if it is no function of one distance, or the lengths differ.
+pub fn correlate(
+    (name, scale, nu): (&str, f64, f64),
+    distances: &[f64],
+    out: &mut [f64],
+    control: &Control,
+) -> Result<()> {
+    let (kernel, layout) = (
+        radial(name, scale, nu, 1.0)?,
+        Layout::Full {
+            rows: 1,
+            columns: distances.len(),
+        },
+    );
+    matrix::fill(layout, CHEAP_GRAIN, out, control, &|_, at, run| {
+        run.copy_from_slice(&distances[at..][..run.len()]);
+        kernel.correlate(run, None);
+        Ok(())
+    })
+}
+
+/// 1 between equal balls, and 0 otherwise: what readings of one place share.
+struct Coincident;
+
+impl Kernel for Coincident {
+    fn evaluate(
+        &self,
+        space: &dyn Space,
+        pairs: &Pairs<'_>,
+        out: &mut [f64],
+        slopes: Option<Slopes<'_>>,
+    ) {
+        out.fill(1.0);
+        for column in 0..=space.width() {
+            pairs.update(column, out, |own, [a], [b]| if a == b { own } else { 0.0 });
+        }
+        if let Some(Slopes { scale, nu, size }) = slopes {
+            [Some(scale), nu, size]
+                .into_iter()
+                .flatten()
+                .for_each(|slopes| slopes.fill(0.0));
+        }
+    }
+
+    fn suits(&self, _: &dyn Space) -> bool {
+        true
+    }
+}

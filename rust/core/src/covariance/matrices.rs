@@ -1,0 +1,214 @@
+//! Whole matrices of covariances and of their derivatives, and variances without the matrix.
+
+use rayon::prelude::*;
+
+use super::{Correlation, Places, Room};
+use crate::base::error::require;
+use crate::base::matrix::{CHEAP_GRAIN, Layout, RUN, Target, mirror};
+use crate::base::pairs::Pairs;
+use crate::base::simd;
+use crate::{Control, Result};
+
+/// One term of a matrix: `variance · loadings[0][i] · loadings[1][j]` times a correlation.
+pub struct Summand<'a> {
+    /// Without derivatives.
+    pub correlation: &'a Correlation,
+    /// Those of the rows, then those of the columns.
+    pub places: [&'a Places; 2],
+    /// A factor on every entry.
+    pub variance: f64,
+    /// A factor for each row, and one for each column.
+    pub loadings: Option<[&'a [f64]; 2]>,
+}
+
+impl Summand<'_> {
+    fn write(&self, row: usize, column: usize, run: &mut [f64], control: &Control) -> Result<()> {
+        let ([x, y], variance, n) = (self.places, self.variance, run.len());
+        let columns = (y, column..column + n);
+        (self.correlation).between((x, row), columns, (run, n), &mut Room::default(), control)?;
+        if let Some([left, right]) = self.loadings {
+            let own = left[row];
+            simd::zip(run, &right[column..], move |rho, other| {
+                variance * (own * other) * rho
+            });
+        } else if variance != 1.0 {
+            simd::map(run, move |rho| variance * rho);
+        }
+        Ok(())
+    }
+
+    /// The work in one entry, in exponentials.
+    fn cost(&self) -> usize {
+        let balls = self
+            .places
+            .map(|side| side.ball_count().div_ceil(side.len().max(1)).max(1));
+        self.correlation.cost() * balls[0] * balls[1]
+    }
+}
+
+/// Fills `out` with the sum of the `terms`: only above the diagonal if `condensed`.
+/// It is exactly symmetric where the rows and the columns are alike.
+///
+/// # Errors
+/// [`crate::Error::Invalid`] if a kernel does not suit its places, or the sizes disagree.
+pub fn matrix(
+    terms: &[Summand<'_>],
+    condensed: bool,
+    out: Target<'_>,
+    control: &Control,
+) -> Result<()> {
+    require(!terms.is_empty(), "a matrix needs a term")?;
+    let [rows, columns] = terms[0].places.map(Places::len);
+    let mut is_square = true;
+    for term in terms {
+        let [x, y] = term.places;
+        term.correlation.require_fit(x, y)?;
+        let sizes = term
+            .loadings
+            .map_or([rows, columns], |sides| sides.map(<[f64]>::len));
+        require(
+            [x.len(), y.len()] == [rows, columns]
+                && sizes == [rows, columns]
+                && term.correlation.parts() == 1,
+            "the terms do not match",
+        )?;
+        is_square &= std::ptr::eq(x, y) && term.loadings.is_none_or(|[left, right]| left == right);
+    }
+    let cost: usize = terms.iter().map(Summand::cost).sum();
+    let layout = match (condensed, is_square && cost > 1) {
+        (true, _) => Layout::Condensed(rows.min(columns)),
+        (_, true) => Layout::Mirrored(rows),
+        _ => Layout::Full { rows, columns },
+    };
+    // Tasks of similar length, but with runs long enough to fill the vectors.
+    let grain = (CHEAP_GRAIN / cost.saturating_pow(2))
+        .max(RUN.min((1 << 26) / cost))
+        .max(1);
+    out.fill(layout, grain, control, &|row, column, run| {
+        terms[0].write(row, column, run, control)?;
+        for term in &terms[1..] {
+            let more = &mut [0.0; RUN][..run.len()];
+            term.write(row, column, more, control)?;
+            simd::zip(run, more, |sum, term| sum + term);
+        }
+        Ok(())
+    })
+}
+
+/// Fills `out` with the n × n matrix of each part of `correlation`.
+///
+/// # Errors
+/// [`crate::Error::Invalid`] if the kernel does not suit the places, or `out` has the wrong size.
+pub fn slopes(
+    correlation: &Correlation,
+    x: &Places,
+    out: &mut [f64],
+    control: &Control,
+) -> Result<()> {
+    let n = x.len();
+    correlation.require_fit(x, x)?;
+    require(
+        out.len() == correlation.parts() * n * n,
+        "the output has the wrong size",
+    )?;
+    if n == 0 {
+        return Ok(());
+    }
+    let mut tasks: Vec<Vec<&mut [f64]>> = (0..n).map(|_| Vec::new()).collect();
+    for (at, part) in out.chunks_exact_mut(n).enumerate() {
+        tasks[at % n].push(part);
+    }
+    (tasks.into_par_iter().enumerate().with_max_len(16)).try_for_each_init(
+        || (vec![0.0; correlation.parts() * n], Room::default()),
+        |(found, room), (row, parts)| {
+            correlation.between((x, row), (x, row..n), (found, n), room, control)?;
+            for (part, found) in parts.into_iter().zip(found.chunks_exact(n)) {
+                part[row..].copy_from_slice(&found[..n - row]);
+            }
+            control.check()
+        },
+    )?;
+    out.par_chunks_mut(n * n)
+        .try_for_each(|matrix| mirror(n, matrix, control))
+}
+
+/// Weighted sums of rows, as a sparse matrix in SciPy's CSR form.
+#[derive(Clone, Copy)]
+pub struct Combinations<'a> {
+    /// Sum i has the terms `starts[i]..starts[i + 1]`.
+    pub starts: &'a [usize],
+    /// The row in each term.
+    pub rows: &'a [usize],
+    /// Its weight.
+    pub weights: &'a [f64],
+}
+
+/// Fills `out` with the variance of each row of `x`, or else of each of their `sums`.
+///
+/// # Errors
+/// [`crate::Error::Invalid`] if the kernel does not suit the places, or the sizes disagree.
+pub fn variances(
+    correlation: &Correlation,
+    x: &Places,
+    sums: Option<Combinations<'_>>,
+    out: &mut [f64],
+    control: &Control,
+) -> Result<()> {
+    correlation.require_fit(x, x)?;
+    let fits = sums.map_or(out.len() == x.len(), |sums| {
+        sums.starts.len() == out.len() + 1
+            && sums.starts.is_sorted()
+            && [sums.rows.len(), sums.weights.len()] == [sums.starts[out.len()]; 2]
+            && sums.rows.iter().all(|&row| row < x.len())
+    });
+    require(
+        fits && correlation.parts() == 1,
+        "the sums do not match the places",
+    )?;
+    if sums.is_none() && x.is_plain() {
+        return out
+            .par_chunks_mut(RUN)
+            .enumerate()
+            .try_for_each(|(at, run)| {
+                let own = x.from(at * RUN);
+                correlation.evaluate(x.space(), &Pairs::zip(own, own), run.len(), (run, RUN));
+                control.check()
+            });
+    }
+    (out.par_iter_mut().enumerate().with_max_len(64)).try_for_each_init(
+        || x.blank(),
+        |balls, (i, slot)| {
+            if let Some(sums) = sums {
+                let terms =
+                    (sums.starts[i]..sums.starts[i + 1]).filter(|&at| sums.weights[at] != 0.0);
+                balls.gather(terms.map(|at| (x, sums.rows[at], sums.weights[at])));
+            } else {
+                balls.gather([(x, i, 1.0)].into_iter());
+            }
+            *slot = variance(correlation, balls, control)?;
+            Ok(())
+        },
+    )
+}
+
+/// Of the weighted sum of all the balls, from the blocks on and above the diagonal.
+fn variance(correlation: &Correlation, x: &Places, control: &Control) -> Result<f64> {
+    const BAND: usize = 32;
+    let n = x.ball_count();
+    let bands = (0..n.div_ceil(BAND)).into_par_iter().with_min_len(4);
+    let totals = bands.map_init(Room::default, |room, band| {
+        let (own, mut total) = (band * BAND..n.min((band + 1) * BAND), 0.0);
+        correlation.weighted(
+            [(x, own.clone()), (x, own.start..n)],
+            room,
+            control,
+            |run, sums| {
+                for (ball, sum) in run.zip(sums) {
+                    total += if ball < own.end { *sum } else { 2.0 * sum };
+                }
+            },
+        )?;
+        Ok(total)
+    });
+    Ok(totals.collect::<Result<Vec<f64>>>()?.iter().sum())
+}

@@ -1,0 +1,88 @@
+//! Correlation in time, which multiplies that in space.
+
+use crate::base::math::exp_scaled;
+use crate::base::pairs::Pairs;
+use crate::base::simd;
+
+/// exp(−|Δt|/scale) between instants.
+#[derive(Clone, Copy)]
+pub struct Time {
+    pub scale: f64,
+    /// Whether a period is the mean of its instants, rather than a ball under bh.
+    pub is_mean: bool,
+}
+
+impl Time {
+    /// Writes the correlations, and their derivatives by the logarithm of the scale, from
+    /// the middles in column `first` and the half lengths after it.
+    pub fn evaluate(self, pairs: &Pairs<'_>, first: usize, out: &mut [f64], slopes: &mut [f64]) {
+        let rate = 1.0 / self.scale;
+        if self.is_mean {
+            return means(pairs, first, rate, out, slopes);
+        }
+        pairs.update(first, slopes, move |_, [s, a], [t, b]| {
+            rate * ((s - t).abs() + (a - b).abs())
+        });
+        out.copy_from_slice(slopes);
+        exp_scaled(out, -1.0);
+        simd::zip(slopes, out, |lag, rho| lag * rho);
+    }
+}
+
+fn means(pairs: &Pairs<'_>, first: usize, rate: f64, out: &mut [f64], slopes: &mut [f64]) {
+    // Neighbours share a few periods, so most pairs repeat an earlier one.
+    let mut known = [([u64::MAX; 3], (0.0, 0.0)); 64];
+    for i in 0..out.len() {
+        let ((s, t), (a, b)) = (pairs.get(i, first), pairs.get(i, first + 1));
+        let given = [(s - t).abs(), a.max(b), a.min(b)];
+        let key = given.map(f64::to_bits);
+        let mixed = key[0] ^ (key[1] >> 13) ^ (key[2] >> 26);
+        let slot = &mut known[(mixed.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 58) as usize];
+        if slot.0 != key {
+            *slot = (key, mean(given.map(|length| rate * length)));
+        }
+        (out[i], slopes[i]) = slot.1;
+    }
+}
+
+/// The mean of exp(−|s − t|) over two periods with middles `gap` apart and half lengths
+/// `a ≥ b`, and its derivative by the logarithm of the scale.
+fn mean([gap, a, b]: [f64; 3]) -> (f64, f64) {
+    let fall = |x: f64| libm::exp(-x);
+    let rise = |x: f64| -libm::expm1(-x);
+    // The mean of exp(−s) from 0 to x, and that derivative of its logarithm.
+    let average = |x: f64| {
+        if x > 0.0 {
+            (rise(x) / x, 1.0 - x * fall(x) / rise(x))
+        } else {
+            (1.0, 0.0)
+        }
+    };
+    let inner = average(2.0 * b);
+    if gap >= a + b {
+        let outer = average(2.0 * a);
+        let value = fall(gap - a - b) * outer.0 * inner.0;
+        return (value, value * (gap - a - b + outer.1 + inner.1));
+    }
+    if gap <= a - b {
+        let ends = [a - b - gap, a - b + gap];
+        let lost = ends.map(|x| {
+            (
+                1.0 - inner.0 + inner.0 * rise(x),
+                inner.0 * fall(x) * (x + inner.1),
+            )
+        });
+        let value = (lost[0].0 + lost[1].0) / (2.0 * a);
+        return (value, value - (lost[0].1 + lost[1].1) / (2.0 * a));
+    }
+    // A second difference of the second antiderivative.
+    let corners = [
+        (gap + a + b, 1.0),
+        (gap + a - b, -1.0),
+        (gap - a + b, -1.0),
+        (a + b - gap, 1.0),
+    ];
+    let sum = |f: &dyn Fn(f64) -> f64| corners.iter().map(|&(x, sign)| sign * f(x)).sum::<f64>();
+    let value = sum(&|x| x - rise(x)) / (4.0 * a * b);
+    (value, 2.0 * value - sum(&|x| x * rise(x)) / (4.0 * a * b))
+}
