@@ -15,17 +15,19 @@ from ._likelihood import Likelihood, Score, Trend
 from ._predictor import Predictor
 from ._readings import Readings, groups, pools_of
 from ._search import Solution, estimate
-from ._solver import SingularError
+from ._solver import Case, Kriged, SingularError
 
 __all__ = [
     "EXACT_PLAIN_SITES",
     "EXACT_SITES",
     "NODES",
     "WEIGHTS",
+    "Case",
     "Counts",
     "Doubt",
     "Draw",
     "Graph",
+    "Kriged",
     "Likelihood",
     "Metric",
     "Neighborhoods",
