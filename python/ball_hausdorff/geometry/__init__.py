@@ -1,12 +1,13 @@
 """Spaces, shapes, balls, distances, neighbours and the overlay."""
 
+from ._areas import ground_per_area, spherical_areas
 from ._balls import Balls, native_balls, trusted_balls
 from ._crs import choose_space, length_unit, same_crs
 from ._distances import directed_hausdorff, distance, pairwise, require_metric
 from ._enclose import balls, enclose
 from ._mistakes import require_aligned, require_plausible
 from ._neighbors import NeighborIndex
-from ._overlay import CoverageWarning, Side, overlay, report
+from ._overlay import CoverageWarning, Overlay, overlay
 from ._reading import read, read_pair, read_together
 from ._shapes import Paths, Shapes
 from ._spaces import (
@@ -26,9 +27,9 @@ __all__ = [
     "Euclidean",
     "Manhattan",
     "NeighborIndex",
+    "Overlay",
     "Paths",
     "Shapes",
-    "Side",
     "Space",
     "Sphere",
     "Torus",
@@ -37,6 +38,7 @@ __all__ = [
     "directed_hausdorff",
     "distance",
     "enclose",
+    "ground_per_area",
     "length_unit",
     "lon_lat",
     "native_balls",
@@ -46,11 +48,11 @@ __all__ = [
     "read",
     "read_pair",
     "read_together",
-    "report",
     "require_aligned",
     "require_metric",
     "require_plausible",
     "same_crs",
+    "spherical_areas",
     "trusted_balls",
     "unit_vectors",
 ]

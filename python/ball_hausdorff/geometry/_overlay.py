@@ -1,177 +1,155 @@
-"""The pieces into which two maps cut each other."""
+"""The pieces into which a map of zones and a map of units cut each other."""
 
-import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
 import shapely
-from shapely import GeometryType
 
-from .._base import Flags, Floats, Geometries, Indices, Job, describe_rows
-from . import _lon_lat
-from ._enclose import enclose
+from .._base import Flags, Floats, Geometries, Indices, Job
+from ._polygons import differences, in_batches, intersections, repaired, union
 from ._shapes import Shapes
-from ._spaces import Sphere
 
-#: A piece below this share of both its units comes from boundaries that were meant to agree.
-SLIVER = 0.01
-#: So does an uncovered part below this share of a unit, such as a simplified coast.
-MISMATCH = 0.1
-#: A unit covered this many times over shows that the other map's units overlap.
-_OVERLAP = 1.5
-#: Geometries in one call to GEOS, which bounds the wait for Ctrl-C.
-_BATCH = 256
+#: Polygons that share less than this of the smaller one were drawn to abut.
+_SLIVER = 0.01
+#: Less than this share of a polygon can lie between two drawings of its outline.
+_MISMATCH = 0.1
+#: As shares of a zone's width: a crack between borders, and a strip along a coast.
+_CRACK, _SHORE = 0.005, 0.03
+#: Shares of an area below this come from rounding.
+_ROUNDING = 1e-8
 
 
 class CoverageWarning(UserWarning):
     """One map leaves part of the other uncovered."""
 
 
-def report(name: str, rows: Flags, units: Shapes, problem: str) -> None:
-    """Warns of any flagged ``rows``, from three calls below the public function."""
-    if rows.any():
-        where = describe_rows(np.flatnonzero(rows), units.index)
-        warnings.warn(f"{name} at {where}: {problem}", CoverageWarning, stacklevel=5)
-
-
 @dataclass(frozen=True)
-class Side:
-    """One map's part in an overlay."""
+class Overlay:
+    """Pieces on a flat map, each of which lies in a zone, in a unit or in both."""
 
-    given: Shapes
-    #: Valid, and in the space's units.
     polygons: Geometries
-    areas: Floats
-    #: The unit that each piece lies in.
-    owners: Indices
-    #: The share of each unit that the other map covers.
-    covered: Floats
-
-    @property
-    def is_touched(self) -> Flags:
-        """Whether the other map covers any of each unit."""
-        return self.covered > 0
-
-    @property
-    def sticks_out(self) -> Flags:
-        """Whether the other map leaves more of each unit uncovered than a mismatch would."""
-        return self.covered < 1 - MISMATCH
-
-    def total(self, values: Floats) -> Floats:
-        """The sum over each unit's pieces."""
-        return np.bincount(self.owners, values, len(self.areas)).astype(float)
-
-    def remainders(self, rows: Indices, pieces: Geometries) -> Geometries:
-        """What the ``pieces`` leave of each of the units ``rows``."""
-        order = np.argsort(self.owners, kind="stable")
-        starts = np.searchsorted(self.owners[order], [rows, rows + 1]).T
-        left = self.polygons[rows]
-        for at, (start, stop) in enumerate(starts):
-            grid = _grid(left[at : at + 1])
-            taken = _polygonal(
-                np.array([shapely.union_all(pieces[order[start:stop]], grid_size=grid)])
-            )[0]
-            rest = shapely.difference(left[at], taken, grid_size=grid)
-            # Cracks between the pieces would stretch the remainder's ball.
-            parts = shapely.get_parts(rest)
-            left[at] = shapely.union_all(
-                parts[shapely.area(parts) >= SLIVER * shapely.area(parts).max()]
-            )
-        return left
+    #: The row of each piece's zone and of its unit, or -1 for none.
+    zones: Indices
+    units: Indices
+    #: Whether the piece is among those that make up its zone. Where units overlap they
+    #: cannot, so the zone is then made up of one piece that belongs to no unit.
+    is_tile: Flags
 
 
-def overlay(coarse: Shapes, fine: Shapes, job: Job) -> tuple[Geometries, Floats, Side, Side]:
-    """The pieces other than slivers, their areas, and how they make up each map."""
-    space = coarse.space
-    area = (
-        partial(_lon_lat.areas, radius=space.radius) if isinstance(space, Sphere) else shapely.area
-    )
-    big, small = _repaired(coarse, job), _repaired(fine, job)
-    big_areas, small_areas = area(big), area(small)
-    i, j = shapely.STRtree(small).query(big)
-    # The tree's own order would make sums depend on how it was packed.
-    order = np.lexsort((j, i))
-    pieces = _in_batches(_intersection, job, big[i[order]], small[j[order]])
-    i, j, areas = i[order], j[order], area(pieces)
-    kept = areas >= SLIVER * np.minimum(big_areas[i], small_areas[j])
-    if not kept.any():
-        raise ValueError(
-            f"the maps do not overlap: coarse spans {shapely.total_bounds(big)} and fine spans "
-            f"{shapely.total_bounds(small)}; check that each has its true CRS"
-        )
-    sides = []
-    for given, polygons, whole, owners in (
-        (coarse, big, big_areas, i),
-        (fine, small, small_areas, j),
-    ):
-        # Slivers count towards the cover, since they show that the boundaries nearly agree.
-        covered = np.bincount(owners, areas, len(whole)) / whole
-        covered[np.bincount(owners[kept], minlength=len(whole)) == 0] = 0
-        if len(bad := np.flatnonzero(covered > _OVERLAP)):
-            raise ValueError(
-                f"{given.noun} at {describe_rows(bad, given.index)} is covered "
-                f"{covered[bad[0]]:.1f} times over, so the other map's units overlap or repeat; "
-                "drop the duplicates, or make one call for each layer or date"
-            )
-        sides.append(Side(given, polygons, whole, owners[kept], covered))
-    return pieces[kept], areas[kept], sides[0], sides[1]
+def overlay(coarse: Shapes, fine: Shapes, job: Job, *, gaps_are_empty: bool = False) -> Overlay:
+    """Cuts the zones of ``coarse``, which may not overlap, by the units of ``fine``.
 
-
-def _in_batches(function: Callable[..., Any], job: Job, *arrays: Geometries) -> Geometries:
-    result = np.empty(len(arrays[0]), object)
-    for start in range(0, len(result), _BATCH):
-        result[start : start + _BATCH] = function(*(a[start : start + _BATCH] for a in arrays))
-        job.advance(0)
-    return result
-
-
-def _grid(polygons: Geometries) -> float:
-    """A grid to snap an overlay to, a few thousand ulps wide.
-
-    In plain floats, GEOS can lose a whole polygon whose edges nearly match another's.
+    What the units leave of a zone is a piece too, unless it lies between two drawings of
+    one outline or the ``gaps_are_empty``. So is what the zones leave of a unit they touch.
     """
-    return float(2.0 ** (np.frexp(np.abs(shapely.total_bounds(polygons)).max())[1] - 40))
-
-
-def _intersection(big: Geometries, small: Geometries) -> Geometries:
-    # Most pairs are nested or apart, which a prepared geometry settles quickly.
-    shapely.prepare([big, small])
-    nested = [shapely.covers(big, small), shapely.covers(small, big)]
-    pieces = np.select(nested, [small, big], shapely.Polygon())
-    cut = shapely.is_empty(pieces) & shapely.intersects(big, small)
-    pieces[cut] = _polygonal(shapely.intersection(big[cut], small[cut], grid_size=_grid(small)))
-    return pieces
-
-
-def _repaired(units: Shapes, job: Job) -> Geometries:
-    """Fresh, valid polygons. An invalid one is read by the even-odd rule."""
-    units.require_present()
-    enclose(units, job.workers or None, False)
-    polygons = _polygonal(shapely.transform(units.geometries(), units.in_space_units))
-    if units.space.angular:
-        polygons = _lon_lat.unwrapped(polygons)
-    polygons = _polygonal(_in_batches(shapely.make_valid, job, polygons))
-    if units.space.angular:
-        polygons = _polygonal(_lon_lat.cut_at_antimeridian(polygons))
-    if len(bad := np.flatnonzero(~(shapely.area(polygons) > 0))):
+    zones, units = repaired(coarse, job), repaired(fine, job)
+    tree = shapely.STRtree(zones)
+    _require_apart(coarse, tree, job)
+    j, i = _candidates(tree, units, job)
+    pieces = intersections(zones, units, i, j, job)
+    zone_areas, unit_areas = shapely.area(zones), shapely.area(units)
+    shares = shapely.area(pieces) / np.minimum(zone_areas[i], unit_areas[j])
+    if not (kept := shares > _ROUNDING).any():
         raise ValueError(
-            f"{units.noun} at {describe_rows(bad, units.index)} has no area; drop it, or for "
-            "points and lines use bh.fit with bh.AveragedMatern"
+            f"the maps do not overlap: coarse spans {shapely.total_bounds(zones)} and fine spans "
+            f"{shapely.total_bounds(units)}; check that each has its true CRS"
         )
-    return polygons
+    pieces, i, j, areas = pieces[kept], i[kept], j[kept], shapely.area(pieces[kept])
+    in_zones, in_units = np.bincount(i, areas, len(zones)), np.bincount(j, areas, len(units))
 
+    rows = np.flatnonzero(np.abs(in_zones / zone_areas - 1) > _ROUNDING)
+    covered = _unions(pieces, i, rows, job)
+    rests = differences(zones[rows], covered, job)
+    overshoots = np.bincount(i, (unit_areas - in_units)[j], len(zones))[rows]
+    is_closed = _is_mismatch(rests, zone_areas[rows], overshoots, tree, job)
+    if gaps_are_empty:
+        # A neighbour's sliver must not take a whole zone.
+        is_closed |= np.isin(rows, i[shares[kept] >= _SLIVER])
+    is_layered = in_zones[rows] > (1 + _SLIVER) * shapely.area(covered)
+    rests[is_layered] = np.where(is_closed, covered, zones[rows])[is_layered]
+    has_rest = is_layered | ~is_closed
 
-def _polygonal(geometries: Geometries) -> Geometries:
-    """Without the points and lines that repairs and intersections leave."""
-    kinds, result = shapely.get_type_id(geometries), geometries.copy()
-    result[(kinds != GeometryType.POLYGON) & (kinds != GeometryType.MULTIPOLYGON)] = (
-        shapely.Polygon()
+    outer = np.flatnonzero((in_units > 0) & (in_units < (1 - _MISMATCH) * unit_areas))
+    beyond = differences(units[outer], _unions(pieces, j, outer, job), job)
+    n = int(has_rest.sum())
+    return Overlay(
+        np.concatenate([pieces, rests[has_rest], beyond]),
+        np.concatenate([i, rows[has_rest], np.full(len(outer), -1)]),
+        np.concatenate([j, np.full(n, -1), outer]),
+        np.concatenate(
+            [~np.isin(i, rows[is_layered]), np.ones(n, bool), np.zeros(len(outer), bool)]
+        ),
     )
-    for row in np.flatnonzero(kinds == GeometryType.GEOMETRYCOLLECTION):
-        members = _polygonal(shapely.make_valid(shapely.get_parts(geometries[row])))
-        if members.size and shapely.area(members).any():
-            result[row] = shapely.union_all(members)
-    return result
+
+
+def _candidates(tree: shapely.STRtree, polygons: Geometries, job: Job) -> tuple[Indices, Indices]:
+    """Rows of ``polygons`` and of the ``tree`` whose boxes share some area."""
+    found, step, theirs = [], 2**15, shapely.bounds(tree.geometries)
+    for start in range(0, len(polygons), step):
+        batch = polygons[start : start + step]
+        i, j = tree.query(batch)
+        a, b = shapely.bounds(batch)[i], theirs[j]
+        kept = (np.minimum(a, b)[:, 2:] > np.maximum(a, b)[:, :2]).all(axis=1)
+        # The tree's own order would make sums depend on how it was packed.
+        found.append(np.array([start + i, j])[:, kept][:, np.lexsort((j[kept], i[kept]))])
+        job.advance(0)
+    i, j = np.hstack(found)
+    return i, j
+
+
+def _require_apart(coarse: Shapes, tree: shapely.STRtree, job: Job) -> None:
+    zones = tree.geometries
+    i, j = _candidates(tree, zones, job)
+    boxes, areas = shapely.bounds(zones), shapely.area(zones)
+    sides = np.minimum(boxes[i], boxes[j])[:, 2:] - np.maximum(boxes[i], boxes[j])[:, :2]
+    i, j = np.array([i, j])[
+        :, (i < j) & (sides.prod(axis=1) > _SLIVER * np.minimum(areas[i], areas[j]))
+    ]
+    meet = in_batches(
+        lambda a, b: shapely.relate_pattern(a, b, "T********"), job, zones[i], zones[j]
+    )
+    i, j = i[meet], j[meet]
+    shares = shapely.area(intersections(zones, zones, i, j, job)) / np.minimum(areas[i], areas[j])
+    if len(bad := np.flatnonzero(shares > _SLIVER)):
+        worst = bad[shares[bad].argmax()]
+        others = f", as do {len(bad) - 1} more pairs" if len(bad) > 1 else ""
+        raise ValueError(
+            f"the zones of coarse at {coarse.describe([i[worst], j[worst]])} overlap or repeat, "
+            f"sharing {shares[worst]:.0%} of the smaller{others}, so that part would count twice; "
+            "drop the duplicates, trim the overlaps, or make one call for each layer or date"
+        )
+
+
+def _unions(pieces: Geometries, owners: Indices, rows: Indices, job: Job) -> Geometries:
+    """The union of the pieces of each of the owners ``rows``."""
+    order = np.argsort(owners, kind="stable")
+    starts, stops = np.searchsorted(owners[order], [rows, rows + 1])
+    found = np.full(len(rows), shapely.Polygon(), object)
+    found[stops - starts == 1] = pieces[order[starts[stops - starts == 1]]]
+    for at in np.flatnonzero(stops - starts > 1):
+        found[at] = union(pieces[order[starts[at] : stops[at]]], job)
+    return found
+
+
+def _is_mismatch(
+    gaps: Geometries, zone_areas: Floats, overshoots: Floats, zones: shapely.STRtree, job: Job
+) -> Flags:
+    """Whether what the units leave of each zone only shows that the maps were drawn apart.
+
+    That is a crack, or a small part of the zone on the edge of its map: either a thin strip,
+    or matched by ``overshoots``, the area by which the zone's units pass that edge.
+    """
+    areas, widths = shapely.area(gaps), np.sqrt(zone_areas)
+    thickness = 2 * areas / np.maximum(shapely.length(gaps), np.finfo(float).tiny) / widths
+    is_small = areas < _MISMATCH * zone_areas
+    found: Flags = is_small & (thickness < _CRACK)
+    for row in np.flatnonzero(
+        is_small & ~found & ((thickness < _SHORE) | (overshoots > areas / 4))
+    ):
+        rim = shapely.buffer(gaps[row], thickness[row] * widths[row] / 8, quad_segs=1).boundary
+        probes = shapely.line_interpolate_point(rim, (np.arange(64) + 0.5) / 64, normalized=True)
+        on_land = len(np.unique(zones.query(probes, predicate="intersects")[0]))
+        # Half the rim of a coastal strip faces the sea.
+        found[row] = on_land < 0.75 * len(probes)
+        job.advance(0)
+    return found

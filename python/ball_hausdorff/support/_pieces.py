@@ -1,137 +1,150 @@
-"""Both maps' units as weighted means over one set of pieces."""
+"""The pieces of two maps as plain arrays, and what each counts for in its zone and its unit."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from __future__ import annotations
 
-import geopandas as gpd
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
 import numpy as np
-from scipy import sparse
 
-from .._base import Flags, Floats, Geometries, Indices, Job, describe_rows
-from ..geometry import Side, overlay, read_together, report
-from ..model import _columns
-from ..model._design import Design
+from .._base import Flags, Floats, Indices
+from ..geometry import Space
+
+#: Shares of a zone this close to 1 are all of it.
+_WHOLE = 1e-9
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pieces:
-    """The overlay's pieces, then the uncovered parts of the fine units and of the coarse."""
+    """Balls that each lie in a coarse zone, a fine unit or both, and are small beside the zone."""
 
-    polygons: Geometries
-    #: The area or population of each.
+    space: Space
+    centers: Floats
+    radii: Floats
+    #: On the ground, in about the square of the space's unit.
+    areas: Floats
+    #: The row of each piece's zone and of its unit, or -1 for none.
+    zones: Indices
+    units: Indices
+    #: Whether it is among the pieces that make up its zone, which overlapping units cannot.
+    is_tile: Flags
+
+    def __getitem__(self, rows: Flags | Indices) -> Pieces:
+        arrays = self.centers, self.radii, self.areas, self.zones, self.units, self.is_tile
+        return Pieces(self.space, *(array[rows] for array in arrays))
+
+    def among(self, has_value: Flags, is_present: Flags) -> Pieces:
+        """As if only the flagged zones and units had been given."""
+        zones = np.where(np.append(has_value, False)[self.zones], self.zones, -1)
+        is_touched = np.append(is_present, False)
+        is_touched[:-1] &= totals(self.units, zones >= 0, len(is_present)) > 0
+        units = np.where(is_touched[self.units], self.units, -1)
+        found = replace(self, zones=zones, units=units, is_tile=self.is_tile & (zones >= 0))
+        return found[found.is_tile | (units >= 0)]
+
+
+@dataclass(frozen=True, eq=False)
+class Shares:
+    """The weight of each piece in its zone's mean and in its unit's result."""
+
+    pieces: Pieces
+    zone_count: int
+    unit_count: int
+    #: Each piece's area, or its part of its unit's weight.
     masses: Floats
-    design: Design
     regressors: Floats
-    #: For each coarse unit that serves as data, the weight of each piece in its mean.
-    coarse: sparse.csr_array
-    coarse_rows: Indices
-    coarse_masses: Floats
-    #: For each fine unit, the share of each piece. The row of an untouched unit is empty.
-    fine: sparse.csr_array
-    fine_masses: Floats
-    fine_side: Side
+    #: The share of each zone whose mass and regressors come from units, and is not guessed.
+    seen: Floats
+
+    @classmethod
+    def of(cls, pieces: Pieces, zones: int, weights: Floats | None, regressors: Floats) -> Shares:
+        """From the ``weights`` and the ``regressors`` of the units.
+
+        What the units leave of a zone is taken to be like what they cover.
+        """
+        units, own = len(regressors), pieces.units >= 0
+        by_unit = np.column_stack([np.ones(units), regressors])
+        if weights is not None:
+            by_unit[:, 0] = ratio(weights, totals(pieces.units, pieces.areas, units))
+        found, areas = by_unit[pieces.units], pieces.areas * own
+        covered, rest = totals(pieces.zones, areas, zones), pieces.zones[~own]
+        masses = areas * np.where(own, found[:, 0], 0)
+        known = totals(pieces.zones, masses, zones)
+        for column, by in zip(found.T, [areas, *[masses] * regressors.shape[1]], strict=True):
+            sums = by * np.where(own, column, 0)
+            typical = ratio(totals(pieces.zones, sums, zones), totals(pieces.zones, by, zones))
+            column[~own] = np.where(known > 0, typical, ratio(sums.sum(), by.sum()))[rest]
+        whole = totals(pieces.zones, pieces.areas * pieces.is_tile, zones)
+        seen = np.where(known > 0, np.minimum(ratio(covered, whole), 1), 0)
+        masses = found[:, 0] * pieces.areas
+        return cls(pieces, zones, units, masses, found[:, 1:], seen)
+
+    def by_zone(self, values: Floats | Flags) -> Floats:
+        """The sum over each zone's pieces."""
+        return totals(self.pieces.zones, values, self.zone_count)
+
+    def by_unit(self, values: Floats | Flags) -> Floats:
+        """The sum over each unit's pieces."""
+        return totals(self.pieces.units, values, self.unit_count)
+
+    def at_pieces(self, values: Floats) -> Floats:
+        """Each zone's value at its pieces, and 0 outside the zones."""
+        return np.append(values, 0.0)[self.pieces.zones]
+
+    def normalised(self, weights: Floats) -> Floats:
+        """The ``weights`` over their sum on each zone's tiles."""
+        return ratio(weights, self.at_pieces(self.by_zone(weights * self.pieces.is_tile)))
+
+    @cached_property
+    def zone_masses(self) -> Floats:
+        """The area or the weight of each zone."""
+        return self.by_zone(self.masses * self.pieces.is_tile)
+
+    @cached_property
+    def in_zone(self) -> Floats:
+        """Each piece's share of its zone's mass."""
+        return self.normalised(self.masses)
+
+    @cached_property
+    def pairs(self) -> tuple[Indices, Indices]:
+        """The first piece of each pair of a zone and a unit, and each piece's pair."""
+        keys = (self.pieces.units + 1) * (self.zone_count + 1) + self.pieces.zones + 1
+        return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+    def by_pair(self, values: Floats) -> Floats:
+        """The sum over each pair's pieces."""
+        return totals(self.pairs[1], values, len(self.pairs[0]))
+
+    def limits(self, means: Floats, low: float, high: float) -> tuple[Floats, Floats]:
+        """The least and greatest mean of each pair that its zone's mean and the bounds allow."""
+        firsts, share = self.pairs[0], self.by_pair(self.in_zone)
+        mean, is_whole = self.at_pieces(means)[firsts], share > 1 - _WHOLE
+        is_inside = self.pieces.zones[firsts] >= 0
+        is_fixed = is_inside & (is_whole | (mean == low) | (mean == high))
+        # The pair is at one extreme when the rest of its zone is at the other.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            least, most = (mean + (mean - end) * (1 / share - 1) for end in (high, low))
+        least = np.where(is_inside, np.fmax(least, low), low)
+        most = np.where(is_inside, np.fmin(most, high), high)
+        return np.where(is_fixed, mean, least), np.where(is_fixed, mean, most)
 
 
-def divide(
-    coarse: gpd.GeoDataFrame,
-    fine: gpd.GeoDataFrame,
-    values: Floats,
-    *,
-    weights: Hashable | None,
-    covariates: Sequence[Hashable],
-    counts: bool,
-    gaps_are_empty: bool,
-    job: Job,
-) -> Pieces:
-    """Reports what either map leaves uncovered. See :func:`downscale` for the options."""
-    design = Design.learn(fine, np.ones(len(fine), bool), covariates, None, False)
-    by_fine = design.matrix(fine, np.zeros(len(fine), np.int32))
-    sizes = None if weights is None else _sizes(fine, weights)
-    maps = read_together({"coarse": coarse, "fine": fine})
-    polygons, areas, big, small = overlay(maps[0], maps[1], job)
-    sizes = small.areas if sizes is None else sizes
-
-    # A fine unit's mass goes to its pieces, and so does that of its slivers.
-    inside = np.where(small.sticks_out, small.covered, 1)
-    shares = areas * (inside / np.maximum(small.total(areas), np.finfo(float).tiny))[small.owners]
-    masses, regressors = sizes[small.owners] * shares, by_fine[small.owners]
-    known = big.total(masses)
-    is_void = big.is_touched & (known == 0)
-    if len(bad := np.flatnonzero(is_void & ((values != 0) | (not counts)))):
-        raise ValueError(
-            f"the weights {weights!r} are all zero within the coarse unit at "
-            f"{describe_rows(bad, coarse.index)}, so its value belongs to nobody; correct the "
-            "weights, or drop that unit"
-        )
-    # An untouched coarse unit still informs the field, unless it lacks what the fine map gives.
-    stands_alone = ~big.is_touched & (not covariates and not (counts and weights is not None))
-    is_open = big.sticks_out & (known > 0) & (not gaps_are_empty)
-    outer = np.flatnonzero(small.sticks_out & small.is_touched & (not counts))
-    rest = np.flatnonzero(is_open | stands_alone)
-    _report(big, small, is_open, counts)
-
-    # The uncovered part of a coarse unit is taken to be like the covered part.
-    with np.errstate(invalid="ignore", divide="ignore"):
-        rest_masses = np.where(is_open, known * (1 / big.covered - 1), big.areas)[rest]
-    typical = (
-        _means(big.owners, np.arange(len(masses)), masses, len(coarse), len(masses)) @ regressors
-    )
-    typical[:, 0] = 1
-    parts = [polygons, small.remainders(outer, polygons), big.remainders(rest, polygons)]
-    inner, n = np.arange(len(masses)), sum(map(len, parts))
-    in_fine = np.append(small.owners, outer), np.arange(len(masses) + len(outer))
-    in_coarse = np.append(big.owners, rest), np.append(inner, np.arange(n - len(rest), n))
-    coarse_masses = np.append(masses, rest_masses)
-    totals = np.bincount(in_coarse[0], coarse_masses, len(coarse)).astype(float)
-    rows = np.flatnonzero(totals > 0)
-    return Pieces(
-        np.concatenate(parts),
-        np.concatenate([masses, np.zeros(len(outer)), rest_masses]),
-        design,
-        np.vstack([regressors, by_fine[outer], typical[rest]]),
-        _means(*in_coarse, coarse_masses, len(coarse), n)[rows],
-        rows,
-        totals[rows],
-        _means(*in_fine, np.append(shares, 1 - inside[outer]), len(fine), n),
-        small.total(masses),
-        small,
-    )
+def totals(owners: Indices, values: Floats | Flags, count: int) -> Floats:
+    """The sum of the ``values`` of each owner. Those of -1 are left out."""
+    return np.bincount(owners + 1, values, count + 1)[1:].astype(float)
 
 
-def _sizes(fine: gpd.GeoDataFrame, weights: Hashable) -> Floats:
-    sizes = _columns.numbers(_columns.column(fine, weights, "weights"), "weight")
-    if len(bad := np.flatnonzero(sizes < 0)):
-        raise ValueError(
-            f"the weight {weights!r} is negative at {describe_rows(bad, fine.index)}, which may "
-            "stand for missing data; give 0 or more"
-        )
-    if not sizes.any():
-        raise ValueError(f"the weights {weights!r} are all zero; leave them out to weight by area")
-    return sizes
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """The quotient, or 0 where ``bottom`` is 0."""
+    out = np.zeros(np.broadcast_shapes(np.shape(top), np.shape(bottom)))
+    return np.divide(top, bottom, out=out, where=bottom != 0)
 
 
-def _means(
-    units: Indices, pieces: Indices, masses: Floats, rows: int, columns: int
-) -> sparse.csr_array:
-    """Each unit's pieces, weighted to sum to 1, or to 0 if they have no mass."""
-    totals = np.bincount(units, masses, rows)
-    weights = masses / np.where(totals > 0, totals, 1)[units]
-    return sparse.csr_array((weights, (units, pieces)), (rows, columns))
-
-
-def _report(big: Side, small: Side, is_open: Flags, counts: bool) -> None:
-    report("fine", ~small.is_touched, small.given, "no coarse unit touches it, so it gets NaN")
-    report("coarse", ~big.is_touched, big.given, "no fine unit touches it, so none gets its value")
-    report(
-        "coarse",
-        is_open,
-        big.given,
-        "the fine map covers only part of it, so the rest keeps its share of the value; "
-        "if nothing lies there, pass gaps_are_empty=True",
-    )
-    report(
-        "fine",
-        small.sticks_out & small.is_touched & counts,
-        small.given,
-        "the coarse map covers only part of it, so its count is for that part",
-    )
+def groups_of(keys: Indices) -> Iterator[tuple[int, Indices]]:
+    """Each distinct key, with its positions."""
+    order = np.argsort(keys, kind="stable")
+    starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    for start, stop in pairwise([*starts, len(keys)]):
+        yield int(keys[order[start]]), order[start:stop]

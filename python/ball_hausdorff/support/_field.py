@@ -1,0 +1,241 @@
+"""Fits the model to the zones, each as the weighted mean of its pieces' levels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from .._base import Flags, Floats, Job
+from ..covariance import AveragedMatern, Covariance, Parameter, Sites, Term, lifted
+from ..model import Design, Model, Structure, naming_singular
+from ..solvers import Counts, Draw, Readings, Solution, Trend, choose_neighbors, estimate
+from ._bounds import Bounds
+from ._pieces import Shares
+from ._rows import Merger, sites_of
+from ._sizes import POWER_SD, Power, log_sizes
+
+#: A search takes the square of the parts in time, so more zones get fewer: (zones, parts).
+_PARTS = ((50, 16), (150, 8), (1000, 4), (np.inf, 1))
+#: Beyond so many zones the search uses neighbours, and this many.
+_EXACT_ZONES, _NEIGHBORS = 200, 10
+#: A zone whose covariates or weights are known on less than this share of it is no evidence.
+_SEEN = 0.5
+#: The weights have settled when the trend moves by less than this within a typical zone.
+_SETTLED, _ROUNDS = 0.02, 12
+#: The scale of the variation within zones, as a share of a typical zone's width.
+_DETAIL = 0.125
+#: Its variance is about this multiple of the semivariance between neighbouring zones, to
+#: within this sd of its logarithm. The zones alone would hardly bound it.
+_ROUGHNESS, _ROUGHNESS_SD = 2.0, 1.0
+#: The variance of a log or a logit, where a lone zone cannot show it.
+_UNSEEN = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One response on the zones."""
+
+    shares: Shares
+    #: The mean in each zone. For counts, the count for each unit of mass.
+    means: Floats
+    bounds: Bounds
+    #: The amount that one counted thing adds to a total, or None for a rate.
+    grain: float | None
+    #: Whether the zones' masses come from the units' weights.
+    is_weighted: bool
+
+    @cached_property
+    def is_zone(self) -> Flags:
+        """Which zones have a value and any mass."""
+        return self.shares.zone_masses > 0
+
+    @cached_property
+    def inside(self) -> Floats:
+        """The zones' means, strictly within the bounds."""
+        return self.bounds.inside(self.means[self.is_zone])
+
+    def matched(self, levels: Floats) -> Floats:
+        """The pieces' ``levels``, shifted in each zone so that it has its mean."""
+        shares, shifts = self.shares, np.zeros(len(self.means))
+        tiles = shares.pieces.is_tile & (shares.in_zone > 0)
+        zones = (np.cumsum(self.is_zone) - 1)[shares.pieces.zones[tiles]]
+        own = levels[tiles], zones, shares.in_zone[tiles]
+        shifts[self.is_zone] = self.bounds.shifts(*own, self.inside)
+        return levels + shares.at_pieces(shifts)
+
+    def weights(self, levels: Floats) -> Floats:
+        """How much each piece's level moves its zone's mean, near those ``levels``."""
+        shares = self.shares
+        return shares.normalised(shares.in_zone * self.bounds.slope(levels)) * shares.pieces.is_tile
+
+    def averages(self, weights: Floats, columns: Floats) -> Floats:
+        """Of the pieces' ``columns`` in each zone."""
+        return np.column_stack([self.shares.by_zone(weights * column) for column in columns.T])
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """A problem's fitted model."""
+
+    solution: Solution
+    #: The zones that are its readings, and each piece's weight in its zone's.
+    is_read: Flags
+    weights: Floats
+    #: Each piece's log size, if that is the last regressor between zones.
+    sizes: Floats | None
+    power: Power
+
+
+def fit_field(problem: Problem, design: Design, model: Model, index: pd.Index, job: Job) -> Field:
+    """A bounded mean is linearised about the trend, which is refitted until it settles."""
+    shares, regressors = problem.shares, problem.shares.regressors
+    sized = None if problem.grain is None else log_sizes(shares)
+    sizes, is_read = sized or (None, _evidence(problem))
+    columns = regressors if sizes is None else np.column_stack([regressors, sizes])
+    merger = Merger(shares, is_read, next(k for n, k in _PARTS if is_read.sum() <= n), job)
+    trend, power, solution = np.zeros(len(regressors)), Power(), None
+    for _ in range(_ROUNDS):
+        levels = problem.matched(trend)
+        weights = problem.weights(levels)
+        space = shares.pieces.space
+        sites = sites_of(merger.parts(weights), space, model.kernel_in(space))
+        x = problem.averages(weights, np.column_stack([columns, levels]))[is_read]
+        readings, counts = _readings(problem, design, is_read, sites, x[:, :-1], x[:, -1])
+        with naming_singular(readings, np.flatnonzero(is_read), index):
+            solution = _solve(problem, model, readings, counts, solution, job)
+        _, coefficients, factor = solution.draw
+        previous, trend = trend, regressors @ coefficients[: regressors.shape[1]]
+        if sizes is not None:
+            between = coefficients[-1], factor[-1] @ factor[-1], readings.regressors[:, -1]
+            power = Power.within(*between, _excess(readings, coefficients))
+            trend += power.mean * sizes
+        moves = trend - previous
+        moves -= shares.at_pieces(shares.by_zone(weights * moves))
+        if (
+            problem.bounds.scale == "linear"
+            or shares.by_zone(weights * moves**2)[is_read].mean() < _SETTLED**2
+        ):
+            break
+    else:
+        solution = replace(solution, converged=False)
+    return Field(solution, is_read, weights, sizes, power)
+
+
+def _evidence(problem: Problem) -> Flags:
+    """The zones to fit to. Those that the units miss count, unless they lack what units give."""
+    shares = problem.shares
+    if shares.regressors.shape[1] == 1 and not (problem.is_weighted and problem.grain):
+        return problem.is_zone
+    choices = shares.seen >= _SEEN, shares.seen > 0
+    return next((c for c in choices if c.sum() > shares.regressors.shape[1]), choices[-1])
+
+
+def _readings(
+    problem: Problem, design: Design, is_read: Flags, sites: Sites, x: Floats, levels: Floats
+) -> tuple[Readings, Counts | None]:
+    p, prior = len(design.names), None
+    basis = np.ones((1, 1)) if x.shape == (1, 1) else design.basis(x[:, :p])
+    if x.shape[1] > p:
+        along = basis @ (x[:, :p] @ basis).T @ x[:, p]
+        last = np.append(-along, 1) / np.linalg.norm(x[:, p] - x[:, :p] @ along)
+        basis = np.column_stack([np.vstack([basis, np.zeros(p)]), last])
+        prior = np.eye(p + 2)[p : p + 1] / POWER_SD
+    if problem.grain is None:
+        return Readings(sites, x, basis, levels), None
+    # A zone's count is its mass times the mean of its densities, which exceeds their mean level.
+    masses = problem.shares.zone_masses[is_read] / problem.grain
+    offsets = masses * problem.inside[is_read[problem.is_zone]] / np.exp(levels)
+    counts = Counts(masses * problem.means[is_read], offsets, False)
+    return Readings(sites, x, basis, *counts.start(), prior=prior), counts
+
+
+def _solve(
+    problem: Problem,
+    model: Model,
+    readings: Readings,
+    counts: Counts | None,
+    earlier: Solution | None,
+    job: Job,
+) -> Solution:
+    trend = Trend.of(readings)
+    if earlier is None:
+        # The model's own noise is none, since the zones' values are exact.
+        structure = Structure(replace(model, nugget=0.0), ["area"], readings, job)
+        detail = _detail(readings, trend, model.nugget)
+        starts = [
+            _with_detail(group[0], detail, _DETAIL * _width(problem))
+            for group in structure.starts()
+        ]
+    else:
+        starts = [earlier.draw.covariance]
+    if len(readings) == 1 or (counts is None and not trend.columns[:, -1].any()):
+        is_unseen = len(readings) == 1 and problem.bounds.scale != "linear"
+        held = _held(starts[0], _UNSEEN * is_unseen, _width(problem))
+        draw = Draw(held, trend.coefficients, 0 * readings.basis)
+        return Solution(readings, None, draw, np.empty(0), np.inf, 0, True)
+    return estimate(
+        readings,
+        [starts],
+        lambda n: choose_neighbors("auto", n, _EXACT_ZONES, _NEIGHBORS),
+        job,
+        limit=model.max_iterations,
+        counts=counts,
+    )
+
+
+def _width(problem: Problem) -> float:
+    """That of a typical zone."""
+    pieces = problem.shares.pieces
+    areas = problem.shares.by_zone(pieces.areas * pieces.is_tile)
+    return float(np.sqrt(np.median(areas[problem.is_zone])))
+
+
+def _excess(readings: Readings, coefficients: Floats) -> float:
+    """The variance of the counts' levels about the trend, beyond that of counting."""
+    assert readings.errors is not None
+    squares = (readings.values - readings.regressors @ coefficients) ** 2
+    spare = 1 - len(coefficients) / len(readings)
+    return max(float(squares.mean() / spare - readings.errors.mean()), 0.0)
+
+
+def _detail(readings: Readings, trend: Trend, nugget: float | None) -> Parameter:
+    """The variance of the variation within zones, with its prior."""
+    if nugget is not None:
+        return Parameter(nugget, note="fixed")
+    points = lifted(readings.sites.balls.centers, readings.sites.space)
+    near = KDTree(points).query(points, np.arange(2, max(min(len(points), 5), 2) + 1))[1]
+    residuals = np.append(trend.columns[:, -1], 0)
+    gaps = (residuals[:-1, None] - residuals[near]) ** 2 / 2
+    noise = 0 if readings.errors is None else readings.errors.mean()
+    # Counting can hide a variation of about its own size.
+    typical = _ROUGHNESS * max(gaps.mean() - noise, noise / 10, 1e-4 * residuals.var()) or 1.0
+    return Parameter(typical, (1e-8 * typical, 1e4 * typical), (typical, _ROUGHNESS_SD))
+
+
+def _with_detail(covariance: Covariance, variance: Parameter, scale: float) -> Covariance:
+    """With a field of short range as its nugget, which unlike noise has a finite mean anywhere."""
+    names = {"scale": "nugget_scale", "nu": "nugget_nu"}
+    held = {"nugget_scale": Parameter(scale, note="set by the zones"), "nugget_nu": Parameter(0.5)}
+    return replace(
+        covariance,
+        parameters={**covariance.parameters, "nugget": variance, **held, "": Parameter(0.0)},
+        terms=(*covariance.terms, Term(AveragedMatern(), names, (("nugget",),))),
+        nuggets=("",),
+    )
+
+
+def _held(covariance: Covariance, variance: float, width: float) -> Covariance:
+    """With nothing left to estimate."""
+    note, parameters = "held fixed: the zones do not differ", dict(covariance.parameters)
+    for term in covariance.terms:
+        ((name,),) = filter(None, term.loadings)
+        if name in covariance.free or not variance:
+            parameters[name] = Parameter(variance, note=note)
+        if parameters[term.names["scale"]].note.startswith("held"):
+            parameters[term.names["scale"]] = Parameter(width, note=note)
+    fixed = {name: replace(p, limits=None, note=p.note or note) for name, p in parameters.items()}
+    return replace(covariance, parameters=fixed)

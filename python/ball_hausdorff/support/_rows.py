@@ -1,0 +1,133 @@
+"""Weighted sets of pieces as rows of the model, and kriging among them a patch at a time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from .._base import Flags, Floats, Indices, Job
+from ..covariance import SHAPE, Kernel, Parts, Sites, lifted
+from ..geometry import Space
+from ..solvers import Case, Kriged, solver_for
+from ._pieces import Shares, groups_of, ratio
+
+#: Up to so many parts and zones, every prediction uses every zone.
+_EXACT_PARTS, _EXACT_ZONES = 2500, 400
+#: Otherwise a patch has up to this many parts, or else zones, and each zone's neighbours.
+_PATCH_PARTS, _PATCH_ZONES, _NEIGHBORS = 256, 12, 12
+#: Covariances between balls in one step.
+_BATCH = 2**24
+
+
+def bisected(groups: Indices, points: Floats, weights: Floats, most: float | Floats) -> Indices:
+    """Numbers the points, halving each of the ``groups`` until it weighs at ``most`` that much.
+
+    The numbers follow the order of the groups. A point alone may weigh more.
+    """
+    labels = np.unique(groups, return_inverse=True)[1]
+    while True:
+        masses = np.bincount(labels, weights)
+        gaps = np.array(
+            [x - ratio(np.bincount(labels, weights * x), masses)[labels] for x in points.T]
+        )
+        spreads = np.array([np.bincount(labels, weights * gap**2) for gap in gaps])
+        # The margins keep rounding from settling a tie, such as which way to halve a square.
+        axes = (spreads * 0.999 ** np.arange(len(gaps))[:, None]).argmax(axis=0)
+        margins = 1e-6 * np.sqrt(ratio(spreads.max(axis=0), masses))
+        is_beyond = gaps[axes[labels], np.arange(len(labels))] > margins[labels]
+        halves = 2 * labels + (is_beyond & (masses[labels] > most))
+        is_used = np.bincount(halves) > 0
+        if is_used.sum() == len(masses):
+            return labels
+        labels = (np.cumsum(is_used) - 1)[halves]
+
+
+def sites_of(parts: Parts, space: Space, kernel: Kernel) -> Sites:
+    """Rows that are each the mean over their ``parts``, under ``kernel``.
+
+    A kernel that cannot average over a ball sees the ball's centre.
+    """
+    points = Parts(parts.centers, 0 * parts.radii, parts.weights, parts.offsets)
+    sets = {summand.support: points for summand in kernel.summands}
+    return Sites(space, parts.merged(space), np.zeros(len(parts), np.int32), sets | {SHAPE: parts})
+
+
+def gathered(centers: Floats, radii: Floats, weights: Floats, owners: Indices) -> Parts:
+    """A row for each of the sorted ``owners`` whose balls have any weight."""
+    kept = weights > 0
+    rows = np.cumsum(np.diff(owners[kept], prepend=-1) != 0) - 1
+    shares = weights[kept] / np.bincount(rows, weights[kept])[rows]
+    return Parts.of(centers[kept], radii[kept], shares, np.bincount(rows))
+
+
+class Merger:
+    """Describes some zones by a few balls each, however many pieces they have."""
+
+    def __init__(self, shares: Shares, is_used: Flags, parts: int, job: Job) -> None:
+        """A zone with up to twice as many pieces as ``parts`` keeps them, if that is over 8."""
+        self.pieces = pieces = shares.pieces
+        rows = np.flatnonzero(np.append(is_used, False)[pieces.zones] & pieces.is_tile)
+        zones, points = pieces.zones[rows], lifted(pieces.centers[rows], pieces.space)
+        weights = (shares.in_zone + shares.normalised(pieces.areas))[rows] / 2
+        is_kept = (np.bincount(zones)[zones] <= 2 * parts) & (parts > 8)
+        labels = bisected(zones, points, weights, np.where(is_kept, 0, 1.4 / parts))
+        order = np.argsort(labels, kind="stable")
+        self.rows, self.labels = rows[order], labels[order]
+        job.advance(0)
+
+    def parts(self, weights: Floats) -> Parts:
+        """A row for each zone, in which the pieces have those ``weights``."""
+        pieces, rows = self.pieces, self.rows
+        own = weights[rows]
+        balls = gathered(pieces.centers[rows], pieces.radii[rows], own, self.labels)
+        balls, masses = balls.merged(pieces.space), np.bincount(self.labels, own)
+        owners = pieces.zones[rows[np.diff(self.labels, prepend=-1) > 0]]
+        return gathered(balls.centers, balls.radii, masses[masses > 0], owners[masses > 0])
+
+
+@dataclass(frozen=True, eq=False)
+class Patches:
+    """Groups of neighbouring zones. All the targets in one share a dense solve."""
+
+    sites: Sites
+
+    @cached_property
+    def tree(self) -> KDTree:
+        """Of the zones' centres."""
+        return KDTree(lifted(self.sites.balls.centers, self.sites.space))
+
+    @cached_property
+    def numbers(self) -> Indices:
+        """The patch of each zone."""
+        counts, one = self.sites.parts(SHAPE).counts, np.zeros(len(self.sites), np.intp)
+        if counts.sum() <= _EXACT_PARTS and len(counts) <= _EXACT_ZONES:
+            return one
+        weights = np.minimum(counts / _PATCH_PARTS, 1 / _PATCH_ZONES)
+        return bisected(one, self.tree.data, weights, 1.0)
+
+    def krige(
+        self, case: Case, targets: Sites, patches: Indices, needs: Indices, job: Job
+    ) -> Kriged:
+        """The prediction of each of the ``targets``, from the zones near those in its patch.
+
+        ``needs`` gives a zone that must be used too, for each of the targets' parts.
+        """
+        found = Kriged(np.empty((len(targets), case.columns.shape[1])), np.empty(len(targets)))
+        counts, sizes = targets.parts(SHAPE).counts, self.sites.parts(SHAPE).counts
+        members, needed = dict(groups_of(self.numbers)), dict(groups_of(np.repeat(patches, counts)))
+        for patch, rows in groups_of(patches):
+            zones = np.union1d(members[patch], needs[needed[patch]])
+            near = self.tree.query(self.tree.data[zones], min(_NEIGHBORS + 1, len(self.sites)))[1]
+            zones = np.union1d(zones, near)
+            solver = solver_for(self.sites[zones], None, case.covariance, job)
+            own = Case(case.covariance, case.noise[zones], case.columns[zones])
+            for _, batch in groups_of(np.cumsum(counts[rows]) * sizes[zones].sum() // _BATCH):
+                some = rows[batch]
+                found.columns[some], found.variances[some] = solver.condition(
+                    [own], targets[some], job
+                )[0]
+                job.advance(0)
+        return found
