@@ -32,7 +32,7 @@ _FEW_SOURCES = 4
 _EQUAL_RADII = 1e-3
 #: Starting scales, as multiples of that whose practical range is the mean distance, and
 #: starting shares of the variance that are noise. The likelihood is flat far from its peak.
-_SCALES, _NOISE = (2, 1 / 2.5, 1 / 12, 1 / 60), (0.03, 0.25, 0.75)
+_SCALES, _NOISE = (1, 1 / 5, 1 / 25), (0.03, 0.2, 0.75)
 #: For each kind: the limits as multiples of the typical value, which are where it stops
 #: mattering, then its prior's middle as such a multiple, and the sd of its logarithm.
 _KINDS = {
@@ -84,19 +84,19 @@ class Structure:
         """A group for each scale, with each share of noise and each time scale."""
         kinds = {kind for kind, _ in self._varied.values()}
         paces = [1.0, *([self._steps()[0] / self._steps()[1]] if "time" in kinds else [])]
-        shares = _NOISE if kinds & {"signal", "noise"} else _NOISE[:1]
-        found = []
-        for scale in _SCALES if "scale" in kinds else (1,):
-            factors = [
-                {"scale": scale, "time": pace, "signal": 1 - share, "noise": share}
-                for share, pace in product(shares, paces)
-            ]
-            values = [
-                {name: f[kind] * typical for name, (kind, typical) in self._varied.items()}
-                for f in factors
-            ]
-            found.append([self.covariance.with_values(v) for v in values])
-        return found
+
+        def group(scales: Sequence[float], shares: Sequence[float]) -> list[Covariance]:
+            found = {}
+            for scale, share, pace in product(scales, shares, paces):
+                factors = {"scale": scale, "time": pace, "signal": 1 - share, "noise": share}
+                values = {name: factors[kind] * v for name, (kind, v) in self._varied.items()}
+                found[tuple(values.values())] = self.covariance.with_values(values)
+            return list(found.values())
+
+        scales = _SCALES if "scale" in kinds else _SCALES[:1]
+        if self.is_plain:
+            return [group(scales, _NOISE[1:2]), *(group([s], _NOISE[2:]) for s in scales)]
+        return [group([scale], _NOISE) for scale in scales]
 
     @property
     def may_turn(self) -> bool:
@@ -129,11 +129,11 @@ class Structure:
             return np.full(len(self.labels), _OF_RATES)
         given = [self.model.nugget, 0 if readings.errors is None else readings.errors.mean()]
         overall = np.mean(residuals**2) or max(v or 0 for v in given) or 1.0
-        spare = np.maximum(self.counts - 1, 0)
+        spare = np.maximum(self.counts - (not self.is_plain), 0)
         own = np.bincount(self.sites.sources, residuals**2, len(spare)) / np.maximum(spare, 1)
         own = np.where(own > 1e-20 * overall, own, overall)
         # A few values can agree by chance.
-        pull = (spare < FEW_ROWS) * (own < overall) / (spare + 1)
+        pull = (spare < FEW_ROWS - 1) * (own < overall) / (spare + 1)
         return np.asarray(own ** (1 - pull) * overall**pull)
 
     def _agreements(self, residuals: Floats, job: Job) -> Floats:

@@ -6,20 +6,21 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from .._base import Floats
 from ..covariance import Covariance
 from ._likelihood import Score
 
-#: The three-point Gauss–Hermite rule: steps of this many sds, whose log density is this much
-#: lower, with this weight beside the middle's 1.
-_STEP, _DROP, _WEIGHT = 3**0.5, 1.5, 0.25
+#: Each draw lies about this many sds from the mode, as in the three-point Gauss–Hermite rule.
+_STEP = 3**0.5
 #: An axis with a smaller sd moves a predictive variance by under 1%.
 _SURE = 0.1
 _MOST_AXES = 12
 #: The longest step in any position.
 _FAR = 6.0
+#: The fastest that the logarithm of an error is taken to grow, for each sd.
+_STEEPEST = 1.5
 
 
 class Draw(NamedTuple):
@@ -32,22 +33,26 @@ class Draw(NamedTuple):
 
 
 class Doubt(NamedTuple):
-    """A quadrature of the posterior along each of its principal axes."""
+    """The posterior along each of its principal axes, as two halves of normals."""
 
-    #: The mode, then the two ends of each axis.
+    #: The mode, then one in each half of each axis.
     draws: tuple[Draw, ...]
-    #: For each axis, the weights of the mode and of its ends.
+    #: For each axis and half: its probability, and how many of its sds out its draw lies.
     weights: Floats
+    steps: Floats
 
     def inflation(self, means: Floats, variances: Floats) -> Floats:
         """The mean squared error of each prediction at the mode, over the variance that it claims.
 
-        The arguments have a row for each draw.
+        The arguments have a row for each draw. The logarithm of the error is taken as linear
+        along each half, and the axes as multiplying.
         """
-        errors = variances + (means - means[0]) ** 2
-        ratios = np.divide(errors, variances[0], out=np.ones_like(errors), where=variances[0] > 0)
-        middle, below, above = self.weights.T[:, :, None]
-        return np.asarray((middle + below * ratios[1::2] + above * ratios[2::2]).prod(axis=0))
+        errors = variances[1:] + (means[1:] - means[0]) ** 2
+        is_known = (variances[0] > 0) & (errors > 0)
+        ratios = np.divide(errors, variances[0], out=np.ones_like(errors), where=is_known)
+        rates = np.clip(np.log(ratios) / self.steps.reshape(-1, 1), -_STEEPEST, _STEEPEST)
+        halves = self.weights.reshape(-1, 1) * special.erfcx(-rates / np.sqrt(2))
+        return np.asarray((halves[::2] + halves[1::2]).prod(axis=0))
 
 
 def doubt(
@@ -56,34 +61,31 @@ def doubt(
     """About the mode ``covariance``, from the ``score`` with or without derivatives."""
     top, middle = score(covariance, True), covariance.position
     precisions, axes = np.linalg.eigh(top.information)
-    draws, weights = [Draw(covariance, top.coefficients, top.factor)], []
+    draws, halves = [Draw(covariance, top.coefficients, top.factor)], []
 
-    def at(step: Floats) -> tuple[Draw, float]:
-        position = np.clip(middle + step, *limits)
+    def at(step: Floats) -> tuple[Draw, float, float]:
+        """The draw, its distance from the mode, and that in sds."""
+        step = np.clip(middle + step, *limits) - middle
         try:
-            found = score(moved := covariance.at(position), False)
+            found = score(moved := covariance.at(middle + step), False)
         except linalg.LinAlgError:
-            return draws[0], 20 * _DROP
+            return draws[0], 0.0, 4 * _STEP
         # A thinned likelihood does not peak exactly where the whole one does.
-        drop = top.value + top.gradient @ (position - middle) - found.value
-        return Draw(moved, found.coefficients, found.factor), max(drop, 0.0)
+        drop = float(top.value + top.gradient @ step - found.value)
+        draw = Draw(moved, found.coefficients, found.factor)
+        return draw, float(np.linalg.norm(step)), max(2 * drop, 0.5) ** 0.5
 
     for precision, axis in list(zip(precisions, axes.T, strict=True))[:_MOST_AXES]:
         if precision > _SURE**-2:
             break
-        length, sides = _STEP / np.sqrt(max(precision, (_STEP / _FAR) ** 2)), []
-        for sign in (-1, 1):
-            (draw, drop), stretch = at(sign * length * axis), 1.0
-            if not _DROP / 1.5 < drop < _DROP * 1.5:
-                # The posterior is skewed, so each side gets its own sd.
-                stretch = float(
-                    np.clip(np.sqrt(_DROP / max(drop, 1e-9)), 0.3, min(2, _FAR / length))
-                )
-                draw, drop = at(sign * stretch * length * axis)
+        length = _STEP / np.sqrt(max(precision, (_STEP / _FAR) ** 2))
+        for step in (-length * axis, length * axis):
+            draw, distance, sds = at(step)
+            if not 0.75 < sds / _STEP < 1.4:
+                draw, distance, sds = at(step * min(max(_STEP / sds, 0.3), _FAR / length))
             draws.append(draw)
-            sides.append((stretch, np.exp(_DROP - drop)))
-        stretches, densities = np.transpose(sides)
-        weights.append([1, *(_WEIGHT * densities * stretches / stretches.mean())])
-    if not weights:
+            halves.append((max(distance / sds, 1e-12), max(sds, 1.0)))
+    if not halves:
         return None
-    return Doubt(tuple(draws), np.array(weights) / np.sum(weights, axis=1, keepdims=True))
+    spreads, steps = np.reshape(np.transpose(halves), (2, -1, 2))
+    return Doubt(tuple(draws), spreads / spreads.sum(axis=1, keepdims=True), steps)

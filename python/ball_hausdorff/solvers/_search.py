@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import numpy as np
 from scipy import linalg
@@ -22,8 +23,10 @@ from ._solver import SingularError, Solver
 #: The tolerance of a stage that another follows, and of the last under a prior, which leaves
 #: each estimate within a twentieth of its standard error.
 _ROUGH, _FINE = 0.02, 1e-3
-#: Starts within this of the best may lead to a higher peak, and this many are followed.
-_RIVAL, _RIVALS = 4.0, 3
+#: A start within this of a peak may lead to a higher one, and this many are followed.
+_RIVAL, _RIVALS = 3.0, 3
+#: Two fields whose scales are this many times apart are different things.
+_APART = 3.0
 #: Pseudo-readings have settled when none moves its row by more sds than this.
 _SETTLED, _ROUNDS = 0.02, 40
 #: So many rows crowd each other's neighbours, if the field differs among them by less than this
@@ -67,6 +70,7 @@ def estimate(
     ----------
     starts
         Groups of covariances. The best of each group is a rival for the highest peak.
+        A plain search begins with the first, and any other with the best.
     choose
         Gives the neighbours for a number of sites.
     is_plain
@@ -165,17 +169,31 @@ class _Search:
     def begin(self, starts: Sequence[Sequence[Covariance]]) -> None:
         for _ in range(0 if self.counts is None else 2):
             self.sweep(self.score(self.rough, self.covariance, False).coefficients)
-        rivals = [
-            max(((self.value(c), c) for c in group), key=lambda pair: pair[0]) for group in starts
-        ]
-        rivals.sort(key=lambda pair: -pair[0])
-        ends = [
-            self.climb(self.rough, start, _ROUGH * self.spread)
-            for value, start in rivals[:_RIVALS]
-            if value >= rivals[0][0] - _RIVAL
-        ]
-        self.covariance, self.top, self.iterations, _ = max(ends, key=lambda end: end[1].value)
+        rivals = [max(((self.value(c), c) for c in group), key=itemgetter(0)) for group in starts]
+        ahead = int(self.is_plain)
+        rivals[ahead:] = sorted(rivals[ahead:], key=itemgetter(0), reverse=True)
+        tolerance = TOLERANCE if self.is_plain and self.rough is self.whole else self.loose
+        self.covariance, self.top, self.iterations, _ = self.climb(self.rough, rivals[0][1], tolerance)
+        for value, start in rivals[1:_RIVALS]:
+            if value > self.top.value - _RIVAL:
+                self.challenge(start)
         self.follow()
+        if (traded := _traded(self.covariance, starts[0][0])) is not None:
+            self.challenge(traded)
+            self.follow()
+
+    def challenge(self, start: Covariance) -> None:
+        """Moves to the peak above ``start``, if that is clearly higher."""
+        iterations, self.iterations = self.iterations, 0
+        covariance, top, steps, _ = self.climb(self.rough, start, self.loose)
+        self.iterations = iterations
+        if top.value > self.top.value + _ROUGH:
+            self.covariance, self.top, self.iterations = covariance, top, steps
+
+    @property
+    def loose(self) -> float:
+        """The tolerance of a climb on the rough likelihood."""
+        return _ROUGH * self.spread
 
     @property
     def spread(self) -> float:
@@ -188,12 +206,12 @@ class _Search:
             if is_stale := not self.whole.suits(self.covariance):
                 self.renew_solvers()
             if is_stale or self.counts is not None:
-                self.settle(self.rough, _ROUGH * self.spread)
+                self.settle(self.rough, self.loose)
             if self.whole.suits(self.covariance):
                 break
 
     def pool_crowds(self) -> None:
-        """Treats as one site the rows that the field cannot tell apart, if they fill the neighbours."""
+        """Makes one site of rows that the field cannot tell apart, if they fill the neighbours."""
         readings = self.likelihood.readings
         if self.neighbors is None or self.neighbors >= len(readings.distinct) - 1:
             return
@@ -201,7 +219,7 @@ class _Search:
         if pools is not None and pools.max() + 1 < len(readings.distinct):
             self.likelihood = Likelihood(replace(readings, pools=pools), not self.is_plain)
             self.renew_solvers()
-            self.settle(self.rough, _ROUGH * self.spread)
+            self.settle(self.rough, self.loose)
 
     def try_direction(self, directed: Covariance) -> None:
         price = np.log(len(self.whole.sites))
@@ -216,7 +234,7 @@ class _Search:
             return
         angle = float(np.degrees(np.arctan2(slopes[1], slopes[0])) / 2)
         start = directed.with_values({"anisotropy": _FIRST_RATIO, "angle": angle})
-        turned, top, steps, _ = self.climb(self.rough, start, _ROUGH * self.spread)
+        turned, top, steps, _ = self.climb(self.rough, start, self.loose)
         gain = top.value - self.top.value
         # A thinned likelihood overstates a gain, so the whole one settles a close call.
         if self.rough is not self.whole and price < gain < 20 * self.spread + 2 * price:
@@ -258,6 +276,26 @@ def _limits(covariance: Covariance) -> Floats:
     """The least and the greatest position of each free parameter."""
     ends = [[p.position(end) for end in p.limits or ()] for p in covariance.free.values()]
     return np.reshape(ends, (-1, 2)).T
+
+
+def _traded(covariance: Covariance, start: Covariance) -> Covariance | None:
+    """With the shared field and the reference source's own exchanged, if they differ.
+
+    That source alone cannot tell which is which, and no climb leads from one way to the other.
+    """
+    shared, *others = covariance.terms
+    for own in others:
+        pairs = [(a, b) for a, b in zip(shared.loadings, own.loadings, strict=True) if a and b]
+        if len(pairs) != 1 or any(name in covariance.free for name in pairs[0][0][1:]):
+            continue
+        names = [(pairs[0][0][0], pairs[0][1][0]), *((shared.names[k], own.names[k]) for k in own.names)]
+        names = [(a, b) for a, b in names if a != b]
+        ratio = covariance.values(shared)["scale"] / covariance.values(own)["scale"]
+        if all(n in covariance.free for pair in names for n in pair) and max(ratio, 1 / ratio) > _APART:
+            loadings = {name: start[name] for each in shared.loadings for name in (each or ())[1:]}
+            swaps = {a: covariance[b] for pair in names for a, b in (pair, pair[::-1])}
+            return covariance.with_values(swaps | loadings)
+    return None
 
 
 def _alike_within(covariance: Covariance, readings: Readings, job: Job) -> float:
