@@ -6,14 +6,12 @@ from functools import partial
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .. import _core
 from .._base import Floats, Matrix, MissingWarning, Spatial, matrix_output, running, warn
-from ._balls import native_balls
 from ._enclose import enclose
 from ._hausdorff import figures
 from ._reading import read_pair, read_together
 from ._shapes import Shapes
-from ._spaces import Space
+from ._spaces import Space, native_space
 
 _METRICS = ("bh", "hausdorff", "vertex_hausdorff")
 
@@ -74,18 +72,11 @@ def pairwise(
     result = matrix_output(
         len(rows), None if columns is None else len(columns), condensed, dtype, out
     )
+    # Mirroring writes far apart, which a file is slow at. bh is cheap to compute twice.
+    is_cross = columns is not None or (metric == "bh" and isinstance(out, np.memmap))
+    pairing = "condensed" if condensed else "cross" if is_cross else "square"
     sides = [rows] if columns is None else [rows, columns]
-    # Preparing is the short step, so it gets a bar only if it turns out long.
-    quiet = None if progress else progress
-    if metric == "bh" or all(side.is_points for side in sides):
-        sites = [native_balls(enclose(side, workers, quiet)) for side in sides]
-        fill = partial(_core.pairwise, sites[0], sites[-1])
-    else:
-        indexed = figures(sides, metric == "hausdorff", workers, quiet)
-        fill = partial(indexed[0].pairwise, indexed[-1])
-    _warn_missing(sides)
-    with running(metric, result.size, workers, progress) as job:
-        fill(bool(condensed), result, job)
+    _fill(result, sides, pairing, metric, False, workers, progress)
     return result
 
 
@@ -141,17 +132,31 @@ def _paired(
             "geometry, or use bh.pairwise for every pair"
         )
     result = np.empty(m if n == 1 else n)
+    _fill(result, sides, "rows", metric, one_way, workers, progress)
+    return result
+
+
+def _fill(
+    result: Matrix,
+    sides: Sequence[Shapes],
+    pairing: str,
+    metric: str,
+    one_way: bool,
+    workers: int | None,
+    progress: bool | None,
+) -> None:
+    # Preparing is the short step, so it gets a bar only if it turns out long.
     quiet = None if progress else progress
     if metric == "bh" or all(side.is_points for side in sides):
-        sites = [native_balls(enclose(side, workers, quiet)) for side in sides]
-        fill = partial(_core.paired, sites[0], sites[1])
+        found = [enclose(side, workers, quiet) for side in sides]
+        x, y = ((balls.centers, balls.radii) for balls in (found[0], found[-1]))
+        fill = partial(native_space(sides[0].space, sides[0].dimension).bh, x, y)
     else:
-        left, right = figures(sides, metric == "hausdorff", workers, quiet)
-        fill = partial(left.paired, right, one_way)
+        indexed = figures(sides, metric == "hausdorff", workers, quiet)
+        fill = partial(indexed[0].hausdorff, indexed[-1], one_way)
     _warn_missing(sides)
     with running(metric, result.size, workers, progress) as job:
-        fill(result, job)
-    return result
+        fill(pairing, result, job)
 
 
 def _warn_missing(sides: Sequence[Shapes]) -> None:

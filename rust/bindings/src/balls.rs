@@ -10,10 +10,23 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonl
 use pyo3::prelude::*;
 
 use crate::hausdorff::ShapeArrays;
-use crate::output::{Output, pairing};
+use crate::output::{Output, named_pairing};
 use crate::runtime::{Job, OrRaise};
 
 pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
+
+/// Centres and radii.
+#[derive(FromPyObject)]
+struct Balls<'py>(PyReadonlyArray2<'py, f64>, PyReadonlyArray1<'py, f64>);
+
+impl Balls<'_> {
+    fn view(&self) -> PyResult<balls::Balls<'_>> {
+        Ok(balls::Balls {
+            centers: self.0.as_slice()?.into(),
+            radii: self.1.as_slice()?.into(),
+        })
+    }
+}
 
 #[pyclass(frozen, module = "ball_hausdorff._core")]
 pub struct Space(pub Arc<dyn space::Space>);
@@ -46,8 +59,8 @@ impl Space {
             balls::of_vertices(&*self.0, sets, control)
         })?;
         Ok((
-            found.centers.into_pyarray(py),
-            found.radii.into_pyarray(py),
+            found.centers.into_owned().into_pyarray(py),
+            found.radii.into_owned().into_pyarray(py),
             unsettled,
         ))
     }
@@ -61,7 +74,25 @@ impl Space {
     ) -> PyResult<(Vector<'py>, Vector<'py>)> {
         let shapes = shapes.view()?;
         let found = job.run(py, |control| balls::of_shapes(&*self.0, &shapes, control))?;
-        Ok((found.centers.into_pyarray(py), found.radii.into_pyarray(py)))
+        Ok((
+            found.centers.into_owned().into_pyarray(py),
+            found.radii.into_owned().into_pyarray(py),
+        ))
+    }
+
+    /// Fills `out` with bh; see `distance::bh_of_balls`.
+    fn bh(
+        &self,
+        x: Balls<'_>,
+        y: Balls<'_>,
+        pairing: &str,
+        mut out: Output<'_>,
+        job: Job,
+    ) -> PyResult<()> {
+        let (x, y, pairing) = (x.view()?, y.view()?, named_pairing(pairing)?);
+        out.run(&job, CHEAP_GRAIN, |out, control| {
+            distance::bh_of_balls(&self.0, &x, &y, pairing, out, control)
+        })
     }
 
     /// Raises `RowError` for the first point that is not in the space.
@@ -99,7 +130,11 @@ impl Sites {
 /// Fills `out` with bh between each of `x` and each of `y`.
 #[pyfunction]
 fn pairwise(x: &Sites, y: &Sites, condensed: bool, mut out: Output<'_>, job: Job) -> PyResult<()> {
-    let pairing = pairing(x, y, condensed);
+    let pairing = if condensed {
+        Pairing::Condensed
+    } else {
+        Pairing::Cross
+    };
     out.run(&job, CHEAP_GRAIN, |out, control| {
         distance::bh(&x.0, &y.0, pairing, out, control)
     })

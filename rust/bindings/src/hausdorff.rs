@@ -2,18 +2,14 @@
 
 use std::sync::Arc;
 
-use ball_hausdorff_core::distance::Pairing;
 use ball_hausdorff_core::shapes::{Shapes, VertexSets};
 use ball_hausdorff_core::{distance, globe, hausdorff, space};
 use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use crate::balls::{Space, Vector};
-use crate::output::{Output, pairing};
+use crate::output::{Output, named_pairing};
 use crate::runtime::{Job, OrRaise};
-
-/// Even one pair can be long, so none runs where Ctrl-C cannot reach it.
-const NEVER_BRIEF: usize = 0;
 
 /// Python's `Paths`: coordinates, row offsets, path lengths and path kinds.
 #[derive(FromPyObject)]
@@ -67,24 +63,19 @@ impl Figures {
         .map(|figures| Self(figures.into()))
     }
 
-    /// Fills `out` with the distance to each of `other`.
-    fn pairwise(
+    /// Fills `out`; see `distance::hausdorff`.
+    fn hausdorff(
         &self,
         other: &Self,
-        condensed: bool,
+        one_way: bool,
+        pairing: &str,
         mut out: Output<'_>,
         job: Job,
     ) -> PyResult<()> {
-        let pairing = pairing(self, other, condensed);
-        out.run(&job, NEVER_BRIEF, |out, control| {
-            distance::hausdorff(&self.0, &other.0, pairing, false, out, control)
-        })
-    }
-
-    /// Fills `out` row by row. A side with one row is repeated.
-    fn paired(&self, other: &Self, one_way: bool, mut out: Output<'_>, job: Job) -> PyResult<()> {
-        out.run(&job, NEVER_BRIEF, |out, control| {
-            distance::hausdorff(&self.0, &other.0, Pairing::Rows, one_way, out, control)
+        let pairing = named_pairing(pairing)?;
+        // Even one pair can be long, so none runs where Ctrl-C cannot reach it.
+        out.run(&job, 0, |out, control| {
+            distance::hausdorff(&self.0, &other.0, pairing, one_way, out, control)
         })
     }
 }

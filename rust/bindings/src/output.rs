@@ -4,6 +4,7 @@ use ball_hausdorff_core::base::matrix::Target;
 use ball_hausdorff_core::distance::Pairing;
 use ball_hausdorff_core::{Control, Result};
 use numpy::{PyReadwriteArrayDyn, PyUntypedArrayMethods};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::runtime::Job;
@@ -31,11 +32,13 @@ impl Output<'_> {
     }
 }
 
-/// How the rows of `x` meet those of `y` in a matrix.
-pub fn pairing<T>(x: &T, y: &T, condensed: bool) -> Pairing {
-    match (condensed, std::ptr::eq(x, y)) {
-        (true, _) => Pairing::Condensed,
-        (false, true) => Pairing::Square,
-        (false, false) => Pairing::Cross,
+/// The pairing that Python calls `name`.
+pub fn named_pairing(name: &str) -> PyResult<Pairing> {
+    match name {
+        "cross" => Ok(Pairing::Cross),
+        "square" => Ok(Pairing::Square),
+        "condensed" => Ok(Pairing::Condensed),
+        "rows" => Ok(Pairing::Rows),
+        _ => Err(PyValueError::new_err(format!("there is no pairing {name}"))),
     }
 }

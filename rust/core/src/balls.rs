@@ -1,10 +1,13 @@
 //! From geometries to their smallest enclosing balls.
 
+use std::borrow::Cow;
 use std::f64::consts::PI;
+use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use crate::base::error::require;
 use crate::base::math::{lon_lat, scale};
 use crate::hausdorff::Figure;
 use crate::shapes::{Path, Shapes, VertexSets};
@@ -18,17 +21,26 @@ pub const GRAIN: usize = 8192;
 
 /// A ball for each row. That of an empty row is NaN.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Balls {
+pub struct Balls<'a> {
     /// Row by row, in the coordinates of the vertices.
-    pub centers: Vec<f64>,
+    pub centers: Cow<'a, [f64]>,
     /// In the space's unit of distance.
-    pub radii: Vec<f64>,
+    pub radii: Cow<'a, [f64]>,
 }
 
-impl Balls {
-    /// The balls laid out to be measured in `space`.
-    pub fn sites(&self, space: Arc<dyn Space>) -> Result<Sites> {
-        Sites::new(space, &self.centers, &self.radii, &[])
+impl Balls<'_> {
+    /// Some `rows`, laid out to be measured in `space`.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] unless there are such rows, with the space's dimension.
+    pub fn sites(&self, space: &Arc<dyn Space>, rows: Range<usize>) -> Result<Sites> {
+        let (n, dimension) = (self.radii.len(), space.dimension());
+        require(
+            rows.end <= n && self.centers.len() == n * dimension,
+            "each radius needs one centre",
+        )?;
+        let centers = &self.centers[rows.start * dimension..rows.end * dimension];
+        Sites::new(space.clone(), centers, &self.radii[rows], &[])
     }
 }
 
@@ -36,15 +48,19 @@ impl Balls {
 ///
 /// # Errors
 /// [`Error::Row`] for a row that the space or [`globe::read`] refuses.
-pub fn of_shapes(space: &dyn Space, shapes: &Shapes<'_>, control: &Control) -> Result<Balls> {
+pub fn of_shapes(
+    space: &dyn Space,
+    shapes: &Shapes<'_>,
+    control: &Control,
+) -> Result<Balls<'static>> {
     let (mut balls, unsettled) = of_vertices(space, shapes.vertices(), control)?;
     if let Some(Surface::Sphere(radius)) = space.surface() {
         let caps = control.each_row(unsettled.len(), |at| {
             cap(shapes.get(unsettled[at]), unsettled[at], control)
         })?;
         for (row, (center, angle)) in unsettled.into_iter().zip(caps) {
-            balls.centers.as_chunks_mut().0[row] = center;
-            balls.radii[row] = radius * angle;
+            balls.centers.to_mut().as_chunks_mut().0[row] = center;
+            balls.radii.to_mut()[row] = radius * angle;
         }
     }
     Ok(balls)
@@ -61,7 +77,7 @@ pub fn of_vertices(
     space: &dyn Space,
     sets: VertexSets<'_>,
     control: &Control,
-) -> Result<(Balls, Vec<usize>)> {
+) -> Result<(Balls<'static>, Vec<usize>)> {
     let (n, dimension) = (sets.len(), space.dimension());
     let (mut centers, mut radii) = (vec![f64::NAN; n * dimension], vec![f64::NAN; n]);
     let task = |scratch: &mut Vec<f64>, first: usize, centers: &mut [f64], radii: &mut [f64]| {
@@ -96,7 +112,13 @@ pub fn of_vertices(
             .collect();
         results.into_iter().collect::<Result<Vec<_>>>()?.concat()
     };
-    Ok((Balls { centers, radii }, unsettled))
+    Ok((
+        Balls {
+            centers: centers.into(),
+            radii: radii.into(),
+        },
+        unsettled,
+    ))
 }
 
 /// The centre in degrees and the radius in radians of a smallest cap around `paths`.

@@ -1,11 +1,18 @@
 //! Distances between sets, as a matrix or row by row. A missing row gives NaN.
 
+use std::sync::Arc;
+
+use crate::balls::Balls;
 use crate::base::error::require;
 use crate::base::matrix::{CHEAP_GRAIN, Layout, Target};
 use crate::base::pairs::Pairs;
 use crate::hausdorff::Figures;
 use crate::sites::{Sites, ball_hausdorff};
+use crate::space::Space;
 use crate::{Control, Result};
+
+/// Columns that are too few to fill a vector loop along each row.
+const FEW: usize = 24;
 
 /// Which rows of x meet which rows of y.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,14 +60,19 @@ pub fn bh(
     control: &Control,
 ) -> Result<()> {
     x.require_like(y)?;
-    let layout = if pairing == Pairing::Square {
-        Pairing::Cross
-    } else {
-        pairing
-    }
-    .layout(x.len(), y.len())?;
+    let is_tall = pairing == Pairing::Cross && y.len() <= FEW && y.len() < x.len();
+    let layout = match pairing.layout(x.len(), y.len())? {
+        Layout::Full { rows, columns } if is_tall => Layout::Tall { rows, columns },
+        // In the plane, an entry is as cheap to compute again as to copy.
+        Layout::Mirrored(n) if x.space().width() <= 2 => Layout::Full {
+            rows: n,
+            columns: n,
+        },
+        layout => layout,
+    };
     out.fill(layout, CHEAP_GRAIN, control, &|row, at, run| {
         let pairs = match pairing {
+            _ if is_tall => Pairs::fan(y.from(row), x.from(at)),
             Pairing::Rows if y.len() == 1 => Pairs::fan(y.from(0), x.from(at)),
             Pairing::Rows if x.len() > 1 => Pairs::zip(x.from(at), y.from(at)),
             _ => Pairs::fan(x.from(row), y.from(at)),
@@ -68,6 +80,46 @@ pub fn bh(
         ball_hausdorff(x.space(), 1.0, &pairs, run);
         Ok(())
     })
+}
+
+/// As [`bh`], for balls that are not yet laid out.
+///
+/// A long side that is used only a few times is laid out block by block, in cache.
+pub fn bh_of_balls(
+    space: &Arc<dyn Space>,
+    x: &Balls<'_>,
+    y: &Balls<'_>,
+    pairing: Pairing,
+    out: Target<'_>,
+    control: &Control,
+) -> Result<()> {
+    const BLOCK: usize = 2048;
+    let (n, m) = (x.radii.len(), y.radii.len());
+    require(
+        out.len() == pairing.layout(n, m)?.len(),
+        "the output has the wrong size",
+    )?;
+    let (whole, rows) = (
+        |side: &Balls<'_>| side.sites(space, 0..side.radii.len()),
+        out.len(),
+    );
+    if out.len() > CHEAP_GRAIN && pairing == Pairing::Rows {
+        return out.in_tasks(BLOCK, control, |at, part| {
+            let block = |side: &Balls<'_>| match side.radii.len() {
+                1 => whole(side),
+                _ => side.sites(space, at..rows.min(at + BLOCK)),
+            };
+            bh(&block(x)?, &block(y)?, pairing, part, &Control::default())
+        });
+    }
+    let right = whole(y)?;
+    if out.len() > CHEAP_GRAIN && pairing == Pairing::Cross && m <= CHEAP_GRAIN / BLOCK {
+        return out.in_tasks(BLOCK * m, control, |at, part| {
+            let left = x.sites(space, at / m..n.min(at / m + BLOCK))?;
+            bh(&left, &right, pairing, part, &Control::default())
+        });
+    }
+    bh(&whole(x)?, &right, pairing, out, control)
 }
 
 /// Fills `out` with the Hausdorff distance, or if `one_way` with its half from x to y.

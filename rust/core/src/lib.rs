@@ -16,9 +16,10 @@
 //! let shapes = Shapes::new(vertices, &[2, 1], &[Kind::Line as u8, Kind::Points as u8])?;
 //! let (plane, control) = (space::named("Euclidean", 2, &[])?, Control::default());
 //!
-//! let sites = balls::of_shapes(&*plane, &shapes, &control)?.sites(plane)?;
+//! let found = balls::of_shapes(&*plane, &shapes, &control)?;
 //! let mut matrix = [0.0; 4];
-//! distance::bh(&sites, &sites, Pairing::Square, Target::Double(&mut matrix), &control)?;
+//! let out = Target::Double(&mut matrix);
+//! distance::bh_of_balls(&plane, &found, &found, Pairing::Square, out, &control)?;
 //! assert_eq!(matrix, [0.0, 22.0, 22.0, 0.0]);
 //! # Ok::<(), ball_hausdorff_core::Error>(())
 //! ```

@@ -36,6 +36,7 @@ impl Sites {
         )?;
         let mut data = vec![0.0; len * (width + 1) * (each + 1)];
         data[len * width..][..len].copy_from_slice(radii);
+        space.lift_all(centers, &mut data[..len * width]);
         let mut lifted = vec![0.0; width];
         let mut place = |point: &[f64], row: usize, ball: usize| {
             space.lift(point, &mut lifted);
@@ -43,9 +44,6 @@ impl Sites {
                 data[(ball * (width + 1) + column) * len + row] = value;
             }
         };
-        for (row, center) in centers.chunks_exact(dimension).enumerate() {
-            place(center, row, 0);
-        }
         for (at, sample) in samples.chunks_exact(dimension).enumerate() {
             place(sample, at / each, 1 + at % each);
         }
@@ -102,11 +100,5 @@ impl Sites {
 
 /// d + `weight`·|ΔR| for each pair: the ball-Hausdorff distance at weight 1.
 pub fn ball_hausdorff(space: &dyn Space, weight: f64, pairs: &Pairs<'_>, out: &mut [f64]) {
-    space.distances(pairs, out);
-    pairs.update(
-        space.width(),
-        out,
-        #[inline(always)]
-        move |d, [a], [b]| d + weight * (a - b).abs(),
-    );
+    space.ball_distances(weight, pairs, out);
 }

@@ -178,43 +178,51 @@ pub fn lon_lat([x, y, z]: [f64; 3]) -> [f64; 2] {
     ]
 }
 
+/// (asin(x)/x - 1)/x² in x² on [0, 1/4].
+const ASIN: [f64; 12] = [
+    0.1666666666666665,
+    0.07500000000020764,
+    0.044642857103423646,
+    0.03038194736709848,
+    0.02237204763174451,
+    0.017355259955786323,
+    0.013929652902326633,
+    0.011875494382636922,
+    0.0078029494773533175,
+    0.01603551434914882,
+    -0.010749050339697808,
+    0.028169218060881414,
+];
+
 /// The angle in radians between unit vectors, to about 1e-15 at any separation.
 #[inline(always)]
 pub fn angle(a: [f64; 3], b: [f64; 3]) -> f64 {
-    // (asin(x)/x - 1)/x² in x² on [0, 1/4].
-    const ASIN: [f64; 12] = [
-        0.1666666666666665,
-        0.07500000000020764,
-        0.044642857103423646,
-        0.03038194736709848,
-        0.02237204763174451,
-        0.017355259955786323,
-        0.013929652902326633,
-        0.011875494382636922,
-        0.0078029494773533175,
-        0.01603551434914882,
-        -0.010749050339697808,
-        0.028169218060881414,
-    ];
     // Within 60° of b or its antipode, take the arcsine of half the chord to it.
     // Between them take that of the cosine. Either way the argument is below 1/2.
-    let cosine = dot(a, b);
-    let nearer = if cosine < 0.0 { scale(b, -1.0) } else { b };
-    let chord2 = distance2(a, nearer);
-    let is_close = cosine.abs() > 0.5;
+    let (sum, near) = (add(a, b), distance2(a, b));
+    let far = dot(sum, sum);
+    let (chord2, cosine) = (
+        if near < far { near } else { far },
+        0.25 * (far - near).abs(),
+    );
+    let is_close = chord2 < 1.0;
     let z = if is_close {
         0.25 * chord2
     } else {
         cosine * cosine
     };
-    let x = if is_close {
-        chord2.sqrt()
-    } else {
-        -cosine.abs()
-    };
+    let x = if is_close { chord2.sqrt() } else { -cosine };
     let start = if is_close { x } else { FRAC_PI_2 + x };
     let arc = start + x * z * polynomial(z, &ASIN);
-    if cosine < 0.0 { PI - arc } else { arc }
+    if far < near { PI - arc } else { arc }
+}
+
+/// [`angle`] to the last bit in fewer steps, and whether that holds: it does within 60°.
+#[inline(always)]
+pub fn close_angle(a: [f64; 3], b: [f64; 3]) -> (f64, bool) {
+    let chord2 = distance2(a, b);
+    let (x, z) = (chord2.sqrt(), 0.25 * chord2);
+    (x + x * z * polynomial(z, &ASIN), chord2 < 1.0)
 }
 
 /// a + b.

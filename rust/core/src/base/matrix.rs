@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use crate::base::error::require;
-use crate::base::simd;
+use crate::base::{simd, tiles};
 use crate::{Control, Result};
 
 /// The longest run asked for at once. A few of them fit in the L1 cache, so
@@ -25,8 +25,16 @@ pub enum Layout {
     },
     /// The entries above the diagonal of an n × n matrix, in SciPy's order.
     Condensed(usize),
+    /// As [`Layout::Full`], but computed down its columns, which suits a few long ones:
+    /// [`Entries`] gets a column and the row to start at.
+    Tall {
+        /// The number of rows.
+        rows: usize,
+        /// The number of columns.
+        columns: usize,
+    },
     /// An n × n matrix whose lower triangle is copied from the upper. The copy
-    /// is slower than computing a cheap entry twice.
+    /// costs about as much as a square root.
     Mirrored(usize),
 }
 
@@ -34,7 +42,7 @@ impl Layout {
     /// The number of entries stored.
     pub(crate) fn len(self) -> usize {
         match self {
-            Self::Full { rows, columns } => rows * columns,
+            Self::Full { rows, columns } | Self::Tall { rows, columns } => rows * columns,
             Self::Condensed(n) => n * n.saturating_sub(1) / 2,
             Self::Mirrored(n) => n * n,
         }
@@ -43,7 +51,7 @@ impl Layout {
     /// The row and column stored at `offset`, and how many entries its row has left.
     fn locate(self, offset: usize) -> (usize, usize, usize) {
         match self {
-            Self::Full { columns: n, .. } | Self::Mirrored(n) => {
+            Self::Full { columns: n, .. } | Self::Tall { columns: n, .. } | Self::Mirrored(n) => {
                 (offset / n, offset % n, n - offset % n)
             }
             Self::Condensed(n) => {
@@ -57,19 +65,32 @@ impl Layout {
     }
 }
 
-/// A type that results are rounded to.
-pub trait Entry: Copy + Send + Sync {
+/// A type that results are rounded to: `f64` or `f32`.
+pub trait Entry: Copy + Default + Send + Sync {
+    /// The entry nearest to `value`.
+    fn rounded(value: f64) -> Self;
+
     /// Sets `target`, of at most [`RUN`] entries, to what `compute` writes.
     fn write(target: &mut [Self], compute: impl FnOnce(&mut [f64]) -> Result<()>) -> Result<()>;
 }
 
 impl Entry for f64 {
+    #[inline(always)]
+    fn rounded(value: f64) -> Self {
+        value
+    }
+
     fn write(target: &mut [Self], compute: impl FnOnce(&mut [f64]) -> Result<()>) -> Result<()> {
         compute(target)
     }
 }
 
 impl Entry for f32 {
+    #[inline(always)]
+    fn rounded(value: f64) -> Self {
+        value as f32
+    }
+
     fn write(target: &mut [Self], compute: impl FnOnce(&mut [f64]) -> Result<()>) -> Result<()> {
         let run = &mut [0.0; RUN][..target.len()];
         compute(run)?;
@@ -102,38 +123,58 @@ pub fn fill<T: Entry>(
     entries: &Entries<'_>,
 ) -> Result<()> {
     require(out.len() == layout.len(), "the output has the wrong size")?;
-    let mirrored = matches!(layout, Layout::Mirrored(_));
-    let task = |(task, chunk): (usize, &mut [T])| {
-        control.check()?;
-        let mut at = 0;
-        while at < chunk.len() {
-            let (row, column, left) = layout.locate(task * grain + at);
-            if mirrored && column < row {
-                at += row - column;
-                continue;
-            }
-            let end = chunk.len().min(at + left);
-            for (i, target) in chunk[at..end].chunks_mut(RUN).enumerate() {
-                T::write(target, |run| entries(row, column + i * RUN, run))?;
-            }
-            at = end;
-        }
-        control.advance(chunk.len());
-        Ok(())
-    };
-    if out.len() <= grain {
-        task((0, out))?;
-    } else {
-        // Unbounded leaves would strand one worker with the costly rows.
-        out.par_chunks_mut(grain)
-            .enumerate()
-            .with_max_len(8)
-            .try_for_each(task)?;
-    }
     match layout {
-        Layout::Mirrored(n) => mirror(n, out, control),
-        _ => Ok(()),
+        Layout::Mirrored(n) => tiles::fill(n, grain, out, control, entries),
+        Layout::Tall { columns, .. } if columns > 0 => {
+            let rows = (grain / columns).max(1);
+            in_tasks(out, rows * columns, control, |start, chunk| {
+                let mut run = [T::default(); RUN];
+                for (i, block) in chunk.chunks_mut(RUN * columns).enumerate() {
+                    let (top, run) = (start / columns + i * RUN, &mut run[..block.len() / columns]);
+                    for column in 0..columns {
+                        T::write(run, |run| entries(column, top, run))?;
+                        for (row, &value) in block.chunks_exact_mut(columns).zip(&*run) {
+                            row[column] = value;
+                        }
+                    }
+                }
+                Ok(())
+            })
+        }
+        _ => in_tasks(out, grain, control, |start, chunk| {
+            let mut at = 0;
+            while at < chunk.len() {
+                let (row, column, left) = layout.locate(start + at);
+                let end = chunk.len().min(at + left);
+                for (i, target) in chunk[at..end].chunks_mut(RUN).enumerate() {
+                    T::write(target, |run| entries(row, column + i * RUN, run))?;
+                }
+                at = end;
+            }
+            Ok(())
+        }),
     }
+}
+
+/// Runs `work(offset, chunk)` on chunks of `size` entries. One chunk needs no pool.
+fn in_tasks<T: Send>(
+    out: &mut [T],
+    size: usize,
+    control: &Control,
+    work: impl Fn(usize, &mut [T]) -> Result<()> + Sync,
+) -> Result<()> {
+    let task = |(i, chunk): (usize, &mut [T])| {
+        control.check()?;
+        work(i * size, chunk).map(|()| control.advance(chunk.len()))
+    };
+    if out.len() <= size {
+        return task((0, out));
+    }
+    // Unbounded leaves would strand one worker with the costly rows.
+    out.par_chunks_mut(size)
+        .enumerate()
+        .with_max_len(8)
+        .try_for_each(task)
 }
 
 /// A matrix to fill, in either precision.
@@ -156,6 +197,31 @@ impl Target<'_> {
         match self {
             Self::Double(out) => fill(layout, grain, out, control, entries),
             Self::Single(out) => fill(layout, grain, out, control, entries),
+        }
+    }
+
+    /// The number of entries.
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Double(out) => out.len(),
+            Self::Single(out) => out.len(),
+        }
+    }
+
+    /// [`in_tasks`] for this precision.
+    pub(crate) fn in_tasks(
+        self,
+        size: usize,
+        control: &Control,
+        work: impl Fn(usize, Target<'_>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        match self {
+            Self::Double(out) => in_tasks(out, size, control, |at, part| {
+                work(at, Target::Double(part))
+            }),
+            Self::Single(out) => in_tasks(out, size, control, |at, part| {
+                work(at, Target::Single(part))
+            }),
         }
     }
 }
@@ -199,7 +265,15 @@ mod tests {
     #[test]
     fn every_layout_matches_nested_loops() {
         let control = Control::default();
-        for (n, grain) in [(0, 3), (1, 3), (2, 1), (19, 7), (RUN + 5, 1000)] {
+        for (n, grain) in [
+            (0, 3),
+            (1, 3),
+            (2, 1),
+            (19, 7),
+            (19, 999),
+            (RUN + 5, 1000),
+            (2101, 1 << 18),
+        ] {
             let cells = || (0..n).flat_map(|i| (0..n).map(move |j| (i, j)));
             let full = Layout::Full {
                 rows: n,
@@ -207,6 +281,12 @@ mod tests {
             };
             let all: Vec<_> = cells().map(|(i, j)| label(i, j)).collect();
             assert_eq!(filled(full, grain, &control), Ok(all));
+            let tall = Layout::Tall {
+                rows: n,
+                columns: n,
+            };
+            let turned = cells().map(|(i, j)| label(j, i));
+            assert_eq!(filled(tall, grain, &control), Ok(turned.collect()));
             let upper = cells().filter(|(i, j)| i < j).map(|(i, j)| label(i, j));
             assert_eq!(
                 filled(Layout::Condensed(n), grain, &control),

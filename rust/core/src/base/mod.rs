@@ -6,3 +6,4 @@ pub mod math;
 pub mod matrix;
 pub mod pairs;
 pub mod simd;
+mod tiles;

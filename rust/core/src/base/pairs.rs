@@ -84,24 +84,45 @@ impl<'a> Pairs<'a> {
         out: &mut [f64],
         f: impl Fn(f64, [f64; D], [f64; D]) -> f64,
     ) {
+        self.update_checked(
+            first,
+            out,
+            #[inline(always)]
+            move |value, a, b| (f(value, a, b), true),
+        );
+    }
+
+    /// As [`Pairs::update`], where `f` also says if its value is sound. True if all are.
+    #[inline(always)]
+    pub fn update_checked<const D: usize>(
+        &self,
+        first: usize,
+        out: &mut [f64],
+        f: impl Fn(f64, [f64; D], [f64; D]) -> (f64, bool),
+    ) -> bool {
         simd::dispatch(
             #[inline(always)]
-            || {
-                let n = out.len();
+            move || {
+                // A count as wide as the floats keeps the loop at their vector width.
+                let (n, mut faults) = (out.len(), 0_u64);
+                let mut is_sound;
                 let right = take::<D>(self.right, first, n);
                 if self.left_repeats {
                     let a = row(&take::<D>(self.left, first, 1), 0);
                     for i in 0..n {
-                        out[i] = f(out[i], a, row(&right, i));
+                        (out[i], is_sound) = f(out[i], a, row(&right, i));
+                        faults += u64::from(!is_sound);
                     }
                 } else {
                     let left = take::<D>(self.left, first, n);
                     for i in 0..n {
-                        out[i] = f(out[i], row(&left, i), row(&right, i));
+                        (out[i], is_sound) = f(out[i], row(&left, i), row(&right, i));
+                        faults += u64::from(!is_sound);
                     }
                 }
+                faults == 0
             },
-        );
+        )
     }
 }
 
@@ -122,4 +143,29 @@ pub fn row<const D: usize>(columns: &[&[f64]; D], i: usize) -> [f64; D] {
         values[k] = columns[k][i];
     }
     values
+}
+
+/// Writes `f` of each of `points` to `D` columns that start `stride` apart, vectorised.
+/// Mark `f` `#[inline(always)]`.
+#[inline(always)]
+pub fn to_columns<const D: usize>(
+    points: &[[f64; 2]],
+    data: &mut [f64],
+    stride: usize,
+    f: impl Fn([f64; 2]) -> [f64; D],
+) {
+    let mut chunks = data.chunks_exact_mut(stride.max(1));
+    let columns: [&mut [f64]; D] = std::array::from_fn(|_| chunks.next().unwrap_or_default());
+    simd::dispatch(
+        #[inline(always)]
+        || {
+            let used = columns.map(|column| &mut column[..points.len()]);
+            for i in 0..points.len() {
+                let point = f(points[i]);
+                for k in 0..D {
+                    used[k][i] = point[k];
+                }
+            }
+        },
+    );
 }

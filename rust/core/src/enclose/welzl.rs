@@ -9,7 +9,7 @@ use std::array::from_fn;
 use rayon::prelude::*;
 
 use crate::base::math::{add, distance2, dot, scale, sub};
-use crate::base::pairs::row;
+use crate::base::pairs::{row, to_columns};
 use crate::base::simd;
 
 /// A point this little outside the ball is rounding, for coordinates near 1.
@@ -178,21 +178,10 @@ fn columns<'a, const D: usize>(
 ) -> [&'a [f64]; D] {
     let (n, padded) = (points.len(), points.len().next_multiple_of(BLOCK));
     scratch.resize(scratch.len().max(D * padded), 0.0);
+    to_columns(points, scratch, padded, f);
     let mut chunks = scratch.chunks_exact_mut(padded);
-    let mut columns: [&mut [f64]; D] = from_fn(|_| chunks.next().unwrap_or_default());
-    simd::dispatch(
-        #[inline(always)]
-        || {
-            let used = columns.each_mut().map(|column| &mut column[..n]);
-            for i in 0..n {
-                let point = f(points[i]);
-                for k in 0..D {
-                    used[k][i] = point[k];
-                }
-            }
-        },
-    );
-    columns.map(|column| {
+    from_fn(|_| {
+        let column = chunks.next().unwrap_or_default();
         let first = column[0];
         column[n..].fill(first);
         &*column

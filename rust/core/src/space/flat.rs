@@ -1,6 +1,6 @@
 //! R^p under the Euclidean and L1 distances.
 
-use super::{Outcome, Space, Surface, outside};
+use super::{Outcome, Space, Surface, add_radii, outside};
 use crate::base::pairs::Pairs;
 use crate::base::{math, simd};
 use crate::enclose;
@@ -33,6 +33,15 @@ impl Space for Euclidean {
         self.dimension
     }
 
+    fn lift_all(&self, centers: &[f64], columns: &mut [f64]) {
+        let n = centers.len() / self.dimension;
+        for (axis, column) in columns.chunks_exact_mut(n.max(1)).enumerate() {
+            for (slot, center) in column.iter_mut().zip(centers.chunks_exact(self.dimension)) {
+                *slot = center[axis];
+            }
+        }
+    }
+
     fn distances(&self, pairs: &Pairs<'_>, out: &mut [f64]) {
         if self.dimension == 2 {
             pairs.update::<2>(
@@ -52,6 +61,26 @@ impl Space for Euclidean {
             let (a, b) = pairs.get(pair, axis);
             a - b
         });
+    }
+
+    fn ball_distances(&self, weight: f64, pairs: &Pairs<'_>, out: &mut [f64]) {
+        // In one loop, all else hides behind the square root.
+        let is_done = self.dimension == 2
+            && pairs.update_checked(
+                0,
+                out,
+                #[inline(always)]
+                move |_, [x1, y1, r1], [x2, y2, r2]| {
+                    let square = math::distance2([x1, y1], [x2, y2]);
+                    let (is_tiny, is_huge) = (square < 1e-290, square > 1e290);
+                    let is_sound = !(is_tiny | is_huge) | ((x1 == x2) & (y1 == y2));
+                    (square.sqrt() + weight * (r1 - r2).abs(), is_sound)
+                },
+            );
+        if !is_done {
+            self.distances(pairs, out);
+            add_radii(self.dimension, weight, pairs, out);
+        }
     }
 
     fn ambient_scale(&self) -> Option<f64> {

@@ -50,6 +50,17 @@ pub trait Space: Send + Sync {
         lifted.copy_from_slice(center);
     }
 
+    /// Writes the lifted forms of `centers` as columns, one after another.
+    fn lift_all(&self, centers: &[f64], columns: &mut [f64]) {
+        let (n, mut lifted) = (centers.len() / self.dimension(), vec![0.0; self.width()]);
+        for (row, center) in centers.chunks_exact(self.dimension()).enumerate() {
+            self.lift(center, &mut lifted);
+            for (column, &value) in lifted.iter().enumerate() {
+                columns[column * n + row] = value;
+            }
+        }
+    }
+
     /// The cause and remedy if some of these finite vertices are not in the space.
     fn refusal(&self, _vertices: &[f64]) -> Option<String> {
         None
@@ -57,6 +68,12 @@ pub trait Space: Send + Sync {
 
     /// The distance between the lifted centres of each pair, exactly symmetric.
     fn distances(&self, pairs: &Pairs<'_>, out: &mut [f64]);
+
+    /// [`Space::distances`] plus `weight` times the gap in the next column, the radius.
+    fn ball_distances(&self, weight: f64, pairs: &Pairs<'_>, out: &mut [f64]) {
+        self.distances(pairs, out);
+        add_radii(self.width(), weight, pairs, out);
+    }
 
     /// The factor that makes lifted centres points of a Euclidean space in the
     /// unit of distance, if the space is one or is a sphere in one.
@@ -146,6 +163,15 @@ pub fn admit(space: &dyn Space, vertices: &[f64], row: usize) -> Result<()> {
         Some(problem.to_owned())
     };
     problem.map_or(Ok(()), |problem| Err(Error::Row { row, problem }))
+}
+
+fn add_radii(column: usize, weight: f64, pairs: &Pairs<'_>, out: &mut [f64]) {
+    pairs.update(
+        column,
+        out,
+        #[inline(always)]
+        move |d, [a], [b]| d + weight * (a - b).abs(),
+    );
 }
 
 /// How far `value` lies outside an interval.

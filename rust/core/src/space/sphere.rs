@@ -1,7 +1,7 @@
 //! The sphere.
 
 use super::{Euclidean, Outcome, Space, Surface};
-use crate::base::pairs::Pairs;
+use crate::base::pairs::{Pairs, to_columns};
 use crate::base::{math, simd};
 use crate::{enclose, globe};
 
@@ -31,6 +31,16 @@ impl Space for Sphere {
         lifted.copy_from_slice(&math::unit_vector(center[0], center[1]));
     }
 
+    fn lift_all(&self, centers: &[f64], columns: &mut [f64]) {
+        to_columns(
+            centers.as_chunks().0,
+            columns,
+            centers.len() / 2,
+            #[inline(always)]
+            |[lon, lat]| math::unit_vector(lon, lat),
+        );
+    }
+
     fn refusal(&self, vertices: &[f64]) -> Option<String> {
         let in_range = |[lon, lat]: [f64; 2]| {
             (lon.abs() <= Self::MAX_LONGITUDE) & (lat.abs() <= Self::MAX_LATITUDE)
@@ -56,6 +66,25 @@ impl Space for Sphere {
 
     fn distances(&self, pairs: &Pairs<'_>, out: &mut [f64]) {
         let radius = self.radius;
+        // Most maps span under 60°. A few pairs show whether the short formula is worth a try.
+        let is_close = |pair| {
+            let ends = [0, 1, 2].map(|axis| pairs.get(pair, axis));
+            ends.iter().map(|(a, b)| a * b).sum::<f64>() > 0.6
+        };
+        let is_done = out.len() > 32
+            && [0, out.len() / 2, out.len() - 1].into_iter().all(is_close)
+            && pairs.update_checked(
+                0,
+                out,
+                #[inline(always)]
+                move |_, a, b| {
+                    let (angle, holds) = math::close_angle(a, b);
+                    (radius * angle, holds)
+                },
+            );
+        if is_done {
+            return;
+        }
         pairs.update(
             0,
             out,
