@@ -1,6 +1,10 @@
+import inspect
+
 import geopandas as gpd
+import joblib
 import numpy as np
 import pytest
+from every_model import OPTIONS, survey
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -69,3 +73,60 @@ def test_the_regressor_is_fit_and_predict(rng):
     search = GridSearchCV(BallRegressor(), {"covariates": [(), ("height",)]}, cv=FOLDS)
     assert search.fit(data, data["y"]).best_params_ == {"covariates": ("height",)}
     assert BallRegressor().fit(data.geometry, data["y"]).predict(data.geometry).shape == (184,)
+
+
+def test_the_regressor_has_the_options_and_defaults_of_fit():
+    options = list(inspect.signature(bh.fit).parameters.values())[2:]
+    assert BallRegressor().get_params() == {option.name: option.default for option in options}
+
+
+@pytest.mark.parametrize("name", ["by source", "poisson", "binomial", "dates", "neighbours"])
+def test_the_regressor_takes_each_kind_of_model(name):
+    data, options = survey(45), dict(OPTIONS[name])
+    expected = bh.fit(data, **options).predict(data, above=2)
+    y = data.pop(options.pop("response"))
+    pipeline = make_pipeline(BallRegressor(**options)).set_output(transform="pandas")
+    regressor = clone(pipeline).fit(data, y)[-1]
+    mean, sd = regressor.predict(data, return_std=True)
+    found = [mean, sd, regressor.exceedance(data, 2)]
+    assert_allclose(found, expected[["mean", "sd", "exceedance"]].T)
+    assert all(values.flags.writeable for values in found)
+    assert regressor.n_features_in_ == len(regressor.feature_names_in_) == data.shape[1]
+    assert "y" not in data
+
+
+@pytest.mark.parametrize("dtype", [int, float])
+def test_a_masked_value_is_neither_fitted_nor_scored(dtype):
+    data, regressor = survey(45), BallRegressor(kernel=bh.Exponential(), by_source=())
+    y = np.ma.masked_equal(np.where(data["row"] == 7, -999, data["cases"]).astype(dtype), -999)
+    rest = data[~y.mask], y.compressed()
+    with pytest.warns(bh.MissingWarning, match="site 7") as found:
+        score = regressor.fit(data, y).score(data, y)
+    assert len(found) == 2
+    assert score == pytest.approx(clone(regressor).fit(*rest).score(*rest))
+
+
+@pytest.mark.parametrize("crs", [3857, 4326])
+def test_a_missing_geometry_has_nan_features(crs):
+    shapes = survey(9, crs).geometry
+    expected = BallTransformer().fit_transform(shapes)
+    shapes.iloc[2], expected[2] = None, np.nan
+    with pytest.warns(bh.MissingWarning, match="site 2") as found:
+        assert_allclose(BallTransformer().fit_transform(shapes), expected)
+    assert len(found) == 1
+
+
+def test_a_joblib_worker_takes_only_its_share_of_the_cores(monkeypatch):
+    data, seen = survey(30), []
+
+    def watched(*arguments, **options):
+        seen.append(options["workers"])
+        return bh.fit(*arguments, **options)
+
+    monkeypatch.setattr(bh.sklearn, "fit", watched)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    with joblib.parallel_config("threading"):
+        for jobs, workers in [(1, None), (2, None), (2, 3)]:
+            regressor = BallRegressor(kernel=bh.Exponential(), by_source=(), workers=workers)
+            cross_val_score(regressor, data, data["value"], cv=2, n_jobs=jobs)
+    assert seen == [None, None, 1, 1, 3, 3]

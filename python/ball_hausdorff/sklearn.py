@@ -2,33 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+import os
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from ._base import Floats, Spatial, floats, needs_extra, require_memory, running
-from .covariance import Exponential, Kernel
-from .geometry import (
-    Balls,
-    Space,
-    Sphere,
-    balls,
-    enclose,
-    lon_lat,
-    native_balls,
-    read,
-    read_together,
-    unit_vectors,
-)
-from .model import fit
-from .model._problem import BY_SOURCE
+from ._base import Floats, Spatial, floats, needs_extra, require_memory, running, warn_missing
+from .covariance import Bound, Exponential, Kernel, lifted
+from .geometry import Balls, Space, Sphere, enclose, lon_lat, read, read_together
+from .model import BY_SOURCE, columns, fit
 
 with needs_extra("sklearn"):
+    from joblib.parallel import get_active_backend
     from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
     from sklearn.gaussian_process import kernels
+    from sklearn.metrics import r2_score
     from sklearn.utils.validation import check_is_fitted
 
 __all__ = ["BallKernel", "BallRegressor", "BallTransformer"]
@@ -40,7 +32,7 @@ class BallTransformer(TransformerMixin, BaseEstimator):
     """Turns geometries into rows of their ball's centre and then its radius.
 
     On the sphere the centre is x, y and z in metres. So all columns share one unit,
-    and no estimator meets a break at the antimeridian.
+    and no estimator meets a break at the antimeridian. A missing row gets NaN.
 
     Parameters
     ----------
@@ -53,16 +45,17 @@ class BallTransformer(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Spatial, y: Any = None) -> BallTransformer:
         """Notes the CRS and space, which later input must share."""
-        self.template_ = balls(X, space=self.space)[[]]
+        self.template_ = enclose(read(X, self.space)[[]])
+        _note_features(self, X)
         return self
 
     def transform(self, X: Spatial) -> Floats:
         """The features, a row for each geometry."""
         check_is_fitted(self)
-        found = enclose(read_together({"the fitted data": self.template_, "X": X})[1])
-        if isinstance(found.space, Sphere):
-            return np.column_stack([found.space.radius * unit_vectors(found.centers), found.radii])
-        return found.embed()
+        shapes = read_together({"the fitted data": self.template_, "X": X})[1]
+        found = enclose(shapes, _threads())
+        warn_missing(shapes.missing, shapes.index, shapes.noun, "those features are NaN")
+        return np.column_stack([lifted(found.centers, found.space), found.radii])
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """``center0``, ``center1`` and so on, then ``radius``."""
@@ -107,7 +100,7 @@ class BallKernel(kernels.Kernel):
     @property
     def hyperparameters(self) -> list[kernels.Hyperparameter]:
         """The family's own, in the order of ``theta``."""
-        names = [name for name in self.family()._parameters() if name != "variance"]
+        names = [name for name in self.family().parameters() if name != "variance"]
         return [kernels.Hyperparameter(n, "numeric", getattr(self, f"{n}_bounds")) for n in names]
 
     def __call__(
@@ -116,18 +109,19 @@ class BallKernel(kernels.Kernel):
         """The matrix, and if asked its derivatives by ``theta``."""
         kernel, x = self._kernel(), self._balls(X)
         if not eval_gradient:
-            return kernel(x, None if Y is None else self._balls(Y))
+            return kernel(x, None if Y is None else self._balls(Y), workers=_threads())
         if Y is not None:
             raise ValueError("the gradient is for X against itself; leave out Y")
-        kernel._require_valid(read(x))
+        sites = kernel.sites(read(x))
         free = [h.name for h in self.hyperparameters if not h.fixed]
-        computed = ["scale", *(name for name in free if name != "scale")]
-        require_memory(16 * len(x) ** 2 * len(computed), "the gradient", "use BallRegressor")
-        parts = np.empty((1 + len(computed), len(x), len(x)))
-        with running("gradient", len(x)) as job:
-            wanted = ("nu" in free, "radius_weight" in free)
-            kernel._native().gradients(native_balls(x), wanted, parts, job)
-        return parts[0], np.moveaxis(parts[len(parts) - len(free) :], 0, -1)
+        require_memory(8 * len(x) ** 2 * (1 + len(free)), "the gradient", "use BallRegressor")
+        bound, parts = (
+            Bound.to([sites], kernel, kernel.values()),
+            np.empty((1 + len(free), len(x), len(x))),
+        )
+        with running("gradient", len(x), _threads()) as job:
+            bound.correlation(free).slopes(bound.places(sites), parts, job)
+        return parts[0], np.moveaxis(parts[1:], 0, -1)
 
     def diag(self, X: ArrayLike) -> Floats:
         """The diagonal of the matrix."""
@@ -143,7 +137,7 @@ class BallKernel(kernels.Kernel):
     def _kernel(self) -> Kernel:
         values = {h.name: float(getattr(self, h.name)) for h in self.hyperparameters}
         # The optimiser's exp(log(bound)) can overshoot a limit of ν by rounding.
-        for limit in self.family._nu_range:
+        for limit in self.family.nu_range:
             if np.isclose(values.get("nu", np.nan), limit, rtol=1e-12, atol=0):
                 values["nu"] = limit
         return self.family(**values)
@@ -161,7 +155,9 @@ class BallKernel(kernels.Kernel):
 class BallRegressor(RegressorMixin, BaseEstimator):
     """:func:`ball_hausdorff.fit` as an estimator, with the same options.
 
-    X is a GeoDataFrame or a GeoSeries. After ``fit``, ``model_`` is the :class:`Fit`.
+    X is a GeoDataFrame that has the columns which the options name, or a GeoSeries.
+    After ``fit``, ``model_`` is the :class:`Fit`. Inside a joblib worker, ``workers=None``
+    takes only that worker's share of the cores.
     """
 
     def __init__(
@@ -173,31 +169,85 @@ class BallRegressor(RegressorMixin, BaseEstimator):
         by_source: str | Iterable[str] = BY_SOURCE,
         neighbors: int | str | None = "auto",
         nugget: float | None = None,
+        error: Hashable | None = None,
+        transform: str | Mapping[Hashable, str | None] | None = None,
+        family: str = "gaussian",
+        offset: Hashable | None = None,
+        trials: Hashable | None = None,
+        time: Hashable | None = None,
         space: Space | None = None,
+        max_iterations: int = 200,
+        workers: int | None = None,
+        progress: bool | None = None,
     ) -> None:
         self.covariates, self.source, self.kernel = covariates, source, kernel
         self.by_source, self.neighbors, self.nugget = by_source, neighbors, nugget
-        self.space = space
+        self.error, self.transform, self.family = error, transform, family
+        self.offset, self.trials, self.time, self.space = offset, trials, time, space
+        self.max_iterations, self.workers, self.progress = max_iterations, workers, progress
 
     def fit(self, X: gpd.GeoDataFrame | gpd.GeoSeries, y: ArrayLike) -> BallRegressor:
-        """Fits ``y``, matched to the rows of ``X`` by position."""
+        """Fits ``y``, matched to the rows of ``X`` by position. A masked value is missing."""
         if not isinstance(X, gpd.GeoDataFrame | gpd.GeoSeries):
             raise TypeError(f"X must be a GeoDataFrame or GeoSeries, not {type(X).__name__}")
-        if np.shape(y) != (len(X),):
-            raise ValueError(f"y must hold one value for each of {len(X)} rows, not {np.shape(y)}")
-        table, response = (
-            X.copy() if isinstance(X, gpd.GeoDataFrame) else X.to_frame("geometry"),
-            "y",
-        )
+        table = X.copy(deep=False) if isinstance(X, gpd.GeoDataFrame) else X.to_frame("geometry")
+        response = "y"
         while response in table.columns:
             response += "_"
-        table[response] = np.asarray(y)
-        self.model_ = fit(table, response, **self.get_params(deep=False))
+        table[response] = _response(X, y).array
+        options = self.get_params(deep=False) | {"workers": _threads(self.workers)}
+        self.model_ = fit(table, response, **options)
+        _note_features(self, X)
         return self
 
     def predict(self, X: Spatial, return_std: bool = False) -> Any:
-        """The mean of a new observation at each row, and if asked its sd."""
-        check_is_fitted(self)
-        table = self.model_.predict(X)
-        mean, sd = table["mean"].to_numpy(), table["sd"].to_numpy()
+        """The mean of a new observation at each row, or NaN, and if asked its sd."""
+        table = self._table(X)
+        mean, sd = (table[name].to_numpy(copy=True) for name in ("mean", "sd"))
         return (mean, sd) if return_std else mean
+
+    def exceedance(self, X: Spatial, above: ArrayLike) -> Floats:
+        """The chance that a new observation at each row is more than ``above``."""
+        return np.array(self._table(X, above)["exceedance"])
+
+    def score(self, X: Spatial, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R², over the rows that have both a value and a prediction."""
+        predicted = self.predict(X)
+        values = columns.numbers(_response(predicted, y), "response")
+        kept, is_predicted = ~np.isnan(values + predicted), ~np.isnan(predicted)
+        index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+        warn_missing(is_predicted & ~kept, index, "y", "those rows are not scored")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[kept]
+        return float(r2_score(values[kept], predicted[kept], sample_weight=weights))
+
+    def set_output(self, *, transform: str | None = None) -> BallRegressor:
+        """Does nothing. A pipeline calls it on whatever has a ``transform``."""
+        return self
+
+    def _table(self, X: Spatial, above: ArrayLike | None = None) -> gpd.GeoDataFrame:
+        check_is_fitted(self)
+        workers = _threads(self.workers)
+        return self.model_.predict(X, above=above, workers=workers, progress=self.progress)
+
+
+def _response(rows: Any, y: ArrayLike) -> pd.Series:
+    """With a blank wherever ``y`` is masked."""
+    if np.shape(y) != (len(rows),):
+        raise ValueError(f"y must hold one value for each of {len(rows)} rows, not {np.shape(y)}")
+    return pd.Series(y, name="y")
+
+
+def _note_features(estimator: Any, X: Spatial) -> None:
+    """Geometries on their own are one feature."""
+    estimator.n_features_in_ = X.shape[1] if getattr(X, "ndim", 1) == 2 else 1
+    vars(estimator).pop("feature_names_in_", None)
+    if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
+        estimator.feature_names_in_ = X.columns.to_numpy(object)
+
+
+def _threads(workers: int | None = None) -> int | None:
+    """``workers``, or inside a joblib worker the share that joblib gives OpenMP there."""
+    if workers is not None or not get_active_backend()[0].nesting_level:
+        return workers
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return max(int(share), 1) if share.isdecimal() else 1

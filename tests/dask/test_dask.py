@@ -2,6 +2,8 @@ import multiprocessing
 import queue
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from datetime import date
+from decimal import Decimal
 
 import dask
 import dask.array as da
@@ -11,7 +13,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from dask_support import ROUNDING, fitted, mixed_map
+from dask_support import ROUNDING, fitted
+from every_model import OPTIONS, mixed_map, survey
 from geopandas.testing import assert_geodataframe_equal
 from threadpoolctl import threadpool_info
 
@@ -25,6 +28,9 @@ KERNELS = [
     bh.SmoothMatern(3e5, 2.5),
     bh.SmoothMatern(3e5, 0.8, 1.7),
     bh.AveragedMatern(3e5, 1.1, 3.1),
+    bh.Exponential(3e5, anisotropy=3, angle=20),
+    bh.AveragedMatern(3e5, 0.5, anisotropy=2, angle=100),
+    bh.AveragedMatern(1e5, 1.5, 0.3) + bh.BlockAverage(bh.Exponential(4e5, anisotropy=2), 3),
     bh.BlockAverage(bh.Matern(3e5, 0.9, 1.4), points=5),
 ]
 
@@ -145,6 +151,14 @@ def test_covariances_equal_those_in_memory(kernel, dtype, crs, rng):
         assert_same_bits(lazy, kernel(x, other, dtype=dtype, **options))
 
 
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: type(kernel).__name__)
+def test_a_block_of_points_is_computed_as_part_of_the_whole(kernel):
+    x = mixed_map(30)
+    x = x.iloc[np.argsort(x.geom_type != "Point", kind="stable")]
+    assert_same_bits(bh.dask.covariance(kernel, split(x, 3), chunks=5), kernel(x))
+    assert_same_bits(bh.dask.covariance(kernel, split(x[:10]), chunks=5), kernel(x[:10]))
+
+
 def test_matrices_that_differ_stay_apart_in_one_graph():
     x, kernel = mixed_map(12), KERNELS[0]
     calls = [
@@ -167,13 +181,13 @@ def test_matrices_that_differ_stay_apart_in_one_graph():
 def test_a_corner_of_a_huge_matrix_computes_one_block(rng, monkeypatch):
     balls = bh.Balls(rng.random((10**6, 2)), rng.random(10**6))
     expected = bh.pairwise(balls[-5:], balls[:7])
-    calls, fill = [], bh._core.pairwise
-    monkeypatch.setattr(bh._core, "pairwise", lambda *args: calls.append(fill(*args)))
+    calls, fill = [], bh.pairwise
+    monkeypatch.setattr(bh.dask._matrices, "in_memory", lambda *a, **k: calls.append(fill(*a, **k)))
     assert_same_bits(bh.dask.pairwise(balls)[-5:, :7], expected)
     assert len(calls) == 1
 
 
-def assert_same_predictions(lazy, expected):
+def assert_same_predictions(lazy, expected, rtol=ROUNDING):
     assert isinstance(lazy, dgpd.GeoDataFrame)
     assert lazy.crs == expected.crs
     found = lazy.compute()
@@ -181,8 +195,10 @@ def assert_same_predictions(lazy, expected):
     assert_geodataframe_equal(
         found[["geometry"]].reset_index(drop=True), expected[["geometry"]].reset_index(drop=True)
     )
-    columns = ["mean", "sd", "lower", "upper"]
-    np.testing.assert_allclose(found[columns], expected[columns], rtol=0, atol=ROUNDING)
+    assert list(found) == list(expected)
+    assert found["source"].tolist() == expected["source"].tolist()
+    columns = expected.columns.drop(["geometry", "source"])
+    np.testing.assert_allclose(found[columns], expected[columns], rtol=rtol, atol=ROUNDING)
 
 
 @pytest.mark.parametrize("neighbors", [None, 5])
@@ -202,10 +218,9 @@ def test_predictions_keep_the_spatial_partitions(tmp_path):
     assert_same_predictions(dgpd.read_parquet(tmp_path), fitted().predict(new.compute()))
 
 
-@pytest.mark.parametrize("bad", [None, shapely.Polygon(), shapely.Point(0, 100)])
-def test_an_error_names_the_partition_and_the_row(bad):
+def test_an_error_names_the_partition_and_the_row():
     frame = mixed_map(40)
-    frame.loc["site 23", "geometry"] = bad
+    frame.loc["site 23", "geometry"] = shapely.Point(0, 100)
     row = r"in partition 2, .* at position 3 \(index 'site 23'\)"
     for call in [
         bh.dask.balls,
@@ -217,13 +232,69 @@ def test_an_error_names_the_partition_and_the_row(bad):
             call(split(frame))
 
 
-def test_a_missing_covariate_is_named_in_files_without_labels(tmp_path):
+@pytest.mark.parametrize("crs", [3857, 4326])
+def test_missing_rows_give_nan_and_one_warning(crs):
+    frame = mixed_map(40, crs)
+    frame.iloc[10:20, -1], frame.iloc[23, -1] = None, shapely.Polygon()
+    for name, others, options in [
+        ("balls", [], {}),
+        ("pairwise", [], {"dtype": np.float32}),
+        ("pairwise", [frame[5:]], {}),
+    ]:
+        with pytest.warns(bh.MissingWarning) as expected:
+            whole = getattr(bh, name)(frame, *others, **options)
+        with pytest.warns(bh.MissingWarning) as found:
+            (lazy,) = dask.compute(getattr(bh.dask, name)(split(frame), *others, **options))
+        assert [str(w.message) for w in found] == [str(w.message) for w in expected]
+        np.testing.assert_array_equal(*(v.embed() if name == "balls" else v for v in (lazy, whole)))
+    with pytest.raises(ValueError, match=r"partition [12], .*'site (10|23)'.* is missing"):
+        bh.dask.covariance(KERNELS[0], split(frame))
+
+
+def test_missing_rows_are_predicted_as_nan():
     frame = mixed_map(40)
-    frame.loc["site 23", "height"] = np.nan
-    split(frame).to_parquet(tmp_path, write_index=False)
-    new = dgpd.read_parquet(tmp_path)
-    with pytest.raises(ValueError, match=r"partition 2, .*'height' is missing at position 3;"):
-        bh.dask.predict(fitted(), new).compute()
+    frame.iloc[10:20, -1], frame.loc["site 23", "height"] = None, np.nan
+    with pytest.warns(bh.MissingWarning):
+        expected = fitted().predict(frame)
+    with pytest.warns(bh.MissingWarning) as found:
+        assert_same_predictions(bh.dask.predict(fitted(), split(frame)), expected)
+    assert sorted("'site 23'" in str(w.message) for w in found) == [False, True]
+    assert expected["mean"].isna().sum() == 11
+
+
+OBJECTS = {
+    "integers": [1, 2, 5],
+    "floats": [0.1, 1 / 3, 1e-9],
+    "decimals": [Decimal("0.10"), Decimal(3), Decimal("1E+1")],
+    "booleans": [True, False],
+    "dates": [date(2020, 1, 1), date(2020, 3, 9), date(2021, 1, 1)],
+    "zoned": list(pd.date_range("2020-03-28", periods=3, tz="Europe/London")),
+    "tuples": [("a", 1), ("a", 2)],
+    "bytes": [b"clay", b"sand"],
+    "words": ["clay", " sand", "NA"],
+}
+
+
+@pytest.mark.parametrize("values", OBJECTS.values(), ids=OBJECTS)
+@pytest.mark.parametrize("role", ["covariates", "source"])
+def test_the_fitted_table_is_predicted_though_dask_makes_its_objects_text(values, role, rng):
+    frame = mixed_map(40)
+    frame["own"] = np.fromiter(values, object)[rng.integers(len(values), size=40)]
+    frame["own"] = frame["own"].astype(object)
+    fit = bh.fit(frame, "value", kernel=bh.Exponential(3e5), by_source="intercept", **{role: "own"})
+    assert_same_predictions(bh.dask.predict(fit, split(frame)), fit.predict(frame))
+
+
+@pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
+def test_every_kind_of_model_is_predicted(options):
+    frame = survey(45)
+    fit, lazy = bh.fit(frame, **options), split(frame, 3)
+    # A mean of probabilities is found by iteration, to a millionth of its sd.
+    rtol = 1e-6 if "trials" in options else ROUNDING
+    assert_same_predictions(bh.dask.predict(fit, lazy, above=2), fit.predict(frame, above=2), rtol)
+    expected = fit.predict(frame, above=frame["height"], target="latent")
+    found = bh.dask.predict(fit, lazy, above=lazy["height"], target="latent")
+    assert_same_predictions(found, expected, rtol)
 
 
 def test_a_partition_in_another_crs_is_refused():
@@ -245,6 +316,7 @@ def test_bad_arguments_are_refused_before_any_partition_is_read():
         (lambda: bh.dask.covariance(bh.Exponential(), x), "scale is None"),
         (lambda: bh.dask.covariance(x, KERNELS[0]), "kernel must be"),
         (lambda: bh.dask.covariance(KERNELS[0], x, space=torus), "not valid"),
+        (lambda: bh.dask.predict(fitted(), x, above=np.ones(8)), "a column of new"),
         (lambda: bh.dask.predict(fitted(), x, level=95), "level"),
         (lambda: bh.dask.predict(fitted(), x.geometry), "no column 'height'"),
         (lambda: bh.dask.predict(fitted(crs=None), x), "CRSs differ"),

@@ -10,12 +10,14 @@ import dask_geopandas as dgpd
 import numpy as np
 import psutil
 import pytest
+import shapely
 import zarr
-from dask_support import ROUNDING, fitted, loopback_cluster, mixed_map
+from dask_support import ROUNDING, fitted, loopback_cluster
 from distributed import Client
+from every_model import mixed_map
 
 import ball_hausdorff as bh
-from ball_hausdorff.model._predict import Predictor
+from ball_hausdorff.solvers import Predictor
 
 #: Bytes for each of two workers. The libraries alone take about half.
 MEMORY_LIMIT = 500_000_000
@@ -61,8 +63,8 @@ def test_files_to_a_covariance_matrix(tmp_path):
 
 def test_an_error_on_a_worker_names_the_row():
     frame = mixed_map(40)
-    frame.loc["site 23", "geometry"] = None
-    with pytest.raises(ValueError, match=r"partition 2, .* position 3 \(index 'site 23'\) is miss"):
+    frame.loc["site 23", "geometry"] = shapely.Point(0, 100)
+    with pytest.raises(ValueError, match=r"partition 2, .* position 3 \(index 'site 23'\)"):
         bh.dask.balls(dgpd.from_geopandas(frame, npartitions=4, sort=False))
 
 

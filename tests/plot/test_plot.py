@@ -37,7 +37,7 @@ def test_a_cap_across_the_antimeridian_is_drawn_in_one_piece(ax):
     shapes = [shapely.box(178, -2, -178, 2), shapely.Point(-175, 0)]
     bh.plot.balls(gpd.GeoSeries(shapes, crs=4326), ax=ax, label="ball")
     assert np.ptp(ax.get_xlim()) < 10
-    assert [np.ptp(line[:, 0]) < 6 for line in outlines(ax)] == [True, True]
+    assert np.ptp(np.vstack(outlines(ax))[:, 0]) < 6
 
 
 def test_a_polar_cap_spans_the_whole_map(ax):
@@ -77,5 +77,5 @@ def test_calibration_and_maps_show_their_numbers(rng, ax):
     cells = bh.plot.calibration(result, ax=ax).lines[0]
     assert cells.get_ydata()[95] == pytest.approx(result.scores.loc["area", "coverage"])
     ax.clear()
-    table = result.predictions[:144]
+    table = result.predictions[144:]
     assert_allclose(bh.plot.prediction(table, "sd", ax=ax).collections[0].get_array(), table["sd"])

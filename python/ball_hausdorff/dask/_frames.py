@@ -4,16 +4,32 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from dask.dataframe.utils import make_meta
 
-from .._base import Spatial
+from .._base import MissingWarning, Spatial, describe_rows, warn
 from ..covariance import Kernel, Sites
 from ..geometry import Balls, Shapes, Space, enclose, read, read_together, trusted_balls
+
+
+class Gathered(NamedTuple):
+    """What is kept of one argument."""
+
+    balls: Balls
+    #: What a kernel needs, if there is one.
+    sites: Sites | None
+    #: Starts an error about one row.
+    noun: str
+
+    @property
+    def shapes(self) -> Shapes:
+        """The balls as an input."""
+        return replace(read(self.balls), noun=self.noun)
 
 
 def balls(x: Spatial, *, space: Space | None = None) -> Balls:
@@ -31,9 +47,16 @@ def balls(x: Spatial, *, space: Space | None = None) -> Balls:
     Raises
     ------
     ValueError
-        For a row that has no ball. The message names its partition, position and label.
+        For a coordinate that is not valid. The message names its partition, position and label.
+
+    Warns
+    -----
+    MissingWarning
+        Once, for null or empty rows, whose centres and radii are NaN.
     """
-    return gather(x, None, space)[0][1].balls
+    found = gather(x, None, space)
+    warn_of_gaps(found, "those balls are NaN")
+    return found[0].balls
 
 
 def is_frame(x: Spatial) -> bool:
@@ -43,17 +66,27 @@ def is_frame(x: Spatial) -> bool:
 
 def gather(
     x: Spatial, y: Spatial | None, space: Space | None, kernel: Kernel | None = None
-) -> list[tuple[Shapes, Sites]]:
-    """``x`` and any ``y``, each as an input of balls and as the sites that ``kernel`` needs."""
+) -> list[Gathered]:
+    """``x`` and any ``y``. With a ``kernel``, a missing row is an error."""
     arguments = {"x": x} if y is None else {"x": x, "y": y}
     inputs = read_together({name: _stand_in(v) for name, v in arguments.items()}, space)
     if kernel is not None:
-        kernel._require_valid(inputs[0])
-    found = []
-    for value, given in zip(arguments.values(), inputs, strict=True):
-        sites = _gathered(value, given, kernel) if is_frame(value) else _sites(given, kernel)
-        found.append((replace(read(sites.balls), noun=given.noun), sites))
-    return found
+        kernel.require_valid(inputs[0].space, inputs[0].dimension)
+    return [
+        _from_partitions(value, given, kernel) if is_frame(value) else _from_shapes(given, kernel)
+        for value, given in zip(arguments.values(), inputs, strict=True)
+    ]
+
+
+def warn_of_gaps(sides: list[Gathered], consequence: str) -> None:
+    """One warning for all of a call's missing rows, by their positions in the whole frames."""
+    places = [
+        f"{noun} is missing at {describe_rows(np.flatnonzero(found.missing), found.index)}"
+        for found, _, noun in sides
+        if found.missing.any()
+    ]
+    if places:
+        warn(f"{', and '.join(places)}; {consequence}", MissingWarning)
 
 
 @contextmanager
@@ -71,40 +104,38 @@ def _stand_in(x: Spatial) -> Spatial:
     if isinstance(x, da.Array):
         # Points are no larger than their balls.
         return np.asarray(x)
-    return x._meta if is_frame(x) else x
+    return make_meta(x) if is_frame(x) else x
 
 
-def _sites(
+def _from_shapes(
     x: Shapes, kernel: Kernel | None, workers: int | None = None, progress: bool | None = None
-) -> Sites:
-    if kernel is None:
-        x.require_present()
-        return Sites(enclose(x, workers, progress))
-    return kernel._sites(x, workers, progress)
+) -> Gathered:
+    found = enclose(x, workers, progress)
+    sites = None if kernel is None else kernel.sites(x, workers, progress, found)
+    return Gathered(found, sites, x.noun)
 
 
-def _gathered(frame: Any, empty: Shapes, kernel: Kernel | None) -> Sites:
-    task = partial(_partition_sites, frame._meta, empty, kernel)
+def _from_partitions(frame: Any, empty: Shapes, kernel: Kernel | None) -> Gathered:
+    task = partial(_from_partition, make_meta(frame), empty, kernel)
     parts = frame.map_partitions(task, meta=pd.Series(dtype=object)).compute().tolist()
     if not parts:
-        return _sites(empty, kernel)
+        return _from_shapes(empty, kernel)
     fields = zip(*((p.balls.centers, p.balls.radii, p.balls.has_area) for p in parts), strict=True)
     index = parts[0].balls.index.append([part.balls.index for part in parts[1:]])
     centers, radii, has_area = map(np.concatenate, fields)
     whole = trusted_balls(centers, radii, has_area, empty.space, empty.crs, index)
-    if parts[0].samples is None:
-        return Sites(whole)
-    return Sites(whole, np.concatenate([part.samples for part in parts]))
+    sites = None if kernel is None else Sites.joined([part.sites for part in parts])
+    return Gathered(whole, sites, empty.noun)
 
 
-def _partition_sites(
+def _from_partition(
     meta: Any, empty: Shapes, kernel: Kernel | None, part: Any, partition_info: dict[str, Any]
 ) -> pd.Series:
-    """One value, the partition's sites, or none if it has no rows."""
+    """One value, or none if the partition has no rows."""
     # An empty partition may have lost its CRS and its index's type.
     if not len(part):
         return pd.Series(dtype=object)
     with naming_partition(partition_info):
         own = read_together({"the frame": meta, "the partition": part}, empty.space)[1]
-        sites = _sites(replace(empty, form=own.form, index=own.index), kernel, 1, False)
-    return pd.Series(np.fromiter([sites], object))
+        found = _from_shapes(replace(empty, form=own.form, index=own.index), kernel, 1, False)
+    return pd.Series(np.fromiter([found], object))

@@ -1,10 +1,10 @@
 """Distance and covariance matrices as lazy arrays."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import dask.array as da
 import numpy as np
@@ -12,14 +12,16 @@ from dask.base import tokenize
 from dask.layers import ArrayBlockwiseDep
 from numpy.typing import ArrayLike, DTypeLike
 
-from .. import _core
 from .._base import Floats, Job, Matrix, Spatial, matrix_output, one_size_each, require_memory
-from ..covariance import Kernel, Sites, require_kernel, scaling
-from ..geometry import Space, trusted_balls
-from ._frames import gather
+from ..covariance import Evaluation, Kernel, Sites, require_kernel, scaling
+from ..geometry import Balls, Space, trusted_balls
+from ..geometry import pairwise as in_memory
+from ._frames import gather, warn_of_gaps
 
 #: Dask already runs a task on each core.
 _ONE_THREAD = Job(1)
+
+Sets = TypeVar("Sets", Balls, Sites)
 
 
 def pairwise(
@@ -33,7 +35,7 @@ def pairwise(
     """The ball-Hausdorff matrix as a lazy array, equal to :func:`ball_hausdorff.pairwise`'s.
 
     The balls are computed now, so bad input raises now. Each block is computed
-    when it is needed, from its own rows and columns.
+    when it is needed, from its own rows and columns. Each distance to a missing row is NaN.
 
     Parameters
     ----------
@@ -45,7 +47,9 @@ def pairwise(
         As in :func:`ball_hausdorff.pairwise`.
     """
     kind = _entry_type(dtype)
-    sides = [_Strip(sites) for _, sites in gather(x, y, space)]
+    found = gather(x, y, space)
+    warn_of_gaps(found, "those distances are NaN")
+    sides = [_Strip(_bare(side.balls)) for side in found]
     return _lazy("bh-pairwise", _distances, sides[0], sides[-1], chunks, kind)
 
 
@@ -72,55 +76,56 @@ def covariance(
         As in a call of the kernel. The nugget is added only without ``y``.
     """
     # Refuses a parameter that is None before any partition is read.
-    require_kernel(kernel)._native()
-    kind = _entry_type(dtype)
-    (rows, sites), *others = gather(x, y, space, kernel)
-    columns, other_sites = others[0] if others else (None, sites)
-    row_sd, column_sd = scaling(rows, columns, sd, y_sd) or (None, None)
+    require_kernel(kernel).require_values()
+    kind, found = _entry_type(dtype), gather(x, y, space, kernel)
+    rows, sides = found[0].shapes, [side.sites for side in found if side.sites is not None]
+    row_sd, column_sd = scaling(rows, None if y is None else found[1].shapes, sd, y_sd) or (
+        None,
+        None,
+    )
     noise = one_size_each("nugget", nugget, len(rows), rows.index)
-    left = _Strip(sites, row_sd, noise if columns is None and noise.any() else None)
-    right = left if columns is None else _Strip(other_sites, column_sd)
-    return _lazy("bh-covariance", partial(_covariances, kernel), left, right, chunks, kind)
+    left = _Strip(sides[0], row_sd, noise if y is None and noise.any() else None)
+    right = left if y is None else _Strip(sides[1], column_sd)
+    fill = partial(_covariances, Evaluation(kernel, sides))
+    return _lazy("bh-covariance", fill, left, right, chunks, kind)
 
 
 @dataclass(frozen=True, eq=False)
-class _Strip:
+class _Strip(Generic[Sets]):
     """Consecutive rows, or columns, of a matrix."""
 
-    sites: Sites
+    sets: Sets = field(repr=False)
     sd: Floats | None = field(default=None, repr=False)
     #: To add where the matrix's diagonal crosses them.
     noise: Floats | None = field(default=None, repr=False)
     start: int = 0
 
-    def split(self, sizes: tuple[int, ...]) -> list["_Strip"]:
-        """Views of the given sizes, without the labels and CRS, which no task needs."""
-        balls = self.sites.balls
-        bare = trusted_balls(balls.centers, balls.radii, balls.has_area, balls.space, None, None)
-        sites = replace(self.sites, balls=bare)
+    def split(self, sizes: tuple[int, ...]) -> list["_Strip[Sets]"]:
+        """Strips of the given sizes."""
         strips = []
         for size, stop in zip(sizes, accumulate(sizes), strict=True):
             rows = slice(stop - size, stop)
             sd, noise = (None if v is None else v[rows] for v in (self.sd, self.noise))
-            strips.append(_Strip(sites[rows], sd, noise, rows.start))
+            strips.append(_Strip(self.sets[rows], sd, noise, rows.start))
         return strips
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
-        balls = self.sites.balls
-        values = balls.centers, balls.radii, balls.space, self.sites.samples, self.sd, self.noise
-        return tokenize(*values), self.start
+        sets = self.sets
+        parts = [sets] if isinstance(sets, Balls) else [sets.balls, *sets.sets.values()]
+        arrays = [(part.centers, part.radii) for part in parts]
+        return tokenize(arrays, sets.space, self.sd, self.noise), self.start
 
 
 @dataclass(frozen=True, eq=False)
-class _Block:
+class _Block(Generic[Sets]):
     """All that one task needs."""
 
-    rows: _Strip
-    columns: _Strip
+    rows: _Strip[Sets]
+    columns: _Strip[Sets]
     dtype: np.dtype[Any]
 
     def allocate(self) -> Matrix:
-        shape = len(self.rows.sites), len(self.columns.sites)
+        shape = len(self.rows.sets), len(self.columns.sets)
         require_memory(
             shape[0] * shape[1] * self.dtype.itemsize, f"a block of {shape}", "pass smaller chunks"
         )
@@ -133,8 +138,10 @@ class _Blocks(ArrayBlockwiseDep):
     Dask asks only for the blocks that a result needs.
     """
 
-    def __init__(self, rows: _Strip, columns: _Strip, chunks: Any, dtype: np.dtype[Any]) -> None:
-        shape = len(rows.sites), len(columns.sites)
+    def __init__(
+        self, rows: _Strip[Any], columns: _Strip[Any], chunks: Any, dtype: np.dtype[Any]
+    ) -> None:
+        shape = len(rows.sets), len(columns.sets)
         # Dask's automatic size divides by the length of each axis.
         sizes = da.core.normalize_chunks(chunks if all(shape) else -1, shape, dtype=dtype)
         super().__init__(sizes)
@@ -143,7 +150,7 @@ class _Blocks(ArrayBlockwiseDep):
         self.columns = self.rows if is_square else columns.split(sizes[1])
         self.token = tokenize(rows, None if rows is columns else columns, sizes, dtype)
 
-    def __getitem__(self, position: tuple[int, ...]) -> _Block:
+    def __getitem__(self, position: tuple[int, ...]) -> _Block[Any]:
         return _Block(self.rows[position[0]], self.columns[position[1]], self.dtype)
 
     def __dask_tokenize__(self) -> str:
@@ -156,9 +163,9 @@ def _entry_type(dtype: DTypeLike) -> np.dtype[Any]:
 
 def _lazy(
     label: str,
-    fill: Callable[[_Block], Matrix],
-    rows: _Strip,
-    columns: _Strip,
+    fill: Callable[[_Block[Any]], Matrix],
+    rows: _Strip[Any],
+    columns: _Strip[Any],
     chunks: Any,
     dtype: np.dtype[Any],
 ) -> da.Array:
@@ -169,25 +176,33 @@ def _lazy(
     return array
 
 
-def _distances(block: _Block) -> Matrix:
-    result = block.allocate()
-    left, right = block.rows.sites.native(), block.columns.sites.native()
-    _core.pairwise(left, right, False, result, _ONE_THREAD)
+def _bare(balls: Balls) -> Balls:
+    """Without the labels and the CRS, which no task needs."""
+    return trusted_balls(balls.centers, balls.radii, balls.has_area, balls.space, None, None)
+
+
+def _distances(block: _Block[Balls]) -> Matrix:
+    rows, columns, result = block.rows.sets, block.columns.sets, block.allocate()
+    # The call has warned of the missing rows, so no block may.
+    left, right = (_filled(s) if s.missing.any() else s for s in (rows, columns))
+    in_memory(left, right, dtype=result.dtype, out=result, workers=1, progress=False)
+    result[np.flatnonzero(rows.missing)] = result[:, np.flatnonzero(columns.missing)] = np.nan
     return result
 
 
-def _covariances(kernel: Kernel, block: _Block) -> Matrix:
+def _filled(balls: Balls) -> Balls:
+    return Balls(np.nan_to_num(balls.centers), np.nan_to_num(balls.radii), space=balls.space)
+
+
+def _covariances(evaluation: Evaluation, block: _Block[Sites]) -> Matrix:
     rows, columns, result = block.rows, block.columns, block.allocate()
-    left = rows.sites.native()
-    # Given one object twice, the core computes only half of a costly kernel's block.
-    right = left if columns is rows else columns.sites.native()
     sds = None if rows.sd is None or columns.sd is None else (rows.sd, columns.sd)
-    kernel._native().matrix(left, right, (kernel._variance, sds), False, result, _ONE_THREAD)
+    evaluation.fill([rows.sets, columns.sets], sds, False, result, _ONE_THREAD)
     if rows.noise is not None:
         shift = columns.start - rows.start
         own = np.arange(max(shift, 0), min(len(result), shift + result.shape[1]))
         sd = None if rows.sd is None else rows.sd[own]
         # Recomputed so that float32 is rounded once.
-        variances = kernel._diagonal(rows.sites[own], sd, _ONE_THREAD)
+        variances = evaluation.diagonal(rows.sets[own], sd, _ONE_THREAD)
         result[own, own - shift] = variances + rows.noise[own]
     return result

@@ -1,20 +1,19 @@
 """Prediction over a partitioned frame."""
 
-import threading
 from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
+import dask.dataframe as dd
 import dask_geopandas
 import geopandas as gpd
+import numpy as np
+from dask.dataframe.utils import make_meta
 from dask.delayed import delayed
 
-from .._base import Job, blas_for
+from .._base import blas_for
 from ..model import Fit
 from ._frames import is_frame, naming_partition
-
-#: Tasks that start together would otherwise each factorise the same fit.
-_FACTORISING = threading.Lock()
 
 
 def predict(
@@ -24,19 +23,23 @@ def predict(
     target: str = "observed",
     level: float = 0.95,
     source: Hashable | None = None,
+    above: float | dd.Series | None = None,
 ) -> dask_geopandas.GeoDataFrame:
     """``fit.predict(new)`` as a lazy frame with the partitions and index of ``new``.
 
     Each worker receives the fit once and factorises it once. Wrong options, columns
     or CRSs raise now; a bad row raises when its partition is computed, and is named.
+    Missing rows get NaN, and a partition that has some warns when it is computed.
 
     Parameters
     ----------
     fit : Fit
     new : dask-geopandas frame
-        In the CRS of the data, with its covariates.
+        In the CRS of the data, with its covariates and any time.
     target, level, source
         As in :meth:`ball_hausdorff.Fit.predict`.
+    above : float or a column of ``new``, optional
+        Adds ``exceedance``, the chance of a value above it.
     """
     if not isinstance(fit, Fit):
         raise TypeError(f"fit must be the result of bh.fit, not {type(fit).__name__}")
@@ -45,11 +48,14 @@ def predict(
             f"new must be a dask-geopandas frame, not {type(new).__name__}; partition it with "
             "dask_geopandas.from_geopandas, or call fit.predict"
         )
+    is_column = isinstance(above, dd.Series)
+    if not is_column and np.ndim(above):
+        raise TypeError("above must be one number, or a column of new such as new['limit']")
     options: dict[str, Any] = {"target": target, "level": level, "source": source}
-    meta = fit.predict(new._meta, progress=False, **options)
+    meta = fit.predict(make_meta(new), above=0 if is_column else above, progress=False, **options)
     # As a key of its own, the fit stays on each worker from one partition to the next.
     shared = delayed(fit, traverse=False)
-    result = new.map_partitions(partial(_partition, options, meta), shared, meta=meta)
+    result = new.map_partitions(partial(_partition, options, meta), shared, above, meta=meta)
     result.spatial_partitions = getattr(new, "spatial_partitions", None)
     return result
 
@@ -59,13 +65,11 @@ def _partition(
     meta: gpd.GeoDataFrame,
     part: Any,
     fit: Fit,
+    above: Any,
     partition_info: dict[str, Any],
 ) -> gpd.GeoDataFrame:
     # An empty partition may have lost its CRS.
     if not len(part):
         return meta
-    with blas_for():
-        with _FACTORISING:
-            fit._predictor(Job(1))
-        with naming_partition(partition_info):
-            return fit.predict(part, workers=1, progress=False, **options)
+    with blas_for(), naming_partition(partition_info):
+        return fit.predict(part, above=above, workers=1, progress=False, **options)

@@ -5,6 +5,7 @@ from ._balls import Balls, native_balls, trusted_balls
 from ._crs import choose_space, length_unit, same_crs
 from ._distances import directed_hausdorff, distance, pairwise, require_metric
 from ._enclose import balls, enclose
+from ._lon_lat import as_drawn
 from ._mistakes import require_aligned, require_plausible
 from ._neighbors import NeighborIndex
 from ._overlay import CoverageWarning, Overlay, overlay
@@ -33,6 +34,7 @@ __all__ = [
     "Space",
     "Sphere",
     "Torus",
+    "as_drawn",
     "balls",
     "choose_space",
     "directed_hausdorff",

@@ -3,7 +3,9 @@
 from .._base import needs_extra
 
 with needs_extra("plot"):
-    from ._charts import calibration, distances, ecdf, validity_scan, variogram
-    from ._maps import balls, prediction
+    from ._balls import balls
+    from ._charts import calibration, distances, ecdf, validity_scan
+    from ._prediction import prediction
+    from ._variogram import variogram
 
 __all__ = ["balls", "calibration", "distances", "ecdf", "prediction", "validity_scan", "variogram"]

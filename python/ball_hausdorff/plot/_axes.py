@@ -1,10 +1,37 @@
 """What all the pictures share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+import shapely
 from matplotlib import pyplot
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+from pyproj import CRS
+
+from .._base import Floats, Geometries, Indices
+from ..geometry import Space, length_unit
+
+#: An axis that spans more metres than this is marked in kilometres.
+_KILOMETRES = 5000
+
+
+class _Roomy(MaxNLocator):
+    """As many ticks as their labels leave room for."""
+
+    def __call__(self) -> Sequence[float]:
+        axis: Any = self.axis
+        for bins in range(int(np.clip(axis.get_tick_space(), 1, 8)), 0, -1):
+            self.set_params(nbins=bins, steps=[1, 2, 5, 10], min_n_ticks=min(bins, 2))
+            ticks = super().__call__()
+            letters = max(map(len, axis.get_major_formatter().format_ticks(ticks)))
+            share = (ticks[1] - ticks[0]) / np.ptp(axis.get_view_interval())
+            # Matplotlib's unit of room along x holds about 4.5 digits.
+            if axis.axis_name == "y" or 4.5 * axis.get_tick_space() * share >= letters + 1:
+                break
+        return ticks
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -17,8 +44,65 @@ def literal(label: Any) -> str:
     return str(label).replace("$", r"\$")
 
 
-def legend(ax: Axes, handles: Mapping[Any, Any]) -> None:
+def legend(ax: Axes, handles: Mapping[Any, Any], **options: Any) -> None:
     """A legend of users' labels, even those that start with an underscore."""
-    made = ax.legend(list(handles.values()), ["-"] * len(handles), frameon=False)
+    made = ax.legend(list(handles.values()), ["-"] * len(handles), **{"frameon": False, **options})
     for text, label in zip(made.get_texts(), handles, strict=True):
         text.set_text(literal(label))
+
+
+def mark(axis: Axis, name: str, unit: str, span: float) -> None:
+    """Names an axis that is about ``span`` long, and writes its numbers out in full."""
+    factor, unit = (1000, "km") if unit == "metre" and span > _KILOMETRES else (1, unit)
+    unit = {"metre": "m", "degree": "°"}.get(unit, unit)
+    axis.set_label_text(f"{name} ({literal(unit)})" if unit else name)
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _number(value / factor)))
+    axis.set_major_locator(_Roomy())
+
+
+def mark_map(ax: Axes, crs: CRS | None, space: Space) -> None:
+    """Gives a map, once it is drawn, its units and its true proportions."""
+    corners = np.transpose([ax.get_xlim(), ax.get_ylim()])
+    if space.angular:
+        names, unit = ("longitude", "latitude"), "degree"
+    else:
+        names = ("x", "y") if crs is None else ("easting", "northing")
+        # A label has no room for how long a map's own unit is on the ground.
+        unit = length_unit(crs, space, corners.mean(axis=0)[None]).partition(" (")[0]
+    for axis, name in zip((ax.xaxis, ax.yaxis), names, strict=True):
+        mark(axis, name, unit, np.ptp(corners, axis=0).max())
+    middle = np.radians(corners[:, 1].mean())
+    ax.set_aspect(1 / max(np.cos(middle), 0.2) if space.angular else 1)
+
+
+def eastward(west: Floats, east: Floats) -> Floats:
+    """The turn to add to each thing between those longitudes, so that a Pacific map is whole."""
+    turns = np.where(west + east < 0, 360.0, 0)
+    if not len(turns):
+        return turns
+    return turns * ((east + turns).max() - (west + turns).min() < east.max() - west.min() - 1)
+
+
+def pieces(drawn: Geometries, space: Space) -> tuple[Geometries, Indices]:
+    """The points, lines and polygons of what ``as_drawn`` gave, and the row of each."""
+    parts, rows = drawn, np.arange(len(drawn))
+    while True:
+        parts, within = shapely.get_parts(parts, return_index=True)
+        rows = rows[within]
+        if not (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
+            break
+    parts, rows = (values[~shapely.is_empty(parts)] for values in (parts, rows))
+    if space.angular:
+        west, _, east, _ = shapely.bounds(parts).T
+        moved = eastward(west, east) > 0
+        parts[moved] = shapely.transform(parts[moved], lambda points: np.add(points, [360, 0]))
+    return parts, rows
+
+
+def some(n: int, most: int, seed: Any) -> Indices:
+    """Up to ``most`` of ``n`` rows."""
+    return np.arange(n) if n <= most else np.random.default_rng(seed).choice(n, most, replace=False)
+
+
+def _number(value: float) -> str:
+    return f"{value + 0:,.12g}".replace("-", "−")

@@ -1,0 +1,90 @@
+"""A map of balls."""
+
+from itertools import product
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import shapely
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from .._base import Floats, Spatial, warn_missing
+from ..geometry import (
+    Balls,
+    Manhattan,
+    Space,
+    Sphere,
+    Torus,
+    as_drawn,
+    enclose,
+    lon_lat,
+    read,
+    unit_vectors,
+)
+from ._axes import axes, mark_map, pieces
+
+_TURNS = np.linspace(0, 2 * np.pi, 241)
+
+
+def balls(x: Spatial, *, space: Space | None = None, ax: Axes | None = None, **style: Any) -> Axes:
+    """Each set's ball and centre, over the sets themselves.
+
+    On the sphere the axes are in degrees, and a map that straddles the antimeridian
+    is drawn in one piece. ``style`` goes to the balls' ``LineCollection``.
+    """
+    given = read(x, space)
+    if given.dimension != 2:
+        raise ValueError(f"a map has 2 dimensions, not {given.dimension}; plot two of the columns")
+    warn_missing(given.missing, given.index, given.noun, "those rows are not drawn")
+    given = given[~given.missing]
+    found, ax, space = enclose(given), axes(ax), given.space
+    if not len(found):
+        return ax
+    layers = [
+        as_drawn(given) if given.balls is None else np.empty(0, object),
+        as_drawn(read(shapely.linestrings(_outlines(found[found.radii > 0])), space)),
+        as_drawn(read(shapely.points(found.centers), space)),
+    ]
+    parts, rows = pieces(np.concatenate(layers), space)
+    layer = np.repeat(range(3), list(map(len, layers)))[rows]
+    bounds, is_area = shapely.bounds(parts), shapely.get_dimensions(parts) == 2
+    periods = np.broadcast_to(space.periods if isinstance(space, Torus) else 0, 2)
+    low, high = (np.zeros(2), periods) if periods.any() else _window(bounds, space)
+    style = {"color": "C3", "linewidth": 0.7, **style}
+    # A torus repeats, so whatever leaves one edge comes in at the other.
+    for shift in product(*({-period, 0, period} for period in periods)):
+        seen = ((bounds[:, 2:] + shift >= low) & (bounds[:, :2] + shift <= high)).all(axis=1)
+        for own, colour in ((is_area, "0.88"), (~is_area, "0.4")):
+            if len(under := gpd.GeoSeries(parts[seen & own & (layer == 0)]).translate(*shift)):
+                under.plot(ax=ax, color=colour, edgecolor="0.4", linewidth=0.5, markersize=8)
+        rims = [shapely.get_coordinates(rim) + shift for rim in parts[seen & (layer == 1)]]
+        ax.add_collection(LineCollection(rims, **style))
+        centers = shapely.get_coordinates(parts[seen & (layer == 2)]) + shift
+        ax.plot(*centers.T, ".", color=style["color"], markersize=2)
+    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+    mark_map(ax, found.crs, space)
+    return ax
+
+
+def _outlines(found: Balls) -> Floats:
+    """Of shape (balls, points, 2)."""
+    space, circle = found.space, np.column_stack([np.cos(_TURNS), np.sin(_TURNS)])
+    if not isinstance(space, Sphere):
+        if isinstance(space, Manhattan) or (isinstance(space, Torus) and space.norm == 1):
+            circle /= np.abs(circle).sum(axis=1, keepdims=True)
+        return np.asarray(found.centers[:, None] + found.radii[:, None, None] * circle)
+    up, east = unit_vectors(found.centers), unit_vectors(found.centers * [1, 0] + [90, 0])
+    angles = (found.radii / space.radius)[:, None, None]
+    around = circle @ np.stack([east, np.cross(up, east)], axis=1)
+    rims = np.cos(angles) * up[:, None] + np.sin(angles) * around
+    return lon_lat(rims.reshape(-1, 3)).reshape(len(up), len(circle), 2)
+
+
+def _window(bounds: Floats, space: Space) -> tuple[Floats, Floats]:
+    """The corners of the view."""
+    low, high = bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)
+    if space.angular and high[0] - low[0] >= 360:
+        return np.array([low[0], -90]), np.array([high[0], 90])
+    margin = 0.03 * ((high - low).max() or 1)
+    return low - margin, high + margin

@@ -1,0 +1,241 @@
+"""A fit's residuals, pair by pair, against its covariance."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from .._base import Floats, Indices, Job, count, floats
+from ..covariance import Sites
+from ..geometry import Balls, length_unit, pairwise, unit_vectors
+from ..model import Fit
+from ..solvers import groups
+from ._axes import axes, legend, literal, mark
+
+#: Rows of a source, which give two million pairs.
+_MAX_ROWS = 2000
+#: A bin with fewer pairs is noise.
+_FEW_PAIRS = 5
+#: Where few pairs share a time, this share that come closest count as simultaneous.
+_CLOSEST = 0.01
+#: Beyond this ratio of their variances, sources cannot share an axis in their own units.
+_UNLIKE = 20
+#: With more sources than this, only the first is crossed with the others.
+_FEW_SOURCES = 3
+
+
+class _Source(NamedTuple):
+    """Some of one source's rows, on the field's scale."""
+
+    sites: Sites
+    residuals: Floats
+    #: The variances of each row: the model's, and that of its known error.
+    variances: Floats
+    errors: Floats
+    #: The number of each row's site.
+    pools: Indices
+
+    @property
+    def sd(self) -> float:
+        return float(np.sqrt(self.variances.mean())) or 1.0
+
+
+def variogram(
+    fit: Fit,
+    *,
+    bins: int = 15,
+    directions: int | Sequence[float] | None = None,
+    sources: Iterable[Hashable] | None = None,
+    over: str = "space",
+    seed: int = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each source's empirical semivariance over bh (dots), and the fitted one (line).
+
+    It uses the residuals from the trend on the field's scale, less their known errors or the
+    noise of counting, at up to 2,000 rows of a source that ``seed`` picks. The line is the
+    model's mean over the same pairs, so it suits any kernel.
+
+    Crosses and dashes are the cross-variograms, which fall below zero for sources that vary
+    against each other. Two sources need share no geometry, so the level that both the crosses
+    and the dashes start from is the model's. Sources of unlike spread are standardised.
+
+    Parameters
+    ----------
+    directions : int or sequence of float, optional
+        Splits each source's pairs by bearing, in degrees clockwise from north, and leaves out
+        the cross-variograms. A count starts from the bearing of the fit's longest range.
+    sources : labels, optional
+        Those to show. Of more than three, only the first is crossed with the others.
+    over : {"space", "time"}
+        For a fit with ``time=``: pairs at one time by their distance, or pairs at one place
+        by the time between them.
+    """
+    if not isinstance(fit, Fit):
+        raise TypeError(f"fit must be the result of bh.fit, not {type(fit).__name__}")
+    if over not in ("space", "time"):
+        raise ValueError(f"over must be 'space' or 'time', not {over!r}")
+    if over == "time" and (fit.model.time is None or directions is not None):
+        raise ValueError("over='time' needs a fit with time=, and takes no directions")
+    bins, bearings = count("bins", bins), _bearings(fit, directions)
+    shown = _sample(fit, sources, over, seed)
+    links = dict(zip(fit.sources, fit.model.links(fit.sources), strict=True))
+    scales, sds = {links[label] for label in shown}, [own.sd for own in shown.values()]
+    is_standard = len(scales) > 1 or (max(sds) / min(sds)) ** 2 > _UNLIKE
+    curves = [(label, label) for label in shown]
+    if bearings is None:
+        curves += list(combinations(shown, 2))[: max(len(shown) - 1, _FEW_SOURCES)]
+    ax, handles = axes(ax), {}
+    for first, second in curves:
+        a, b = shown[first], shown[second]
+        pairs, unit = _pairs(fit, a, b, over, bearings), a.sd * b.sd if is_standard else 1
+        for sector, bearing in enumerate([None] if bearings is None else bearings):
+            means = _binned(pairs[pairs["sector"] == sector], pairs["lag"].max(), bins)
+            name = f"{first}" if a is b else f"{first} × {second}"
+            if bearing is not None:
+                name = f"{name}, " * (len(shown) > 1) + f"{bearing:.0f}°"
+            marker, line = ("o", "-") if a is b else ("x", "--")
+            handles[name] = ax.plot(means["lag"], means["seen"] / unit, marker, markersize=4)[0]
+            ax.plot(means["lag"], means["fitted"] / unit, line, color=handles[name].get_color())
+    legend(
+        ax, handles, **({"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(handles) > 3 else {})
+    )
+    ax.set_xlim(left=0)
+    ax.set_ylim(bottom=min(0, ax.dataLim.y0 * 1.05))
+    _label(ax, fit, over, scales.pop() if len(scales) == 1 else None, is_standard)
+    return ax
+
+
+def _label(ax: Axes, fit: Fit, over: str, link: str | None, is_standard: bool) -> None:
+    balls, what = fit.observed.rows.balls, literal(fit.model.response)
+    if fit.model.family != "gaussian":
+        what = f"the log {'rate' if link == 'log' else 'odds'} of {what}"
+    elif link is not None:
+        what = f"{link}({what})"
+    ax.set_ylabel("standardised " * is_standard + f"semivariance of {what}")
+    if over == "time":
+        name, unit = "time apart at one place", "days" if fit.observed.is_dated else ""
+    else:
+        name = "ball-Hausdorff distance" + " at one time" * (fit.model.time is not None)
+        unit = length_unit(balls.crs, balls.space, balls.centers).partition(" (")[0]
+    mark(ax.xaxis, name, unit, ax.get_xlim()[1])
+
+
+def _bearings(fit: Fit, directions: int | Sequence[float] | None) -> Floats | None:
+    if directions is None:
+        return None
+    if fit.observed.rows.balls.centers.shape[1] != 2:
+        raise ValueError("only data in 2 dimensions have bearings; leave out directions=")
+    if np.ndim(directions) == 0:
+        start = fit.kernel.summands[0].parameters().get("angle") or 0
+        return (start + np.linspace(0, 180, count("directions", directions), endpoint=False)) % 180
+    given = floats("directions", directions).ravel()
+    if not len(given) or not np.isfinite(given).all():
+        raise ValueError("directions must be a count, or bearings in degrees such as [0, 90]")
+    return np.asarray(pd.unique(given % 180))
+
+
+def _sample(
+    fit: Fit, labels: Iterable[Hashable] | None, over: str, seed: int
+) -> dict[Hashable, _Source]:
+    readings, (covariance, coefficients, _) = fit.solution.readings, fit.solution.draw
+    sites, rng = readings.sites, np.random.default_rng(seed)
+    labels = (
+        fit.sources if labels is None else [labels] if isinstance(labels, str) else list(labels)
+    )
+    if not labels or any(label not in fit.sources for label in labels):
+        raise ValueError(f"sources must list some of {fit.sources}, not {labels}")
+    order = rng.permutation(len(sites))
+    if sites.times is not None:
+        # Whole times, or whole places, hold many more of the pairs that are wanted.
+        kinds = groups(list((sites.times if over == "space" else sites.balls.centers).T))
+        order = order[rng.permutation(kinds.max() + 1)[kinds[order]].argsort(kind="stable")]
+    residuals = readings.values - readings.regressors @ coefficients
+    errors = np.zeros(len(sites)) if readings.errors is None else readings.errors
+    pools, found = np.arange(len(sites)) if readings.pools is None else readings.pools, {}
+    for label in labels:
+        code = fit.sources.index(label)
+        rows = order[sites.sources[order] == code][:_MAX_ROWS]
+        variances = (
+            covariance.variances(sites[rows], Job(), [sites]) + sum(covariance.noise())[code]
+        )
+        found[label] = _Source(sites[rows], residuals[rows], variances, errors[rows], pools[rows])
+    return found
+
+
+def _pairs(fit: Fit, a: _Source, b: _Source, over: str, bearings: Floats | None) -> pd.DataFrame:
+    """For the pairs to show: half the squared difference, and its mean under the model."""
+    i, j, lags = _near(a, b, over)
+    covariance, everything = fit.solution.draw.covariance, [fit.solution.readings.sites]
+    between = covariance.matrix(a.sites, b.sites, Job(), everything)[i, j]
+    between += (a.pools[i] == b.pools[j]) * covariance.noise()[1][a.sites.sources[0]]
+    sign, floor = 1.0, 0.0
+    if a is not b:
+        # The difference of two standardised sources has a floor, where a variogram has 0.
+        twins = Sites.joined([a.sites[:50], b.sites[:50]])
+        left, right = (
+            replace(twins, sources=np.full_like(twins.sources, own.sites.sources[0]))
+            for own in (a, b)
+        )
+        common = covariance.matrix(left, right, Job(), everything).diagonal().mean()
+        sign, floor = np.copysign(1, common), a.sd * b.sd - abs(common)
+
+    def halved(left: Floats, right: Floats) -> Floats:
+        return (left[i] * (b.sd / a.sd) + right[j] * (a.sd / b.sd)) / 2
+
+    known = halved(a.errors, b.errors)
+    squares = halved(a.residuals**2, b.residuals**2) - known
+    columns = {
+        "lag": lags,
+        "seen": sign * (squares - floor) - a.residuals[i] * b.residuals[j],
+        "fitted": sign * (halved(a.variances, b.variances) - floor) - between,
+        "weight": (1 + known / (a.sd * b.sd)) ** -2,
+        "sector": 0 if bearings is None else _sectors(a.sites, i, j, bearings),
+    }
+    return pd.DataFrame(columns)
+
+
+def _near(a: _Source, b: _Source, over: str) -> tuple[Indices, Indices, Floats]:
+    """The rows of each pair to show, and its lag."""
+    x, y = (Balls(s.balls.centers, s.balls.radii, space=s.space) for s in (a.sites, b.sites))
+    lags = pairwise(x, y, progress=False)
+    kept = ~np.tri(len(x), dtype=bool) if a is b else np.ones(lags.shape, bool)
+    if a.sites.times is not None and b.sites.times is not None:
+        (s, r), (t, q) = a.sites.times.T, b.sites.times.T
+        apart = np.abs(s[:, None] - t)
+        # Periods that only touch are not at one time.
+        lags, other = (
+            (lags, apart * (apart >= r[:, None] + q)) if over == "space" else (apart, lags)
+        )
+        if kept.any():
+            enough = max(_CLOSEST * kept.sum() * (other[kept].min() > 0), 1)
+            kept &= other <= np.partition(other[kept], int(enough) - 1)[int(enough) - 1]
+    # Few pairs, all from the map's edges, lie beyond half its width.
+    kept &= (lags <= lags.max(initial=0, where=kept) / 2) & ((lags > 0) | (a is b))
+    i, j = np.nonzero(kept)
+    return i, j, lags[i, j]
+
+
+def _sectors(sites: Sites, i: Indices, j: Indices, bearings: Floats) -> Indices:
+    """The bearing that each pair lies along, or -1."""
+    centers = sites.balls.centers
+    if sites.space.angular:
+        points = unit_vectors(centers)
+        (x, y, z), (dx, dy, dz) = (points[j] + points[i]).T, (points[j] - points[i]).T
+        east, north = x * dy - y * dx, dz * np.sqrt(x * x + y * y + z * z)
+    else:
+        east, north = (centers[j] - centers[i]).T
+    gaps = np.abs((np.degrees(np.arctan2(east, north))[:, None] - bearings + 90) % 180 - 90)
+    is_along = (gaps.min(axis=1) <= 22.5) & ((east != 0) | (north != 0))
+    return np.where(is_along, gaps.argmin(axis=1), -1)
+
+
+def _binned(pairs: pd.DataFrame, longest: float, bins: int) -> pd.DataFrame:
+    places = np.searchsorted(np.linspace(0, longest, bins + 1)[1:], pairs["lag"])
+    weights = pairs["weight"].groupby(places)
+    sums = pairs[["lag", "seen", "fitted"]].mul(pairs["weight"], axis=0).groupby(places).sum()
+    return sums.div(weights.sum(), axis=0)[weights.size() >= _FEW_PAIRS]
