@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
+from scipy import special
 
 from .._base import Floats, Job
 from ..covariance import (
@@ -36,14 +37,16 @@ _SCALES, _NOISE = (1, 1 / 5, 1 / 25), (0.03, 0.2, 0.75)
 #: For each kind: the limits as multiples of the typical value, which are where it stops
 #: mattering, then its prior's middle as such a multiple, and the sd of its logarithm.
 _KINDS = {
-    "scale": (1e-8, 1e6, 1.0, 2.0),
+    "scale": (1e-8, 1e6, 1.5, 2.0),
     "radius_weight": (1e-6, 1e6, 1.0, 1.5),
-    "variance": (1e-8, 1e8, 0.7, 2.0),
+    "variance": (1e-8, 1e8, 1.0, 2.0),
     "minor": (1e-8, 1e8, 0.15, 2.0),
     "nugget": (2e-8, 2e3, 0.1, 2.5),
 }
 #: The sd of a loading's prior, where 1 gives both sources their own spread.
 _LOADING_SD = 1.5
+#: The confidence in the limit on a source's variance that sets the scale of its priors.
+_HIGH_SIDE = 0.9
 #: The typical variance of a log rate.
 _OF_RATES = 0.3
 
@@ -132,9 +135,11 @@ class Structure:
         spare = np.maximum(self.counts - (not self.is_plain), 0)
         own = np.bincount(self.sites.sources, residuals**2, len(spare)) / np.maximum(spare, 1)
         own = np.where(own > 1e-20 * overall, own, overall)
-        # A few values can agree by chance.
-        pull = (spare < FEW_ROWS - 1) * (own < overall) / (spare + 1)
-        return np.asarray(own ** (1 - pull) * overall**pull)
+        if self.is_plain:
+            return own
+        # A few values can agree by chance, so the priors start from the high side of their spread.
+        spare = np.maximum(spare, 1)
+        return np.asarray(own * spare / special.chdtri(spare, _HIGH_SIDE))
 
     def _agreements(self, residuals: Floats, job: Job) -> Floats:
         """Each source's correlation with the nearest rows of the reference, kept away from 0."""

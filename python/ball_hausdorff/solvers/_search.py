@@ -34,6 +34,8 @@ _SETTLED, _ROUNDS = 0.02, 40
 _CROWD, _ALIKE = 8, 0.02
 #: Where a search for the anisotropy starts.
 _FIRST_RATIO = 1.2
+#: With fewer sites, BIC would take a direction from chance more than one time in fifty.
+_MANY_SITES = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +85,7 @@ def estimate(
     search = _Search(readings, starts[0][0], choose, job, limit, is_plain, counts)
     search.begin(starts)
     search.pool_crowds()
-    if directed is not None:
+    if directed is not None and len(search.whole.sites) >= _MANY_SITES:
         search.try_direction(directed(search.covariance))
     return search.finish()
 
