@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +14,6 @@ import pandas as pd
 import psutil
 
 from .._base import Floats, needs_extra
-from ._model import program
 
 _INSTALL = (
     "install it with `micromamba create -y -p DIR -c conda-forge cmdstan` and start Python "
@@ -22,7 +22,8 @@ _INSTALL = (
 )
 #: Seconds between looks for Ctrl-C.
 _POLL = 0.1
-_KEPT = ("coefficient", "scale", "nu", "radius_weight", "variance", "nugget", "eta")
+#: The oldest CmdStan whose output cmdstanpy 2 reads.
+_OLDEST = (2, 37)
 
 
 class Run(NamedTuple):
@@ -35,6 +36,11 @@ class Run(NamedTuple):
     diagnostics: pd.DataFrame
 
 
+def program() -> str:
+    """The text of the Stan program."""
+    return resources.files(__package__).joinpath("model.stan").read_text(encoding="utf-8")
+
+
 def compiled() -> Any:
     """The program as a ``CmdStanModel``, compiled once for each user and CmdStan."""
     with needs_extra("stan"):
@@ -45,7 +51,14 @@ def compiled() -> Any:
     except ValueError as error:
         where = f" at CMDSTAN={os.environ['CMDSTAN']}" if os.environ.get("CMDSTAN") else ""
         raise RuntimeError(f"CmdStan was not found{where}; {_INSTALL}") from error
-    key = hashlib.sha256(f"{home}{cmdstanpy.cmdstan_version()}{program()}".encode()).hexdigest()
+    with cmdstanpy.disable_logging():
+        version = cmdstanpy.cmdstan_version()
+    if version is not None and version < _OLDEST:
+        found, needed = (".".join(map(str, v)) for v in (version, _OLDEST))
+        raise RuntimeError(
+            f"the CmdStan in {home} is version {found}, and {needed} or later is needed; {_INSTALL}"
+        )
+    key = hashlib.sha256(f"{home}{version}{program()}".encode()).hexdigest()
     cache = platformdirs.user_cache_path("ball-hausdorff", appauthor=False) / key[:16]
     executable = cache / f"model{cmdstanpy.utils.EXTENSION}"
     if not executable.exists():
@@ -103,7 +116,7 @@ def _run_in(folder: str, model: Any, data: dict[str, Any], settings: dict[str, A
         ends = [line for log in logs for line in log.read_text().strip().splitlines()[-3:]]
         raise RuntimeError("\n".join(["Stan stopped. Its chains ended:", *ends])) from error
     shape = (fit.chains, fit.num_draws_sampling)
-    flat = {name: fit.stan_variable(name) for name in _KEPT if name in fit.metadata.stan_vars}
+    flat = fit.stan_variables()
     return Run(
         {name: values.reshape(shape + values.shape[1:]) for name, values in flat.items()},
         {name: values.T.copy() for name, values in fit.method_variables().items()},

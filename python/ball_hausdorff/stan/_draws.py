@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from .._base import Floats, needs_extra
-from ..model._parameters import borrowed
-from ..model._report import coefficient_names
-from . import _mixture
+from ..covariance import Covariance
+from ..model import Design, Observed, coefficient_names, derived
 from ._cmdstan import Run
-from ._model import Model
 
 #: The limits that Vehtari et al. (2021) advise for rank-normalised diagnostics.
 MAX_R_HAT, MIN_ESS = 1.01, 400
+#: The program's vectors over the sources.
+_BY_SOURCE = ("variance", "loading", "own_variance", "own_scale", "nugget")
 _SAMPLER_NAMES = {
     "lp__": "lp",
     "accept_stat__": "acceptance_rate",
@@ -26,56 +26,62 @@ _SAMPLER_NAMES = {
 }
 
 
-class Named(NamedTuple):
-    """One number that the model reports."""
+class Numbers(NamedTuple):
+    """A run in the table's names and units. Each array starts with the axes chain and draw."""
 
-    #: As in ``Fit.params``.
-    name: str
-    #: The program's variable, and the position in it if it is a vector.
-    variable: str
-    position: int | None
-    #: Why it is held, if it is.
-    note: str = ""
-
-    @property
-    def stan_name(self) -> str:
-        """As CmdStan prints it."""
-        return self.variable if self.position is None else f"{self.variable}[{self.position + 1}]"
-
-    def draws(self, run: Run) -> Floats:
-        """Chain after chain."""
-        values = run.variables[self.variable]
-        return (values if self.position is None else values[..., self.position]).ravel()
+    #: Each parameter, named as in ``Fit.params``.
+    parameters: dict[str, Floats]
+    #: Why any is held, or how it follows from others.
+    notes: dict[str, str]
+    #: Of the parameters that vary, and of any sampled field.
+    diagnostics: pd.DataFrame
+    sampler: dict[str, Floats]
+    #: Each row's log rate or log odds, for counts.
+    eta: Floats | None
+    log_likelihood: Floats | None
 
 
-def named(model: Model) -> list[Named]:
-    """The coefficients, and then the parameters of the covariance."""
-    parameters = [*model.parameters, *borrowed(model.problem, model.parameters)]
-    names = coefficient_names(model.problem.design.names, [p.name for p in parameters])
-    return [Named(name, "coefficient", i) for i, name in enumerate(names)] + [
-        Named(p.name, p.kind, p.sources[0] if p.sources else None, p.note) for p in parameters
-    ]
+def numbers(observed: Observed, covariance: Covariance, run: Run, centre: float | None) -> Numbers:
+    """``centre`` is what the eta of counts is measured from."""
+    design, found = observed.design, run.variables
+    notes = {name: p.note for name, p in covariance.parameters.items()}
+    notes |= {name: note for name, _, note in derived(covariance, design.sources)}
+    places: dict[str, tuple[str, int]] = {kind: (kind, 0) for kind in _BY_SOURCE}
+    for source, label in enumerate(design.sources):
+        places |= {f"{kind}[{label}]": (kind, source) for kind in _BY_SOURCE}
+    coefficients = coefficient_names(design.names, notes)
+    places |= {name: ("coefficient", i) for i, name in enumerate(coefficients)}
+    parameters, stan_names = {}, {}
+    for name in [*coefficients, *notes]:
+        if name in covariance.parameters and name not in covariance.free:
+            parameters[name] = np.full(run.sampler["lp__"].shape, covariance[name])
+        elif name in places:
+            variable, i = places[name]
+            parameters[name] = found[variable][..., i].copy()
+            stan_names[name] = f"{variable}[{i + 1}]"
+        else:
+            parameters[name], stan_names[name] = found[name].copy(), name
+    if "eta[1]" in run.diagnostics.index:
+        rows = enumerate(observed.rows.positions, 1)
+        stan_names |= {f"the field at position {position}": f"eta[{i}]" for i, position in rows}
+    return Numbers(
+        parameters,
+        {name: note for name, note in notes.items() if note},
+        run.diagnostics.loc[list(stan_names.values())].set_axis(list(stan_names)),
+        run.sampler,
+        None if centre is None else centre + found["eta"],
+        found["log_lik"].copy() if "log_lik" in found else None,
+    )
 
 
-def estimates(model: Model, run: Run, level: float) -> pd.DataFrame:
-    """A row for each parameter."""
-    numbers = named(model)
-    draws = np.column_stack([number.draws(run) for number in numbers])
-    table = pd.DataFrame(_mixture.empirical(draws, level), [number.name for number in numbers])
-    table.insert(1, "median", np.median(draws, axis=0))
-    checks = run.diagnostics.loc[[number.stan_name for number in numbers]].set_axis(table.index)
-    table = table.join(checks).assign(note=[number.note for number in numbers])
-    table.loc[table["note"] != "", ["sd", "lower", "upper", *checks]] = np.nan
-    return table
-
-
-def sampled_diagnostics(model: Model, run: Run) -> pd.DataFrame:
-    """Those of each sampled parameter and, if it was sampled, of the field at each row."""
-    names = {number.stan_name: number.name for number in named(model) if not number.note}
-    if model.is_latent:
-        rows = range(len(model.problem.values))
-        names |= {f"eta[{row + 1}]": f"the field at position {row}" for row in rows}
-    return run.diagnostics.loc[list(names)].rename(index=names)
+def estimates(
+    draws: pd.DataFrame, diagnostics: pd.DataFrame, notes: dict[str, str]
+) -> pd.DataFrame:
+    """A row for each parameter, with its 95% interval."""
+    table = pd.DataFrame({"mean": draws.mean(), "median": draws.median(), "sd": draws.std(ddof=0)})
+    table = table.assign(lower=draws.quantile(0.025), upper=draws.quantile(0.975))
+    table.loc[~table.index.isin(diagnostics.index), ["sd", "lower", "upper"]] = np.nan
+    return table.join(diagnostics).assign(note=[notes.get(name, "") for name in table.index])
 
 
 def problems(diagnostics: pd.DataFrame, divergences: int) -> Iterator[str]:
@@ -98,30 +104,46 @@ def problems(diagnostics: pd.DataFrame, divergences: int) -> Iterator[str]:
         )
 
 
-def to_arviz(model: Model, run: Run, extra: dict[str, Floats]) -> Any:
-    """The sampled parameters, and ``extra`` variables with a value for each row."""
+def to_arviz(
+    design: Design,
+    covariance: Covariance,
+    parameters: dict[str, Floats],
+    sampler: dict[str, Floats],
+    by_row: dict[str, dict[str, Floats]],
+    rows: pd.Index,
+) -> Any:
+    """The sampled parameters and, by group, variables with a value for each of the ``rows``."""
     with needs_extra("stan"):
         import arviz
 
-    design, found = model.problem.design, run.variables
     # Users' names are coordinates: as variables they could clash, or hold a "/".
-    coords: dict[str, Any] = {"source": [str(label) for label in design.sources]}
-    dims = {name: ["row"] for name in extra}
-    intercepts, slopes = np.split(found["coefficient"], [design.intercepts], axis=-1)
+    coords: dict[str, Any] = {"source": list(map(str, design.sources)), "row": rows}
+    dims = {name: ["row"] for variables in by_row.values() for name in variables}
+    linear = np.stack(list(parameters.values())[: len(design.names)], axis=-1)
+    intercepts, slopes = np.split(linear, [design.intercepts], axis=-1)
     posterior = {"intercept": intercepts if design.own_intercepts else intercepts[..., 0]}
+    if design.own_intercepts:
+        dims["intercept"] = ["source"]
     if slopes.size:
         posterior["coefficient"], dims["coefficient"] = slopes, ["covariate"]
         coords["covariate"] = coefficient_names(design.names[design.intercepts :], ())
-    for p in model.parameters:
-        if p.limits is not None:
-            is_shared = p.sources and p.name == p.kind
-            posterior[p.kind] = found[p.kind][..., 0] if is_shared else found[p.kind]
-    dims |= {name: ["source"] for name, v in posterior.items() if v.ndim == 3 and name not in dims}
-    stats: dict[str, Any] = {new: run.sampler[old] for old, new in _SAMPLER_NAMES.items()}
+    for kind in dict.fromkeys(name.partition("[")[0] for name in covariance.free):
+        if kind in covariance.free:
+            posterior[kind] = parameters[kind]
+            continue
+        labels, axis = coords["source"], "source"
+        if kind == "loading":
+            axis = "other_source"
+            labels = coords[axis] = [s for s in labels if f"loading[{s}]" in covariance.free]
+        posterior[kind] = np.stack([parameters[f"{kind}[{s}]"] for s in labels], axis=-1)
+        dims[kind] = [axis]
+    stats: dict[str, Any] = {new: sampler[old] for old, new in _SAMPLER_NAMES.items()}
     stats["diverging"] = stats["diverging"].astype(bool)
+    given = by_row | {"posterior": posterior | by_row["posterior"], "sample_stats": stats}
     groups: dict[str, Any] = {
         group: {name: values.copy() for name, values in variables.items()}
-        for group, variables in [("posterior", posterior | extra), ("sample_stats", stats)]
+        for group, variables in given.items()
+        if variables
     }
     # Its signature changed in ArviZ 1, which needs Python 3.12.
     from_dict: Any = arviz.from_dict

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,9 +11,11 @@ import geopandas as gpd
 from .._base import running
 from ..covariance import Kernel
 from ..geometry import Space
-from ..model._problem import BY_SOURCE
-from ._model import Model, build, program
+from ..model import BY_SOURCE, Model, Observed
+from ._cmdstan import program
+from ._data import stan_data
 from ._priors import Priors
+from ._setup import set_up
 
 
 class Exported(NamedTuple):
@@ -21,7 +23,7 @@ class Exported(NamedTuple):
 
     program: Path
     data: Path
-    #: Says which covariate or source each index of the program's output stands for.
+    #: Says which covariate, source or row each index of the program's output stands for.
     legend: Path
 
 
@@ -36,9 +38,13 @@ def export(
     by_source: str | Iterable[str] = BY_SOURCE,
     neighbors: int | str | None = "auto",
     nugget: float | None = None,
-    space: Space | None = None,
+    error: Hashable | None = None,
+    transform: str | Mapping[Hashable, str | None] | None = None,
     family: str = "gaussian",
     offset: Hashable | None = None,
+    trials: Hashable | None = None,
+    time: Hashable | None = None,
+    space: Space | None = None,
     latent: bool | None = None,
     priors: Priors | None = None,
     overwrite: bool = False,
@@ -55,6 +61,7 @@ def export(
     overwrite : bool
         Whether to replace those files. Otherwise, if one exists, none is written.
     """
+    model = Model.of(locals())
     folder = Path(directory).expanduser()
     paths = Exported(folder / "model.stan", folder / "data.json", folder / "legend.txt")
     if not overwrite and (taken := [path for path in paths if os.path.lexists(path)]):
@@ -62,32 +69,19 @@ def export(
             f"{taken[0]} exists; choose another directory, or pass overwrite=True"
         )
     with running("neighbours", None, workers) as job:
-        model, stan_data = build(
-            data,
-            response,
-            family,
-            offset,
-            latent,
-            priors,
-            job,
-            covariates=covariates,
-            source=source,
-            kernel=kernel,
-            by_source=by_source,
-            neighbors=neighbors,
-            nugget=nugget,
-            space=space,
-            workers=workers,
-        )
-    texts = program(), json.dumps(stan_data, default=lambda array: array.tolist()), _legend(model)
+        setup = set_up(model, data, latent, priors, job)
+        numbers = json.dumps(stan_data(setup, job), default=lambda array: array.tolist())
+    texts = program(), numbers, _legend(setup.observed)
     folder.mkdir(parents=True, exist_ok=True)
     for path, text in zip(paths, texts, strict=True):
         path.write_text(text, encoding="utf-8")
     return paths
 
 
-def _legend(model: Model) -> str:
-    design = model.problem.design
+def _legend(observed: Observed) -> str:
+    design, positions = observed.design, observed.rows.positions
     lines = [f"coefficient[{i}]: {name!r}" for i, name in enumerate(design.names, 1)]
     lines += [f"variance[{i}], nugget[{i}]: {s!r}" for i, s in enumerate(design.sources, 1)]
+    if missing := sorted(set(range(len(observed.index))) - set(positions.tolist())):
+        lines.append(f"eta and log_lik skip the missing rows, at the positions {missing} from 0")
     return "\n".join(lines) + "\n"

@@ -1,42 +1,33 @@
 """A posterior sample, and what can be done with one."""
 
-import warnings
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from .._base import (
-    Floats,
-    Indices,
-    Job,
-    Spatial,
-    blas_for,
-    count,
-    fraction,
-    positive,
-    require_memory,
-    running,
+from .._base import Floats, Indices, Job, Spatial, count, fraction, positive
+from ..covariance import Covariance
+from ..model import (
+    Fitted,
+    Model,
+    Observed,
+    Predictive,
+    Summary,
+    fitted_kernel,
+    heading,
+    html,
+    reaches,
 )
-from ..geometry import read
-from ..model import ConvergenceWarning
-from ..model._covariance import Covariance
-from ..model._predict import Predictor, Targets, prediction_table
-from ..model._report import Summary, heading, length_unit
-from . import _draws, _mixture
-from ._cmdstan import Run
-from ._model import Model, expected_counts
-
-#: Means held at once while predicting: 32 MB.
-_BATCH = 2**22
+from ..solvers import Draw, Predictor, Readings, require_draws
+from . import _draws
 
 
-class Posterior:
-    """Posterior draws, from :func:`sample`, in the table's units. It can be pickled.
+class Posterior(Fitted):
+    """Posterior draws, from :func:`sample`, in the table's units.
 
     Attributes
     ----------
@@ -54,73 +45,82 @@ class Posterior:
         None for the exact field.
     """
 
-    def __init__(self, model: Model, run: Run, data: dict[str, Any]) -> None:
-        self._model, self._run = model, run
-        self._site_rows = np.sort(data["row_of"] - 1)
-        self._centre, self._unit = data["coefficient_shift"][0], data["response_unit"]
-        checks = _draws.sampled_diagnostics(model, run)
-        self.divergences = int(run.sampler["divergent__"].sum())
-        self.r_hat = float(checks["r_hat"].to_numpy().max())
-        self.ess = float(checks[["ess_bulk", "ess_tail"]].to_numpy().min())
-        self.problems = tuple(_draws.problems(checks, self.divergences))
+    noun: ClassVar[str] = "posterior"
+
+    def __init__(
+        self,
+        model: Model,
+        observed: Observed,
+        frame: gpd.GeoSeries | None,
+        readings: Readings,
+        covariance: Covariance,
+        neighbors: int | None,
+        site_rows: Indices,
+        found: _draws.Numbers,
+    ) -> None:
+        super().__init__(model, observed, frame)
+        self.readings, self.covariance, self.neighbors = readings, covariance, neighbors
+        #: One row for each site at which the field was sampled.
+        self.site_rows = site_rows
+        self.parameters, self.notes, self.diagnostics = found[:3]
+        self.sampler, self.eta, self.pointwise = found[3:]
+        self.divergences = int(found.sampler["divergent__"].sum())
+        self.r_hat = float(found.diagnostics["r_hat"].to_numpy().max())
+        self.ess = float(found.diagnostics[["ess_bulk", "ess_tail"]].to_numpy().min())
+        self.problems = tuple(_draws.problems(found.diagnostics, self.divergences))
         self.converged = not self.problems
-        self.sources, self.neighbors = model.problem.design.sources, model.problem.neighbors
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "DID NOT CONVERGE"
-        return f"<Posterior of {self._model.problem.response!r}: {self._size:,} draws, {state}>"
+        return f"<Posterior of {self.model.response!r}: {self._size:,} draws, {state}>"
+
+    def _repr_html_(self) -> str:
+        return html(self._lines(), self.estimates)
 
     @property
     def draws(self) -> pd.DataFrame:
         """A column for each parameter, named as in ``Fit.params``, by chain and draw."""
-        shape = self._run.sampler["lp__"].shape
-        index = pd.MultiIndex.from_product(map(range, shape), names=["chain", "draw"])
-        return pd.DataFrame({n.name: n.draws(self._run) for n in _draws.named(self._model)}, index)
+        shape = self.sampler["lp__"].shape
+        index = pd.MultiIndex.from_product(list(map(range, shape)), names=["chain", "draw"])
+        return pd.DataFrame({name: v.flatten() for name, v in self.parameters.items()}, index)
 
     @property
     def estimates(self) -> pd.DataFrame:
         """Each parameter's mean, median, sd, 95% interval and diagnostics."""
-        return _draws.estimates(self._model, self._run, 0.95)
+        return _draws.estimates(self.draws, self.diagnostics, self.notes)
 
     @property
     def params(self) -> pd.Series:
-        """Each posterior median by name. The scale's mean is infinite under its prior."""
+        """Each posterior median by name. A scale's mean says little, for its prior's long tail."""
         return self.estimates["median"]
 
     def summary(self) -> str:
         """The estimates with 95% intervals, and the sampler's diagnostics, as text."""
-        model, (chains, draws) = self._model, self._run.sampler["lp__"].shape
-        family = "Gaussian, " + ("field sampled" if model.is_latent else "field integrated out")
-        if model.is_poisson:
-            family = "Poisson" + ("" if model.offset is None else f", offset {model.offset}")
-        table = self.estimates
-        shape = {p.kind: table.loc[p.name, "median"] for p in model.parameters if not p.sources}
-        reach = model.problem.kernel._with(**shape).practical_range()
-        formats = {"r_hat": "{:.3f}".format} | dict.fromkeys(
-            ["ess_bulk", "ess_tail"], "{:.0f}".format
-        )
-        lines = [
-            *heading(model.problem),
-            f"Family: {family}",
-            f"Chains: {chains} of {draws:,} draws    Divergences: {self.divergences}    "
-            f"Highest R-hat: {self.r_hat:.3f}    Lowest effective sample size: {self.ess:.0f}",
-            "Converged: " + ("yes" if self.converged else "NO, so do not rely on it"),
-            *(f"  - {problem}" for problem in self.problems),
-            f"Practical range (correlation 0.05) at the medians: {reach:.5g}"
-            + length_unit(model.problem),
-            "",
-            table.to_string(float_format="{:.5g}".format, formatters=formats, na_rep=""),
-        ]
-        return Summary("\n".join(lines))
+        digits = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0}
+        formats: Any = {name: f"{{:.{n}f}}".format for name, n in digits.items()}
+        text = self.estimates.to_string(float_format="{:.5g}".format, formatters=formats, na_rep="")
+        return Summary("\n".join([*self._lines(), "", text]))
 
     def to_arviz(self) -> Any:
-        """The sampled parameters and the sampler's statistics, for ArviZ.
+        """The sampled parameters, the sampler's statistics and the log-likelihood, for ArviZ.
 
-        It is an ``InferenceData`` before ArviZ 1, and then an ``xarray.DataTree``.
-        A Poisson model adds the ``relative_risk`` of each row.
+        It is an ``InferenceData`` before ArviZ 1, and then an ``xarray.DataTree``. Counts add
+        the ``relative_risk`` of each row. The coordinate ``row`` is the position in the data.
+
+        The log-likelihood ``y`` is that of each row given the others, with its own value of the
+        field integrated out. That suits ``arviz.loo``, but not WAIC, and it has no useful sum.
         """
-        extra = {"relative_risk": self._risks()} if self._model.is_poisson else {}
-        return _draws.to_arviz(self._model, self._run, extra)
+        rows = self.observed.rows
+        risks = {} if self.eta is None else {"relative_risk": self._links(rows).inverse(self.eta)}
+        logs = {} if self.pointwise is None else {"y": self.pointwise}
+        return _draws.to_arviz(
+            self.observed.design,
+            self.covariance,
+            self.parameters,
+            self.sampler,
+            {"posterior": risks, "log_likelihood": logs},
+            pd.Index(rows.positions),
+        )
 
     def predict(
         self,
@@ -129,47 +129,22 @@ class Posterior:
         target: str = "observed",
         level: float = 0.95,
         source: Hashable | None = None,
+        above: ArrayLike | None = None,
         parameter_draws: int = 400,
         workers: int | None = None,
         progress: bool | None = None,
     ) -> gpd.GeoDataFrame:
-        """The ``mean``, ``sd``, ``lower`` and ``upper`` of the mixture over posterior draws.
+        """The table of :meth:`Fit.predict`, for the mixture over posterior draws.
 
         Parameters
         ----------
-        new, level, source
+        new, target, level, source, above
             As in :meth:`Fit.predict`.
-        target : {"observed", "latent"}
-            A new reading, or that reading without its noise. For a Poisson model: a new
-            count, which needs the offset column, or the relative risk without the nugget.
         parameter_draws : int
             How many posterior draws to average over, evenly spaced. Time grows with it.
         """
-        fraction("level", level)
-        targets, expected = self._targets(new, target, source, workers)
-        chosen, n = self._chosen(parameter_draws), len(expected)
-        summarise = _mixture.normal
-        if self._model.is_poisson:
-            summarise = _mixture.poisson if target == "observed" else _mixture.lognormal
-        columns = {name: np.empty(n) for name in ("mean", "sd", "lower", "upper")}
-        step = max(1, _BATCH // len(chosen))
-        with self._running("predict", n * len(chosen), workers, progress) as job:
-            for rows in (slice(start, start + step) for start in range(0, n, step)):
-                some = replace(
-                    targets,
-                    sites=targets.sites[rows],
-                    sources=targets.sources[rows],
-                    regressors=targets.regressors[rows],
-                )
-                means, variances = np.empty((2, len(chosen), len(some.sources)))
-                for i, draw in enumerate(chosen):
-                    means[i], variances[i] = self._predictor(draw, job).moments(some, job)
-                if target == "observed":
-                    variances += self._flat["nugget"][chosen][:, some.sources]
-                found = summarise(means + np.log(expected[rows]), variances, level)
-                for name, values in found.items():
-                    columns[name][rows] = values
-        return prediction_table(targets.given, **columns)
+        chosen = self._chosen(parameter_draws)
+        return self._predict(new, chosen, target, level, source, above, workers, progress)
 
     def simulate(
         self,
@@ -188,15 +163,9 @@ class Posterior:
         ``seed`` is an int or a NumPy generator. The other options are those of
         :meth:`predict`, whose distribution the draws share.
         """
-        targets, expected = self._targets(new, target, source, workers)
         rng = np.random.default_rng(seed)
-        values, used = self._joint(targets, draws, parameter_draws, rng, workers, progress)
-        if target == "observed":
-            values += rng.normal(scale=np.sqrt(self._flat["nugget"][used][:, targets.sources]))
-        if not self._model.is_poisson:
-            return values
-        rates = np.exp(values) * expected
-        return rng.poisson(rates).astype(np.float64) if target == "observed" else rates
+        used = self._dealt(draws, parameter_draws, rng)
+        return self._simulate(new, used, rng, target, source, workers, progress)
 
     def field(
         self,
@@ -207,115 +176,74 @@ class Posterior:
         workers: int | None = None,
         progress: bool | None = None,
     ) -> Floats:
-        """Joint draws of v·z at the rows of the data, of shape (draws, rows).
+        """Joint draws of the spatial effect at the rows of the data, of shape (draws, rows).
 
-        This is the spatial effect alone, without intercept, covariates or noise. It is
-        recovered if it was integrated out. The options are those of :meth:`simulate`.
+        It has no intercept, covariates or noise, and is on the scale on which it is Gaussian.
+        Missing rows get NaN. The options are those of :meth:`simulate`.
         """
-        self._warn(3)
-        problem, rng = self._model.problem, np.random.default_rng(seed)
-        sites, no_trend = problem.sites, np.zeros_like(problem.regressors)
-        targets = Targets(read(sites.balls), sites, problem.sources, no_trend, False)
-        return self._joint(targets, draws, parameter_draws, rng, workers, progress)[0]
+        rng, rows = np.random.default_rng(seed), self.observed.rows
+        used = self._dealt(draws, parameter_draws, rng)
+        require_draws(draws, len(self.observed.index))
+        values, distinct = np.full((draws, len(self.observed.index)), np.nan), np.unique(used)
+        sites, no_trend = replace(self.readings.sites, is_latent=True), 0 * rows.regressors
+        with self._running("field", len(rows) * len(distinct), workers, progress) as job:
+            for draw, predictor in zip(distinct, self.predictors(distinct, job), strict=True):
+                own = np.flatnonzero(used == draw)
+                errors = predictor.errors(sites, no_trend, len(own), rng, job)
+                mean = predictor.moments(sites, no_trend, job)[0]
+                values[np.ix_(own, rows.positions)] = mean + errors.T
+        return values
 
-    def relative_risk(self, *, level: float = 0.95, reference: float = 1.0) -> pd.DataFrame:
-        """Each row's rate for a unit of offset, over ``reference``, for a Poisson model.
+    def relative_risk(self, *, level: float = 0.95, reference: float = 1.0) -> gpd.GeoDataFrame:
+        """The table of :meth:`Fit.relative_risk`, from the draws."""
+        self._require_counts()
+        assert self.eta is not None
+        level, reference = fraction("level", level), positive("reference", reference)
+        rows, eta = self.observed.rows, self.eta.reshape(self._size, -1)
+        with self._running("relative risk", None, None, False):
+            draws = Predictive(self._links(rows), eta, np.zeros_like(eta))
+            found = draws.columns(level, np.full(len(rows), reference))
+        return self._risk_table(
+            {name: v if name == "exceedance" else v / reference for name, v in found.items()}
+        )
 
-        It includes the row's own effect. If the offset is a population rather than an
-        expected count, pass the rate to compare with as ``reference``.
-
-        The columns are ``mean``, ``sd``, ``lower``, ``upper`` and ``exceedance``, the
-        probability that it is above 1. The index is the data's, so ``data.join`` maps it.
-        """
-        if not self._model.is_poisson:
-            raise ValueError("only family='poisson' has a relative risk; use predict")
-        self._warn(3)
-        risks = self._risks().reshape(self._size, -1) / positive("reference", reference)
-        columns = _mixture.empirical(risks, fraction("level", level))
-        index = self._model.problem.sites.balls.index
-        return pd.DataFrame(columns | {"exceedance": (risks > 1).mean(axis=0)}, index)
+    def predictors(self, draws: Indices, job: Job) -> Iterator[Predictor]:
+        """Kriging with the parameters of each draw, from the data or from its log rates."""
+        readings, rows = self.readings, self.site_rows
+        linear = list(self.parameters.values())[: readings.regressors.shape[1]]
+        if self.eta is not None and len(rows) < len(readings):
+            own = readings.sites[rows], readings.regressors[rows], readings.basis
+            readings = Readings(*own, readings.values[rows])
+        for draw in draws:
+            if self.eta is not None:
+                readings = readings.with_values(self.eta.reshape(self._size, -1)[draw, rows], None)
+            values = {n: float(self.parameters[n].flat[draw]) for n in self.covariance.free}
+            known = np.array([v.flat[draw] for v in linear]), np.zeros((len(linear), 0))
+            parameters = Draw(self.covariance.with_values(values), *known)
+            yield Predictor(readings, self.neighbors, parameters, job)
 
     @property
     def _size(self) -> int:
-        return self._run.sampler["lp__"].size
-
-    @property
-    def _flat(self) -> dict[str, Floats]:
-        """Each variable, chain after chain."""
-        return {n: v.reshape(self._size, *v.shape[2:]) for n, v in self._run.variables.items()}
-
-    def _risks(self) -> Floats:
-        risks: Floats = np.exp(self._centre + self._run.variables["eta"])
-        return risks
-
-    def _warn(self, stacklevel: int) -> None:
-        if not self.converged:
-            warnings.warn("this posterior did not converge", ConvergenceWarning, stacklevel)
-
-    @contextmanager
-    def _running(
-        self, label: str, total: int, workers: int | None, progress: bool | None
-    ) -> Iterator[Job]:
-        with (
-            blas_for(self._model.problem.dense_rows),
-            running(label, total, workers, progress) as job,
-        ):
-            yield job
+        return self.sampler["lp__"].size
 
     def _chosen(self, parameter_draws: int) -> Indices:
         wanted = min(count("parameter_draws", parameter_draws), self._size)
         return np.arange(wanted) * self._size // wanted
 
-    def _targets(
-        self, new: Spatial, target: str, source: Hashable | None, workers: int | None
-    ) -> tuple[Targets, Floats]:
-        """The targets without their noise, and the offset of each."""
-        targets = Targets.read(self._model.problem, new, target, source, workers)
-        offset = self._model.offset if targets.observed else None
-        if offset is not None and offset not in getattr(new, "columns", ()):
-            raise ValueError(
-                f"there is no column {offset!r} for the offset, which a count needs; add it, "
-                "or pass target='latent' for the relative risk"
-            )
-        self._warn(4)
-        return replace(targets, observed=False), expected_counts(new, offset, len(targets.sources))
+    def _dealt(self, draws: int, parameter_draws: int, rng: np.random.Generator) -> Indices:
+        """The posterior draw behind each simulated one."""
+        require_draws(count("draws", draws), 1)
+        return np.resize(rng.permutation(self._chosen(parameter_draws)), draws)
 
-    def _joint(
-        self,
-        targets: Targets,
-        draws: int,
-        parameter_draws: int,
-        rng: np.random.Generator,
-        workers: int | None,
-        progress: bool | None,
-    ) -> tuple[Floats, Indices]:
-        """Draws without noise, and the posterior draw behind each."""
-        shape = count("draws", draws), len(targets.sources)
-        what = f"simulating {shape[0]:,} draws of {shape[1]:,} rows"
-        require_memory(4 * 8 * shape[0] * shape[1], what, "take fewer draws at a time")
-        used = np.resize(rng.permutation(self._chosen(parameter_draws)), draws)
-        values, distinct = np.empty(shape), np.unique(used)
-        with self._running("simulate", shape[1] * len(distinct), workers, progress) as job:
-            for draw in distinct:
-                rows = np.flatnonzero(used == draw)
-                values[rows] = self._predictor(draw, job).draws(targets, len(rows), rng, job)
-        return values, used
-
-    def _predictor(self, draw: int, job: Job) -> Predictor:
-        """Kriging with the parameters of one draw, from its field if that was sampled."""
-        model, problem = self._model, self._model.problem
-        at = {name: values[draw] for name, values in self._flat.items()}
-        shape = {p.kind: float(at[p.kind]) for p in model.parameters if not p.sources}
-        nuggets = at["nugget"] * model.z_holds_noise
-        covariance = Covariance(problem.kernel._with(**shape), at["variance"], nuggets)
-        if model.is_latent:
-            rows = self._site_rows
-            problem = replace(
-                problem,
-                sites=problem.sites[rows],
-                values=self._centre + self._unit * at["eta"][rows],
-                sources=problem.sources[rows],
-                regressors=problem.regressors[rows],
-            )
-        known = np.zeros(2 * at["coefficient"].shape)
-        return Predictor(problem, covariance, at["coefficient"], known, job)
+    def _lines(self) -> list[str]:
+        chains, draws = self.sampler["lp__"].shape
+        medians = {name: float(np.median(self.parameters[name])) for name in self.covariance.free}
+        kernel = fitted_kernel(self.covariance.with_values(medians), 1)
+        return [
+            *heading(self.model, self.observed, self.neighbors),
+            f"Chains: {chains} of {draws:,} draws    Divergences: {self.divergences}    "
+            f"Highest R-hat: {self.r_hat:.3f}    Lowest effective sample size: {self.ess:.0f}",
+            "Converged: " + ("yes" if self.converged else "NO, so do not rely on it"),
+            *(f"  - {problem}" for problem in self.problems),
+            *(f"{line}, at the medians" for line in reaches(kernel, self.observed)),
+        ]

@@ -13,16 +13,20 @@ class Priors:
     """Priors on standardised data, so that units do not matter.
 
     Distances are divided by the mean bh between rows. Each covariate, and a Gaussian
-    response, is centred and divided by its sd. A Poisson model is on the log scale,
-    about the overall rate. Each pair but ``nu`` is the mean and sd of a normal.
+    response, is centred and divided by its sd. Counts are on the scale of the log rate or
+    the log odds, about the overall one. Each pair but ``nu`` is the mean and sd of a normal.
 
     Parameters
     ----------
     inverse_scale : float
         λ in 1/scale ~ Exponential(λ). The default gives a 5% chance that the practical
-        range is under a tenth of the mean distance.
+        range is under a tenth of the mean distance. It serves for each field.
     log_sd : pair
-        For log σ, the field's sd in each source.
+        For log σ, the shared field's sd.
+    log_own_sd : pair
+        For the log sd of each source's own field.
+    loading : pair
+        For each source's multiple of the shared field, where 1 is in proportion to its own sd.
     log_noise_sd : pair
         For log τ, the root of each nugget. The default puts τ between 0.007 and 2.6
         with probability 95%.
@@ -34,6 +38,8 @@ class Priors:
 
     inverse_scale: float = 0.1
     log_sd: tuple[float, float] = (0.0, 1.0)
+    log_own_sd: tuple[float, float] = (-1.0, 1.0)
+    loading: tuple[float, float] = (0.0, 1.5)
     log_noise_sd: tuple[float, float] = (-2.0, 1.5)
     intercept: tuple[float, float] = (0.0, 1.0)
     coefficients: tuple[float, float] = (0.0, 1.0)

@@ -1,21 +1,21 @@
 """The Bayesian model in one call."""
 
-import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
 
-from .._base import count, fraction, running
+from .._base import count, fraction, running, warn
 from ..covariance import Kernel
 from ..geometry import Space
-from ..model import ConvergenceWarning
-from ..model._problem import BY_SOURCE
+from ..model import BY_SOURCE, ConvergenceWarning, Model
 from . import _cmdstan
-from ._model import build
+from ._data import stan_data
+from ._draws import numbers
 from ._posterior import Posterior
 from ._priors import Priors
+from ._setup import set_up
 
 
 def sample(
@@ -28,9 +28,13 @@ def sample(
     by_source: str | Iterable[str] = BY_SOURCE,
     neighbors: int | str | None = "auto",
     nugget: float | None = None,
-    space: Space | None = None,
+    error: Hashable | None = None,
+    transform: str | Mapping[Hashable, str | None] | None = None,
     family: str = "gaussian",
     offset: Hashable | None = None,
+    trials: Hashable | None = None,
+    time: Hashable | None = None,
+    space: Space | None = None,
     latent: bool | None = None,
     priors: Priors | None = None,
     seed: Any = None,
@@ -47,19 +51,17 @@ def sample(
 
     Parameters
     ----------
-    data, response, covariates, source, by_source, nugget, space
-        As in :func:`fit`.
-    kernel : Exponential or PoweredExponential, optional
-        Parameters that are None are sampled, and numbers are held fixed. The default
-        is ``Exponential(radius_weight=None)``.
+    data, response, covariates, source, by_source, nugget, error, transform, family, offset, trials
+        As in :func:`fit`, and so is ``space``.
+    kernel : Kernel, optional
+        Parameters that are None are sampled, and numbers are held fixed. The default is
+        ``AveragedMatern(nu=0.5)``. Only ``Exponential`` and ``PoweredExponential`` can have ν or
+        the radius weight sampled. A sum of kernels, or an anisotropy to estimate, is refused.
     neighbors : int, "auto" or None
         None is exact, and an integer is the NNGP. Here "auto" is exact up to 100 rows,
         then 15 neighbours.
-    family : {"gaussian", "poisson"}
-        For counts the model is of the log relative risk, and the nugget is the variance
-        of each row's own effect on it. ``nugget=0`` leaves that effect out.
-    offset : column name, optional
-        The expected count or the population of each row, not its logarithm.
+    time
+        Refused: only :func:`fit` models time.
     latent : bool, optional
         Whether to sample the field, rather than integrate it out. By default only for counts.
     priors : Priors, optional
@@ -79,6 +81,7 @@ def sample(
     ConvergenceWarning
         For divergences, an R-hat above 1.01, or an effective sample size below 400.
     """
+    model = Model.of(locals())
     settings = {
         "chains": count("chains", chains),
         "iter_sampling": count("draws", draws, least=2),
@@ -87,33 +90,27 @@ def sample(
         "seed": int(np.random.default_rng(seed).integers(2**31)),
     }
     with running("neighbours", None, workers, progress) as job:
-        model, stan_data = build(
-            data,
-            response,
-            family,
-            offset,
-            latent,
-            priors,
-            job,
-            covariates=covariates,
-            source=source,
-            kernel=kernel,
-            by_source=by_source,
-            neighbors=neighbors,
-            nugget=nugget,
-            space=space,
-            workers=workers,
-        )
+        setup = set_up(model, data, latent, priors, job)
+        given = stan_data(setup, job)
     run = _cmdstan.run(
-        stan_data,
+        given,
         # A few correlated parameters suit a full metric, but a whole field does not.
-        metric="diag_e" if model.is_latent else "dense_e",
+        metric="diag_e" if setup.is_latent else "dense_e",
         parallel_chains=min(job.workers, chains) or None,
         show_progress=job.report is not None,
         **settings,
     )
-    posterior = Posterior(model, run, stan_data)
+    is_count = family != "gaussian"
+    posterior = Posterior(
+        model,
+        setup.observed,
+        data.geometry.copy() if is_count else None,
+        setup.readings,
+        setup.covariance,
+        setup.neighbors,
+        np.sort(given["row_of"] - 1),
+        numbers(setup.observed, setup.covariance, run, setup.centre if is_count else None),
+    )
     if not posterior.converged:
-        message = "do not rely on this posterior: " + "; ".join(posterior.problems)
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn("do not rely on this posterior: " + "; ".join(posterior.problems), ConvergenceWarning)
     return posterior

@@ -1,15 +1,72 @@
-// A Gaussian field over points and areas, under the ball-Hausdorff distance
-// (Godoy, Prates, Quintana and Yan, arXiv 2502.15146):
+// Gaussian fields over points, lines and areas:
 //
-//   eta = X * beta + field_sd[source] * z
-//   correlation of z = exp(-((centre distance + weight * radius gap) / scale)^nu)
+//   eta = X * beta + field_sd[source] * (a shared field) + own_sd[source] * (the source's own)
 //
-// The response is normal about eta, or Poisson with eta as its log relative risk.
-// Everything is standardised until the generated quantities.
+// The response is normal about eta, or Poisson with eta as its log relative risk, or binomial
+// with eta as its log odds. Everything is standardised until the generated quantities.
 //
-// z lives on K sites in maximin order. The first B are jointly normal, and each later
-// one depends on M = B - 1 earlier neighbours: the NNGP. With B = K the field is exact.
+// The fields' correlation is either that of Godoy, Prates, Quintana and Yan (arXiv 2502.15146),
+//
+//   exp(-((centre distance + weight * radius gap) / scale)^nu),
+//
+// or any other that the data give as a cubic spline in log(1 / scale), for each pair of sites.
+//
+// Their sum is total_sd[source] * z, and z lives on K sites in maximin order. The first B are
+// jointly normal, and each later one depends on M = B - 1 earlier neighbours: the NNGP. With
+// B = K the field is exact.
 functions {
+  // The first of the four B-splines that are not zero at a decay, and their values.
+  tuple(int, vector) spline(real decay, vector knots) {
+    int j = 1;
+    if (log(decay) > knots[rows(knots)]) {
+      reject("the scale is shorter than any in the table");
+    }
+    while (log(decay) > knots[j + 1]) {
+      j += 1;
+    }
+    real t = (log(decay) - knots[j]) / (knots[j + 1] - knots[j]);
+    real u = 1 - t;
+    return (j, [u ^ 3, 4 - 3 * t ^ 2 * (1 + u), 4 - 3 * u ^ 2 * (1 + t), t ^ 3]' / 6);
+  }
+
+  // Of some of the pairs. `shape` holds nu, if it is not 1, after the radius weight.
+  vector correlations(array[] int some, real decay, vector shape, data matrix pairs,
+                      data vector knots) {
+    if (rows(knots)) {
+      tuple(int, vector[4]) at = spline(decay, knots);
+      return pairs[some, at.1:at.1 + 3] * at.2;
+    }
+    vector[size(some)] exponent = pairs[some] * [-decay, -decay * shape[1]]';
+    return exp(rows(shape) > 1 ? -pow(-exponent, shape[2]) : exponent);
+  }
+
+  // The log sd of the difference between near sites, over the root of 2, in a field with sd 1.
+  real log_contrast(real decay, real nu, real spacing, vector contrasts, vector knots) {
+    if (rows(knots)) {
+      tuple(int, vector[4]) at = spline(decay, knots);
+      return dot_product(contrasts[at.1:at.1 + 3], at.2);
+    }
+    return log1m_exp(-(decay * spacing) ^ nu) / 2;
+  }
+
+  // Of z for each pair. `shared` and `own` are each source's two sds over their total, if it has two.
+  vector covariances(real decay, vector own_decay, vector shape, vector shared, vector own,
+                     vector noise, data matrix pairs, data vector knots, array[] int sources_of,
+                     array[] int within, array[] int within_ends) {
+    int E = rows(pairs);
+    vector[E] entries = correlations(linspaced_int_array(E, 1, E), decay, shape, pairs, knots);
+    if (rows(own)) {
+      entries .*= to_vector(shared * shared')[sources_of];
+    }
+    for (s in 1:rows(own)) {
+      array[within_ends[s + 1] - within_ends[s]] int some
+          = within[within_ends[s] + 1:within_ends[s + 1]];
+      entries[some] += square(own[s]) * correlations(some, own_decay[s], shape, pairs, knots);
+    }
+    entries[:rows(noise)] += noise;
+    return entries;
+  }
+
   // For each later site: its neighbours' kriging weights, then its sd given them.
   array[] vector conditionals(vector entries, array[,] int among, array[,] int toward, int B) {
     int M = B - 1;
@@ -63,20 +120,62 @@ functions {
     }
     return append_row(z, std_normal_lpdf(error) + sum(log(shrink)));
   }
+
+  // The mean and the sd of each site's z given all the others, in two columns.
+  matrix held_out(vector z, matrix L, array[] vector given, array[,] int neighbors) {
+    int B = rows(L);
+    int M = B - 1;
+    matrix[B, B] whiten = mdivide_left_tri_low(L, identity_matrix(B));
+    vector[rows(z)] precision;
+    vector[rows(z)] slope;
+    precision[:B] = columns_dot_self(whiten)';
+    slope[:B] = whiten' * (whiten * z[:B]);
+    for (i in 1:size(given)) {
+      vector[M] weights = given[i, :M] / given[i, M + 1];
+      real error = z[B + i] / given[i, M + 1] - dot_product(weights, z[neighbors[i]]);
+      precision[B + i] = inv_square(given[i, M + 1]);
+      slope[B + i] = error / given[i, M + 1];
+      precision[neighbors[i]] += square(weights);
+      slope[neighbors[i]] -= error * weights;
+    }
+    return append_col(z - slope ./ precision, inv_sqrt(precision));
+  }
+
+  // The log probability of a count, which may be fractional, but for a constant.
+  vector count_terms(vector y, vector sizes, vector eta, int is_binomial) {
+    return y .* eta - sizes .* (is_binomial ? log1p_exp(eta) : exp(eta));
+  }
+
+  // The same where eta is normal, by the trapezoid rule about a mode that lies near `start`.
+  real integrated_count(real y, real n, real centre, real spread, real start, int is_binomial) {
+    real mode = start;
+    real precision;
+    for (i in 1:6) {
+      real rate = is_binomial ? inv_logit(mode) : exp(mode);
+      precision = n * rate * (1 - is_binomial * rate) + inv_square(spread);
+      mode += fmin(1, fmax(-1, (y - n * rate - (mode - centre) / square(spread)) / precision));
+    }
+    vector[33] eta = mode + linspaced_vector(33, -8, 8) / sqrt(precision);
+    return log_sum_exp(count_terms(rep_vector(y, 33), rep_vector(n, 33), eta, is_binomial)
+                       - square((eta - centre) / spread) / 2)
+           - log(2 * spread * sqrt(2 * pi() * precision));
+  }
 }
 data {
-  int<lower=0, upper=1> is_poisson;
-  int<lower=is_poisson, upper=1> is_latent;  // 0 integrates z out
+  int<lower=0, upper=1> is_count;
+  int<lower=0, upper=is_count> is_binomial;
+  int<lower=is_count, upper=1> is_latent;  // 0 integrates z out
 
-  // The rows, in the order of the table.
+  // The complete rows, in the order of the table.
   int<lower=1> N;
   int<lower=1> P;
   int<lower=1> S;
   matrix[N, P] X;
   array[N] int<lower=1, upper=S> source;
-  vector[is_poisson ? 0 : N] y;
-  array[is_poisson ? N : 0] int<lower=0> counts;
-  vector<lower=0>[is_poisson ? N : 0] expected;  // the offset, scaled to the total count
+  vector[N] y;
+  vector<lower=0>[N] known;  // the variance of each reading's known error
+  vector<lower=0>[is_count ? N : 0] sizes;  // the trials, or the offset scaled to the total count
+  real log_odds;  // of all trials together, which eta is measured from
 
   // The sites. If z holds the noise, each row is a site. Otherwise coincident rows share one.
   int<lower=0, upper=1> z_holds_noise;
@@ -87,14 +186,21 @@ data {
   int<lower=B - 1, upper=B - 1> M;
   array[K - B, M] int<lower=1, upper=K> neighbors;
 
-  // Each pair of sites that is needed, once: its centre distance and its radius gap.
-  int<lower=0> D;
-  matrix<lower=0>[D, 2] distances;
-  real<lower=0> spacing;  // a typical distance to the nearest site
-  // Positions in a list of the K variances followed by the D correlations.
-  array[B * B] int<lower=1, upper=K + D> among_first;
-  array[K - B, M * M] int<lower=1, upper=K + D> among_neighbors;
-  array[K - B, M] int<lower=1, upper=K + D> toward_neighbors;
+  // Each site with itself, then each other pair that is needed, once. A row of `pairs` is the
+  // centre distance and the radius gap, or with knots the coefficients of the B-splines.
+  int<lower=K> E;
+  int<lower=0> G;
+  vector[G] knots;  // evenly spaced values of log(1 / scale)
+  matrix[E, G + 2] pairs;
+  array[B * B] int<lower=1, upper=E> among_first;
+  array[K - B, M * M] int<lower=1, upper=E> among_neighbors;
+  array[K - B, M] int<lower=1, upper=E> toward_neighbors;
+  array[E] int<lower=1, upper=S * S> sources_of;  // as a position in an S by S matrix
+  array[S + 1] int<lower=0, upper=E> within_ends;
+  array[within_ends[S + 1]] int<lower=1, upper=E> within;  // the pairs in each source in turn
+  // These only guide the sampler: a typical distance to the nearest site, and a spline.
+  real<lower=0> spacing;
+  vector[G ? G + 2 : 0] contrasts;
 
   // How many of each parameter are estimated. With none, the fixed value is used.
   int<lower=0, upper=1> n_scale;
@@ -102,20 +208,28 @@ data {
   int<lower=0, upper=1> n_radius_weight;
   int<lower=0, upper=S> n_variance;
   int<lower=0, upper=S> n_nugget;
+  int<lower=0, upper=S> n_own_scale;
+  int<lower=0, upper=S> n_own_variance;  // 0 leaves out the sources' own fields
+  int<lower=0, upper=S - 1> n_loading;
   real<lower=0> fixed_scale;
-  real<lower=0, upper=1> fixed_nu;
+  real<lower=0> fixed_nu;
   real<lower=0> fixed_radius_weight;
   real<lower=0> fixed_variance;
   real<lower=0> fixed_nugget;
+  real<lower=0> fixed_own_scale;
   array[S] int<lower=1, upper=S> variance_of;
   array[S] int<lower=1, upper=S> nugget_of;
+  array[S] int<lower=1, upper=S> own_scale_of;
+  array[n_loading] int<lower=1, upper=S> loaded;  // the sources whose loading is not 1
 
-  // Priors. A pair is a mean and an sd, except for the two shapes of nu's beta.
+  // Priors. A row is a mean and an sd, except for the two shapes of nu's beta.
   real<lower=0> prior_inverse_scale;
   vector<lower=0>[2] prior_nu;
   vector[2] prior_log_radius_weight;
-  vector[2] prior_log_sd;
-  vector[2] prior_log_noise_sd;
+  array[n_variance, 2] real prior_log_sd;
+  array[n_nugget, 2] real prior_log_noise_sd;
+  array[n_own_variance, 2] real prior_log_own_sd;
+  array[n_loading, 2] real prior_loading;
   matrix[P, 2] prior_beta;
 
   // Back to the table's units.
@@ -123,86 +237,120 @@ data {
   real<lower=0> response_unit;
   vector[P] coefficient_shift;
   matrix[P, P] coefficient_map;
+  vector[N] log_jacobian;  // of y by the response
 }
 transformed data {
+  real least_decay = G ? exp(knots[1]) : 0;
+  int has_nu = n_nu || fixed_nu != 1;
+  array[K] int rows_at = zeros_int_array(K);
+  for (k in site_of) {
+    rows_at[k] += 1;
+  }
   // These only guide the sampler. Least squares gives beta a centre and uncorrelated axes.
   matrix[P, P] beta_axes = inverse(qr_thin_R(X));
-  vector[P] beta_centre = is_poisson ? zeros_vector(P) : beta_axes * ((X * beta_axes)' * y);
-  beta_axes *= is_poisson ? sqrt(N) : norm2(y - X * beta_centre);
-  // A normal approximation to each count's likelihood.
-  vector[size(counts)] count_precision = to_vector(counts) + expected ./ (expected + 1);
-  vector[size(counts)] count_pull
-      = to_vector(counts) + count_precision .* (log(count_precision ./ expected) - 1);
+  vector[P] beta_centre = is_count ? zeros_vector(P) : beta_axes * ((X * beta_axes)' * y);
+  beta_axes *= is_count ? sqrt(N) : norm2(y - X * beta_centre);
+  // Each count's likelihood: a normal approximation to it, and its constant.
+  vector[rows(sizes)] count_precision;
+  vector[rows(sizes)] count_pull;
+  vector[rows(sizes)] count_constant;
+  if (is_binomial) {
+    vector[N] chance = (y + inv_logit(log_odds)) ./ (sizes + 1);
+    count_precision = sizes .* chance .* (1 - chance);
+    count_pull = y - sizes .* chance + count_precision .* (logit(chance) - log_odds);
+    count_constant = lgamma(sizes + 1) - lgamma(sizes - y + 1) - lgamma(y + 1);
+  } else if (is_count) {
+    count_precision = y + sizes ./ (sizes + 1);
+    count_pull = y + count_precision .* (log(count_precision ./ sizes) - 1);
+    count_constant = y .* log(sizes) - lgamma(y + 1);
+  }
 }
 parameters {
   vector[P] raw_beta;
-  vector<lower=0>[n_scale] inverse_scale;
+  vector<lower=least_decay>[n_scale] inverse_scale;
   vector<lower=0.01, upper=1>[n_nu] free_nu;
   vector[n_radius_weight] log_radius_weight;
   vector[n_variance] raw_sd;
   vector[n_nugget] raw_noise_sd;
+  vector[n_loading] raw_loading;
+  vector<lower=least_decay>[n_own_scale] inverse_own_scale;
+  vector[n_own_variance] raw_own_sd;
   vector[is_latent ? K : 0] steps;
 }
 transformed parameters {
   vector[P] beta = beta_centre + beta_axes * raw_beta;
   real decay = n_scale ? inverse_scale[1] : 1 / fixed_scale;
+  vector[S] own_decay
+      = n_own_scale ? inverse_own_scale[own_scale_of] : rep_vector(1 / fixed_own_scale, S);
   real nu = n_nu ? free_nu[1] : fixed_nu;
   real radius_weight = n_radius_weight ? exp(log_radius_weight[1]) : fixed_radius_weight;
-  // Data fix how much near rows differ far better than the field's sd, or the noise's share.
+  // Data fix how much near rows differ far better than a field's sd, or the noise's share.
   // So raw_sd is the log sd of that difference, and raw_noise_sd the log ratio of its two
   // parts. Each change is a shift, with a Jacobian of 1.
   vector[n_variance] log_sd = raw_sd;
   vector[n_nugget] log_noise_sd = raw_noise_sd;
+  vector[n_own_variance] log_own_sd = raw_own_sd;
   for (j in 1:min(n_variance, n_nugget)) {
     log_sd[j] -= log1p_exp(2 * raw_noise_sd[j]) / 2;
     log_noise_sd[j] += log_sd[j];
   }
-  log_sd -= log1m_exp(-(decay * spacing) ^ nu) / 2;
-  vector[S] field_sd = n_variance ? exp(log_sd[variance_of]) : rep_vector(sqrt(fixed_variance), S);
+  log_sd -= log_contrast(decay, nu, spacing, contrasts, knots);
+  for (s in 1:n_own_variance) {
+    log_own_sd[s] -= log_contrast(own_decay[s], nu, spacing, contrasts, knots);
+  }
+  vector[S] loading = ones_vector(S);
+  loading[loaded] = to_vector(prior_loading[:, 1]) + to_vector(prior_loading[:, 2]) .* raw_loading;
+  vector[S] field_sd
+      = loading .* (n_variance ? exp(log_sd[variance_of]) : rep_vector(sqrt(fixed_variance), S));
   vector[S] noise_sd = n_nugget ? exp(log_noise_sd[nugget_of]) : rep_vector(sqrt(fixed_nugget), S);
+  vector[S] total_sd = n_own_variance ? hypot(field_sd, exp(log_own_sd)) : field_sd;
   vector[is_latent ? N : 0] eta;
   real log_field;  // the log density of the steps, or of y if z is integrated out
   {
-    vector[D] exponent = distances * [-decay, -decay * radius_weight]';
-    vector[S] own = 1 + z_holds_noise * square(noise_sd ./ field_sd);
-    vector[K + D] entries = append_row(
-        own[source[row_of]], exp(n_nu || fixed_nu != 1 ? -pow(-exponent, nu) : exponent));
+    vector[N] trend = X * beta;
+    vector[N] size_of = total_sd[source];
+    vector[N] noise = square(noise_sd)[source] + known;
+    vector[E] entries = covariances(
+        decay, own_decay, head([radius_weight, nu]', 1 + has_nu), field_sd ./ total_sd,
+        exp(log_own_sd) ./ total_sd[:n_own_variance],
+        (noise ./ square(size_of))[row_of[:K * z_holds_noise]],
+        pairs, knots, sources_of, within, within_ends);
     matrix[B, B] L = cholesky_decompose(to_matrix(entries[among_first], B, B));
     array[K - B] vector[M + 1] given = conditionals(entries, among_neighbors, toward_neighbors, B);
-    vector[N] trend = X * beta;
-    vector[N] loading = field_sd[source];
     if (is_latent) {
       vector[K] pull = rep_vector(0, K);
       vector[K] precision = rep_vector(0, K);
       vector[K + 1] built;
       for (i in 1:N) {
-        real row_precision = is_poisson ? count_precision[i] : inv_square(noise_sd[source[i]]);
-        real row_pull = is_poisson ? count_pull[i] : row_precision * y[i];
-        pull[site_of[i]] += loading[i] * (row_pull - row_precision * trend[i]);
-        precision[site_of[i]] += square(loading[i]) * row_precision;
+        real row_precision = is_count ? count_precision[i] : inv(noise[i]);
+        real row_pull = is_count ? count_pull[i] : row_precision * y[i];
+        pull[site_of[i]] += size_of[i] * (row_pull - row_precision * trend[i]);
+        precision[site_of[i]] += square(size_of[i]) * row_precision;
       }
       built = field_from(steps, pull, precision, L, given, neighbors);
-      eta = trend + loading .* built[site_of];
+      eta = trend + size_of .* built[site_of];
       log_field = built[K + 1];
     } else {
-      vector[N] z = (y - trend) ./ loading;
-      log_field = field_density(z[row_of], L, given, neighbors) - sum(log(loading));
+      vector[N] z = (y - trend) ./ size_of;
+      log_field = field_density(z[row_of], L, given, neighbors) - sum(log(abs(size_of)));
     }
   }
 }
 model {
   target += normal_lpdf(beta | prior_beta[:, 1], prior_beta[:, 2]);
-  target += exponential_lpdf(inverse_scale | prior_inverse_scale);
+  target += exponential_lpdf(append_row(inverse_scale, inverse_own_scale) | prior_inverse_scale);
   target += beta_lpdf(free_nu | prior_nu[1], prior_nu[2]);
   target += normal_lpdf(log_radius_weight | prior_log_radius_weight[1], prior_log_radius_weight[2]);
-  target += normal_lpdf(log_sd | prior_log_sd[1], prior_log_sd[2]);
-  target += normal_lpdf(log_noise_sd | prior_log_noise_sd[1], prior_log_noise_sd[2]);
+  target += normal_lpdf(log_sd | prior_log_sd[:, 1], prior_log_sd[:, 2]);
+  target += normal_lpdf(log_noise_sd | prior_log_noise_sd[:, 1], prior_log_noise_sd[:, 2]);
+  target += normal_lpdf(log_own_sd | prior_log_own_sd[:, 1], prior_log_own_sd[:, 2]);
+  target += std_normal_lpdf(raw_loading);
 
   target += log_field;
-  if (is_poisson) {
-    target += poisson_log_lpmf(counts | log(expected) + eta);
+  if (is_count) {
+    target += sum(count_terms(y, sizes, log_odds + eta, is_binomial)) + sum(count_constant);
   } else if (is_latent) {
-    target += normal_lpdf(y | eta, noise_sd[source]);
+    target += normal_lpdf(y | eta, sqrt(square(noise_sd)[source] + known));
   }
 }
 generated quantities {
@@ -210,4 +358,37 @@ generated quantities {
   real scale = length_unit / decay;
   vector[S] variance = square(response_unit * field_sd);
   vector[S] nugget = square(response_unit * noise_sd);
+  vector[n_own_variance] own_scale = length_unit ./ own_decay[:n_own_variance];
+  vector[n_own_variance] own_variance = square(response_unit * exp(log_own_sd));
+  // Each row's log density given the other rows' z. Given its own z too, the row would be
+  // predicted from itself, and importance sampling could not take it out again.
+  vector[N] log_lik = log_jacobian;
+  {
+    vector[N] trend = X * beta;
+    vector[N] size_of = total_sd[source];
+    vector[N] noise = square(noise_sd)[source] + known;
+    vector[E] entries = covariances(
+        decay, own_decay, head([radius_weight, nu]', 1 + has_nu), field_sd ./ total_sd,
+        exp(log_own_sd) ./ total_sd[:n_own_variance],
+        (noise ./ square(size_of))[row_of[:K * z_holds_noise]],
+        pairs, knots, sources_of, within, within_ends);
+    matrix[N, 2] held = held_out(
+        (((is_latent ? eta : y) - trend) ./ size_of)[row_of],
+        cholesky_decompose(to_matrix(entries[among_first], B, B)),
+        conditionals(entries, among_neighbors, toward_neighbors, B), neighbors)[site_of];
+    for (i in 1:N) {
+      int is_alone = rows_at[site_of[i]] == 1;
+      real centre = is_alone ? trend[i] + size_of[i] * held[i, 1] : eta[i];
+      real spread = is_alone * abs(size_of[i]) * held[i, 2];
+      if (!is_count) {
+        log_lik[i] += normal_lpdf(y[i] | centre, sqrt(square(spread) + is_latent * noise[i]));
+      } else if (is_alone) {
+        log_lik[i] += count_constant[i] + integrated_count(
+            y[i], sizes[i], log_odds + centre, spread, log_odds + eta[i], is_binomial);
+      } else {
+        log_lik[i] += count_constant[i]
+                      + count_terms(y[i:i], sizes[i:i], log_odds + eta[i:i], is_binomial)[1];
+      }
+    }
+  }
 }
