@@ -130,7 +130,9 @@ class Fitted:
     def _risk_table(self, columns: dict[str, Any]) -> gpd.GeoDataFrame:
         """``columns`` for the observed rows, on the whole table's geometries."""
         assert self.frame is not None
-        return table(self.frame.copy(), self.observed.rows.positions, columns)
+        found = table(self.frame.copy(), self.observed.rows.positions, columns)
+        # Under the usual name, it could not be joined to the table that it came from.
+        return found.rename_geometry("risk_geometry")
 
     def _require_counts(self) -> None:
         if self.model.family == "gaussian":
