@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import shapely
 import shapely.affinity
+import shapely.affinity
 import shapely.ops
 from hausdorff_oracle import Chart, Figure, Plane, bracket, random_geometry
 from scipy.spatial import cKDTree
@@ -351,3 +352,32 @@ def test_point_sets_in_other_spaces(rng, space, p):
         np.testing.assert_allclose(found, np.maximum(one_way, one_way.T), rtol=RTOL)
     with pytest.raises(ValueError, match=r"position 1 has edges.*extract_unique_points"):
         hausdorff([Point(0, 0), box(0, 0, 0.1, 0.1), Point(0, 0)], Point(0, 0), space)
+
+
+def ragged(rng, n, wobble):
+    turn = np.sort(rng.uniform(0, 2 * np.pi, n))
+    sizes = 0.2 * (1 + wobble * rng.uniform(-1, 1, (n, 1)))
+    return Polygon(np.column_stack([np.cos(turn), np.sin(turn)]) * sizes)
+
+
+@pytest.mark.parametrize("chart", [None, Chart(180, 90), Chart(33, 41)])
+def test_two_versions_of_a_shape_differ_most_in_a_pocket(rng, chart):
+    """The same set in two halves has no outline to follow, so it takes the general search."""
+    halves, pockets = np.array([box(-1, -1, 0, 1), box(0, -1, 1, 1)]), 0
+    for trial in range(60):
+        a = ragged(rng, 90, 0.02 if trial % 2 else 0.3) | Point(0.3, 0).buffer(0.02)
+        b = [a.simplify(0.002), a.buffer(0.001, 1), shapely.affinity.rotate(a, 0.2)][trial % 3]
+        x, y, size = *rng.uniform(-0.09, 0.09, 2), rng.uniform(0.001, 0.02)
+        lake, inlet = Point(x, y).buffer(size, 2), LineString([(x, y), (-1, y)]).buffer(1e-4)
+        b = [b - lake, b - lake - inlet, (b - lake).reverse(), b][trial % 4]
+        a = a - Point(x, y).buffer(size / 9) if trial % 5 == 0 else a
+        pieces = GeometryCollection(list(shapely.intersection(b, halves)))
+        outline, space = a.boundary, chart and UNIT_SPHERE
+        if chart:
+            a, b, pieces, outline = chart.geographic([a, b, pieces, outline])
+        found, expected, by_outline = bh.directed_hausdorff(
+            [a, a, outline], [b, pieces, b], space=space
+        )
+        assert found == pytest.approx(expected, rel=2 * RTOL, abs=2 * FLOOR)
+        pockets += found > 1.01 * by_outline
+    assert pockets > 20

@@ -11,7 +11,7 @@ from ._shapes import Paths, Shapes
 from ._spaces import Euclidean, Sphere, native_space
 
 #: The most that a vertex takes while it is indexed: two nodes and an edge on the sphere.
-_BYTES_PER_VERTEX = 248
+_BYTES_PER_VERTEX = 252
 
 
 def figures(

@@ -3,13 +3,12 @@
 //! Each node is a capsule: everything within a radius of a segment. Capsules hug
 //! a boundary far better than boxes do, and mean the same on the sphere.
 
+use std::ops::Range;
+
 use super::cell::Cell;
 use super::surface::{Point, QUARTER, Segment};
 use crate::shapes::{Kind, Path};
 use crate::{Control, Result};
-
-/// Stands for the polygon of an edge that bounds none.
-const NO_POLYGON: u32 = u32::MAX;
 
 /// Nodes with fewer edges take microseconds to build.
 const LARGE_NODE: usize = 4096;
@@ -24,14 +23,23 @@ pub struct Node<P> {
     pub extent: f64,
     /// How many nodes on the second child is, or zero for a leaf. The first is next.
     second: u32,
-    polygon: u32,
+    /// For a leaf, its edge's place along the paths.
+    number: u32,
 }
 
 #[derive(Clone, Copy)]
 struct Edge<P> {
     a: P,
     b: P,
-    polygon: u32,
+    number: u32,
+}
+
+/// A ring of a filled polygon.
+#[derive(PartialEq)]
+pub struct Ring {
+    /// The numbers of its edges.
+    pub edges: Range<usize>,
+    pub polygon: u32,
 }
 
 /// One non-empty geometry, ready for queries in coordinates relative to `origin`.
@@ -44,6 +52,10 @@ pub struct Index<P> {
     pub center: P,
     pub radius: f64,
     pub has_area: bool,
+    /// In the order of their edges and their polygons.
+    pub rings: Vec<Ring>,
+    /// The node of each edge, by number.
+    leaves: Vec<u32>,
     /// A point clear of every edge, and the polygons that hold it.
     landmark: (P, Vec<u32>),
 }
@@ -59,18 +71,19 @@ impl<P: Point> Index<P> {
         control: &Control,
     ) -> Result<Self> {
         let mut edges = Vec::with_capacity(paths.iter().map(|path| path.vertices.len()).sum());
-        let (mut rings, mut polygons) = (Vec::new(), 0);
+        let (mut rings, mut polygon) = (Vec::new(), 0);
         for path in paths {
-            polygons += u32::from(path.kind == Kind::Shell);
-            let mut polygon = NO_POLYGON;
-            if filled && path.is_ring() {
-                polygon = polygons;
-                rings.push((path, polygon));
-            }
+            polygon += u32::from(path.kind == Kind::Shell);
+            let first = edges.len();
             for (a, b) in path.edges() {
                 control.check()?;
-                let (a, b) = (place(a), place(b));
-                push(&mut edges, Edge { a, b, polygon }, filled);
+                push(&mut edges, place(a), place(b), filled);
+            }
+            if filled && path.is_ring() {
+                rings.push(Ring {
+                    edges: first..edges.len(),
+                    polygon,
+                });
             }
         }
 
@@ -82,12 +95,22 @@ impl<P: Point> Index<P> {
             nodes.resize(count.min(nodes.len() + LARGE_NODE), leaf(&edges[0]));
         }
         build(&mut edges, &mut nodes, control)?;
+        let mut leaves = vec![0; edges.len()];
+        for (at, node) in nodes
+            .iter()
+            .enumerate()
+            .filter(|(_, node)| node.second == 0)
+        {
+            leaves[node.number as usize] = at as u32;
+        }
         let mut index = Self {
             origin,
             nodes,
             center: edges[0].a,
             radius: 0.0,
             has_area: !rings.is_empty(),
+            rings,
+            leaves,
             landmark: (P::ZERO, Vec::new()),
         };
 
@@ -111,12 +134,12 @@ impl<P: Point> Index<P> {
             let clearest = landmarks.max_by(|x, y| clearance(x).total_cmp(&clearance(y)));
             let point = clearest.unwrap_or(index.center);
             index.landmark.0 = point;
-            for (ring, polygon) in rings {
+            for (path, ring) in paths.iter().filter(|path| path.is_ring()).zip(&index.rings) {
                 control.check()?;
                 index
                     .landmark
                     .1
-                    .extend(point.is_inside(ring).then_some(polygon));
+                    .extend(point.is_inside(path).then_some(ring.polygon));
             }
         }
         Ok(index)
@@ -134,23 +157,53 @@ impl<P: Point> Index<P> {
         &self.nodes[self.nodes.len() - 1].axis
     }
 
+    /// The number of edges.
+    pub fn edges(&self) -> usize {
+        self.leaves.len()
+    }
+
+    /// The edge with this number.
+    #[inline(always)]
+    pub fn edge(&self, number: usize) -> &Segment<P> {
+        &self.nodes[self.leaves[number] as usize].axis
+    }
+
+    /// Which of the rings has the edge with this number, if any.
+    pub fn ring_of(&self, number: usize) -> Option<usize> {
+        let at = self.rings.partition_point(|ring| ring.edges.end <= number);
+        self.rings.get(at)?.edges.contains(&number).then_some(at)
+    }
+
     /// The edge nearest to `x` and its distance. A `guess` that is close saves time.
     pub fn nearest<'a>(&'a self, x: P, guess: &'a Segment<P>) -> (&'a Segment<P>, f64) {
-        let mut found = (guess, x.nearest(guess));
+        let (leaf, distance) = self.nearer(x, x.nearest(guess));
+        (leaf.map_or(guess, |leaf| &leaf.axis), distance)
+    }
+
+    /// The same, by number.
+    pub fn nearest_edge(&self, x: P, guess: usize) -> usize {
+        let (leaf, _) = self.nearer(x, x.nearest(self.edge(guess)));
+        leaf.map_or(guess, |leaf| leaf.number as usize)
+    }
+
+    /// The leaf nearest to `x` and its distance, if that is below a `known` edge's.
+    #[inline(always)]
+    fn nearer(&self, x: P, known: f64) -> (Option<&Node<P>>, f64) {
+        let mut found = (None, known);
         if let Some(children) = self.children(0) {
             self.approach(x, children, &mut found);
         }
         found
     }
 
-    fn approach<'a>(&'a self, x: P, children: [usize; 2], found: &mut (&'a Segment<P>, f64)) {
+    fn approach<'a>(&'a self, x: P, children: [usize; 2], found: &mut (Option<&'a Node<P>>, f64)) {
         for (node, clearance) in self.by_clearance(x, children) {
             if clearance >= found.1 {
                 return;
             }
             match self.children(node) {
                 Some(children) => self.approach(x, children, found),
-                None => *found = (&self.nodes[node].axis, clearance),
+                None => *found = (Some(&self.nodes[node]), clearance),
             }
         }
     }
@@ -181,7 +234,7 @@ impl<P: Point> Index<P> {
         };
         self.cross(0, &Segment::new(x, end), &mut polygons);
         polygons.sort_unstable();
-        (polygons.chunk_by(u32::eq)).any(|same| same.len() % 2 == 1 && same[0] != NO_POLYGON)
+        (polygons.chunk_by(u32::eq)).any(|same| same.len() % 2 == 1)
     }
 
     /// Adds the polygon of each edge that `ray` crosses.
@@ -190,7 +243,7 @@ impl<P: Point> Index<P> {
             axis,
             radius,
             extent,
-            polygon,
+            number,
             ..
         } = &self.nodes[node];
         if let Some(children) = self.children(node) {
@@ -205,7 +258,10 @@ impl<P: Point> Index<P> {
                 }
             }
         } else if ray.is_crossed(axis.a, axis.b) {
-            polygons.push(*polygon);
+            polygons.extend(
+                self.ring_of(*number as usize)
+                    .map(|at| self.rings[at].polygon),
+            );
         }
     }
 
@@ -239,16 +295,17 @@ impl<P: Point> Index<P> {
 }
 
 /// Adds an edge. If `split`, a long arc goes in as pieces, which bound better.
-fn push<P: Point>(edges: &mut Vec<Edge<P>>, edge: Edge<P>, split: bool) {
+fn push<P: Point>(edges: &mut Vec<Edge<P>>, a: P, b: P, split: bool) {
     /// The squared chord of 29°.
     const LONGEST: f64 = 0.25;
-    if split && P::CURVATURE * edge.a.sub(edge.b).norm2() > LONGEST {
+    if split && P::CURVATURE * a.sub(b).norm2() > LONGEST {
         // Unlike a weighted mean, this sum is exact even close to antipodes.
-        let middle = edge.a.add(edge.b).settle();
-        push(edges, Edge { b: middle, ..edge }, split);
-        push(edges, Edge { a: middle, ..edge }, split);
+        let middle = a.add(b).settle();
+        push(edges, a, middle, split);
+        push(edges, middle, b, split);
     } else {
-        edges.push(edge);
+        let number = edges.len() as u32;
+        edges.push(Edge { a, b, number });
     }
 }
 
@@ -258,7 +315,7 @@ fn leaf<P: Point>(edge: &Edge<P>) -> Node<P> {
         radius: 0.0,
         extent: 0.0,
         second: 0,
-        polygon: edge.polygon,
+        number: edge.number,
     }
 }
 
@@ -300,7 +357,7 @@ fn build<P: Point>(edges: &mut [Edge<P>], nodes: &mut [Node<P>], control: &Contr
         radius,
         extent: P::plus(axis.length(), radius),
         second: 2 * half as u32,
-        polygon: NO_POLYGON,
+        number: 0,
     };
 
     let key = |edge: &Edge<P>, k: usize| edge.a.as_ref()[k] + edge.b.as_ref()[k];

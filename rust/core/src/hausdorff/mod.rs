@@ -4,6 +4,7 @@
 mod cell;
 mod figures;
 mod index;
+mod loops;
 mod points;
 mod search;
 mod surface;

@@ -6,7 +6,8 @@
 //!
 //! 1. Walk the source's tree, dropping capsules that cannot beat the best vertex.
 //! 2. Cut up the edges that are left.
-//! 3. Cut up the source's interior, if the distance could peak there.
+//! 3. Cut up the source's interior, if the distance could peak there. Between two
+//!    versions of one shape, only the loops between their outlines need that.
 //!
 //! Cuts follow edges and the bisectors between them. That makes the bounds exact,
 //! so plateaus and ridges end as quickly as peaks do.
@@ -17,6 +18,7 @@ use std::collections::BinaryHeap;
 use super::ROUNDING;
 use super::cell::Cell;
 use super::index::Index;
+use super::loops::strays;
 use super::surface::{Point, QUARTER, Segment};
 use super::witness::Witness;
 use crate::{Control, Result};
@@ -264,8 +266,19 @@ impl<'a, P: Point> Search<'a, P> {
 
     /// Stage 3, within the polygons of `region` or else everywhere.
     fn explore(&mut self, region: Option<&Index<P>>) -> Result<()> {
-        for corners in P::cover(self.target.center, self.target.radius) {
-            self.keep(Cell::new(corners), &[self.latest], 0);
+        /// Sets whose outlines are this close, beside their size, are versions of one shape.
+        const ALIKE: f64 = 0.1;
+        let target = self.target;
+        let strays = (region.filter(|_| target.has_area && self.best < ALIKE * target.radius))
+            .and_then(|source| strays(source, target, self.shift, self.slack, self.enough));
+        let everywhere = || {
+            P::cover(target.center, target.radius)
+                .into_iter()
+                .map(Cell::new)
+                .collect()
+        };
+        for cell in strays.unwrap_or_else(everywhere) {
+            self.keep(cell, &[self.latest], 0);
         }
         self.refine(region)
     }

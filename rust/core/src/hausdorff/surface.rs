@@ -132,6 +132,9 @@ pub trait Point: Vector {
     /// The unit vector to the left of the way to `other`, or zero if there is none.
     fn normal(self, other: Self) -> Self;
 
+    /// The unit vector along `segment` at its start.
+    fn ahead(segment: &Segment<Self>) -> Self;
+
     /// How far past each end of `segment` this lies, up to a common factor.
     fn progress(self, segment: &Segment<Self>) -> (f64, f64);
 
@@ -210,8 +213,13 @@ impl Point for [f64; 2] {
     }
 
     #[inline(always)]
+    fn ahead(segment: &Segment<Self>) -> Self {
+        [segment.normal[1], -segment.normal[0]]
+    }
+
+    #[inline(always)]
     fn progress(self, segment: &Segment<Self>) -> (f64, f64) {
-        let ahead = [segment.normal[1], -segment.normal[0]];
+        let ahead = Self::ahead(segment);
         let past = |end| self.sub(end).dot(ahead);
         (past(segment.a), past(segment.b))
     }
@@ -281,6 +289,10 @@ impl Point for [f64; 3] {
         // Taking the short difference first keeps the product accurate.
         let step = other.sub(self.scale(self.dot(other).signum()));
         unit_or_zero(math::cross(self, step), SHORTEST * SHORTEST)
+    }
+
+    fn ahead(segment: &Segment<Self>) -> Self {
+        math::cross(segment.normal, segment.a)
     }
 
     #[inline(always)]
