@@ -104,7 +104,7 @@ class Conditioning:
         self,
         sites: Sites,
         sources: Codes,
-        ranks: NDArray[np.uint32] | None,
+        ranks: tuple[NDArray[np.uint32], NDArray[np.uint32]] | None,
         quotas: tuple[int, int, Codes],
         out: Codes,
         job: Job,

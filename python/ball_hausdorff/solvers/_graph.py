@@ -20,6 +20,9 @@ _REWEIGH, _RESTRETCH = 2.0, 1.25
 _LASTING = 1e-4
 
 
+Ranks = NDArray[np.uint32]
+
+
 class Metric(NamedTuple):
     """What near means under one term."""
 
@@ -85,21 +88,12 @@ class Neighborhoods:
     def __init__(
         self, sites: Sites, metric: Metric, job: Job, has_own: bool = False, lasts: bool = False
     ) -> None:
-        self.sites, self.metric, self.has_own, self._quiet = (
-            sites,
-            metric,
-            has_own,
-            Job(job.workers),
-        )
-        self.tree = _core.Conditioning(
-            metric.native(sites), metric.weight, sites.sources, job.silent()
-        )
+        self.sites, self.metric, self.has_own = sites, metric, has_own
+        native, self._quiet = metric.native(sites), Job(job.workers)
+        self.tree = _core.Conditioning(native, metric.weight, sites.sources, job.silent())
         self._is_mixed = bool(np.ptp(sites.sources))
-        self._lasting = None
-        if lasts:
-            self._lasting = Neighborhoods(
-                sites, metric._replace(speed=_LASTING * metric.speed), job
-            )
+        slow = metric._replace(speed=_LASTING * metric.speed)
+        self._lasting = Neighborhoods(sites, slow, job) if lasts else None
 
     @classmethod
     def under(cls, covariance: Covariance, sites: Sites, job: Job) -> Neighborhoods:
@@ -109,39 +103,35 @@ class Neighborhoods:
         lasts = bool(metric.speed) and any("time_scale" not in term.names for term in terms)
         return cls(sites, metric, job, has_own, lasts)
 
-    def graph(self, count: int, job: Job) -> Graph:
-        """In maximin order."""
+    def ranks(self, job: Job) -> Ranks:
+        """Each site's place in the maximin order."""
         order = self.tree.maximin_order(job.silent())
         if self.has_own:
             tiers = np.argsort(-np.bincount(self.sites.sources), kind="stable").argsort()
             order = order[tiers[self.sites.sources[order]].argsort(kind="stable")]
         ranks = np.empty(len(order), np.uint32)
         ranks[order] = np.arange(len(order))
-        layout = self.tree.rows()
-        return Graph(order, layout, self.of(self.sites[layout], count, job, ranks))
+        return ranks
+
+    def graph(self, count: int, job: Job) -> Graph:
+        """In maximin order."""
+        ranks, layout = self.ranks(job), self.tree.rows()
+        neighbors = self.of(self.sites[layout], count, job, (ranks, ranks[layout]))
+        return Graph(ranks.argsort().astype(np.int32), layout, neighbors)
 
     def of(
-        self, targets: Sites, count: int, job: Job, ranks: NDArray[np.uint32] | None = None
+        self, targets: Sites, count: int, job: Job, ranks: tuple[Ranks, Ranks] | None = None
     ) -> Codes:
-        """For each target. With ``ranks`` they are the sites in the tree's order, and look back."""
-        found = np.full((len(targets), count), -1, np.int32)
+        """For each target. With ``ranks`` for the sites and for the targets, only earlier ones."""
+        found, room = np.full((len(targets), count), -1, np.int32), count
         if self._lasting is not None and (kept := count // 4):
-            if ranks is None:
-                found[:, :kept] = self._lasting.of(targets, kept, job)
-            else:
-                layout, own = self._lasting.tree.rows(), np.empty((len(targets), kept), np.int32)
-                own[layout] = self._lasting.of(self.sites[layout], kept, job, ranks)
-                found[:, :kept] = own[self.tree.rows()]
-        room = count if self._lasting is None else count - count // 4
-        quota, nobody = room // 4 * self._is_mixed, np.empty(0, np.int32)
-        quotas = (
-            (room // 3, quota, self._companions)
-            if self.has_own and quota
-            else (quota, quota, nobody)
-        )
-        self.tree.condition(
-            self.metric.native(targets), targets.sources, ranks, quotas, found, job.silent()
-        )
+            found[:, :kept], room = self._lasting.of(targets, kept, job, ranks), count - kept
+        own = others = room // 4 * self._is_mixed
+        companions = np.empty(0, np.int32)
+        if self.has_own and others:
+            own, companions = room // 3, self._companions
+        native, quotas = self.metric.native(targets), (own, others, companions)
+        self.tree.condition(native, targets.sources, ranks, quotas, found, job.silent())
         return found
 
     def nearest_own(self, targets: Sites, job: Job) -> Codes:

@@ -92,7 +92,8 @@ class Likelihood:
             value += np.log(root.diagonal()).sum()
             spread[:-1, :-1] += root @ root.T
         priors = [
-            (p.position(p.prior[0]), p.prior[1] ** -2) if p.prior else (0.0, 0.0) for p in free.values()
+            (p.position(p.prior[0]), p.prior[1] ** -2) if p.prior else (0.0, 0.0)
+            for p in free.values()
         ]
         middles, precisions = np.reshape(priors, (-1, 2)).T
         gaps = covariance.position - middles

@@ -23,7 +23,7 @@ _PATIENCE, _STALLED, _LOOSE_TOLERANCE = 8, 1e-3, 0.05
 #: Bounds on the change in a position at one step.
 _FIRST_RADIUS, _LARGEST_RADIUS, _SMALLEST_RADIUS = 1.5, 4.0, 1e-6
 #: Only steps shorter than this measure the curvature where the search now is.
-_LOCAL = 0.5
+LOCAL = 0.5
 
 
 class Optimum(NamedTuple):
@@ -42,6 +42,7 @@ def maximise(
     high: Floats,
     limit: int,
     tolerance: float = TOLERANCE,
+    local: float = LOCAL,
 ) -> Optimum:
     """Searches over the parameters' positions, evaluating at most ``limit`` steps."""
     point, score, radius = start, evaluate(start), _FIRST_RADIUS
@@ -69,7 +70,7 @@ def maximise(
             continue
         gained = trial.value - score.value
         secant = (step, score.gradient - trial.gradient)
-        secants = [*secants, secant][-len(point) :] if size < _LOCAL else []
+        secants = [*secants, secant][-len(point) :] if size < local else []
         if gained > 0:
             point, score = point + step, trial
         if not gained > hoped / 4:

@@ -17,12 +17,14 @@ from ._doubt import Doubt, Draw, doubt
 from ._laplace import Counts, sweep
 from ._likelihood import Likelihood, Score
 from ._readings import Readings, pools_of
-from ._scoring import TOLERANCE, maximise, promised
+from ._scoring import LOCAL, TOLERANCE, maximise, promised
 from ._solver import SingularError, Solver
 
 #: The tolerance of a stage that another follows, and of the last under a prior, which leaves
 #: each estimate within a twentieth of its standard error.
 _ROUGH, _FINE = 0.02, 1e-3
+#: On many sites, a standard error is far too small to move a prediction.
+_FINE_A_SITE = 2e-6
 #: A start within this of a peak may lead to a higher one, and this many are followed.
 _RIVAL, _RIVALS = 3.0, 3
 #: Two fields whose scales are this many times apart are different things.
@@ -109,8 +111,10 @@ class _Search:
     def renew_solvers(self) -> None:
         sites = self.likelihood.readings.distinct
         self.neighbors = self.choose(len(sites))
-        self.whole = self.rough = solver_for(sites, self.neighbors, self.covariance, self.job)
-        self.rough = self.whole.thinned(self.likelihood.leverages, self.job)
+        self.use(solver_for(sites, self.neighbors, self.covariance, self.job))
+
+    def use(self, solver: Solver) -> None:
+        self.whole, self.rough = solver, solver.thinned(self.likelihood.leverages, self.job)
 
     def score(self, solver: Solver, covariance: Covariance, derivatives: bool = True) -> Score:
         found = self.likelihood.score(solver, covariance, self.job, derivatives=derivatives)
@@ -133,6 +137,8 @@ class _Search:
             *_limits(start),
             left if limit is None else min(limit, left),
             tolerance,
+            # A prior keeps the surface near a quadratic, even along a ridge.
+            LOCAL if self.is_plain else np.inf,
         )
         return start.at(best.point), best.score, best.iterations, best.converged
 
@@ -151,7 +157,7 @@ class _Search:
         self.likelihood = Likelihood(readings, not self.is_plain)
         return change
 
-    def settle(self, solver: Solver, tolerance: float) -> None:
+    def settle(self, solver: Solver, tolerance: float, is_last: bool = False) -> None:
         """Climbs to the peak, in turns with renewing any pseudo-readings."""
         for _ in range(_ROUNDS):
             self.covariance, self.top, steps, self.converged = self.climb(
@@ -159,7 +165,7 @@ class _Search:
             )
             self.iterations += steps
             change = self.sweep(self.top.coefficients)
-            is_settled = change < _SETTLED * (1 if tolerance < _ROUGH else 10)
+            is_settled = change < _SETTLED * (1 if is_last else 10)
             if (
                 self.counts is None
                 or self.iterations >= self.limit
@@ -175,10 +181,14 @@ class _Search:
         ahead = int(self.is_plain)
         rivals[ahead:] = sorted(rivals[ahead:], key=itemgetter(0), reverse=True)
         tolerance = TOLERANCE if self.is_plain and self.rough is self.whole else self.loose
-        self.covariance, self.top, self.iterations, _ = self.climb(self.rough, rivals[0][1], tolerance)
+        self.covariance, self.top, self.iterations, _ = self.climb(
+            self.rough, rivals[0][1], tolerance
+        )
         for value, start in rivals[1:_RIVALS]:
             if value > self.top.value - _RIVAL:
                 self.challenge(start)
+        if self.counts is not None:
+            self.settle(self.rough, self.loose)
         self.follow()
         if (traded := _traded(self.covariance, starts[0][0])) is not None:
             self.challenge(traded)
@@ -200,17 +210,16 @@ class _Search:
     @property
     def spread(self) -> float:
         """A thinned likelihood is itself uncertain, so it is not worth climbing as far."""
-        return 1.0 if self.rough is self.whole else len(self.whole.sites) / 1500
+        return 1.0 if self.rough is self.whole else min(len(self.whole.sites) / 1500, 30)
 
     def follow(self) -> None:
         """Chooses the neighbours again for as long as the parameters move away from them."""
         for _ in range(3):
-            if is_stale := not self.whole.suits(self.covariance):
-                self.renew_solvers()
-            if is_stale or self.counts is not None:
-                self.settle(self.rough, self.loose)
-            if self.whole.suits(self.covariance):
-                break
+            solver = self.whole.suited(self.covariance, self.job)
+            if solver is self.whole:
+                return
+            self.use(solver)
+            self.settle(self.rough, self.loose)
 
     def pool_crowds(self) -> None:
         """Makes one site of rows that the field cannot tell apart, if they fill the neighbours."""
@@ -248,8 +257,9 @@ class _Search:
             self.follow()
 
     def finish(self) -> Solution:
+        fine = min(max(_FINE, _FINE_A_SITE * len(self.whole.sites)), 0.5)
         try:
-            self.settle(self.whole, TOLERANCE if self.is_plain else _FINE)
+            self.settle(self.whole, TOLERANCE if self.is_plain else fine, is_last=True)
         except SingularError:
             # The rough search had ended at the edge of what can be computed.
             if self.rough is self.whole:
@@ -290,10 +300,16 @@ def _traded(covariance: Covariance, start: Covariance) -> Covariance | None:
         pairs = [(a, b) for a, b in zip(shared.loadings, own.loadings, strict=True) if a and b]
         if len(pairs) != 1 or any(name in covariance.free for name in pairs[0][0][1:]):
             continue
-        names = [(pairs[0][0][0], pairs[0][1][0]), *((shared.names[k], own.names[k]) for k in own.names)]
+        names = [
+            (pairs[0][0][0], pairs[0][1][0]),
+            *((shared.names[k], own.names[k]) for k in own.names),
+        ]
         names = [(a, b) for a, b in names if a != b]
         ratio = covariance.values(shared)["scale"] / covariance.values(own)["scale"]
-        if all(n in covariance.free for pair in names for n in pair) and max(ratio, 1 / ratio) > _APART:
+        if (
+            all(n in covariance.free for pair in names for n in pair)
+            and max(ratio, 1 / ratio) > _APART
+        ):
             loadings = {name: start[name] for each in shared.loadings for name in (each or ())[1:]}
             swaps = {a: covariance[b] for pair in names for a, b in (pair, pair[::-1])}
             return covariance.with_values(swaps | loadings)

@@ -86,6 +86,6 @@ class Solver(ABC):
         """One whose sums estimate these more quickly, or itself."""
         return self
 
-    def suits(self, covariance: Covariance) -> bool:
-        """Whether it is about as good for ``covariance`` as one made for that."""
-        return True
+    def suited(self, covariance: Covariance, job: Job) -> Solver:
+        """One with neighbours chosen for ``covariance``, or itself if its own will do."""
+        return self

@@ -10,19 +10,22 @@ import numpy as np
 from scipy import sparse
 
 from .. import _core
-from .._base import Codes, Floats, Indices, Job
+from .._base import Codes, Flags, Floats, Indices, Job
 from ..covariance import Covariance, Sites, Slopes
 from ._dense import exact_draws
-from ._graph import Graph, Metric, Neighborhoods
+from ._graph import Metric, Neighborhoods, Ranks
 from ._solver import Case, Kriged, SingularError, Solver, Sums
 
 #: Values that the core returns at once: 32 MB.
 BATCH = 2**22
 #: Draws on up to this many rows are exact.
 EXACT_DRAWS = 2000
-#: A thinned likelihood keeps about this many rows of each source, and the first in the order,
-#: which alone show the long distances.
-_THINNED, _EARLY = 1500, 100
+#: A thinned likelihood keeps at least this many rows of each source, and this share.
+_THINNED, _SHARE = 1500, 1 / 30
+#: Rows early in the order alone show the long distances, so it keeps this many of them for
+#: each fourfold of the rank.
+_EARLY = 64
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 class _Factors(NamedTuple):
@@ -38,12 +41,18 @@ class Vecchia(Solver):
     """Each site given a few earlier ones. Its information is Fisher's."""
 
     def __init__(
-        self, near: Neighborhoods, count: int, width: int, factors: _Factors | None = None
+        self,
+        near: Neighborhoods,
+        count: int,
+        width: int,
+        ranks: Ranks | None = None,
+        strides: Indices | None = None,
     ) -> None:
+        """With ``strides``, its sums take one in so many of the sites like each."""
         self.sites, self.near, self.count = near.sites, near, count
         self.width = min(width, len(self.sites))
-        self._factors = factors
-        self._ranks: Indices | None = None
+        self._ranks, self._strides = ranks, strides
+        self._factors: _Factors | None = None
         self._others: Codes | None = None
 
     def sums(self, case: Case, slopes: Slopes | None, job: Job) -> Sums:
@@ -111,35 +120,45 @@ class Vecchia(Solver):
         sizes = np.bincount(self.sites.sources)
         if sizes.max() < 2 * _THINNED:
             return self
-        layout, sites, ((_, rows, neighbors),) = self._prepared(job)
-        assert self._ranks is not None
-        strides = np.maximum(sizes // _THINNED, 1)[sites.sources]
+        ranks = self._ordered(job)
+        strides = np.clip(sizes // _THINNED, 1, round(1 / _SHARE))[self.sites.sources]
+        strides = np.minimum(strides, 4 ** (np.log2(ranks // _EARLY + 1) // 2).astype(np.intp))
         # A rare category's rows must all stay, or its coefficient would have none.
-        strides[(self._ranks < _EARLY) | (leverages[layout] * strides > 0.1)] = 1
-        # By a scramble of the rank, since on a grid every kth row would be one column.
-        is_kept = (self._ranks * 0.6180339887498949 % 1) * strides < 1
-        used = np.union1d(neighbors[is_kept], np.append(rows[is_kept], -1))[1:]
-        places = _places(used, len(layout))
-        groups = []
-        for stride in np.unique(strides[is_kept]):
-            own = is_kept & (strides == stride)
-            groups.append(
-                ((strides == stride).sum() / own.sum(), places[rows[own]], places[neighbors[own]])
-            )
-        return Vecchia(
-            self.near, self.count, self.width, _Factors(layout[used], sites[used], groups)
-        )
+        strides[leverages * strides > 0.1] = 1
+        return Vecchia(self.near, self.count, self.width, ranks, strides)
 
-    def suits(self, covariance: Covariance) -> bool:
-        return self.near.metric.is_like(Metric.of(covariance, covariance.terms[0], self.sites))
+    def suited(self, covariance: Covariance, job: Job) -> Solver:
+        if self.near.metric.is_like(Metric.of(covariance, covariance.terms[0], self.sites)):
+            return self
+        # The order hardly depends on the metric, and takes the longest to find.
+        near = Neighborhoods.under(covariance, self.sites, job)
+        return Vecchia(near, self.count, self.width, self._ranks)
+
+    def _ordered(self, job: Job) -> Ranks:
+        if self._ranks is None:
+            self._ranks = self.near.ranks(job)
+        return self._ranks
 
     def _prepared(self, job: Job) -> _Factors:
-        if self._factors is None:
-            order, layout, neighbors = self.near.graph(self.count, job)
-            places = _places(layout, len(layout))
-            self._ranks = _places(order, len(order))[layout].astype(np.intp)
-            rows = np.arange(len(layout), dtype=np.int32)
-            self._factors = _Factors(layout, self.sites[layout], [(1.0, rows, places[neighbors])])
+        if self._factors is not None:
+            return self._factors
+        ranks, strides, n = self._ordered(job), self._strides, len(self.sites)
+        rows = used = self.near.tree.rows()
+        if strides is not None:
+            # By a scramble of the rank, since on a grid every kth row would be one column.
+            rows = used[((ranks * _GOLDEN % 1) * strides < 1)[used]]
+        sites = self.sites[rows]
+        neighbors = self.near.of(sites, self.count, job, (ranks, ranks[rows]))
+        groups: list[tuple[float, slice | Flags]] = [(1.0, slice(None))]
+        if strides is not None:
+            is_used = np.zeros(n + 1, bool)
+            is_used[rows], is_used[neighbors] = True, True
+            used, totals = used[is_used[used]], np.bincount(strides)
+            kept, sites = np.bincount(strides[rows]), self.sites[used]
+            groups = [(totals[s] / kept[s], strides[rows] == s) for s in np.flatnonzero(kept)]
+        places = _places(used, n)
+        placed = [(weight, places[rows[own]], places[neighbors[own]]) for weight, own in groups]
+        self._factors = _Factors(used, sites, placed)
         return self._factors
 
     def _krige(
@@ -202,7 +221,7 @@ def local_draws(
         if not len(rows := np.flatnonzero(loadings)):
             continue
         own, values = sites[rows], rng.standard_normal((len(rows), draws))
-        graph: Graph = Neighborhoods(own, Metric.of(covariance, term, sites), job).graph(count, job)
+        graph = Neighborhoods(own, Metric.of(covariance, term, sites), job).graph(count, job)
         neighbors = graph.neighbors[_places(graph.layout, len(rows))[:-1]]
         alone = replace(covariance, terms=(replace(term, loadings=((),) * len(term.loadings)),))
         field = alone.field(own, np.zeros(len(rows)), [sites])

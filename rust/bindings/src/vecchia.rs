@@ -40,7 +40,7 @@ impl Conditioning {
         &self,
         sites: &Sites,
         sources: Codes<'_>,
-        ranks: Option<PyReadonlyArray1<'_, u32>>,
+        ranks: Option<[PyReadonlyArray1<'_, u32>; 2]>,
         quotas: (usize, usize, Codes<'_>),
         mut out: PyReadwriteArray2<'_, i32>,
         job: Job,
@@ -50,7 +50,10 @@ impl Conditioning {
             out.as_slice_mut()?,
             (&sites.0, sources.as_slice()?),
         );
-        let ranks = ranks.as_ref().map(|ranks| ranks.as_slice()).transpose()?;
+        let ranks = match &ranks {
+            Some([rows, own]) => Some([rows.as_slice()?, own.as_slice()?]),
+            None => None,
+        };
         let quotas = Quotas {
             own: quotas.0,
             others: quotas.1,

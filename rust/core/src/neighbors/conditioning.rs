@@ -39,15 +39,14 @@ impl Tree {
     /// Fills `out` with equally many neighbours for each of `sites`, padded with −1.
     /// Entries that are not −1 already stay, and must come first.
     ///
-    /// With `ranks`, the sites are the tree's own rows in the tree's order, and each takes only
-    /// rows of a lower rank.
+    /// With `ranks` for the tree's rows and for the sites, each takes only rows of a lower rank.
     ///
     /// # Errors
     /// [`crate::Error::Invalid`] if the sizes disagree.
     pub fn condition(
         &self,
         (sites, sources): (&Sites, &[i32]),
-        ranks: Option<&[u32]>,
+        ranks: Option<[&[u32]; 2]>,
         quotas: Quotas<'_>,
         out: &mut [i32],
         control: &Control,
@@ -56,7 +55,7 @@ impl Tree {
         require(
             count > 0
                 && sources.len() == sites.len()
-                && ranks.is_none_or(|ranks| [ranks.len(), sites.len()] == [n; 2])
+                && ranks.is_none_or(|ranks| ranks.map(<[u32]>::len) == [n, sites.len()])
                 && [0, n].contains(&quotas.companions.len())
                 && quotas
                     .companions
@@ -64,7 +63,7 @@ impl Tree {
                     .all(|&row| i64::from(row) < n as i64),
             "the neighbours do not match the sites",
         )?;
-        let ranked = ranks.map(|ranks| {
+        let ranked = ranks.map(|[ranks, _]| {
             let mut tree = self.clone();
             tree.ranks = self.rows.iter().map(|&row| ranks[row as usize]).collect();
             tree.label(self.root());
@@ -76,9 +75,10 @@ impl Tree {
             out.par_chunks_exact_mut(count),
             control,
             |at, ball, slot| {
-                let before = ranks.map_or(u32::MAX, |_| tree.ranks[at]);
-                let is_earlier =
-                    |row: i32| row >= 0 && ranks.is_none_or(|ranks| ranks[row as usize] < before);
+                let before = ranks.map_or(u32::MAX, |[_, own]| own[at]);
+                let is_earlier = |row: i32| {
+                    row >= 0 && ranks.is_none_or(|[ranks, _]| ranks[row as usize] < before)
+                };
                 let query = Query {
                     before,
                     ..Query::nearest(ball, count)
