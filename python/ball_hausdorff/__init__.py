@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ._base import MissingWarning
 from ._core import __version__ as __version__
+from ._loading import load
 from .geometry import (
     Balls,
     CoverageWarning,
@@ -52,6 +53,7 @@ __all__ = [
     "distance",
     "downscale",
     "fit",
+    "load",
     "log_likelihood",
     "pairwise",
     "simulate",

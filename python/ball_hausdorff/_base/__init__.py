@@ -1,5 +1,6 @@
 """Checks, memory, threads and progress, and the names of array types."""
 
+from ._archive import FilePath, foreign, read_archive, write_archive
 from ._blas import blas_for
 from ._checks import (
     count,
@@ -13,6 +14,7 @@ from ._checks import (
     type_name,
 )
 from ._extras import needs_extra
+from ._html import html
 from ._output import matrix_output, require_memory
 from ._runtime import Job, running
 from ._types import Codes, Flags, Floats, Geometries, Indices, Matrix, Spatial
@@ -20,6 +22,7 @@ from ._warnings import MissingWarning, warn, warn_missing
 
 __all__ = [
     "Codes",
+    "FilePath",
     "Flags",
     "Floats",
     "Geometries",
@@ -32,16 +35,20 @@ __all__ = [
     "count",
     "describe_rows",
     "floats",
+    "foreign",
     "fraction",
+    "html",
     "matrix_output",
     "naming_rows",
     "needs_extra",
     "one_each",
     "one_size_each",
     "positive",
+    "read_archive",
     "require_memory",
     "running",
     "type_name",
     "warn",
     "warn_missing",
+    "write_archive",
 ]

@@ -13,14 +13,27 @@ from numpy.typing import ArrayLike
 from pyproj import CRS
 
 from .. import _core
-from .._base import Flags, Floats, floats, naming_rows, one_each, one_size_each
+from .._base import (
+    FilePath,
+    Flags,
+    Floats,
+    floats,
+    html,
+    naming_rows,
+    one_each,
+    one_size_each,
+    write_archive,
+)
 from ._crs import choose_space, degrees_per_unit
 from ._spaces import Space, native_space
+
+#: Rows that a notebook shows at each end.
+_SHOWN = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Balls:
-    """Centres and radii in one space: immutable, indexable and picklable.
+    """Centres and radii in one space: immutable and indexable.
 
     :func:`balls` makes them from geometries. Indexing is by position and always
     gives ``Balls``. A row whose radius or whole centre is NaN is missing.
@@ -111,6 +124,23 @@ class Balls:
     def __repr__(self) -> str:
         crs = "" if self.crs is None else f", crs={self.crs.name!r}"
         return f"<Balls: {len(self)} rows, {self.has_area.sum()} with area, {self.space}{crs}>"
+
+    def _repr_html_(self) -> str:
+        n, (_, dimension) = len(self), self.centers.shape
+        rows = np.arange(n) if n <= 2 * _SHOWN else np.r_[: _SHOWN + 1, n - _SHOWN : n]
+        some, names = self[rows], [f"center{axis}" for axis in range(dimension)]
+        if dimension == 2:
+            names = ["longitude", "latitude"] if self.space.angular else ["x", "y"]
+        index = rows if some.index is None else some.index
+        table = pd.DataFrame(some.embed(), index, [*names, "radius"]).assign(has_area=some.has_area)
+        lines = [repr(self)[1:-1]]
+        if missing := self.missing.sum():
+            lines.append(f"{missing:,} missing")
+        return html(lines, table, 2 * _SHOWN, 9)
+
+    def save(self, path: FilePath) -> None:
+        """Writes one file, at exactly ``path``, for :func:`load`."""
+        write_archive(self, path)
 
     def embed(self) -> Floats:
         """An (n, p + 1) array of each centre followed by its radius.

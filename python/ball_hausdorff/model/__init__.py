@@ -8,6 +8,7 @@ from ._field import log_likelihood, simulate
 from ._fit import Fit, fit
 from ._fitted import ConvergenceWarning, Fitted
 from ._links import Links
+from ._migration import migrated_parts, unpickled
 from ._model import BY_SOURCE, Model, Observed, refuse
 from ._predictive import Predictive
 from ._report import (
@@ -50,6 +51,7 @@ __all__ = [
     "heading",
     "html",
     "log_likelihood",
+    "migrated_parts",
     "naming_singular",
     "reaches",
     "readings_of",
@@ -58,4 +60,5 @@ __all__ = [
     "spatial_folds",
     "table",
     "typical_distance",
+    "unpickled",
 ]

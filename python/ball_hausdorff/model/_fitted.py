@@ -14,6 +14,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._base import (
+    FilePath,
     Floats,
     Indices,
     Job,
@@ -24,6 +25,7 @@ from .._base import (
     one_each,
     running,
     warn,
+    write_archive,
 )
 from ..covariance import Resolution, Sites
 from ..solvers import Predictor, require_draws
@@ -59,6 +61,10 @@ class Fitted:
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if not k.startswith("_")}
+
+    def save(self, path: FilePath) -> None:
+        """Writes one file, at exactly ``path``, for :func:`load`. It holds the observations."""
+        write_archive(self, path)
 
     def predictors(self, draws: Indices, job: Job) -> Iterator[Predictor]:
         """One for each of the numbered draws of the parameters."""

@@ -1,0 +1,113 @@
+"""The saved file: a zip of one JSON entry and of arrays, which ``numpy.load`` can read."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import uuid
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from ._decoding import decode
+from ._encoding import Encoder
+from ._output import require_memory
+
+FilePath = str | os.PathLike[str]
+
+#: Raise it whenever today's code would misread what is written.
+FORMAT = 1
+_CONTENTS = "ball-hausdorff.json"
+
+
+def write_archive(value: Any, path: FilePath) -> None:
+    """Replaces ``path`` in one step, or leaves it as it was."""
+    encoder = Encoder()
+    contents = {"format": FORMAT, "version": _core.__version__, "value": encoder.encode(value)}
+    with _replacing(Path(path).expanduser()) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_CONTENTS), json.dumps(contents, allow_nan=False))
+        for number, array in enumerate(encoder.arrays):
+            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as entry:
+                np.lib.format.write_array(entry, array, allow_pickle=False)
+
+
+def read_archive(file: IO[bytes], name: str) -> Any:
+    """What :func:`write_archive` wrote. ``name`` starts each error."""
+    with _as_damage(name):
+        archive = zipfile.ZipFile(file)
+    if _CONTENTS not in archive.namelist():
+        raise foreign(name)
+    size = sum(entry.file_size for entry in archive.infolist())
+    require_memory(2 * size, f"loading {name}", "use a machine with more")
+    with _as_damage(name):
+        contents = json.loads(archive.read(_CONTENTS))
+        version, is_newer = contents["version"], contents["format"] > FORMAT
+    if is_newer:
+        raise ValueError(
+            f"{name} was saved in a newer format, by ball-hausdorff {version}; "
+            f"upgrade from {_core.__version__} to open it"
+        )
+    with _as_damage(name, version):
+        arrays = {own: _array(archive, own) for own in archive.namelist() if own != _CONTENTS}
+        return decode(contents["value"], lambda number: arrays[f"{number}.npy"])
+
+
+def foreign(name: str) -> ValueError:
+    """The error for another kind of file."""
+    return ValueError(
+        f"{name} was not written by Fit.save, Posterior.save or Balls.save; check the path, "
+        "or for a map use geopandas.read_file"
+    )
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    with archive.open(name) as entry:
+        array = np.lib.format.read_array(entry, allow_pickle=False)
+        # The checksum is only compared at an entry's end.
+        if entry.read(1):
+            raise ValueError(f"{name} is longer than its array")
+    return array
+
+
+@contextmanager
+def _as_damage(name: str, version: str = _core.__version__) -> Iterator[None]:
+    try:
+        yield
+    except ImportError:
+        raise
+    # A wrong byte can make zipfile, NumPy or pandas raise almost anything.
+    except Exception as error:
+        other = f", or install ball-hausdorff {version}, which saved it"
+        raise ValueError(
+            f"{name} is truncated or damaged ({type(error).__name__}: {error}); copy or save it "
+            f"again{other * (version != _core.__version__)}"
+        ) from error
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{str(path)!r} is a folder or a device; give the name of a file")
+    # A link keeps pointing at the file.
+    target = path.resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        if draft.exists():
+            draft.unlink()

@@ -1,0 +1,150 @@
+"""The inverse of ``_encoding``. A file can call only what is listed here."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime as dt
+import importlib
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
+from fractions import Fraction
+from functools import cache
+from itertools import pairwise
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import NDArray
+from pyproj import CRS
+
+from ._encoding import PACKAGES, ROOT, stored_name
+
+
+def decode(value: Any, array: Callable[[int], NDArray[Any]]) -> Any:
+    """The object that some JSON describes, given each ``array`` by its number."""
+    if isinstance(value, list):
+        return [decode(item, array) for item in value]
+    if not isinstance(value, dict):
+        return value
+    ((kind, arguments),) = value.items()
+    return (array if kind == "array" else _KINDS[kind])(*decode(arguments, array))
+
+
+@cache
+def stored_classes(package: str) -> dict[str, type]:
+    """Those of one package that a file may name."""
+    if package not in PACKAGES:
+        return {}
+    prefix = importlib.import_module(f"{ROOT}.{package}").__name__
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith(prefix)]
+    classes = [own for module in modules for own in vars(module).values() if isinstance(own, type)]
+    return {name: cls for cls in classes if (name := stored_name(cls))}
+
+
+def _record(name: str, fields: dict[str, Any]) -> Any:
+    """A record checks its fields as usual, and one that the file lacks takes its default."""
+    cls: Any = stored_classes(name.partition(".")[0])[name]
+    if dataclasses.is_dataclass(cls) or issubclass(cls, tuple):
+        return cls(**fields)  # type: ignore[operator]
+    made = object.__new__(cls)
+    vars(made).update(fields)
+    return made
+
+
+def _objects(items: list[Any], shape: tuple[int, ...] = (-1,)) -> NDArray[Any]:
+    return np.fromiter(items, object).reshape(shape)
+
+
+def _typed(items: list[Any], dtype: str) -> Any:
+    """Plain objects, if this pandas cannot make that type from its name."""
+    with suppress(TypeError, ValueError, ImportError, NotImplementedError):
+        if isinstance(found := pd.api.types.pandas_dtype(dtype), pd.api.extensions.ExtensionDtype):
+            return pd.array(items, found)
+    return _objects(items)
+
+
+def _index(values: Any, name: Any, frequency: str | None = None) -> pd.Index:
+    index = pd.Index(values, getattr(values, "dtype", None), name=name, tupleize_cols=False)
+    if frequency is not None:
+        # Another version of pandas may spell it otherwise, and the labels do without it.
+        with suppress(ValueError):
+            index.freq = frequency
+    return index
+
+
+def _series(values: Any, index: pd.Index | None = None, name: Any = None) -> pd.Series:
+    if isinstance(values, gpd.array.GeometryArray):
+        return gpd.GeoSeries(values, index, name=name)
+    return pd.Series(values, index, values.dtype, name)
+
+
+def _table(values: list[Any], index: pd.Index, columns: pd.Index) -> pd.DataFrame:
+    table = pd.DataFrame(dict(enumerate(map(_series, values))), range(len(index)))
+    return table.set_axis(index).set_axis(columns, axis=1)
+
+
+def _geometries(data: NDArray[np.uint8], sizes: NDArray[np.int64], crs: CRS | None) -> Any:
+    whole, ends = data.tobytes(), [0, *sizes.cumsum().tolist()]
+    return gpd.array.from_wkb(_objects([whole[a:b] or None for a, b in pairwise(ends)]), crs)
+
+
+def _timestamp(instant: np.datetime64, zone: dt.tzinfo | None) -> pd.Timestamp:
+    found = pd.Timestamp(instant)
+    return found if zone is None else found.tz_localize("UTC").tz_convert(zone)
+
+
+def _datetime(text: str, zone: dt.tzinfo | None) -> dt.datetime:
+    found = dt.datetime.fromisoformat(text)
+    return found if zone is None else found.astimezone(zone)
+
+
+def _scalar(dtype: str, data: str) -> Any:
+    # NumPy refuses to read objects from a buffer, and text of no length too.
+    return (
+        np.frombuffer(bytes.fromhex(data), dtype)[0]
+        if np.dtype(dtype).itemsize
+        else np.dtype(dtype).type()
+    )
+
+
+_KINDS: dict[str, Callable[..., Any]] = {
+    "record": _record,
+    "table": _table,
+    "series": _series,
+    "index": _index,
+    "multi-index": lambda levels, codes, names: pd.MultiIndex(levels, codes, names=names),
+    "objects": _objects,
+    "geometries": _geometries,
+    "categorical": pd.Categorical.from_codes,
+    "instants": lambda utc, zone: pd.DatetimeIndex(utc, tz="UTC").tz_convert(zone).array,
+    "periods": lambda ordinals, freq: pd.arrays.PeriodArray(ordinals, pd.PeriodDtype(freq)),
+    "intervals": pd.arrays.IntervalArray.from_arrays,
+    "typed": _typed,
+    "no time": lambda: pd.NaT,
+    "no value": lambda: pd.NA,
+    "timestamp": _timestamp,
+    "datetime": _datetime,
+    "date": dt.date.fromisoformat,
+    "time": dt.time.fromisoformat,
+    "duration": pd.Timedelta,
+    "timedelta": dt.timedelta,
+    "period": lambda ordinal, freq: pd.Period(ordinal=ordinal, freq=freq),
+    "zone": ZoneInfo,
+    "offset": dt.timezone,
+    "scalar": _scalar,
+    "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
+    "tuple": lambda *items: items,
+    "frozenset": lambda *items: frozenset(items),
+    "bytes": bytes.fromhex,
+    "Geometry": shapely.from_wkb,
+    **{
+        cls.__name__: cls
+        for cls in (str, int, float, complex, range, Decimal, Fraction, UUID, CRS, pd.Interval)
+    },
+}
