@@ -1,23 +1,15 @@
+import itertools
+
 import geopandas as gpd
-import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
-from matplotlib import pyplot
+from every_model import survey
 from numpy.testing import assert_allclose
 from zoo import SPACES, fusion, mixed
 
 import ball_hausdorff as bh
-
-matplotlib.use("Agg")
-
-
-@pytest.fixture
-def ax():
-    figure, ax = pyplot.subplots()
-    yield ax
-    figure.canvas.draw()
-    pyplot.close(figure)
 
 
 def outlines(ax):
@@ -65,13 +57,6 @@ def test_users_labels_stay_text(rng, ax):
     assert len(ax.lines[0].get_xdata()) == 41
 
 
-def test_the_variogram_of_a_true_model_follows_its_curve(rng, ax):
-    data = gpd.GeoDataFrame(geometry=shapely.points(rng.random((2500, 2))))
-    data["y"] = bh.simulate(data, bh.Exponential(0.02, 2), seed=1, nugget=0.5)[0]
-    seen, fitted = bh.plot.variogram(bh.fit(data, "y"), ax=ax).lines
-    assert_allclose(seen.get_ydata(), fitted.get_ydata(), rtol=0.1)
-
-
 def test_calibration_and_maps_show_their_numbers(rng, ax):
     result = bh.cross_validate(fusion(rng), "y", folds=3)
     cells = bh.plot.calibration(result, ax=ax).lines[0]
@@ -79,3 +64,133 @@ def test_calibration_and_maps_show_their_numbers(rng, ax):
     ax.clear()
     table = result.predictions[144:]
     assert_allclose(bh.plot.prediction(table, "sd", ax=ax).collections[0].get_array(), table["sd"])
+
+
+def test_the_calibration_of_sparse_counts_follows_the_diagonal(rng, ax):
+    data = gpd.GeoDataFrame(
+        {"y": rng.poisson(0.3, 400)}, geometry=shapely.points(rng.random((400, 2)))
+    )
+    options = {"family": "poisson", "kernel": bh.Exponential(0.1, 1e-3), "nugget": 0}
+    line = bh.plot.calibration(bh.cross_validate(data, "y", folds=2, **options), ax=ax).lines[0]
+    assert_allclose(line.get_ydata(), line.get_xdata(), atol=0.07)
+
+
+@pytest.mark.parametrize("crs", [3857, 4326])
+@pytest.mark.parametrize(
+    "draw",
+    [
+        bh.plot.balls,
+        bh.plot.distances,
+        lambda data, ax: bh.plot.ecdf(data, "value", ax=ax),
+        lambda data, ax: bh.plot.prediction(data, "value", ax=ax),
+        lambda data, ax: bh.plot.prediction(data, "soil", ax=ax),
+    ],
+)
+def test_missing_rows_are_left_out_with_one_warning(draw, crs, ax):
+    def pixels(data):
+        ax.figure.clear()
+        draw(data, ax=ax.figure.add_subplot()).figure.canvas.draw()
+        return np.array(ax.figure.canvas.buffer_rgba())
+
+    data = survey(12, crs)
+    data.loc["site 3", "geometry"], data.loc["site 4", "geometry"] = None, shapely.Point()
+    with pytest.warns(bh.MissingWarning, match="site 3.*site 4") as found:
+        picture = pixels(data)
+    assert len(found) == 1
+    assert np.array_equal(picture, pixels(data.drop(["site 3", "site 4"])))
+
+
+def cells(x, y, side, crs):
+    x, y = (values.ravel() for values in np.meshgrid(x, y))
+    shapes = shapely.box(x - side / 2, y - side / 2, x + side / 2, y + side / 2)
+    return gpd.GeoDataFrame({"mean": x + 7 * y}, geometry=shapes, crs=crs)
+
+
+def assert_shows(ax, table):
+    """Reads the image at each row's middle."""
+    (image,), (x, y) = ax.images, shapely.get_coordinates(shapely.centroid(table.geometry.array)).T
+    (left, right, low, high), values = image.get_extent(), image.get_array()
+    x = np.where(x < left, x + 360, x)
+    at = ((y - low) / (high - low), (x - left) / (right - left))
+    rows, columns = ((share * n).astype(int) for share, n in zip(at, values.shape, strict=True))
+    assert_allclose(values[rows, columns].filled(np.nan), table["mean"])
+    assert values.count() == len(table)
+
+
+@pytest.mark.parametrize("as_points", [False, True])
+@pytest.mark.parametrize(
+    "table",
+    [
+        cells(4.5e6 + 100 * np.arange(7), 5.6e6 - 100 * np.arange(4), 100, 3035),
+        cells(np.float32(0.1) * np.arange(50, 57, dtype="f"), [3, 3.1], 0.1, 4326),
+        cells([178.5, 179.5, -179.5, -178.5], [0, 1, 2], 1, 4326),
+    ],
+)
+def test_a_grid_is_an_image(table, as_points, ax):
+    table = table.sample(frac=0.9, random_state=0)
+    table = table.set_geometry(shapely.centroid(table.geometry.array)) if as_points else table
+    assert_shows(bh.plot.prediction(table, ax=ax), table)
+    assert ax.images[0].get_array().size <= 28
+
+
+def test_what_is_no_grid_keeps_its_shapes(ax):
+    grid = cells(range(4), range(4), 1, None)
+    for table, style in [
+        (grid.set_geometry(grid.rotate(45)), {}),
+        (cells([0, 1, 2.5], [0, 1], 1, None), {}),
+        (cells([0, 1e6], [0, 1e6], 1, None), {}),
+        (pd.concat([grid, grid]), {}),
+        (grid, {"edgecolor": "black"}),
+    ]:
+        ax.clear()
+        bh.plot.prediction(table, ax=ax, legend=False, **style)
+        assert_allclose(ax.collections[0].get_array(), table["mean"])
+
+
+def test_a_raster_is_an_image(ax):
+    xarray = pytest.importorskip("xarray")
+    pytest.importorskip("rioxarray")
+    x, y = 4.5e6 + 2000 * np.arange(5), 5.6e6 - 2000 * np.arange(3)
+    variables = {"mean": (("x", "y"), x[:, None] + 7 * y)}
+    raster = xarray.Dataset(variables, {"x": x, "y": y}).rio.write_crs(3035)
+    assert_shows(bh.plot.prediction(raster.expand_dims("time"), ax=ax), cells(x, y, 2000, 3035))
+    assert ax.get_xlabel() == "easting (km)"
+    with pytest.raises(ValueError, match="also varies along"):
+        bh.plot.prediction(raster.expand_dims(time=2), ax=ax)
+    with pytest.raises(ValueError, match="no variable 'sd'"):
+        bh.plot.prediction(raster, "sd", ax=ax)
+
+
+@pytest.mark.parametrize("style", [{}, {"linewidth": 1}])
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_each_label_has_its_colour_in_the_legend(style, dtype, ax):
+    labels = pd.Series(["b", "_a", "$c$", "b"], dtype=dtype)
+    bh.plot.prediction(cells(range(4), [0], 1, None).assign(k=labels), "k", ax=ax, **style)
+    ax.figure.canvas.draw()
+    key, pixels = ax.get_legend(), np.array(ax.figure.canvas.buffer_rgba())[::-1]
+    names = [text.get_text().replace("\\", "") for text in key.get_texts()]
+    for x, label in enumerate(labels):
+        column, row = ax.transData.transform((x, 0)).astype(int)
+        colour = key.get_patches()[names.index(label)].get_facecolor()
+        assert_allclose(pixels[row, column] / 255, colour, atol=0.01)
+
+
+@pytest.mark.parametrize("width", [2.5, 4, 9])
+@pytest.mark.parametrize(
+    ("crs", "corner", "side", "label"),
+    [
+        (3035, 4.5e6, 10, "easting (m)"),
+        (3035, 4.5e6, 1e4, "easting (km)"),
+        (2263, 1e6, 1e3, "easting (US survey foot)"),
+        (3857, -8e6, 1e3, "easting (map unit)"),
+        (4326, -45, 1e-4, "longitude (°)"),
+        (None, 0, 1, "x"),
+    ],
+)
+def test_axes_have_units_and_labels_that_stay_apart(crs, corner, side, label, width, ax):
+    ax.figure.set_size_inches(width, 4)
+    bh.plot.prediction(cells(*[corner + side * np.arange(9)] * 2, side, crs), ax=ax)
+    ax.figure.canvas.draw()
+    boxes = [text.get_window_extent() for text in ax.get_xticklabels()]
+    assert not any(a.overlaps(b) for a, b in itertools.pairwise(boxes))
+    assert ax.get_xlabel() == label

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import shapely
-from matplotlib import pyplot
+from matplotlib import pyplot, rcParams
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
@@ -55,7 +55,9 @@ def mark(axis: Axis, name: str, unit: str, span: float) -> None:
     """Names an axis that is about ``span`` long, and writes its numbers out in full."""
     factor, unit = (1000, "km") if unit == "metre" and span > _KILOMETRES else (1, unit)
     unit = {"metre": "m", "degree": "°"}.get(unit, unit)
-    axis.set_label_text(f"{name} ({literal(unit)})" if unit else name)
+    axis.set_label_text(
+        f"{name} ({literal(unit)})" if unit else name, size=rcParams["axes.labelsize"]
+    )
     axis.set_major_formatter(FuncFormatter(lambda value, _: _number(value / factor)))
     axis.set_major_locator(_Roomy())
 

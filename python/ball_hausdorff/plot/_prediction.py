@@ -147,6 +147,9 @@ def _from_grid(shapes: Shapes, values: Floats) -> _Image | None:
     low, high = np.hsplit(shapely.bounds(drawn), 2)
     middles, sides = (low + high) / 2, high - low
     if shapes.space.angular:
+        # Such a box may lie on the other side of the globe.
+        if sides[:, 0].max() >= 180:
+            return None
         middles[:, 0] += eastward(low[:, 0], high[:, 0])
     first, span = middles.min(axis=0), np.ptp(middles, axis=0)
     if shapes.is_points:

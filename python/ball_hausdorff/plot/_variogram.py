@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from ..geometry import Balls, length_unit, pairwise, unit_vectors
 from ..model import Fit
 from ..solvers import groups
 from ._axes import axes, legend, literal, mark
+from ._residuals import Residuals, bent, residuals
 
 #: Rows of a source, which give two million pairs.
 _MAX_ROWS = 2000
@@ -26,22 +26,6 @@ _CLOSEST = 0.01
 _UNLIKE = 20
 #: With more sources than this, only the first is crossed with the others.
 _FEW_SOURCES = 3
-
-
-class _Source(NamedTuple):
-    """Some of one source's rows, on the field's scale."""
-
-    sites: Sites
-    residuals: Floats
-    #: The variances of each row: the model's, and that of its known error.
-    variances: Floats
-    errors: Floats
-    #: The number of each row's site.
-    pools: Indices
-
-    @property
-    def sd(self) -> float:
-        return float(np.sqrt(self.variances.mean())) or 1.0
 
 
 def variogram(
@@ -105,7 +89,7 @@ def variogram(
         ax, handles, **({"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(handles) > 3 else {})
     )
     ax.set_xlim(left=0)
-    ax.set_ylim(bottom=min(0, ax.dataLim.y0 * 1.05))
+    ax.set_ylim(bottom=min(0, ax.get_ylim()[0] * (ax.dataLim.y0 < 0)))
     _label(ax, fit, over, scales.pop() if len(scales) == 1 else None, is_standard)
     return ax
 
@@ -141,9 +125,8 @@ def _bearings(fit: Fit, directions: int | Sequence[float] | None) -> Floats | No
 
 def _sample(
     fit: Fit, labels: Iterable[Hashable] | None, over: str, seed: int
-) -> dict[Hashable, _Source]:
-    readings, (covariance, coefficients, _) = fit.solution.readings, fit.solution.draw
-    sites, rng = readings.sites, np.random.default_rng(seed)
+) -> dict[Hashable, Residuals]:
+    sites, rng = fit.solution.readings.sites, np.random.default_rng(seed)
     labels = (
         fit.sources if labels is None else [labels] if isinstance(labels, str) else list(labels)
     )
@@ -154,20 +137,15 @@ def _sample(
         # Whole times, or whole places, hold many more of the pairs that are wanted.
         kinds = groups(list((sites.times if over == "space" else sites.balls.centers).T))
         order = order[rng.permutation(kinds.max() + 1)[kinds[order]].argsort(kind="stable")]
-    residuals = readings.values - readings.regressors @ coefficients
-    errors = np.zeros(len(sites)) if readings.errors is None else readings.errors
-    pools, found = np.arange(len(sites)) if readings.pools is None else readings.pools, {}
-    for label in labels:
-        code = fit.sources.index(label)
-        rows = order[sites.sources[order] == code][:_MAX_ROWS]
-        variances = (
-            covariance.variances(sites[rows], Job(), [sites]) + sum(covariance.noise())[code]
-        )
-        found[label] = _Source(sites[rows], residuals[rows], variances, errors[rows], pools[rows])
-    return found
+    return {
+        label: residuals(fit, order[sites.sources[order] == fit.sources.index(label)][:_MAX_ROWS])
+        for label in labels
+    }
 
 
-def _pairs(fit: Fit, a: _Source, b: _Source, over: str, bearings: Floats | None) -> pd.DataFrame:
+def _pairs(
+    fit: Fit, a: Residuals, b: Residuals, over: str, bearings: Floats | None
+) -> pd.DataFrame:
     """For the pairs to show: half the squared difference, and its mean under the model."""
     i, j, lags = _near(a, b, over)
     covariance, everything = fit.solution.draw.covariance, [fit.solution.readings.sites]
@@ -187,19 +165,22 @@ def _pairs(fit: Fit, a: _Source, b: _Source, over: str, bearings: Floats | None)
     def halved(left: Floats, right: Floats) -> Floats:
         return (left[i] * (b.sd / a.sd) + right[j] * (a.sd / b.sd)) / 2
 
-    known = halved(a.errors, b.errors)
-    squares = halved(a.residuals**2, b.residuals**2) - known
+    fitted = sign * (halved(a.variances, b.variances) - floor) - between
+    squares = halved(*(own.values**2 - own.errors - own.spreads for own in (a, b)))
+    products = a.values[i] * b.values[j] - bent(between, a.bends[i] * b.bends[j])
+    # A departure among counts is put back on the field's scale by the ratio of the sills.
+    gain = np.sqrt(a.spreads.mean() * b.spreads.mean()) / (a.sd * b.sd) or 1.0
     columns = {
         "lag": lags,
-        "seen": sign * (squares - floor) - a.residuals[i] * b.residuals[j],
-        "fitted": sign * (halved(a.variances, b.variances) - floor) - between,
-        "weight": (1 + known / (a.sd * b.sd)) ** -2,
+        "seen": fitted + (sign * squares - products) / gain,
+        "fitted": fitted,
+        "weight": (gain + halved(a.expected, b.expected) / (a.sd * b.sd)) ** -2,
         "sector": 0 if bearings is None else _sectors(a.sites, i, j, bearings),
     }
     return pd.DataFrame(columns)
 
 
-def _near(a: _Source, b: _Source, over: str) -> tuple[Indices, Indices, Floats]:
+def _near(a: Residuals, b: Residuals, over: str) -> tuple[Indices, Indices, Floats]:
     """The rows of each pair to show, and its lag."""
     x, y = (Balls(s.balls.centers, s.balls.radii, space=s.space) for s in (a.sites, b.sites))
     lags = pairwise(x, y, progress=False)
