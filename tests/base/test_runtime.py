@@ -9,9 +9,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import ball_hausdorff as bh
-from ball_hausdorff import _core
 from ball_hausdorff._base import _runtime
-from ball_hausdorff.geometry import native_balls
+from ball_hausdorff.geometry import native_space
 
 
 def test_calls_from_several_threads(rng):
@@ -33,11 +32,11 @@ def test_a_child_process_works_after_the_parent_used_the_pool(rng):
 
 def test_ctrl_c_abandons_the_work(rng):
     # Wide rows on one thread make the call outlast many polls.
-    sites = native_balls(bh.balls(rng.normal(size=(12_000, 64))))
+    balls = rng.normal(size=(12_000, 64)), np.zeros(12_000)
     out = np.zeros((12_000, 12_000), np.float32)
     press_ctrl_c = _runtime.Job(1, lambda _: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
-        _core.pairwise(sites, sites, False, out, press_ctrl_c)
+        native_space(bh.Euclidean(), 64).bh(balls, balls, "cross", out, press_ctrl_c)
     assert not out[-1].any()
     assert bh.distance([[0, 0]], [[3, 4]], workers=1) == [5]
 

@@ -1,3 +1,5 @@
+import _thread
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -5,7 +7,7 @@ from scipy.linalg import null_space
 from zoo import mixed
 
 import ball_hausdorff as bh
-from ball_hausdorff.covariance import _validity
+from ball_hausdorff.covariance import _spectrum, _validity
 
 
 @pytest.mark.parametrize("unit", [1e-100, 1, 1e100])
@@ -85,3 +87,42 @@ def test_a_scan_computes_each_distance_once(rng, monkeypatch):
     assert table.loc[1, ["scale", "min_eigenvalue"]].tolist() == pytest.approx([20, expected])
     with pytest.raises(TypeError, match="one plain distance"):
         bh.validity_scan(shapes, bh.SmoothMatern(nu=1), [1])
+
+
+def spectra(rng, n):
+    shapes = mixed(rng, n)
+    smooth, noise = bh.SmoothMatern(80, 4)(shapes), rng.normal(size=(n, n))
+    yield from (bh.Exponential(50)(shapes), smooth, smooth + 0.1 * np.eye(n), -smooth)
+    yield bh.Exponential(50)(np.tile(shapes, 2)[: n + 3])
+    yield np.exp(-((bh.pairwise(shapes) / 50) ** 2))
+    yield from (noise + noise.T, np.eye(n), np.ones((n, n)), np.zeros((n, n)), np.eye(n) - 2 / n)
+    yield np.diag(np.append(np.ones(n - 1), -1e-9))
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1, 1e100])
+def test_a_large_matrix_gets_the_verdict_of_all_its_eigenvalues(rng, monkeypatch, unit):
+    for matrix in spectra(rng, 300):
+        monkeypatch.setattr(_spectrum, "_SMALL", 1000)
+        expected, cnd = bh.check_validity(unit * matrix), bh.check_cnd(-unit * matrix)
+        monkeypatch.setattr(_spectrum, "_SMALL", 0)
+        found = bh.check_validity(unit * matrix)
+        assert found.verdict == expected.verdict
+        assert abs(found.min_eigenvalue - expected.min_eigenvalue) <= expected.tolerance / 2
+        assert found.tolerance == pytest.approx(expected.tolerance, rel=0.05, abs=0)
+        greatest = bh.check_cnd(-unit * matrix).max_eigenvalue
+        assert abs(greatest - cnd.max_eigenvalue) <= cnd.tolerance / 2
+
+
+@pytest.mark.parametrize("check", [bh.check_validity, bh.check_cnd])
+def test_ctrl_c_comes_between_the_panels_of_a_factor(rng, monkeypatch, check):
+    sizes, factorise = [], _spectrum.lapack.dpotrf
+
+    def pressed(corner, **options):
+        sizes.append(len(corner))
+        _thread.interrupt_main()
+        return factorise(corner, **options)
+
+    monkeypatch.setattr(_spectrum.lapack, "dpotrf", pressed)
+    with pytest.raises(KeyboardInterrupt):
+        check(bh.pairwise(rng.random((1100, 2))))
+    assert sizes == [256]

@@ -13,7 +13,6 @@ from scipy.spatial.distance import squareform
 from .._base import (
     Floats,
     Spatial,
-    blas_for,
     describe_rows,
     floats,
     positive,
@@ -24,12 +23,15 @@ from .._base import (
 from ..geometry import Space, pairwise, read, require_metric
 from ._kernel import Kernel
 from ._radial import Matern, SetIndexed, correlate
+from ._spectrum import least_eigenvalue
 
 _EPSILON = float(np.finfo(np.float64).eps)
 #: Ulps of asymmetry that a product such as A·K·Aᵀ may leave.
 _ASYMMETRY = 128
 #: Ulps of error in the entries themselves, which outweigh the solver's in a small matrix.
 _ENTRY_ERROR = 16
+#: Rows compared with their columns at a time.
+_BAND = 64
 
 
 @dataclass(frozen=True)
@@ -95,8 +97,8 @@ def check_validity(matrix: ArrayLike) -> Validity:
         If it is not square, finite and symmetric.
     """
     values, precision = _symmetric(matrix)
-    eigenvalues = _eigenvalues(values)
-    smallest, tolerance = float(eigenvalues[0]), _tolerance(values, eigenvalues, precision)
+    smallest, norm = least_eigenvalue(values)
+    tolerance = _tolerance(values, norm, precision)
     if abs(smallest) > tolerance:
         return Validity(smallest, tolerance, "positive definite" if smallest > 0 else "indefinite")
     sds = np.sqrt(np.abs(values.diagonal()))
@@ -125,10 +127,9 @@ def check_cnd(distances: ArrayLike) -> Cnd:
     normal /= np.sqrt(normal[0])
     shift = (values * normal).sum(axis=1)
     shift -= (shift @ normal) / 2 * normal
-    inner = values[1:, 1:] - normal[-1] * (shift[1:, None] + shift[1:])
-    eigenvalues = _eigenvalues(inner) if n > 1 else np.zeros(1)
-    norms = np.append(eigenvalues, values.sum() / n)
-    return Cnd(float(eigenvalues[-1]), _tolerance(values, norms, precision))
+    negated = normal[-1] * (shift[1:, None] + shift[1:]) - values[1:, 1:]
+    least, norm = least_eigenvalue(negated) if n > 1 else (0.0, 0.0)
+    return Cnd(0.0 - least, _tolerance(values, max(norm, abs(values.sum()) / n), precision))
 
 
 def validity_scan(
@@ -202,9 +203,9 @@ def _symmetric(matrix: ArrayLike) -> tuple[Floats, float]:
     if not np.isfinite(values).all():
         at = np.argwhere(~np.isfinite(values))[0].tolist()
         raise ValueError(f"the matrix is not finite at {at}; correct that entry")
-    gaps = values - values.T
-    if gaps.max() > _ASYMMETRY * precision * max(values.max(), -values.min()):
-        i, j = np.unravel_index(gaps.argmax(), gaps.shape)
+    # A band at a time stays in cache, and lets Ctrl-C in.
+    widest, i, j = max(_widest_gap(values, top) for top in range(0, len(values), _BAND))
+    if widest > _ASYMMETRY * precision * max(values.max(), -values.min()):
         raise ValueError(
             f"the matrix is not symmetric: [{i}, {j}] is {values[i, j]} and [{j}, {i}] is "
             f"{values[j, i]}; pass one set of rows against itself"
@@ -212,12 +213,14 @@ def _symmetric(matrix: ArrayLike) -> tuple[Floats, float]:
     return values, precision
 
 
-def _eigenvalues(values: Floats) -> Floats:
-    with blas_for(len(values)):
-        return np.asarray(linalg.eigvalsh(values, check_finite=False))
+def _widest_gap(values: Floats, top: int) -> tuple[float, int, int]:
+    """The greatest asymmetry in the band of rows from ``top``, and its place below the diagonal."""
+    gaps = np.abs(values[top:, top : top + _BAND] - values[top : top + _BAND, top:].T)
+    i, j = divmod(int(gaps.argmax()), gaps.shape[1])
+    return gaps[i, j], top + max(i, j), top + min(i, j)
 
 
-def _tolerance(values: Floats, eigenvalues: Floats, precision: float) -> float:
+def _tolerance(values: Floats, norm: float, precision: float) -> float:
     """The solver's error, n·ε·‖K‖₂, plus the bound on that of rounding each entry."""
-    solver = (len(values) + _ENTRY_ERROR) * _EPSILON * np.abs(eigenvalues).max()
+    solver = (len(values) + _ENTRY_ERROR) * _EPSILON * norm
     return float(solver + precision * linalg.norm(values.ravel(), check_finite=False))

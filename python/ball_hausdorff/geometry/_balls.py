@@ -180,7 +180,7 @@ def trusted_balls(
     return made
 
 
-def native_balls(balls: Balls, samples: Floats | None = None) -> _core.Sites:
+def native_balls(balls: Balls) -> _core.Sites:
     """The core's copy of ``balls``."""
     space = native_space(balls.space, balls.centers.shape[1])
-    return _core.Sites(space, balls.centers, balls.radii, samples)
+    return _core.Sites(space, balls.centers, balls.radii)

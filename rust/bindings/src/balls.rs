@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use ball_hausdorff_core::base::matrix::CHEAP_GRAIN;
-use ball_hausdorff_core::distance::Pairing;
 use ball_hausdorff_core::shapes::VertexSets;
 use ball_hausdorff_core::{balls, distance, sites, space};
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use crate::hausdorff::ShapeArrays;
@@ -110,47 +109,19 @@ pub struct Sites(pub sites::Sites);
 #[pymethods]
 impl Sites {
     #[new]
-    #[pyo3(signature = (space, centers, radii, samples=None))]
     fn new(
         py: Python<'_>,
         space: &Space,
         centers: PyReadonlyArray2<'_, f64>,
         radii: PyReadonlyArray1<'_, f64>,
-        samples: Option<PyReadonlyArray3<'_, f64>>,
     ) -> PyResult<Self> {
         let (centers, radii) = (centers.as_slice()?, radii.as_slice()?);
-        let samples = samples
-            .as_ref()
-            .map_or(Ok(&[][..]), |samples| samples.as_slice())?;
-        let sites = py.detach(|| sites::Sites::new(space.0.clone(), centers, radii, samples));
+        let sites = py.detach(|| sites::Sites::new(space.0.clone(), centers, radii));
         sites.map(Self).or_raise()
     }
 }
 
-/// Fills `out` with bh between each of `x` and each of `y`.
-#[pyfunction]
-fn pairwise(x: &Sites, y: &Sites, condensed: bool, mut out: Output<'_>, job: Job) -> PyResult<()> {
-    let pairing = if condensed {
-        Pairing::Condensed
-    } else {
-        Pairing::Cross
-    };
-    out.run(&job, CHEAP_GRAIN, |out, control| {
-        distance::bh(&x.0, &y.0, pairing, out, control)
-    })
-}
-
-/// Fills `out` with bh row by row. A side with one row is repeated.
-#[pyfunction]
-fn paired(x: &Sites, y: &Sites, mut out: Output<'_>, job: Job) -> PyResult<()> {
-    out.run(&job, CHEAP_GRAIN, |out, control| {
-        distance::bh(&x.0, &y.0, Pairing::Rows, out, control)
-    })
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Space>()?;
-    module.add_class::<Sites>()?;
-    module.add_function(wrap_pyfunction!(pairwise, module)?)?;
-    module.add_function(wrap_pyfunction!(paired, module)?)
+    module.add_class::<Sites>()
 }

@@ -40,7 +40,7 @@ impl Balls<'_> {
             "each radius needs one centre",
         )?;
         let centers = &self.centers[rows.start * dimension..rows.end * dimension];
-        Sites::new(space.clone(), centers, &self.radii[rows], &[])
+        Sites::new(space.clone(), centers, &self.radii[rows])
     }
 }
 

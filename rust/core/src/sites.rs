@@ -8,7 +8,6 @@ use crate::base::pairs::{Columns, Pairs};
 use crate::space::Space;
 
 /// Balls in one space, stored by column: the lifted centre, then the radius.
-/// Each sample point of a set, if it has any, follows as a ball of radius 0.
 #[derive(Clone)]
 pub struct Sites {
     space: Arc<dyn Space>,
@@ -17,58 +16,34 @@ pub struct Sites {
 }
 
 impl Sites {
-    /// Takes `centers`, and equally many `samples` for each, row by row in the
-    /// space's input coordinates.
+    /// Takes `centers` row by row, in the space's input coordinates.
     ///
     /// # Errors
     /// [`crate::Error::Invalid`] unless there is one centre for each radius.
-    pub fn new(
-        space: Arc<dyn Space>,
-        centers: &[f64],
-        radii: &[f64],
-        samples: &[f64],
-    ) -> Result<Self> {
-        let (len, dimension, width) = (radii.len(), space.dimension(), space.width());
-        let each = samples.len().checked_div(centers.len()).unwrap_or(0);
+    pub fn new(space: Arc<dyn Space>, centers: &[f64], radii: &[f64]) -> Result<Self> {
+        let (len, width) = (radii.len(), space.width());
         require(
-            centers.len() == len * dimension && samples.len() == each * centers.len(),
+            centers.len() == len * space.dimension(),
             "each radius needs one centre",
         )?;
-        let mut data = vec![0.0; len * (width + 1) * (each + 1)];
-        data[len * width..][..len].copy_from_slice(radii);
-        space.lift_all(centers, &mut data[..len * width]);
-        let mut lifted = vec![0.0; width];
-        let mut place = |point: &[f64], row: usize, ball: usize| {
-            space.lift(point, &mut lifted);
-            for (column, &value) in lifted.iter().enumerate() {
-                data[(ball * (width + 1) + column) * len + row] = value;
-            }
-        };
-        for (at, sample) in samples.chunks_exact(dimension).enumerate() {
-            place(sample, at / each, 1 + at % each);
-        }
+        let mut data = vec![0.0; len * (width + 1)];
+        let (lifted, sizes) = data.split_at_mut(len * width);
+        space.lift_all(centers, lifted);
+        sizes.copy_from_slice(radii);
         Ok(Self { space, len, data })
     }
 
-    /// The given rows, with only their first `columns` columns.
-    pub fn select(&self, rows: &[u32], columns: usize) -> Self {
-        let taken = (0..columns).flat_map(|column| {
-            let values = self.from(0).column(column, self.len);
-            rows.iter().map(|&row| values[row as usize])
-        });
+    /// The given rows.
+    pub fn select(&self, rows: &[u32]) -> Self {
+        let mut data = Vec::with_capacity(rows.len() * (self.space.width() + 1));
+        for values in self.data.chunks_exact(self.len.max(1)) {
+            data.extend(rows.iter().map(|&row| values[row as usize]));
+        }
         Self {
             space: self.space.clone(),
             len: rows.len(),
-            data: taken.collect(),
+            data,
         }
-    }
-
-    /// The number of columns, samples included.
-    pub fn columns(&self) -> usize {
-        self.data
-            .len()
-            .checked_div(self.len)
-            .unwrap_or(self.space.width() + 1)
     }
 
     /// The number of balls.

@@ -1,6 +1,7 @@
 //! Exact neighbours under d + w·|ΔR|, from a k-d tree over centre and radius together.
 
 mod conditioning;
+mod divide;
 mod search;
 mod shapes;
 
@@ -18,6 +19,9 @@ use crate::{Control, Result};
 
 /// The most sites in a leaf, which is searched as one vector loop.
 const LEAF: usize = 32;
+
+/// A tree of fewer sites stays in cache, whatever the order of the queries.
+const CACHED: usize = 1 << 15;
 
 /// The neighbours of many queries, one list after another, each nearest first.
 pub struct Lists {
@@ -43,6 +47,8 @@ pub struct Tree {
     boxes: Vec<f64>,
     /// For each node, its least rank and a bit for each source in it.
     labels: Vec<(u32, u64)>,
+    /// The unit of distance in each column.
+    units: Vec<f64>,
     /// If set, distances compare as f32 fractions of this length.
     extent: Option<f64>,
 }
@@ -115,19 +121,18 @@ impl Tree {
         let mut units = vec![sites.space().ambient_scale().unwrap_or(1.0); columns];
         units[columns - 1] = weight;
         let root = Node::root(n);
-        let mut rows: Vec<u32> = (0..n as u32).collect();
-        let mut boxes = vec![0.0; root.nodes * 2 * columns];
-        divide(sites.from(0), &units, root, &mut rows, &mut boxes, control)?;
+        let (rows, boxes) = divide::arrange(sites, &units, control)?;
         let widths = (0..columns).map(|k| (boxes[columns + k] - boxes[k]) * units[k]);
         let extent = widths.fold(f64::MIN_POSITIVE, f64::max);
         let source = |&row: &u32| sources.map_or(0, |sources| sources[row as usize] as u32);
         let mut tree = Self {
-            sites: sites.select(&rows, columns),
+            sites: sites.select(&rows),
             weight,
             ranks: rows.clone(),
             sources: rows.iter().map(source).collect(),
             rows,
             boxes,
+            units,
             labels: vec![(0, 0); root.nodes],
             extent: sources.map(|_| extent),
         };
@@ -206,51 +211,39 @@ impl Tree {
         const REPORT_EVERY: usize = 256;
         self.sites.require_like(sites)?;
         require(slots.len() == sites.len(), "the output has the wrong size")?;
-        slots
-            .enumerate()
-            .try_for_each_init(Vec::new, |ball, (row, slot)| {
-                self.load(sites, row, ball);
-                work(row, ball, slot);
-                if row % REPORT_EVERY == 0 {
-                    control.advance(REPORT_EVERY.min(sites.len() - row));
-                }
-                control.check()
-            })
+        let run = |ball: &mut Vec<f64>, (row, slot): (usize, T)| {
+            self.load(sites, row, ball);
+            work(row, ball, slot);
+            if row % REPORT_EVERY == 0 {
+                control.advance(REPORT_EVERY.min(sites.len() - row));
+            }
+            control.check()
+        };
+        if self.rows.len() < CACHED {
+            return slots.enumerate().try_for_each_init(Vec::new, run);
+        }
+        // Taken in the tree's order, each query finds the nodes of the last still in cache.
+        let place = |(row, slot)| (self.place(sites.from(row)), (row, slot));
+        let mut queries: Vec<_> = slots.enumerate().map(place).collect();
+        queries.par_sort_unstable_by_key(|query| query.0);
+        queries
+            .into_par_iter()
+            .map(|query| query.1)
+            .try_for_each_init(Vec::new, run)
     }
-}
 
-/// Records the box of `rows`, and splits them at the median of its widest side.
-fn divide(
-    sites: Columns<'_>,
-    units: &[f64],
-    node: Node,
-    rows: &mut [u32],
-    boxes: &mut [f64],
-    control: &Control,
-) -> Result<()> {
-    control.check()?;
-    let columns = units.len();
-    let (own, rest) = boxes.split_at_mut(2 * columns);
-    for k in 0..columns {
-        let values = rows.iter().map(|&row| sites.get(row as usize, k));
-        (own[k], own[columns + k]) = values.fold((f64::MAX, f64::MIN), |(low, high), value| {
-            (low.min(value), high.max(value))
-        });
+    /// The first position of a small subtree near the first of `sites`.
+    fn place(&self, sites: Columns<'_>) -> usize {
+        let (columns, mut node) = (self.units.len(), self.root());
+        while let Some([left, right]) = node.children().filter(|_| node.nodes > 64) {
+            let corners = |node: Node| &self.boxes[node.id * 2 * columns..][..2 * columns];
+            let axis = divide::widest(corners(node), &self.units);
+            node = if sites.get(0, axis) < corners(right)[axis] {
+                left
+            } else {
+                right
+            };
+        }
+        node.start
     }
-    let Some([left, right]) = node.children() else {
-        return Ok(());
-    };
-    let width = |k: usize| (own[columns + k] - own[k]) * units[k];
-    let axis = (0..columns).fold(0, |best, k| if width(k) > width(best) { k } else { best });
-    let value = |row: u32| sites.get(row as usize, axis);
-    let middle = left.end - left.start;
-    rows.select_nth_unstable_by(middle, |&a, &b| {
-        value(a).total_cmp(&value(b)).then(a.cmp(&b))
-    });
-    let (rows, boxes) = (rows.split_at_mut(middle), rest.split_at_mut(rest.len() / 2));
-    let (first, second) = rayon::join(
-        || divide(sites, units, left, rows.0, boxes.0, control),
-        || divide(sites, units, right, rows.1, boxes.1, control),
-    );
-    first.and(second)
 }

@@ -121,10 +121,7 @@ fn marks(figures: &Figures, control: &Control) -> Result<(Sites, f64)> {
         .iter()
         .fold(0.0_f64, |size, mark| size.max(mark.abs()));
     let space = Arc::new(Chebyshev(dimension));
-    Ok((
-        Sites::new(space, &marks, &vec![0.0; figures.len()], &[])?,
-        size,
-    ))
+    Ok((Sites::new(space, &marks, &vec![0.0; figures.len()])?, size))
 }
 
 /// R^p under the widest gap along any axis.
