@@ -7,9 +7,9 @@ from numpy.testing import assert_array_equal
 from zoo import SPACES, mixed
 
 import ball_hausdorff as bh
+from ball_hausdorff import _core
 from ball_hausdorff._base import Job
-from ball_hausdorff.covariance import Sites
-from ball_hausdorff.model._likelihood import neighbor_graph
+from ball_hausdorff.geometry import native_balls
 
 METRICS = ["bh", "hausdorff"]
 
@@ -157,29 +157,37 @@ def test_an_index_survives_pickling_and_empty_queries(rng, metric):
         index.query([[0, 0]], 51)
 
 
+def conditioning(balls, sources, count, weight, quota):
+    """The maximin order, and each row's neighbours among those before it."""
+    sites, neighbors = native_balls(balls), np.full((len(balls), count), -1, np.int32)
+    tree = _core.Conditioning(sites, weight, sources, Job())
+    order = tree.maximin_order(Job())
+    ranks, quotas = order.argsort().astype(np.uint32), (quota, quota, np.empty(0, np.int32))
+    tree.condition(sites, sources, (ranks, ranks), quotas, neighbors, Job())
+    return order, neighbors
+
+
 @pytest.mark.parametrize("space", SPACES)
 def test_the_graph_is_maximin_with_the_nearest_earlier_rows(rng, space):
     balls = bh.balls(np.tile(mixed(rng, 300), 2)[:320], space=space)
-    graph = neighbor_graph(Sites(balls), np.zeros(320, np.int32), 7, 1.0, Job())
+    order, neighbors = conditioning(balls, np.zeros(320, np.int32), 7, 1.0, 0)
     d = bh.pairwise(balls)
-    assert sorted(graph.order) == list(range(320))
-    for rank, row in enumerate(graph.order[1:], 1):
-        before, found = graph.order[:rank], graph.neighbors[row, : min(rank, 7)]
+    assert sorted(order) == list(range(320))
+    for rank, row in enumerate(order[1:], 1):
+        before, found = order[:rank], neighbors[row, : min(rank, 7)]
         # Distances that agree to seven digits tie.
         assert d[row, before].min() == pytest.approx(d[:, before].min(axis=1).max(), rel=2e-7)
         assert set(found) <= set(before)
         assert d[row, found] == pytest.approx(np.sort(d[row, before])[:7], rel=2e-7)
-        assert (graph.neighbors[row, rank:] == -1).all()
+        assert (neighbors[row, rank:] == -1).all()
 
 
 @pytest.mark.parametrize("weight", [0, 1, 1000])
 def test_each_source_has_neighbours_from_itself_and_from_the_other(rng, weight):
     sources = (np.arange(2000) < 25).astype(np.int32)
     balls = bh.Balls(rng.uniform(0, 100, (2000, 2)), 1.0 - sources)
-    graph = neighbor_graph(Sites(balls), sources, 20, weight, Job())
-    for rank, row in enumerate(graph.order[20:], 20):
-        earlier = np.bincount(sources[graph.order[:rank]], minlength=2)
-        assert len(set(graph.neighbors[row])) == 20
-        assert (
-            np.bincount(sources[graph.neighbors[row]], minlength=2) >= earlier.clip(max=5)
-        ).all()
+    order, neighbors = conditioning(balls, sources, 20, weight, 5)
+    for rank, row in enumerate(order[20:], 20):
+        earlier = np.bincount(sources[order[:rank]], minlength=2)
+        assert len(set(neighbors[row])) == 20
+        assert (np.bincount(sources[neighbors[row]], minlength=2) >= earlier.clip(max=5)).all()
