@@ -192,14 +192,14 @@ fn moments(nu: f64, t: f64) -> [f64; 3] {
 }
 
 /// Coefficients of the polynomial through `values` at `nodes`, by Newton's form.
-fn interpolate(nodes: &[f64; TERMS], mut values: [f64; TERMS]) -> [f64; TERMS] {
-    for k in 1..TERMS {
-        for i in (k..TERMS).rev() {
+pub(super) fn interpolate<const N: usize>(nodes: &[f64; N], mut values: [f64; N]) -> [f64; N] {
+    for k in 1..N {
+        for i in (k..N).rev() {
             values[i] = (values[i] - values[i - 1]) / (nodes[i] - nodes[i - k]);
         }
     }
-    for k in (0..TERMS - 1).rev() {
-        for i in k..TERMS - 1 {
+    for k in (0..N - 1).rev() {
+        for i in k..N - 1 {
             values[i] -= nodes[k] * values[i + 1];
         }
     }

@@ -75,13 +75,13 @@ pub fn matrix(
         is_square &= std::ptr::eq(x, y) && term.loadings.is_none_or(|[left, right]| left == right);
     }
     let cost: usize = terms.iter().map(Summand::cost).sum();
-    let layout = match (condensed, is_square && cost > 1) {
+    let layout = match (condensed, is_square) {
         (true, _) => Layout::Condensed(rows.min(columns)),
         (_, true) => Layout::Mirrored(rows),
         _ => Layout::Full { rows, columns },
     };
     // Tasks of similar length, but with runs long enough to fill the vectors.
-    let grain = (CHEAP_GRAIN / cost.saturating_pow(2))
+    let grain = (CHEAP_GRAIN / cost)
         .max(RUN.min((1 << 26) / cost))
         .max(1);
     out.fill(layout, grain, control, &|row, column, run| {

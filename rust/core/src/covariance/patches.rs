@@ -1,0 +1,193 @@
+//! The averaged mixture in the plane, as a patchwork of polynomials.
+//!
+//! It is a function f(g, s) of half the squared distance and the sum of the spreads, in units
+//! of the scale, so one table serves every kernel with the same ν. A patch is built when it is
+//! first needed, and matches the mixture to a few 1e-15.
+
+use std::array::from_fn;
+use std::f64::consts::{LN_2, PI};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use super::matern::interpolate;
+use super::mixture::{HALVINGS, Mixture, TERMS, in_plane};
+use crate::base::math::{add, scale};
+use crate::base::simd;
+
+/// Coefficients along each side of a patch.
+const SIDE: usize = 8;
+/// Dropping this many bits of a float leaves a number for each sixteenth of an octave.
+const SHIFT: u32 = 48;
+const EXPONENT: u64 = 0x7ff << 52;
+/// The octaves of g + s + l², for the shortest l, start at 2⁻⁸⁰ and pass 10¹²⁰.
+const FIRST_OCTAVE: usize = 1023 - 80;
+const OCTAVES: usize = 512;
+/// In an octave that starts at X, s is cut by the sixteenths of s/X + `FLOOR`, which are fewer
+/// than `ACROSS`. Far below X, s hardly matters.
+const FLOOR: f64 = 0.125;
+const ACROSS: u64 = 128;
+const PATCHES: usize = 16 * ACROSS as usize;
+
+/// The coefficient of yⁱxʲ, where x along g + s and y along s run from −1 to 1.
+#[repr(align(64))]
+struct Patch([[f64; SIDE]; SIDE]);
+
+type Octave = [OnceLock<Box<Patch>>; PATCHES];
+
+/// The table for one ν.
+pub struct Patches {
+    mixture: Mixture,
+    octaves: [OnceLock<Box<Octave>>; OCTAVES],
+}
+
+/// Where a float lies in its sixteenth of an octave, from −1 to 1.
+#[inline(always)]
+fn within(x: f64) -> f64 {
+    f64::from_bits((x.to_bits() << (64 - SHIFT) >> 12) | 2.0_f64.to_bits()) - 3.0
+}
+
+/// One over the power of two at or below `x`.
+#[inline(always)]
+fn per_octave(x: f64) -> f64 {
+    f64::from_bits((2046 << 52) - (x.to_bits() & EXPONENT))
+}
+
+/// Puts the values at even positions in the first half, and the others in the second.
+#[inline(always)]
+fn deal<const N: usize>(from: &[[f64; N]; SIDE], to: &mut [[f64; N]; SIDE]) {
+    let (even, odd) = to.as_flattened_mut().split_at_mut(N * SIDE / 2);
+    for ((even, odd), &[a, b]) in even
+        .iter_mut()
+        .zip(odd)
+        .zip(from.as_flattened().as_chunks().0)
+    {
+        (*even, *odd) = (a, b);
+    }
+}
+
+impl Patches {
+    /// The table of a mixture, which is kept for later calls.
+    pub fn shared(mixture: &Mixture) -> Arc<Self> {
+        const KEPT: usize = 4;
+        static RECENT: Mutex<Vec<Arc<Patches>>> = Mutex::new(Vec::new());
+        let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+        let table = match recent.iter().position(|table| table.mixture == *mixture) {
+            Some(at) => recent.remove(at),
+            None => Arc::new(Self {
+                mixture: *mixture,
+                octaves: [const { OnceLock::new() }; OCTAVES],
+            }),
+        };
+        recent.insert(0, table.clone());
+        recent.truncate(KEPT);
+        table
+    }
+
+    /// As [`in_plane`].
+    #[inline(always)]
+    pub fn look_up<const N: usize, const SLOPES: bool>(
+        &self,
+        gaps: &[f64; N],
+        spreads: &[f64; N],
+    ) -> [[f64; N]; 3] {
+        let shortest = self.mixture[TERMS - 1].1;
+        let (mut keys, [mut totals, mut ys]) = ([0; N], [[0.0; N]; 2]);
+        for i in 0..N {
+            totals[i] = gaps[i] + spreads[i] + shortest;
+            let y = spreads[i] * per_octave(totals[i]) + FLOOR;
+            let across = (y.to_bits() - FLOOR.to_bits()) >> SHIFT;
+            keys[i] = (totals[i].to_bits() >> SHIFT) * ACROSS + across;
+            ys[i] = within(y);
+        }
+        // Each pair's polynomial in x. Its coefficients fill a vector.
+        let (mut lines, mut spare) = ([[0.0; N]; SIDE], [[0.0; N]; SIDE]);
+        for (i, line) in spare
+            .as_flattened_mut()
+            .as_chunks_mut()
+            .0
+            .iter_mut()
+            .enumerate()
+        {
+            let (Patch(rows), y) = (self.patch(keys[i] as usize), ys[i]);
+            let (square, step) = (y * y, |low, high, by| add(low, scale(high, by)));
+            let low = step(step(rows[0], rows[1], y), step(rows[2], rows[3], y), square);
+            let high = step(step(rows[4], rows[5], y), step(rows[6], rows[7], y), square);
+            *line = step(low, high, square * square);
+        }
+        // Three deals transpose them, which is far quicker than gathering.
+        deal(&spare, &mut lines);
+        deal(&lines, &mut spare);
+        deal(&spare, &mut lines);
+        let mut found = [[0.0; N]; 3];
+        for i in 0..N {
+            let x = within(totals[i]);
+            let (mut value, mut first, mut half_second) = (lines[SIDE - 1][i], 0.0, 0.0);
+            for k in (0..SIDE - 1).rev() {
+                half_second = if k < SIDE - 3 {
+                    half_second * x + first
+                } else {
+                    first
+                };
+                first = if k < SIDE - 2 {
+                    first * x + value
+                } else {
+                    value
+                };
+                value = value * x + lines[k][i];
+            }
+            found[0][i] = if value > 0.0 { value } else { 0.0 };
+            if SLOPES {
+                let rate = 32.0 * per_octave(totals[i]);
+                let (g, s) = (gaps[i] * rate, spreads[i] * rate);
+                found[1][i] = 2.0 * g * first;
+                // The heat equation: ∂f/∂s = g·∂²f/∂g² + ∂f/∂g.
+                found[2][i] = 2.0 * s * (2.0 * g * half_second + first);
+            }
+        }
+        found
+    }
+
+    #[inline(always)]
+    fn patch(&self, key: usize) -> &Patch {
+        let octave = &self.octaves[(key / PATCHES).wrapping_sub(FIRST_OCTAVE) % OCTAVES];
+        match octave.get().and_then(|octave| octave[key % PATCHES].get()) {
+            Some(patch) => patch,
+            None => self.build(octave, key),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn build<'a>(&self, octave: &'a OnceLock<Box<Octave>>, key: usize) -> &'a Patch {
+        let octave = octave.get_or_init(|| Box::new([const { OnceLock::new() }; PATCHES]));
+        octave[key % PATCHES].get_or_init(|| Box::new(self.fit(key as u64)))
+    }
+
+    /// The polynomial through the mixture's values on a grid of Chebyshev nodes.
+    fn fit(&self, key: u64) -> Patch {
+        let nodes: [f64; SIDE] = from_fn(|i| libm::cos(PI * (i as f64 + 0.5) / SIDE as f64));
+        let spaced = |number: u64| {
+            let [low, high] = [number, number + 1].map(|number| f64::from_bits(number << SHIFT));
+            nodes.map(|x| 0.5 * (low + high + x * (high - low)))
+        };
+        let (totals, ys) = (
+            spaced(key / ACROSS),
+            spaced((FLOOR.to_bits() >> SHIFT) + key % ACROSS),
+        );
+        let spreads: [f64; SIDE * SIDE] =
+            from_fn(|i| (ys[i / SIDE] - FLOOR) / per_octave(totals[0]));
+        let gaps = from_fn(|i| totals[i % SIDE] - spreads[i] - self.mixture[TERMS - 1].1);
+        // A polynomial cannot follow the last of the tail without dipping below 0.
+        if gaps[SIDE * SIDE - SIDE]
+            > LN_2 * HALVINGS * (self.mixture[0].1 + spreads[SIDE * SIDE - 1])
+        {
+            return Patch([[0.0; SIDE]; SIDE]);
+        }
+        let [values, ..] = simd::dispatch(
+            #[inline(always)]
+            || in_plane::<_, false>(&self.mixture, &gaps, &spreads),
+        );
+        let lines: [_; SIDE] = from_fn(|i| interpolate(&nodes, values.as_chunks().0[i]));
+        let columns: [_; SIDE] = from_fn(|j| interpolate(&nodes, lines.map(|line| line[j])));
+        Patch(from_fn(|i| columns.map(|column| column[i])))
+    }
+}
