@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::mixture::{Mixture, TERMS, in_plane, mixture, on_sphere};
+use super::mixture::{Aligned, Mixture, TERMS, in_plane, mixture, on_sphere};
 use super::patches::Patches;
 use super::{Kernel, Slopes};
 use crate::base::math::{BLOCK, distance2, dot, exp, scale, sub};
@@ -64,7 +64,7 @@ impl AveragedMatern {
         mut keep: impl FnMut(usize, &Block),
     ) {
         let (rate, width) = (1.0 / self.scale, space.width());
-        let (mut apart, mut sums) = ([0.0; RUN], [0.0; RUN]);
+        let Aligned([apart, sums]) = &mut Aligned([[0.0; RUN]; 2]);
         pairs.update(width, &mut sums[..n], move |_, [a], [b]| {
             spread(a, rate) + spread(b, rate)
         });
@@ -81,14 +81,9 @@ impl AveragedMatern {
         // Spare lanes at a distance of 0 would keep every Gaussian alive.
         let (last, end) = (apart[n.saturating_sub(1)], n.next_multiple_of(BLOCK));
         apart[n..end].fill(last);
-        let given = apart[..end]
-            .as_chunks()
-            .0
-            .iter()
-            .zip(sums.as_chunks().0)
-            .enumerate();
+        let (apart, sums) = (apart[..end].as_chunks().0, sums.as_chunks().0);
         if width == 3 {
-            let mut products = [0.0; RUN];
+            let Aligned(products) = &mut Aligned([0.0; RUN]);
             pairs.update(3, &mut products[..n], move |_, [a], [b]| {
                 spread(a, rate) * spread(b, rate)
             });
@@ -96,10 +91,10 @@ impl AveragedMatern {
             simd::dispatch(
                 #[inline(always)]
                 || {
-                    for (at, (tilts, sums)) in given {
-                        let given = [tilts, sums, &products.as_chunks().0[at]];
+                    for at in 0..apart.len() {
+                        let given = [&apart[at], &sums[at], &products.as_chunks().0[at]];
                         let found = on_sphere::<_, SLOPES>(mixture, diameter * diameter, given);
-                        keep(at * BLOCK, &found);
+                        keep(at * BLOCK, &found.0);
                     }
                 },
             );
@@ -107,12 +102,13 @@ impl AveragedMatern {
             simd::dispatch(
                 #[inline(always)]
                 || {
-                    for (at, (gaps, sums)) in given {
+                    for at in 0..apart.len() {
+                        let (gaps, sums) = (&apart[at], &sums[at]);
                         let found = match patches {
                             Some(patches) => patches.look_up::<_, SLOPES>(gaps, sums),
                             None => in_plane::<_, SLOPES>(mixture, gaps, sums),
                         };
-                        keep(at * BLOCK, &found);
+                        keep(at * BLOCK, &found.0);
                     }
                 },
             );
@@ -123,9 +119,15 @@ impl AveragedMatern {
 /// Sets the entries of `out` that a block from `start` on covers.
 #[inline(always)]
 fn put(out: &mut [f64], start: usize, value: impl Fn(f64, usize) -> f64) {
-    let end = out.len().min(start + BLOCK);
-    for (i, slot) in (0..BLOCK).zip(&mut out[start..end]) {
-        *slot = value(*slot, i);
+    let out = &mut out[start..];
+    if let Some(whole) = out.first_chunk_mut::<BLOCK>() {
+        for i in 0..BLOCK {
+            whole[i] = value(whole[i], i);
+        }
+    } else {
+        for i in 0..out.len() {
+            out[i] = value(out[i], i);
+        }
     }
 }
 
@@ -190,7 +192,11 @@ impl Kernel for AveragedMatern {
         false
     }
 
-    fn cost(&self) -> usize {
-        TERMS / 2
+    fn cost(&self, space: &dyn Space) -> usize {
+        if self.patches.is_some() && space.width() == 2 {
+            8
+        } else {
+            TERMS
+        }
     }
 }

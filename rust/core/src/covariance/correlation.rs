@@ -114,8 +114,9 @@ impl Correlation {
         self.kernel.is_correlation() && !self.time.is_some_and(|time| time.is_mean)
     }
 
-    pub(super) fn cost(&self) -> usize {
-        self.kernel.cost()
+    /// The work in one pair, in exponentials.
+    pub(crate) fn cost(&self, space: &dyn Space) -> usize {
+        self.kernel.cost(space)
     }
 
     /// An error unless it is valid between `x` and `y`.

@@ -42,7 +42,7 @@ impl Summand<'_> {
         let balls = self
             .places
             .map(|side| side.ball_count().div_ceil(side.len().max(1)).max(1));
-        self.correlation.cost() * balls[0] * balls[1]
+        self.correlation.cost(self.places[0].space()) * balls[0] * balls[1]
     }
 }
 
@@ -81,9 +81,7 @@ pub fn matrix(
         _ => Layout::Full { rows, columns },
     };
     // Tasks of similar length, but with runs long enough to fill the vectors.
-    let grain = (CHEAP_GRAIN / cost)
-        .max(RUN.min((1 << 26) / cost))
-        .max(1);
+    let grain = (CHEAP_GRAIN / cost).max(RUN.min((1 << 26) / cost)).max(1);
     out.fill(layout, grain, control, &|row, column, run| {
         terms[0].write(row, column, run, control)?;
         for term in &terms[1..] {

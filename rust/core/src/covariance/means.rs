@@ -8,18 +8,21 @@ use crate::base::pairs::Pairs;
 use crate::base::simd;
 use crate::{Control, Result};
 
-/// Adding this and taking it away leaves a multiple of 2⁻⁵². Sums of those are exact below 2,
-/// so a mean does not depend on which of the two rows comes first.
-const QUANTISER: f64 = 1.5;
+/// The nearest multiple of 2⁻⁵². Sums of those are exact below 2, so a mean does not depend on
+/// which of the two rows comes first.
+#[inline(always)]
+pub(super) fn quantised(term: f64) -> f64 {
+    (term + 1.5) - 1.5
+}
 
 /// Scratch for the terms of a run and their sums, which grows when first needed.
 #[derive(Default)]
-pub(crate) struct Room(Vec<f64>);
+pub(super) struct Room(Vec<f64>);
 
 impl Correlation {
     /// Writes part k between a row of `x` and each of the `rows` of `y` to `out` from
     /// `k * stride` on.
-    pub(crate) fn between(
+    pub(super) fn between(
         &self,
         (x, row): (&Places, usize),
         (y, rows): (&Places, Range<usize>),
@@ -79,7 +82,7 @@ impl Correlation {
                         for (sums, terms) in sums.chunks_exact_mut(RUN).zip(terms.chunks_exact(RUN))
                         {
                             for ((sum, term), other) in sums.iter_mut().zip(terms).zip(weights) {
-                                *sum += (weight * other * term + QUANTISER) - QUANTISER;
+                                *sum += quantised(weight * other * term);
                             }
                         }
                     },

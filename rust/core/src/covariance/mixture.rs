@@ -16,6 +16,10 @@ pub const HALVINGS: f64 = 60.0;
 /// Each Gaussian's weight aⱼ and squared length lⱼ², the longest first.
 pub type Mixture = [(f64, f64); TERMS];
 
+/// Starts on a cache line, so that no vector straddles two.
+#[repr(align(64))]
+pub struct Aligned<T>(pub T);
+
 /// M_ν(t) is the mean of exp(−t²/4s) over s ~ Gamma(ν). This is the trapezoid rule
 /// in ln s, with nodes that thin out in the lower tail. The constants were tuned
 /// for the least maximum error, and vary smoothly with ν for the optimiser's sake.
@@ -90,11 +94,11 @@ pub fn in_plane<const N: usize, const SLOPES: bool>(
     mixture: &Mixture,
     gaps: &[f64; N],
     spreads: &[f64; N],
-) -> [[f64; N]; 3] {
+) -> Aligned<[[f64; N]; 3]> {
     // The sums of each term times its precision to the powers 0, 1 and 2.
-    let mut sums = [[0.0; N]; 3];
-    let [values, first, second] = &mut sums;
-    let mut precisions = [0.0; N];
+    let mut sums = Aligned([[0.0; N]; 3]);
+    let [values, first, second] = &mut sums.0;
+    let Aligned(precisions) = &mut Aligned([0.0; N]);
     for &(weight, length2) in reaching(mixture, gaps, spreads) {
         for i in 0..N {
             precisions[i] = LOG2_E / (length2 + spreads[i]);
@@ -123,17 +127,17 @@ pub fn on_sphere<const N: usize, const SLOPES: bool>(
     mixture: &Mixture,
     diameter2: f64,
     [tilts, sums, products]: [&[f64; N]; 3],
-) -> [[f64; N]; 3] {
-    let [mut gaps, mut skews, mut leans] = [[0.0; N]; 3];
+) -> Aligned<[[f64; N]; 3]> {
+    let Aligned([gaps, skews, leans]) = &mut Aligned([[0.0; N]; 3]);
     for i in 0..N {
         gaps[i] = 0.5 * diameter2 * tilts[i];
         skews[i] = 4.0 * products[i] * tilts[i] * (1.0 - tilts[i]);
         leans[i] = sums[i] * tilts[i];
     }
-    let mut found = [[0.0; N]; 3];
-    let [values, by_distance, by_size] = &mut found;
-    let [mut inverses, mut heights, mut exponents, mut rates] = [[0.0; N]; 4];
-    for &(weight, length2) in reaching(mixture, &gaps, sums) {
+    let mut found = Aligned([[0.0; N]; 3]);
+    let [values, by_distance, by_size] = &mut found.0;
+    let Aligned([inverses, heights, exponents, rates]) = &mut Aligned([[0.0; N]; 4]);
+    for &(weight, length2) in reaching(mixture, gaps, sums) {
         let height = weight * length2 * length2.sqrt();
         for i in 0..N {
             let total = length2 + sums[i];

@@ -8,6 +8,7 @@ mod correlation;
 mod matern;
 mod matrices;
 mod means;
+mod memo;
 mod mixture;
 mod outline;
 mod patches;
@@ -20,7 +21,8 @@ mod time;
 
 pub use correlation::{Correlation, correlate};
 pub use matrices::{Combinations, Summand, matrix, slopes, variances};
-pub(crate) use means::Room;
+use means::Room;
+pub(crate) use memo::Memo;
 pub use places::Places;
 pub use sample::sample;
 pub use split::{Part, split};
@@ -58,7 +60,7 @@ trait Kernel: Send + Sync {
     }
 
     /// The work in one pair, in exponentials.
-    fn cost(&self) -> usize {
+    fn cost(&self, _: &dyn Space) -> usize {
         1
     }
 }

@@ -9,7 +9,7 @@ use std::f64::consts::{LN_2, PI};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::matern::interpolate;
-use super::mixture::{HALVINGS, Mixture, TERMS, in_plane};
+use super::mixture::{Aligned, HALVINGS, Mixture, TERMS, in_plane};
 use crate::base::math::{add, scale};
 use crate::base::simd;
 
@@ -28,8 +28,7 @@ const ACROSS: u64 = 128;
 const PATCHES: usize = 16 * ACROSS as usize;
 
 /// The coefficient of yⁱxʲ, where x along g + s and y along s run from −1 to 1.
-#[repr(align(64))]
-struct Patch([[f64; SIDE]; SIDE]);
+type Patch = Aligned<[[f64; SIDE]; SIDE]>;
 
 type Octave = [OnceLock<Box<Patch>>; PATCHES];
 
@@ -55,12 +54,9 @@ fn per_octave(x: f64) -> f64 {
 #[inline(always)]
 fn deal<const N: usize>(from: &[[f64; N]; SIDE], to: &mut [[f64; N]; SIDE]) {
     let (even, odd) = to.as_flattened_mut().split_at_mut(N * SIDE / 2);
-    for ((even, odd), &[a, b]) in even
-        .iter_mut()
-        .zip(odd)
-        .zip(from.as_flattened().as_chunks().0)
-    {
-        (*even, *odd) = (a, b);
+    let from = from.as_flattened().as_chunks().0;
+    for i in 0..N * SIDE / 2 {
+        [even[i], odd[i]] = from[i];
     }
 }
 
@@ -88,9 +84,9 @@ impl Patches {
         &self,
         gaps: &[f64; N],
         spreads: &[f64; N],
-    ) -> [[f64; N]; 3] {
+    ) -> Aligned<[[f64; N]; 3]> {
         let shortest = self.mixture[TERMS - 1].1;
-        let (mut keys, [mut totals, mut ys]) = ([0; N], [[0.0; N]; 2]);
+        let Aligned((keys, [totals, ys])) = &mut Aligned(([0; N], [[0.0; N]; 2]));
         for i in 0..N {
             totals[i] = gaps[i] + spreads[i] + shortest;
             let y = spreads[i] * per_octave(totals[i]) + FLOOR;
@@ -99,25 +95,19 @@ impl Patches {
             ys[i] = within(y);
         }
         // Each pair's polynomial in x. Its coefficients fill a vector.
-        let (mut lines, mut spare) = ([[0.0; N]; SIDE], [[0.0; N]; SIDE]);
-        for (i, line) in spare
-            .as_flattened_mut()
-            .as_chunks_mut()
-            .0
-            .iter_mut()
-            .enumerate()
-        {
-            let (Patch(rows), y) = (self.patch(keys[i] as usize), ys[i]);
+        let Aligned([lines, spare]) = &mut Aligned([[[0.0; N]; SIDE]; 2]);
+        for i in 0..N {
+            let (Aligned(rows), y) = (self.patch(keys[i] as usize), ys[i]);
             let (square, step) = (y * y, |low, high, by| add(low, scale(high, by)));
             let low = step(step(rows[0], rows[1], y), step(rows[2], rows[3], y), square);
             let high = step(step(rows[4], rows[5], y), step(rows[6], rows[7], y), square);
-            *line = step(low, high, square * square);
+            spare.as_flattened_mut().as_chunks_mut().0[i] = step(low, high, square * square);
         }
         // Three deals transpose them, which is far quicker than gathering.
-        deal(&spare, &mut lines);
-        deal(&lines, &mut spare);
-        deal(&spare, &mut lines);
-        let mut found = [[0.0; N]; 3];
+        deal(spare, lines);
+        deal(lines, spare);
+        deal(spare, lines);
+        let mut found = Aligned([[0.0; N]; 3]);
         for i in 0..N {
             let x = within(totals[i]);
             let (mut value, mut first, mut half_second) = (lines[SIDE - 1][i], 0.0, 0.0);
@@ -134,13 +124,13 @@ impl Patches {
                 };
                 value = value * x + lines[k][i];
             }
-            found[0][i] = if value > 0.0 { value } else { 0.0 };
+            found.0[0][i] = if value > 0.0 { value } else { 0.0 };
             if SLOPES {
                 let rate = 32.0 * per_octave(totals[i]);
                 let (g, s) = (gaps[i] * rate, spreads[i] * rate);
-                found[1][i] = 2.0 * g * first;
+                found.0[1][i] = 2.0 * g * first;
                 // The heat equation: ∂f/∂s = g·∂²f/∂g² + ∂f/∂g.
-                found[2][i] = 2.0 * s * (2.0 * g * half_second + first);
+                found.0[2][i] = 2.0 * s * (2.0 * g * half_second + first);
             }
         }
         found
@@ -180,14 +170,14 @@ impl Patches {
         if gaps[SIDE * SIDE - SIDE]
             > LN_2 * HALVINGS * (self.mixture[0].1 + spreads[SIDE * SIDE - 1])
         {
-            return Patch([[0.0; SIDE]; SIDE]);
+            return Aligned([[0.0; SIDE]; SIDE]);
         }
-        let [values, ..] = simd::dispatch(
+        let Aligned([values, ..]) = simd::dispatch(
             #[inline(always)]
             || in_plane::<_, false>(&self.mixture, &gaps, &spreads),
         );
         let lines: [_; SIDE] = from_fn(|i| interpolate(&nodes, values.as_chunks().0[i]));
         let columns: [_; SIDE] = from_fn(|j| interpolate(&nodes, lines.map(|line| line[j])));
-        Patch(from_fn(|i| columns.map(|column| column[i])))
+        Aligned(from_fn(|i| columns.map(|column| column[i])))
     }
 }

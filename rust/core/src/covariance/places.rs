@@ -142,7 +142,7 @@ impl Places {
     }
 
     #[inline(always)]
-    pub(crate) fn first_ball(&self, row: usize) -> usize {
+    fn first_ball(&self, row: usize) -> usize {
         self.sets.as_ref().map_or(row, |sets| sets.1[row])
     }
 

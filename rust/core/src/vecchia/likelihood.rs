@@ -104,7 +104,7 @@ pub fn sums(
         out.par_chunks_mut(grain * width),
     );
     let partial = tasks.into_par_iter().map_init(
-        || Pass::new(field, count + 1, p),
+        || Pass::new(field, count + 1, derivatives),
         |pass, (rows, neighbors, out)| {
             pass.totals.fill(ZERO);
             let batches = rows.chunks(LANES).zip(neighbors.chunks(LANES * count));
@@ -150,9 +150,10 @@ struct Pass {
 }
 
 impl Pass {
-    fn new(field: &Field<'_>, size: usize, p: usize) -> Self {
+    fn new(field: &Field<'_>, size: usize, derivatives: &[Derivative<'_>]) -> Self {
+        let p = derivatives.len();
         Self {
-            local: Local::new(field, size),
+            local: Local::new([field; 2], size, derivatives),
             totals: Buffer::new(1 + p + p * p),
             effects: Buffer::new(p * size),
             vectors: [size; 3].map(Buffer::new),
@@ -262,8 +263,18 @@ impl Pass {
                 }
                 _ => continue,
             }
-            local.solve(effect);
             self.active.push(j);
+        }
+        let effects = self.effects.chunks_exact_mut(size).enumerate();
+        let mut effects = effects
+            .filter(|(j, _)| self.active.contains(j))
+            .map(|own| own.1);
+        while let Some(a) = effects.next() {
+            match (effects.next(), effects.next()) {
+                (Some(b), Some(c)) => local.solve([a, b, c]),
+                (Some(b), None) => local.solve([a, b]),
+                _ => local.solve([a]),
+            }
         }
     }
 
@@ -293,7 +304,7 @@ impl Pass {
             }
             write(0, inner(u, values));
             if solves_data {
-                local.solve(values);
+                local.solve([&mut *values]);
             }
             for &j in &self.active {
                 write(1 + j, inner(values, &self.effects[j * size..]));

@@ -1,12 +1,19 @@
 //! The covariance of a row with its neighbours, and its Cholesky factor.
 
+use std::ops::Range;
+
 use super::lanes::{Buffer, LANES, Lanes, ZERO, each, inner, times};
-use super::{Field, Term};
+use super::{Derivative, Field, Term};
 use crate::base::math::{add, sub};
 use crate::base::matrix::RUN;
 use crate::base::pairs::{Columns, Pairs};
-use crate::covariance::{Places, Room};
+use crate::covariance::Memo;
 use crate::{Control, Result};
+
+/// The work of finding a pair in the memo, or of adding one, in exponentials.
+const RECALL: usize = 3;
+/// Batches after which a memo that did not pay is tried again.
+const PAUSE: usize = 7;
 
 /// [`LANES`] local problems of `size` members each: the neighbours, then the target.
 /// A missing member is independent noise of variance 1, which changes nothing.
@@ -25,13 +32,20 @@ pub struct LocalTerm {
     /// Whether any member has a loading. If not, the rest is stale.
     pub is_present: bool,
     pub loadings: Buffer,
-    /// The columns of each member's first ball.
+    /// Whether each source's correlations matter.
+    is_seen: Vec<bool>,
+    /// The columns of each member's ball.
     balls: Buffer,
     /// The correlations and then each derivative, stored one diagonal after another.
     /// Each diagonal pairs two slices of `balls`, which suits the kernels.
     triangles: Buffer,
-    /// For one problem in which some members have several balls.
-    sets: (Places, Vec<f64>, Room),
+    memo: Memo,
+    /// The members of one problem whose correlations matter.
+    seen: Vec<usize>,
+    /// Where each pair of all members is stored, row by row, and each pair of the seen.
+    stores: [Vec<u32>; 2],
+    /// Batches for which the memo is left aside, because it saved too little.
+    pause: usize,
 }
 
 #[inline(always)]
@@ -45,8 +59,28 @@ fn stored(size: usize, i: usize, j: usize) -> usize {
     triangle(size) - triangle(size - (i - j)) + j
 }
 
+/// Forward substitution in some `columns` of each of the `rows`, by the rows of a `factor`.
+#[inline(always)]
+fn eliminate<const N: usize>(factor: &[Lanes], rows: [&mut [Lanes]; N], columns: Range<usize>) {
+    for j in columns {
+        let (other, mut sums) = (&factor[triangle(j)..][..=j], [ZERO; N]);
+        for r in 0..N {
+            assert!(rows[r].len() > j);
+        }
+        for k in 0..j {
+            for r in 0..N {
+                sums[r] = add(sums[r], times(rows[r][k], other[k]));
+            }
+        }
+        for r in 0..N {
+            rows[r][j] = times(sub(rows[r][j], sums[r]), other[j]);
+        }
+    }
+}
+
 impl LocalTerm {
-    /// `sides` are the term on the neighbours and on the targets.
+    /// Computes all the problems at once, for rows that are each one ball. `sides` are the term
+    /// on the neighbours and on the targets.
     fn evaluate(
         &mut self,
         sides: [&Term<'_>; 2],
@@ -56,12 +90,11 @@ impl LocalTerm {
         let (size, correlation, space) =
             (members.len(), sides[0].correlation, sides[0].places.space());
         let (balls, stride) = (&mut *self.balls, triangle(size) * LANES);
-        for (i, rows) in members.iter().enumerate() {
+        for (i, &rows) in members.iter().enumerate() {
             let places = sides[usize::from(i + 1 == size)].places;
-            let firsts = rows.map(|row| places.first_ball(row.max(0) as usize));
             let values = places.from(0);
             for column in 0..places.columns() {
-                balls[column * size + i] = firsts.map(|ball| values.get(ball, column));
+                balls[column * size + i] = look_up(rows, 0.0, |row| values.get(row, column));
             }
         }
         let balls = Columns::new(balls.as_flattened(), size * LANES);
@@ -82,49 +115,43 @@ impl LocalTerm {
             }
             done += length;
         }
-        if sides.iter().all(|side| side.places.is_plain()) {
-            return Ok(());
-        }
-        (0..LANES).try_for_each(|lane| self.average(sides, members, lane, control))
+        Ok(())
     }
 
-    /// Corrects one problem's entries for the members that have several balls.
-    fn average(
+    /// Takes each problem from the memo, which spares the pairs that earlier ones had.
+    /// Entries that no loading will let through stay stale.
+    fn recall(
         &mut self,
-        sides: [&Term<'_>; 2],
+        (fields, term): ([&Field<'_>; 2], usize),
         members: &[[i32; LANES]],
-        lane: usize,
         control: &Control,
     ) -> Result<()> {
-        let (size, correlation) = (members.len(), sides[0].correlation);
-        let site = |i: usize| {
-            (
-                sides[usize::from(i + 1 == size)].places,
-                members[i][lane] as usize,
-                1.0,
-            )
-        };
-        let is_set = |&i: &usize| site(i).0.balls(site(i).1..site(i).1 + 1).len() > 1;
-        let present = (0..size).filter(|&i| self.loadings[i][lane] != 0.0);
-        let mut order: Vec<usize> = present.clone().filter(is_set).collect();
-        let (count, (sets, found, room)) = (order.len(), &mut self.sets);
-        if count == 0 {
-            return Ok(());
-        }
-        order.extend(present.filter(|i| !is_set(i)));
-        sets.gather(order.iter().map(|&i| site(i)));
-        for (at, &i) in order[..count].iter().enumerate() {
-            correlation.between(
-                (sets, at),
-                (sets, at..order.len()),
-                (found, size),
-                room,
-                control,
-            )?;
-            let parts = self.triangles.chunks_exact_mut(triangle(size));
-            for (part, found) in parts.zip(found.chunks_exact(size)) {
-                for (&j, &value) in order[at..].iter().zip(found) {
-                    part[stored(size, i.max(j), i.min(j))][lane] = value;
+        let (size, correlation) = (members.len(), fields[0].terms[term].correlation);
+        let (places, parts) = (
+            fields.map(|field| field.terms[term].places),
+            correlation.parts(),
+        );
+        for lane in 0..LANES {
+            let site = |i: usize| (usize::from(i + 1 == size), members[i][lane] as usize);
+            self.seen.clear();
+            self.seen.extend((0..size).filter(|&i| {
+                let (side, row) = site(i);
+                members[i][lane] >= 0 && self.is_seen[fields[side].sources[row] as usize]
+            }));
+            let rows = self.seen.iter().map(|&i| site(i));
+            let (positions, values) = self.memo.among(correlation, places, rows, control)?;
+            let is_some = self.seen.len() < size;
+            let stores = &mut self.stores[usize::from(is_some)];
+            if is_some || stores.is_empty() {
+                stores.clear();
+                for (at, &i) in self.seen.iter().enumerate() {
+                    stores.extend(self.seen[..=at].iter().map(|&j| stored(size, i, j) as u32));
+                }
+            }
+            let stores = &stores[..positions.len()];
+            for (k, part) in self.triangles.chunks_exact_mut(triangle(size)).enumerate() {
+                for at in 0..positions.len() {
+                    part[stores[at] as usize][lane] = values[positions[at] as usize * parts + k];
                 }
             }
         }
@@ -150,18 +177,39 @@ impl LocalTerm {
 }
 
 impl Local {
-    pub fn new(field: &Field<'_>, size: usize) -> Self {
-        let terms = field.terms.iter().map(|term| LocalTerm {
-            is_present: false,
-            loadings: Buffer::new(size),
-            balls: Buffer::new(size * term.places.columns()),
-            triangles: Buffer::new(term.correlation.parts() * triangle(size)),
-            sets: (
-                term.places.blank(),
-                vec![0.0; term.correlation.parts() * size],
-                Room::default(),
-            ),
-        });
+    /// For rows of the `sides`, and for `derivatives` of their covariance.
+    pub fn new(sides: [&Field<'_>; 2], size: usize, derivatives: &[Derivative<'_>]) -> Self {
+        let is_seen = |t: usize| {
+            let changes = derivatives
+                .iter()
+                .filter_map(|derivative| match *derivative {
+                    Derivative::Loading { term, change } if term == t => Some(change),
+                    _ => None,
+                });
+            let mut is_seen = Vec::new();
+            for factors in changes.chain(sides.map(|side| side.terms[t].loadings)) {
+                is_seen.resize(is_seen.len().max(factors.len()), false);
+                for (is_seen, &factor) in is_seen.iter_mut().zip(factors) {
+                    *is_seen |= factor != 0.0;
+                }
+            }
+            is_seen
+        };
+        let terms = sides[0]
+            .terms
+            .iter()
+            .enumerate()
+            .map(|(t, term)| LocalTerm {
+                is_present: false,
+                is_seen: is_seen(t),
+                loadings: Buffer::new(size),
+                balls: Buffer::new(size * term.places.columns()),
+                triangles: Buffer::new(term.correlation.parts() * triangle(size)),
+                memo: Memo::default(),
+                seen: Vec::new(),
+                stores: Default::default(),
+                pause: 0,
+            });
         Self {
             size,
             members: vec![[-1; LANES]; size],
@@ -199,8 +247,22 @@ impl Local {
                 *loadings = look_up(rows, 0.0, |row| own[side.sources[row] as usize]);
                 term.is_present |= *loadings != ZERO;
             }
-            if term.is_present {
-                term.evaluate(sides.map(|side| &side.terms[t]), &self.members, control)?;
+            if !term.is_present {
+                continue;
+            }
+            let own = sides.map(|side| &side.terms[t]);
+            let cost = own[0].correlation.cost(own[0].places.space());
+            if (cost <= RECALL || term.pause > 0) && own.iter().all(|side| side.places.is_plain()) {
+                term.pause = term.pause.saturating_sub(1);
+                term.evaluate(own, &self.members, control)?;
+                continue;
+            }
+            // The two ways give the same bits, so the choice can follow the data.
+            term.memo.computed = 0;
+            term.recall((sides, t), &self.members, control)?;
+            let pairs = LANES * triangle(self.size);
+            if term.memo.computed * (cost + RECALL) + pairs * RECALL > pairs * cost {
+                term.pause = PAUSE;
             }
         }
         Ok(())
@@ -214,9 +276,7 @@ impl Local {
         let (size, factor) = (self.size, &mut *self.factor);
         let (mut kept, mut left) = ([1.0; LANES], ZERO);
         for i in 0..size {
-            control.check()?;
-            let (above, rest) = factor.split_at_mut(triangle(i));
-            let row = &mut rest[..=i];
+            let row = &mut factor[triangle(i)..][..=i];
             row.fill(ZERO);
             row[i] = self.noise[i];
             for term in self.terms.iter().filter(|term| term.is_present) {
@@ -226,10 +286,20 @@ impl Local {
                     row[j] = add(row[j], times(both, entries[stored(size, i, j)]));
                 }
             }
-            for j in 0..i {
-                let other = &above[triangle(j)..][..=j];
-                row[j] = times(sub(row[j], inner(&row[..j], other)), other[j]);
+        }
+        // Four rows at a time share each row above them, and do not wait on one sum.
+        for i in 0..size {
+            control.check()?;
+            let (above, rest) = factor.split_at_mut(triangle(i));
+            let (first, done) = (size % 4, (i + 4 - size % 4) % 4);
+            if i >= first && done == 0 {
+                let (a, rest) = rest.split_at_mut(i + 1);
+                let (b, rest) = rest.split_at_mut(i + 2);
+                let (c, d) = rest.split_at_mut(i + 3);
+                eliminate(above, [a, b, c, d], 0..i);
             }
+            let row = &mut rest[..=i];
+            eliminate(above, [&mut *row], i.saturating_sub(done)..i);
             left = sub(row[i], inner(&row[..i], &row[..i]));
             row[i] = each(left, row[i], |left, variance| {
                 if left > floor * variance {
@@ -247,13 +317,10 @@ impl Local {
         Ok((kept.map(|kept| kept > 0.0), left))
     }
 
-    /// Replaces `values` by L⁻¹·values.
+    /// Replaces each of the `values` by L⁻¹ times it.
     #[inline(always)]
-    pub fn solve(&self, values: &mut [Lanes]) {
-        for i in 0..self.size {
-            let row = &self.factor[triangle(i)..][..=i];
-            values[i] = times(sub(values[i], inner(&values[..i], row)), row[i]);
-        }
+    pub fn solve<const N: usize>(&self, values: [&mut [Lanes]; N]) {
+        eliminate(&self.factor, values, 0..self.size);
     }
 
     /// Replaces `values` by L⁻ᵀ·values, but with `last` as the last of the results.

@@ -78,7 +78,12 @@ pub fn conditionals(
         .par_chunks_mut(LANES * count)
         .zip(variances.par_chunks_mut(LANES));
     (batches.zip(neighbors.par_chunks(LANES * count)).enumerate()).try_for_each_init(
-        || (Local::new(field, count + 1), Buffer::new(count + 1)),
+        || {
+            (
+                Local::new([field, targets], count + 1, &[]),
+                Buffer::new(count + 1),
+            )
+        },
         |(local, contrast), (batch, ((weights, variances), neighbors))| {
             let rows: [i32; LANES] = std::array::from_fn(|lane| (batch * LANES + lane) as i32);
             local.load(
