@@ -16,7 +16,7 @@ _MISMATCH = 0.1
 #: As shares of a zone's width: a crack between borders, and a strip along a coast.
 _CRACK, _SHORE = 0.005, 0.03
 #: Shares of an area below this come from rounding.
-_ROUNDING = 1e-8
+_ROUNDING = 1e-6
 
 
 class CoverageWarning(UserWarning):

@@ -175,7 +175,7 @@ def _units(
             )
     if not is_present.any():
         raise ValueError(
-            "no row of fine has a geometry, a weight and every covariate; check the join that made it"
+            "no row of fine has a geometry and every value; check the join that made it"
         )
     design = Design.learn(fine, np.ones(len(fine), bool), covariates, present=is_present)
     regressors = design.matrix(fine, np.where(is_present, 0, -1).astype(np.int32))

@@ -117,8 +117,8 @@ def _problem(pieces: Pieces, zones: pd.Series, units: Units, options: Options) -
     is_void = (shares.by_zone(pieces.areas) > 0) & (shares.zone_masses == 0)
     if len(bad := np.flatnonzero(is_void & ((values != 0) | (not options.counts)))):
         raise ValueError(
-            f"the weights are all zero within the coarse unit at {describe_rows(bad, zones.index)}, "
-            "so its value belongs to nobody; correct the weights, or drop that unit"
+            f"the weights are all zero within the zone at {describe_rows(bad, zones.index)}, "
+            "so its value belongs to nobody; correct the weights, or drop that zone"
         )
     values, is_weighted = np.nan_to_num(values), units.weights is not None
     if not options.counts:

@@ -17,7 +17,7 @@ from ._pieces import Shares, groups_of, ratio
 #: Up to so many parts and zones, every prediction uses every zone.
 _EXACT_PARTS, _EXACT_ZONES = 2500, 400
 #: Otherwise a patch has up to this many parts, or else zones, and each zone's neighbours.
-_PATCH_PARTS, _PATCH_ZONES, _NEIGHBORS = 256, 12, 12
+_PATCH_PARTS, _PATCH_ZONES, _NEIGHBORS = 160, 10, 8
 #: Covariances between balls in one step.
 _BATCH = 2**24
 
@@ -111,16 +111,17 @@ class Patches:
     def krige(
         self, case: Case, targets: Sites, patches: Indices, needs: Indices, job: Job
     ) -> Kriged:
-        """The prediction of each of the ``targets``, from the zones near those in its patch.
+        """The prediction of each of the ``targets``, from the zones near those its patch needs.
 
-        ``needs`` gives a zone that must be used too, for each of the targets' parts.
+        ``needs`` gives the zone of each of the targets' parts.
         """
         found = Kriged(np.empty((len(targets), case.columns.shape[1])), np.empty(len(targets)))
         counts, sizes = targets.parts(SHAPE).counts, self.sites.parts(SHAPE).counts
-        members, needed = dict(groups_of(self.numbers)), dict(groups_of(np.repeat(patches, counts)))
+        needed = dict(groups_of(np.repeat(patches, counts)))
         for patch, rows in groups_of(patches):
-            zones = np.union1d(members[patch], needs[needed[patch]])
-            near = self.tree.query(self.tree.data[zones], min(_NEIGHBORS + 1, len(self.sites)))[1]
+            zones = np.unique(needs[needed[patch]]) if self.numbers.any() else np.arange(len(sizes))
+            middles = self.tree.data[zones[self.numbers[zones] == patch]]
+            near = self.tree.query(middles, min(_NEIGHBORS + 1, len(self.sites)))[1]
             zones = np.union1d(zones, near)
             solver = solver_for(self.sites[zones], None, case.covariance, job)
             own = Case(case.covariance, case.noise[zones], case.columns[zones])

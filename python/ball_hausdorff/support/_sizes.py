@@ -9,8 +9,11 @@ import numpy as np
 from .._base import Flags, Floats
 from ._pieces import Shares, ratio
 
-#: A map is a grid if its largest so many units agree in area to this fraction.
-_LARGEST, _ALIKE = 3, 0.02
+#: A map is a grid if its largest few units, from 3 up to this many, differ in area by no more
+#: than this fraction each. Clipping a grid makes only smaller cells.
+_LARGEST, _STEP = 12, 0.002
+#: Log sizes that differ less than this between zones show nothing.
+_ALIKE = 0.02
 #: The units of a zone show their sizes if they cover this much of it.
 _COVERED = 0.5
 #: Zones to spare, beyond one for each coefficient.
@@ -44,11 +47,12 @@ def log_sizes(shares: Shares) -> tuple[Floats, Flags] | None:
     None where size can say nothing: for a grid, or for units that are no map of the zones.
     """
     pieces, areas = shares.pieces, np.sort(shares.by_unit(shares.pieces.areas))
-    largest = areas[areas > 0][-_LARGEST:]
+    largest = areas[areas > 0][: -_LARGEST - 1 : -1]
+    is_grid = (largest >= largest[0] * (1 - _STEP * np.arange(len(largest))))[2:].any()
     is_layered = shares.by_zone(~pieces.is_tile) > 0
     is_shown = (shares.seen >= _COVERED) & ~is_layered
     enough = max(shares.regressors.shape[1] + 1 + _SPARE, (shares.seen > 0).sum() / 2)
-    if largest[0] >= (1 - _ALIKE) * largest[-1] or is_shown.sum() < enough:
+    if is_grid or is_shown.sum() < enough:
         return None
     sizes = shares.by_unit(shares.masses)
     masses = shares.masses * (pieces.units >= 0) * shares.at_pieces(1.0 * is_shown)

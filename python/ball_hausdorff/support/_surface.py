@@ -58,12 +58,12 @@ class Surface:
         return problem.matched(levels)
 
     def variances(self, slopes: Floats) -> Floats:
-        """Of each unit's sum of its pieces' levels times their ``slopes``, given the zones' means."""
+        """Of each unit's sum of its pieces' levels times ``slopes``, given the zones' means."""
         shares, power = self.problem.shares, self.field.power
         found = np.zeros(shares.unit_count)
         if self._sill and slopes.any():
             units, sums, *targets = self._targets(slopes)
-            each = self._moments(self._draw, *targets)[1] * self._inflation(*targets)
+            each = self._moments(self._exact, self._draw, *targets)[1] * self._inflation(*targets)
             found += totals(units, sums**2 * each, len(found))
         return found + power.variance * shares.by_unit(slopes * self._size_gaps) ** 2
 
@@ -188,14 +188,20 @@ class Surface:
         return self.problem.averages(self._weights, columns)[self.problem.is_zone]
 
     def _moments(
-        self, draw: Draw, targets: Sites, regressors: Floats, patches: Indices, homes: Indices
+        self,
+        zones: Patches,
+        draw: Draw,
+        targets: Sites,
+        regressors: Floats,
+        patches: Indices,
+        homes: Indices,
     ) -> tuple[Floats, Floats]:
         """Universal kriging, given the zones' levels exactly."""
         case, p = (
             Case(draw.covariance, np.zeros(len(self._columns)), self._columns),
             regressors.shape[1],
         )
-        columns, left = self._exact.krige(case, targets, patches, homes, self.job)
+        columns, left = zones.krige(case, targets, patches, homes, self.job)
         unexplained = regressors - columns[:, :p]
         mean = columns[:, p] + unexplained @ draw.coefficients[:p]
         return mean, left + ((unexplained @ draw.factor[:p]) ** 2).sum(axis=1)
@@ -205,15 +211,19 @@ class Surface:
     ) -> float:
         """The factor on variances for the doubt about the parameters.
 
-        It is mostly about the variation within zones, so a sample from one patch serves all.
+        It is mostly about the variation within zones, so a sample from one patch serves all,
+        with one ball for each zone.
         """
         if (doubt := self.field.solution.doubt) is None:
             return 1.0
         is_kept = patches == np.bincount(patches).argmax()
         is_kept &= np.cumsum(is_kept) % (is_kept.sum() // _SAMPLE + 1) == 0
         rows, own = np.flatnonzero(is_kept), homes[np.repeat(is_kept, targets.parts(SHAPE).counts)]
+        zones = Patches(sites_of(self._exact.sites.balls, targets.space, self.kernel))
         sample = targets[rows], regressors[rows], patches[rows], own
-        means, variances = np.swapaxes([self._moments(draw, *sample) for draw in doubt.draws], 0, 1)
+        means, variances = np.swapaxes(
+            [self._moments(zones, draw, *sample) for draw in doubt.draws], 0, 1
+        )
         if not variances[0].any():
             return 1.0
         return float(np.average(doubt.inflation(means, variances), weights=variances[0]))
