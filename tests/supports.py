@@ -1,7 +1,11 @@
 """Change-of-support trials with a known truth, shared with the benchmarks."""
 
+import geopandas as gpd
 import numpy as np
+import shapely
 from scipy.cluster.vq import kmeans2
+
+import ball_hausdorff as bh
 
 
 def merged(fine, labels, column):
@@ -29,3 +33,37 @@ def glasgow_groups(glasgow, groups, seed):
     centres = zones.centroid.get_coordinates().to_numpy()
     labels = kmeans2(centres, groups, minit="++", seed=np.random.default_rng(seed))[1]
     return zones, merged(zones, labels, "incomedep")
+
+
+def squares(n, size=1.0, start=0.0, crs=None):
+    """An n × n grid, by columns."""
+    x, y = np.indices((n, n)).reshape(2, -1) * size + start
+    return gpd.GeoDataFrame(geometry=shapely.box(x, y, x + size, y + size), crs=crs)
+
+
+def shapes(*geometries, crs=None):
+    return gpd.GeoDataFrame(geometry=list(geometries), crs=crs)
+
+
+#: Counts on real maps: the map, its CRS, its column of parents, the count, and any options.
+COUNTS = [
+    ("boston_tracts", 26986, "town", "population", {}),
+    ("boston_tracts", 26986, "town", "units", {"weights": "population"}),
+    ("nyc_tracts", 32118, "sub_borough", "population", {}),
+    ("nyc_tracts", 32118, "sub_borough", "injuries", {"weights": "population"}),
+    ("us_counties_ncovr", 5070, "state", "po90", {}),
+    ("us_counties_ncovr", 5070, "state", "hc90", {"weights": "po90"}),
+    ("us_counties_ncovr", 5070, "state", "hc90", {"weights": "po90", "covariates": "rd90"}),
+]
+
+
+def recovered(units, crs, parent, column, options):
+    """Sums a count to its parents and recovers it: the RMSE over plain sharing's, and coverage."""
+    units = units.dropna(subset=[parent]).to_crs(crs)
+    units = units.set_geometry(units.make_valid())
+    zones, truth = units[[parent, column, "geometry"]].dissolve(parent, "sum"), units[column]
+    found = bh.downscale(zones, column, units, counts=True, **options)
+    sizes = units[options["weights"]] if "weights" in options else units.area
+    plain = sizes / sizes.groupby(units[parent]).transform("sum") * units[parent].map(zones[column])
+    ratio = np.sqrt(np.mean((found["mean"] - truth) ** 2) / np.mean((plain - truth) ** 2))
+    return ratio, truth.between(found["lower"] - 1e-6, found["upper"] + 1e-6).mean()

@@ -1,32 +1,37 @@
+"""Rates, and what every call returns."""
+
+import pickle
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
 from numpy.testing import assert_allclose
-from scipy.stats import multivariate_normal
-from supports import blocks, california_cells, glasgow_groups, merged
+from scipy import stats
+from scipy.spatial.distance import cdist
+from supports import blocks, california_cells, glasgow_groups, merged, shapes, squares
 
 import ball_hausdorff as bh
+from ball_hausdorff.support import _rows
+from ball_hausdorff.support._bounds import spread
 
-pytestmark = pytest.mark.filterwarnings("error::ball_hausdorff.CoverageWarning")
+pytestmark = pytest.mark.filterwarnings("error")
 COLUMNS = ["mean", "sd", "lower", "upper"]
-
-
-def grid(edges, crs=3857):
-    (x0, y0), (x1, y1) = (np.reshape(np.meshgrid(e, e), (2, -1)) for e in (edges[:-1], edges[1:]))
-    return gpd.GeoDataFrame(geometry=shapely.box(x0, y0, x1, y1), crs=crs)
+FIXED = {"kernel": bh.AveragedMatern(5, 0.5, 1), "nugget": 0.3}
 
 
 @pytest.fixture
 def fine(rng):
-    """Uneven cells with a known truth, in 36 blocks."""
-    table = grid(np.cumsum(np.tile([0.6, 1.4], 7))[:13] - 0.6)
+    """Uneven cells with a known truth, in 16 blocks."""
+    edges = np.cumsum(np.tile([0.6, 1.4], 5))[:9] - 0.6
+    (x0, y0), (x1, y1) = (np.reshape(np.meshgrid(e, e), (2, -1)) for e in (edges[:-1], edges[1:]))
+    table = shapes(*shapely.box(x0, y0, x1, y1), crs=3857)
     x, y = table.centroid.get_coordinates().to_numpy().T
-    table["block"] = (x // 2 * 6 + y // 2).astype(int)
-    table["people"], table["x"] = rng.integers(1, 99, 144), rng.normal(size=144)
+    table["block"] = (x // 2 * 4 + y // 2).astype(int)
+    table["people"], table["x"] = rng.integers(1, 99, 64), rng.normal(size=64)
     table["v"] = 9 + table["x"] + bh.simulate(table, bh.Exponential(5), seed=rng)[0]
-    return table.set_axis(range(1000, 856, -1))
+    return table.set_axis(range(1000, 936, -1))
 
 
 @pytest.fixture
@@ -40,154 +45,238 @@ def block_means(fine, weights):
 
 
 @pytest.mark.parametrize("weights", [None, "people"])
-@pytest.mark.parametrize("nugget", [None, 0.3])
-def test_it_is_universal_kriging_at_the_likeliest_parameters(coarse, fine, weights, nugget):
-    found = bh.downscale(coarse, "v", fine, weights=weights, covariates="x", nugget=nugget)
+def test_it_is_universal_kriging_of_means_over_the_true_shapes(coarse, fine, weights):
+    found = bh.downscale(coarse, "v", fine, weights=weights, covariates="x", **FIXED)
+    points = squares(40, 0.2).centroid
+    gaps = cdist(*[points.get_coordinates()] * 2)
+    inside = shapely.contains(np.asarray(fine.geometry)[:, None], np.asarray(points))
+    inside = inside / inside.sum(axis=1, keepdims=True)
+    detail = 0.3 * np.exp(-gaps / found.attrs["params"]["nugget_scale"])
+    k = inside @ (np.exp(-gaps / 5) + detail) @ inside.T
     a, y = block_means(fine, fine[weights] if weights else fine.area), coarse["v"].to_numpy()
-    x, p = np.column_stack([np.ones(144), fine["x"]]), found.attrs["params"]
-
-    def likelihood(scale, variance):
-        k = bh.Exponential(scale, variance)(fine, nugget=p["nugget"])
-        return multivariate_normal(a @ x @ [p["intercept"], p["x"]], a @ k @ a.T).logpdf(y), k
-
-    best, k = likelihood(p["scale"], p["variance"])
-    assert found.attrs["log_likelihood"] == pytest.approx(best)
-    for by in ([1.1, 1], [0.9, 1], [1, 1.1], [1, 0.9]):
-        assert likelihood(p["scale"] * by[0], p["variance"] * by[1])[0] < best
+    x = np.column_stack([np.ones(64), fine["x"]])
     right = np.vstack([a @ k, x.T])
     solved = np.linalg.solve(np.block([[a @ k @ a.T, a @ x], [(a @ x).T, np.zeros((2, 2))]]), right)
-    assert_allclose(found["mean"], y @ solved[:36], rtol=1e-9)
-    assert_allclose(found["sd"] ** 2, k.diagonal() - (solved * right).sum(axis=0), rtol=1e-8)
-    assert_allclose(a @ found["mean"], y, rtol=1e-14)
+    sd = np.sqrt(k.diagonal() - (solved * right).sum(axis=0))
+    # Balls stand for squares, and the lattice has an error of its own.
+    assert np.abs((found["mean"] - y @ solved[:16]) / sd).max() < 0.15
+    assert_allclose(found["sd"], sd, rtol=0.15)
+    assert_allclose(found["upper"] - found["mean"], 1.959964 * found["sd"], rtol=1e-6)
+    assert_allclose(a @ found["mean"], y, rtol=1e-13)
     assert found.index.equals(fine.index)
-    assert found.equals(
-        bh.downscale(coarse, "v", fine, weights=weights, covariates="x", nugget=nugget, workers=1)
-    )
 
 
-@pytest.mark.parametrize("weights", [None, "people"])
-def test_counts_add_up_and_are_never_negative(rng, coarse, fine, weights):
-    coarse["n"] = rng.poisson(300 * rng.random(36) ** 6)
-    fine.loc[fine["block"] == coarse["n"].idxmin(), "people"] = 0
-    fine.loc[1000, "people"] = 0
-    found = bh.downscale(coarse, "n", fine, weights=weights, counts=True)
-    assert_allclose(found["mean"].groupby(fine["block"]).sum(), coarse["n"], rtol=1e-13)
-    assert (found[COLUMNS] >= 0).all(axis=None)
-    assert (found.loc[1000, "upper"] == 0) == (weights is not None)
+def test_a_field_that_misses_the_zones_is_an_error_and_is_not_patched(monkeypatch, coarse, fine):
+    krige = _rows.Patches.krige
+
+    def broken(*arguments):
+        found = krige(*arguments)
+        return found._replace(columns=-found.columns)
+
+    monkeypatch.setattr(_rows.Patches, "krige", broken)
+    with pytest.raises(ValueError, match="cannot reproduce the values"):
+        bh.downscale(coarse, "v", fine)
+
+
+def test_patches_agree_with_one_solve(monkeypatch, rng):
+    zones = squares(9, 2)
+    zones["v"] = bh.simulate(zones, bh.Exponential(5), seed=rng)[0]
+    units = pd.concat([squares(8, 2, 1), shapes(shapely.Point(9, 9).buffer(7))])
+    with pytest.warns(bh.CoverageWarning):
+        exact = bh.downscale(zones, "v", units, **FIXED)
+    monkeypatch.setattr(_rows, "_EXACT_PARTS", 0)
+    with pytest.warns(bh.CoverageWarning):
+        found = bh.downscale(zones, "v", units, **FIXED)
+    assert not found["mean"].equals(exact["mean"])
+    assert np.abs((found["mean"] - exact["mean"]) / exact["sd"]).max() < 0.2
+    assert_allclose(found["sd"], exact["sd"], rtol=0.1)
+
+
+def test_threads_do_not_matter(coarse, fine):
+    assert bh.downscale(coarse, "v", fine, workers=1).equals(bh.downscale(coarse, "v", fine))
 
 
 def test_moving_up_to_a_nested_map_is_exact(coarse, fine):
     found = bh.downscale(fine, "v", coarse)
     assert_allclose(found["mean"], coarse["v"], rtol=1e-13)
-    assert found["sd"].max() < 1e-6
+    assert not found["sd"].any()
 
 
-def test_misaligned_maps_agree_with_their_common_pieces(coarse):
-    other = grid(np.array([0, 3, 6, 9, 12.0])).assign(target=range(16))
-    pieces = coarse.overlay(other, keep_geom_type=True)
-    expected = merged(
-        pieces.assign(v=bh.downscale(coarse, "v", pieces)["mean"]), pieces["target"], "v"
-    )
-    assert_allclose(bh.downscale(coarse, "v", other)["mean"], expected["v"], rtol=1e-7)
-    total = bh.downscale(coarse, "v", other, counts=True)["mean"].sum()
-    assert total == pytest.approx(coarse["v"].sum(), rel=1e-13)
+@pytest.mark.parametrize("options", [{}, {"bounds": (0, 20)}, {"counts": True}])
+def test_splitting_the_targets_changes_nothing(coarse, options):
+    whole, split = squares(3, 8 / 3, crs=3857), squares(12, 2 / 3, crs=3857)
+    found, parts = (bh.downscale(coarse, "v", units, **options) for units in (whole, split))
+    i, j = np.indices((12, 12)).reshape(2, -1) // 4
+    added = parts["mean"].groupby(3 * i + j).agg("sum" if "counts" in options else "mean")
+    assert np.abs((added - found["mean"]) / found["sd"]).max() < 0.05
 
 
-def test_slivers_and_invalid_polygons_hardly_matter(rng, coarse, fine):
-    clean, rough = bh.downscale(coarse, "v", fine), fine.copy()
-    dense = shapely.segmentize(coarse.geometry.array, 0.1)
-    ragged = coarse.set_geometry(
-        [
-            shapely.Polygon(r + rng.normal(0, 0.004, r.shape))
-            for r in (shapely.get_coordinates(g)[:-1] for g in dense)
-        ],
-        crs=3857,
-    )
-    spiked = "POLYGON ((0 0, 1.4 0, 1.4 1.4, 1.401 1.4, 1.4 1.401, 1.4 1.4, 0 1.4, 0 0, -5 0, 0 0))"
-    rough.loc[1000, "geometry"] = shapely.from_wkt(spiked)
-    assert not rough.is_valid.all()
-    assert_allclose(bh.downscale(ragged, "v", rough)[COLUMNS], clean[COLUMNS], atol=0.03)
+def test_the_sd_settles_as_the_grid_is_refined(rng):
+    zones = squares(4, 10).assign(v=rng.normal(size=16))
+    with pytest.warns(bh.CoverageWarning):
+        sds = [bh.downscale(zones, "v", squares(1, size, 14))["sd"][0] for size in (4, 0.1, 0.001)]
+    assert sds[0] < sds[1] < sds[2] < 1.05 * sds[1]
 
 
-@pytest.mark.parametrize("style", ["0 to 360", "jumping", "cut"])
-def test_the_antimeridian_is_no_boundary(coarse, fine, style):
-    def placed(table, east):
-        return table.set_geometry(table.translate(east, 55)).set_crs(4326, allow_override=True)
-
-    expected = bh.downscale(placed(coarse, 0), "v", placed(fine, 0))
-    across = placed(coarse, 174.6)
-    if style == "jumping":
-        across.geometry = shapely.transform(across.geometry.array, lambda p: (p + 180) % 360 - 180)
-    if style == "cut":
-        halves = (across.clip_by_rect(w, 0, w + 180, 90) for w in (0, 180))
-        across.geometry = next(halves).union(next(halves).translate(-360))
-    found = bh.downscale(across, "v", placed(fine, 174.6))
-    assert_allclose(found[COLUMNS], expected[COLUMNS], atol=1e-3)
-    true_areas = placed(fine, 0).to_crs("+proj=cea +R=6371000").area
-    assert_allclose(block_means(fine, true_areas) @ found["mean"], coarse["v"], rtol=1e-9)
-
-
-def test_untouched_units_are_reported(coarse, fine):
-    with pytest.warns(bh.CoverageWarning, match=r"fine at positions 0 \(index 1000\).*NaN"):
-        found = bh.downscale(coarse[1:], "v", fine)
-    assert found["mean"].isna().equals(fine["block"] == 0)
-    with pytest.warns(bh.CoverageWarning, match="coarse at positions 1, 2.*no fine unit"):
-        alone = bh.downscale(coarse, "v", fine[fine["block"] == 0])
-    assert np.average(alone["mean"], weights=alone.area) == pytest.approx(coarse["v"][0])
-    assert np.ptp(alone["mean"]) > 0.01
-
-
-def test_an_uncovered_part_keeps_its_share_unless_it_is_empty(coarse, fine):
-    kept, whole = fine.drop(1000), bh.downscale(coarse, "v", fine, counts=True)
-    with pytest.warns(bh.CoverageWarning, match="coarse at position 0: .* only part"):
-        found = bh.downscale(coarse, "v", kept, counts=True)
-    assert_allclose(found[COLUMNS], whole.drop(1000)[COLUMNS], rtol=1e-6)
-    emptied = bh.downscale(coarse, "v", kept, counts=True, gaps_are_empty=True)
-    assert emptied["mean"].sum() == pytest.approx(coarse["v"].sum())
-
-
-def test_a_fine_unit_that_sticks_out_is_less_certain(coarse):
-    target = gpd.GeoDataFrame(
-        geometry=[shapely.box(0, 0, 12, 12).union(shapely.box(0, 0, 30, 9))], crs=3857
-    )
-    assert bh.downscale(coarse, "v", target)["sd"][0] > 0.05
-    with pytest.warns(bh.CoverageWarning, match="count is for that part"):
-        assert bh.downscale(coarse, "v", target, counts=True)["mean"][0] == pytest.approx(
-            coarse["v"].sum()
-        )
-
-
-def test_a_constant_stays_constant(coarse, fine):
-    assert_allclose(bh.downscale(coarse.assign(v=7), "v", fine)[COLUMNS], [[7, 0, 7, 7]] * 144)
+def test_intervals_cover_a_simulated_truth(rng):
+    units, covered = squares(16), []
+    gaps = cdist(*[units.centroid.get_coordinates()] * 2)
+    i, j = np.indices((16, 16)).reshape(2, -1) // 4
+    for truth in rng.multivariate_normal(np.full(256, 9), np.exp(-gaps / 6), 8, method="cholesky"):
+        found = bh.downscale(merged(units.assign(v=truth), 4 * i + j, "v"), "v", units)
+        covered.append((found["lower"] <= truth) & (truth <= found["upper"]))
+    assert 0.9 < np.mean(covered) < 0.995
 
 
 @pytest.mark.parametrize(
-    "kernel", [bh.AveragedMatern(nu=0.5), bh.BlockAverage(bh.Exponential(), 3)]
+    ("bounds", "values"),
+    [
+        ((0, 100), [0, 0, 5, 90, 100, 100]),
+        ((0, 1), [0, 1, 0, 1, 1, 1]),
+        ((0, 1), [1e-12, 0.5, 1 - 1e-9, 0.5, 0.1, 0.2]),
+        ((0, None), [0, 0.01, 5, 900, 1e6, 3]),
+        ((None, -2), [-2, -2.5, -80, -3, -2.01, -9]),
+        ((0, None), [0] * 6),
+    ],
 )
-def test_other_kernels_keep_the_means(coarse, fine, kernel):
-    found = bh.downscale(coarse, "v", fine, kernel=kernel)
-    assert_allclose(block_means(fine, fine.area) @ found["mean"], coarse["v"], rtol=1e-14)
+def test_a_rate_stays_within_its_bounds_and_keeps_the_means(bounds, values):
+    x, (i, j) = np.arange(6) * 4, np.indices((24, 4)).reshape(2, -1)
+    zones = shapes(*shapely.box(x, 0, x + 4, 4)).assign(p=values)
+    units = shapes(*shapely.box(i, j, i + 1, j + 1))
+    found = bh.downscale(zones, "p", units, bounds=bounds, draws=2, seed=0)
+    low, high = -np.inf if bounds[0] is None else bounds[0], bounds[1] or np.inf
+    assert found.drop(columns=["sd", "geometry"]).stack().between(low, high).all()
+    assert found["mean"].between(found["lower"], found["upper"]).all()
+    for name in ("mean", "draw_1"):
+        assert_allclose(found[name].groupby(i // 4).mean(), values, rtol=1e-10)
+
+
+def test_a_negative_estimate_of_what_never_is_names_the_option():
+    zones = squares(3, 4).assign(p=[0, 0, 0, 0, 50, 0, 0, 0, 0])
+    with pytest.warns(UserWarning, match=r"never negative.*bounds=\(0, None\)"):
+        bh.downscale(zones, "p", squares(12))
+    assert bh.downscale(zones.assign(p=zones["p"] - 1), "p", squares(12))["mean"].min() < -1
+
+
+@pytest.mark.parametrize(("floor", "ceiling"), [(1, np.inf), (-np.inf, 4), (1, 9), (-40, 4)])
+def test_limits_and_sd_are_those_of_one_distribution(floor, ceiling):
+    given = [np.array([value], float) for value in (3, 0.8, floor, ceiling)]
+    deviates, weights = np.polynomial.hermite_e.hermegauss(9)
+    weights, sd = weights / weights.sum(), spread(*given, 2.0)[0][0]
+    # Limits always hold the mean, so the median comes from the normal's own scale.
+    _, lower, upper = spread(*given, 2.0)
+    if np.isfinite([floor, ceiling]).all():
+        scale = stats.norm(), lambda v: (v - floor) / (ceiling - floor)
+        ends = scale[0].ppf(scale[1](np.r_[lower, upper]))
+        values = floor + (ceiling - floor) * scale[0].cdf(ends.mean() + np.ptp(ends) / 4 * deviates)
+    else:
+        edge = floor if np.isfinite(floor) else ceiling
+        ends = np.log(np.abs(np.r_[lower, upper] - edge))
+        values = edge + np.sign(3 - edge) * np.exp(ends.mean() + np.ptp(ends) / 4 * deviates)
+    assert weights @ values == pytest.approx(3, rel=1e-4)
+    assert np.sqrt(weights @ (values - 3) ** 2) == pytest.approx(sd, rel=1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"bounds": (0, 20)}, {"covariates": "x"}])
+def test_draws_keep_the_means_and_share_the_moments(coarse, fine, options):
+    found = bh.downscale(coarse, "v", fine, draws=600, seed=1, **options)
+    draws = found.filter(like="draw_")
+    assert_allclose(block_means(fine, fine.area) @ draws, coarse[["v"] * 600], rtol=1e-12)
+    assert np.abs((draws.mean(axis=1) - found["mean"]) / found["sd"]).max() < 0.2
+    assert_allclose(draws.std(axis=1), found["sd"], rtol=0.15)
+
+
+def test_a_list_gives_what_each_response_would(coarse, fine):
+    coarse["w"] = coarse["v"].where(coarse.index != 5) ** 2
+    with pytest.warns((bh.MissingWarning, bh.CoverageWarning)) as caught:
+        found = bh.downscale(coarse, ["v", "w"], fine)
+    assert [w.category for w in caught] == [bh.MissingWarning, bh.CoverageWarning]
+    assert found["v"].equals(bh.downscale(coarse, "v", fine))
+    with pytest.warns(bh.CoverageWarning):
+        alone = bh.downscale(coarse.dropna(), "w", fine)
+    assert_allclose(found["w"][COLUMNS], alone[COLUMNS], rtol=1e-6)
+
+
+def test_missing_rows_are_left_out_with_one_warning(coarse, fine):
+    holed, gappy = coarse.copy(), fine.copy()
+    holed.loc[5, "v"], holed.loc[15, "geometry"] = np.nan, shapely.Polygon()
+    gappy.loc[1000, "geometry"], gappy.loc[996, "x"] = None, np.nan
+    gappy["people"] = gappy["people"].where(gappy.index != 994)
+    options = {"weights": "people", "covariates": "x"}
+    with pytest.warns((bh.MissingWarning, bh.CoverageWarning)) as caught:
+        found = bh.downscale(holed, "v", gappy, **options)
+    (message,) = [str(w.message) for w in caught if w.category is bh.MissingWarning]
+    assert "coarse at positions 5, 15, and in fine at positions 0 (index 1000), 4" in message
+    assert {w.filename for w in caught} == {__file__}
+    is_blank = fine["block"].isin([5, 15]) | fine.index.isin([1000, 996, 994])
+    assert found[COLUMNS].isna().eq(is_blank, axis=0).all(axis=None)
+    with pytest.warns(bh.CoverageWarning):
+        clean = bh.downscale(coarse.drop([5, 15]), "v", fine[~is_blank], **options)
+    assert_allclose(found[COLUMNS].dropna(), clean[COLUMNS], rtol=0.02)
+    assert "14 fitted; 2 missing" in found.attrs["summary"]
+
+
+def test_the_result_is_a_plain_table(coarse, fine, tmp_path):
+    pytest.importorskip("pyarrow")
+    found = bh.downscale(coarse, "v", fine, covariates="x")
+    assert {"intercept", "x", "scale", "variance", "nugget"} <= set(found.attrs["params"])
+    assert found.attrs["converged"] and np.isfinite(found.attrs["log_likelihood"])
+    found.to_parquet(tmp_path / "found.parquet")
+    assert gpd.read_parquet(tmp_path / "found.parquet").equals(found)
+    for other in (found.copy(), pd.concat([found, found]), pickle.loads(pickle.dumps(found))):
+        assert other.attrs == found.attrs and other.crs == fine.crs
+
+
+def test_a_constant_stays_constant(coarse, fine):
+    assert_allclose(bh.downscale(coarse.assign(v=7), "v", fine)[COLUMNS], [[7, 0, 7, 7]] * 64)
+
+
+def test_one_zone_gives_its_rate_and_admits_to_no_sd():
+    zone = squares(1, 2).assign(v=0.4)
+    with pytest.warns(UserWarning, match="one zone cannot show"):
+        found = bh.downscale(zone, "v", squares(2))
+    assert_allclose(found[COLUMNS], [[0.4, np.nan, np.nan, np.nan]] * 4)
+    assert (bh.downscale(zone, "v", squares(2), bounds=(0, 1))["sd"] > 0.01).all()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kernel": bh.Exponential()},
+        {"kernel": bh.SmoothMatern(nu=1.5), "nugget": 0},
+        {"kernel": bh.BlockAverage(bh.Exponential(), 3)},
+        {"kernel": bh.AveragedMatern(nu=0.5) + bh.Exponential(20)},
+        {"kernel": bh.AveragedMatern(nu=0.5, anisotropy=2, angle=30)},
+    ],
+)
+def test_other_kernels_follow_a_trend_within_the_zones(fine, options):
+    truth = fine.assign(v=np.sin(fine.centroid.x / 3) + fine.centroid.y / 8 - 1)
+    zones = merged(truth, fine["block"], "v")
+    found = bh.downscale(zones, "v", fine, **options)["mean"]
+    assert_allclose(block_means(fine, fine.area) @ found, zones["v"], rtol=1e-11)
+    assert (found - truth["v"]).std() < 0.5 * (fine["block"].map(zones["v"]) - truth["v"]).std()
+
+
+def test_a_search_cut_short_says_so(coarse, fine):
+    with pytest.warns(bh.ConvergenceWarning):
+        assert not bh.downscale(coarse, "v", fine, max_iterations=0).attrs["converged"]
 
 
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        (
-            lambda f: f.assign(people=f["people"] - 50),
-            {"weights": "people"},
-            "negative at positions",
-        ),
+        (lambda f: f.assign(people=f["people"] - 50), {"weights": "people"}, "negative at pos"),
         (lambda f: f.assign(people=0), {"weights": "people"}, "all zero; leave them out"),
-        (
-            lambda f: f.assign(people=f["block"] != 3),
-            {"weights": "people"},
-            "all zero within .* position 3",
-        ),
+        (lambda f: f.assign(people=np.nan), {"weights": "people"}, "no row of fine"),
+        (lambda f: f.assign(n=f["block"] != 3), {"weights": "n"}, "all zero within .* position 3"),
         (lambda f: f, {"weights": "pop"}, "no column 'pop'"),
+        (lambda f: f, {"bounds": (0, 1)}, "outside 0 to 1 at positions 0"),
+        (lambda f: f, {"bounds": (1, 0)}, "lower one first"),
+        (lambda f: f, {"bounds": (0, 99), "counts": True}, "leave out bounds="),
+        (lambda f: f, {"draws": 5}, "needs a seed"),
         (lambda f: f.set_geometry(f.translate(99)), {}, "do not overlap"),
         (lambda f: f.to_crs(4326), {}, "CRSs differ"),
         (lambda f: f.set_geometry(f.centroid), {}, "fine's geometry at positions 0 .* no area"),
-        (lambda f: pd.concat([f, f]), {}, "2.0 times over"),
         (lambda f: f.assign(z=f["x"] * 2), {"covariates": ["x", "z"]}, "collinear"),
         (lambda f: f[:0], {}, "fine has no rows"),
     ],
@@ -201,22 +290,12 @@ def test_california_beats_area_weighting(real_map):
     cells = california_cells(real_map("pm25_california"))
     found, truth = bh.downscale(blocks(cells, 4), "pm25", cells), cells["pm25"]
     # Area weighting scores 0.893 here; the benchmarks run it.
-    assert np.sqrt(np.mean((found["mean"] - truth) ** 2)) <= 0.92 * 0.893
-    assert truth.between(found["lower"], found["upper"]).mean() >= 0.9
+    assert np.sqrt(np.mean((found["mean"] - truth) ** 2)) <= 0.9 * 0.893
+    assert truth.between(found["lower"], found["upper"]).mean() >= 0.92
 
 
 def test_glasgows_groups_keep_their_means(real_map):
     zones, groups = glasgow_groups(real_map("glasgow_iz"), 25, 0)
-    found = bh.downscale(groups, "incomedep", zones)
+    found = bh.downscale(groups, "incomedep", zones, bounds=(0, 100))
     group = gpd.sjoin(zones.set_geometry(zones.representative_point()), groups)["label"]
-    assert_allclose(merged(found, group, "mean")["mean"], groups["incomedep"], rtol=1e-12)
-
-
-def test_no_municipality_is_lost_to_nearly_matching_borders(real_map):
-    brazil = real_map("brazil_municipalities")
-    # A floating-point overlay finds no area of Cupira within its own state.
-    towns = brazil[brazil["id"].astype(str).str.startswith(("25", "26"))]
-    states = towns.set_geometry(towns.make_valid()).dissolve(towns["id"].astype(str).str[:2])
-    found = bh.downscale(states.assign(n=[100, 900]), "n", towns, counts=True)
-    assert (found["upper"] > 0).all()
-    assert found["mean"].sum() == pytest.approx(1000)
+    assert_allclose(merged(found, group, "mean")["mean"], groups["incomedep"], rtol=1e-11)

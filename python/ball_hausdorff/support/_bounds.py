@@ -156,9 +156,10 @@ def with_counting(
 ) -> tuple[Floats, Floats]:
     """The limits of a count above its floor, widened for counting of variance ``noise``.
 
-    The two add on the scale of square roots, where a small count's limit can reach zero.
+    The two add on the scale of square roots, where counting has one variance at any mean.
     """
     root = np.sqrt(mean)
     half = z / 2 * np.sqrt(np.divide(noise, mean, out=np.zeros_like(mean), where=mean > 0))
     below, above = np.hypot(root - np.sqrt(lower), half), np.hypot(np.sqrt(upper) - root, half)
-    return np.minimum(np.maximum(root - below, 0) ** 2, mean), np.maximum((root + above) ** 2, mean)
+    # Without the last term, a count of 0 would be ruled out wherever 1 is expected.
+    return np.maximum(root - below, 0) ** 2 - half**2, (root + above) ** 2

@@ -11,13 +11,13 @@ from scipy.spatial import KDTree
 from .._base import Flags, Floats, Indices, Job
 from ..covariance import SHAPE, Kernel, Parts, Sites, lifted
 from ..geometry import Space
-from ..solvers import Case, Kriged, solver_for
+from ..solvers import Case, Kriged, SingularError, solver_for
 from ._pieces import Shares, groups_of, ratio
 
 #: Up to so many parts and zones, every prediction uses every zone.
 _EXACT_PARTS, _EXACT_ZONES = 2500, 400
 #: Otherwise a patch has up to this many parts, or else zones, and each zone's neighbours.
-_PATCH_PARTS, _PATCH_ZONES, _NEIGHBORS = 160, 10, 8
+_PATCH_PARTS, _PATCH_ZONES, _NEIGHBORS = 160, 10, 12
 #: Covariances between balls in one step.
 _BATCH = 2**24
 
@@ -127,8 +127,11 @@ class Patches:
             own = Case(case.covariance, case.noise[zones], case.columns[zones])
             for _, batch in groups_of(np.cumsum(counts[rows]) * sizes[zones].sum() // _BATCH):
                 some = rows[batch]
-                found.columns[some], found.variances[some] = solver.condition(
-                    [own], targets[some], job
-                )[0]
+                try:
+                    kriged = solver.condition([own], targets[some], job)[0]
+                except SingularError as error:
+                    error.args = ("neighbouring zones determine each other; leave out nugget=",)
+                    raise
+                found.columns[some], found.variances[some] = kriged
                 job.advance(0)
         return found

@@ -1,0 +1,141 @@
+"""Totals, and what the size of a unit says about them."""
+
+import numpy as np
+import pytest
+import shapely
+from numpy.testing import assert_allclose
+from scipy import stats
+from supports import COUNTS, recovered, shapes, squares
+
+import ball_hausdorff as bh
+
+pytestmark = pytest.mark.filterwarnings("error")
+COLUMNS = ["mean", "sd", "lower", "upper"]
+BLOCKS = np.indices((12, 12)).reshape(2, -1).T // 3 @ [4, 1]
+
+
+def tracts(rng):
+    """25 towns of 16 tracts, from 1 to 16 wide, which each hold about 1,000 people."""
+    edges = np.append(0, np.cumsum(np.repeat([1, 2, 4, 1.5, 3], 4) * rng.uniform(1, 4, 20)))
+    i, j = np.indices((20, 20)).reshape(2, -1)
+    rows = edges * rng.uniform(0.8, 1.2)
+    units = shapes(*shapely.box(edges[i], rows[j] ** 1.1, edges[i + 1], rows[j + 1] ** 1.1))
+    return units.assign(town=i // 4 * 5 + j // 4, n=rng.poisson(1000 * rng.lognormal(0, 0.2, 400)))
+
+
+def towns(units):
+    return units[["town", "n", "geometry"]].dissolve("town", "sum")
+
+
+@pytest.mark.parametrize("weights", [None, "people"])
+def test_counts_add_up_and_no_limit_passes_the_whole(rng, weights):
+    zones = squares(4, 3).assign(
+        n=np.append([0, 0, 1], rng.poisson(3000 * rng.random(13) ** 6) + 2)
+    )
+    units = squares(12).assign(people=rng.integers(1, 99, 144) * (BLOCKS != 0))
+    units.loc[143, "people"] = 0
+    found = bh.downscale(zones, "n", units, weights=weights, counts=True, draws=3, seed=0)
+    for name in ("mean", "draw_2"):
+        assert_allclose(found[name].groupby(BLOCKS).sum(), zones["n"], rtol=1e-12)
+    assert_allclose(found["draw_0"], found["draw_0"].round(), atol=1e-9)
+    whole = zones["n"].to_numpy()[BLOCKS]
+    assert (found[COLUMNS] >= 0).all(axis=None)
+    assert (found["upper"] <= whole * (1 + 1e-12)).all()
+    assert (found["mean"] > 0).equals((whole > 0) & ((units["people"] > 0) | (weights is None)))
+
+
+def test_an_even_density_leaves_the_noise_of_counting():
+    found = bh.downscale(squares(4, 3).assign(n=900), "n", squares(12), counts=True)
+    dealt = stats.binom(900, 1 / 9)
+    expected = [100, dealt.std(), *dealt.interval(0.95)]
+    assert_allclose(found[COLUMNS], [expected] * 144, rtol=0.05)
+
+
+def test_small_counts_are_covered(rng):
+    units = squares(12)
+    units["n"] = rng.poisson(0.7 * np.exp(np.sin(units.centroid.x / 3)))
+    found = bh.downscale(units.dissolve(BLOCKS, "sum"), "n", units, counts=True)
+    assert units["n"].between(found["lower"], found["upper"]).mean() > 0.92
+
+
+def test_the_unit_of_a_large_count_hardly_matters(rng):
+    zones = squares(4, 3).assign(n=rng.integers(10**6, 10**7, 16))
+    people, millions = (
+        bh.downscale(z, "n", squares(12), counts=True)[COLUMNS]
+        for z in (zones, zones.assign(n=zones["n"] / 1e6))
+    )
+    assert_allclose(1e6 * millions[["mean", "upper"]], people[["mean", "upper"]], rtol=0.15)
+
+
+def test_draws_share_the_moments(rng):
+    zones = squares(4, 3).assign(n=rng.poisson(100 * rng.lognormal(0, 0.4, 16)))
+    found = bh.downscale(zones, "n", squares(6, 2), counts=True, draws=600, seed=0)
+    draws = found.filter(like="draw_")
+    assert np.abs((draws.mean(axis=1) - found["mean"]) / found["sd"]).max() < 0.2
+    assert_allclose(draws.std(axis=1), found["sd"], rtol=0.2)
+
+
+def test_a_covariate_acts_on_the_log_density(rng):
+    units = squares(12).assign(x=rng.normal(size=144))
+    units["n"] = rng.poisson(200 * np.exp(1.5 * units["x"]))
+    found = bh.downscale(units.dissolve(BLOCKS, "sum"), "n", units, covariates="x", counts=True)
+    assert found.attrs["params"]["x"] == pytest.approx(1.5, abs=0.05)
+    assert np.std((found["mean"] - units["n"]) / np.sqrt(found["mean"])) < 1.3
+
+
+def test_units_drawn_to_hold_alike_get_alike(rng):
+    units = tracts(rng)
+    found = bh.downscale(towns(units), "n", units, counts=True)
+    assert -1 <= found.attrs["params"]["size_power"] < -0.9
+    assert (found["mean"] - units["n"]).std() < 1.1 * units["n"].std()
+    assert units["n"].between(found["lower"], found["upper"]).mean() > 0.7
+
+
+def test_size_counts_for_nothing_where_density_is_even(rng):
+    units = tracts(rng)
+    units["n"] = rng.poisson(50 * units.area)
+    found = bh.downscale(towns(units), "n", units, counts=True)
+    assert abs(found.attrs["params"]["size_power"]) < 0.02
+
+
+def test_a_loose_link_between_zones_is_not_trusted_within_them(rng):
+    units = tracts(rng)
+    sizes = units.area.groupby(units["town"]).transform("mean")
+    units["n"] = rng.poisson(1e4 * units.area / sizes * rng.lognormal(0, 2, 25)[units["town"]])
+    params = bh.downscale(towns(units), "n", units, counts=True).attrs["params"]
+    assert params["size_power_between"] < -0.5
+    assert params["size_power"] > params["size_power_between"] / 3
+
+
+def test_size_may_be_a_covariate_already(rng):
+    units = tracts(rng).assign(size=lambda table: np.log(table.area))
+    found = bh.downscale(towns(units), "n", units, covariates="size", counts=True)
+    assert found.attrs["params"]["size"] == pytest.approx(-1, abs=0.1)
+
+
+@pytest.mark.parametrize("crs", [None, 4326])
+def test_a_grid_clipped_by_a_crowded_coast_is_left_alone(crs):
+    land = shapely.Point(26, 26).buffer(5.9)
+    zones, grid = squares(6, 2, 20, crs).clip(land, sort=True), squares(24, 0.5, 20, crs)
+    areas = shapely.area(np.asarray(zones.geometry))
+    zones["n"] = np.round(areas * np.where(areas < 3.99, 9000, 1000))
+    cells = grid.clip(land, sort=True)
+    with pytest.warns(bh.CoverageWarning):
+        whole = bh.downscale(zones, "n", grid, counts=True)["mean"]
+    found = bh.downscale(zones, "n", cells, counts=True)
+    assert "size_power" not in found.attrs["params"]
+    assert_allclose(found["mean"], whole[cells.index], rtol=1e-3)
+
+
+def test_one_zone_is_shared_by_area():
+    found = bh.downscale(squares(1, 2).assign(n=400), "n", squares(2), counts=True)
+    assert_allclose(found["mean"], 100)
+    assert (found["sd"] > stats.binom(400, 0.25).std()).all()
+
+
+@pytest.mark.parametrize("trial", [COUNTS[0], COUNTS[1], COUNTS[4]], ids=lambda trial: trial[3])
+@pytest.mark.filterwarnings("ignore::ball_hausdorff.CoverageWarning")
+def test_real_counts_are_recovered(real_map, trial):
+    ratio, coverage = recovered(real_map(trial[0]), *trial[1:])
+    assert ratio < (0.6 if trial[3] == "population" else 1)
+    assert coverage > 0.88
