@@ -300,6 +300,8 @@ def _traded(covariance: Covariance, start: Covariance) -> Covariance | None:
         pairs = [(a, b) for a, b in zip(shared.loadings, own.loadings, strict=True) if a and b]
         if len(pairs) != 1 or any(name in covariance.free for name in pairs[0][0][1:]):
             continue
+        if own.names.keys() != shared.names.keys():
+            continue
         names = [
             (pairs[0][0][0], pairs[0][1][0]),
             *((shared.names[k], own.names[k]) for k in own.names),
