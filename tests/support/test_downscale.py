@@ -92,6 +92,11 @@ def test_patches_agree_with_one_solve(monkeypatch, rng):
     assert_allclose(found["sd"], exact["sd"], rtol=0.1)
 
 
+def test_progress_runs_to_its_end(capsys, coarse, fine):
+    bh.downscale(coarse.assign(c=1), ["v", "c"], fine, progress=True)
+    assert "downscale: 100%" in capsys.readouterr().err
+
+
 def test_threads_do_not_matter(coarse, fine):
     assert bh.downscale(coarse, "v", fine, workers=1).equals(bh.downscale(coarse, "v", fine))
 
@@ -163,7 +168,6 @@ def test_limits_and_sd_are_those_of_one_distribution(floor, ceiling):
     given = [np.array([value], float) for value in (3, 0.8, floor, ceiling)]
     deviates, weights = np.polynomial.hermite_e.hermegauss(9)
     weights, sd = weights / weights.sum(), spread(*given, 2.0)[0][0]
-    # Limits always hold the mean, so the median comes from the normal's own scale.
     _, lower, upper = spread(*given, 2.0)
     if np.isfinite([floor, ceiling]).all():
         scale = stats.norm(), lambda v: (v - floor) / (ceiling - floor)
@@ -220,11 +224,13 @@ def test_the_result_is_a_plain_table(coarse, fine, tmp_path):
     pytest.importorskip("pyarrow")
     found = bh.downscale(coarse, "v", fine, covariates="x")
     assert {"intercept", "x", "scale", "variance", "nugget"} <= set(found.attrs["params"])
-    assert found.attrs["converged"] and np.isfinite(found.attrs["log_likelihood"])
+    assert found.attrs["converged"]
+    assert np.isfinite(found.attrs["log_likelihood"])
     found.to_parquet(tmp_path / "found.parquet")
     assert gpd.read_parquet(tmp_path / "found.parquet").equals(found)
     for other in (found.copy(), pd.concat([found, found]), pickle.loads(pickle.dumps(found))):
-        assert other.attrs == found.attrs and other.crs == fine.crs
+        assert other.attrs == found.attrs
+        assert other.crs == fine.crs
 
 
 def test_a_constant_stays_constant(coarse, fine):

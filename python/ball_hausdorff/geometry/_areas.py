@@ -1,5 +1,7 @@
 """Area on the ground, for shapes on a flat map."""
 
+from typing import Any
+
 import numpy as np
 import shapely
 from pyproj import CRS, Proj
@@ -17,7 +19,8 @@ def ground_per_area(crs: CRS | None, points: Floats) -> Floats:
     if crs is None or not crs.is_projected:
         return np.ones(len(points))
     try:
-        project = Proj(crs)
+        project: Any = Proj(crs)
+        geod: Any = crs.get_geod()
     except ProjError:
         return np.ones(len(points))
 
@@ -27,7 +30,7 @@ def ground_per_area(crs: CRS | None, points: Floats) -> Floats:
         start, east, north = (
             project(*(at + by).T, inverse=True) for by in ([0, 0], [step, 0], [0, step])
         )
-        (a, _, across), (b, _, up) = (crs.get_geod().inv(*start, *end) for end in (east, north))
+        (a, _, across), (b, _, up) = (geod.inv(*start, *end) for end in (east, north))
         return np.asarray(across * up * np.abs(np.sin(np.radians(a - b))))
 
     extremes = np.concatenate([points.argmin(axis=0), points.argmax(axis=0)])

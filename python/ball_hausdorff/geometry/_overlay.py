@@ -60,7 +60,7 @@ def overlay(coarse: Shapes, fine: Shapes, job: Job, *, gaps_are_empty: bool = Fa
     rows = np.flatnonzero(np.abs(in_zones / zone_areas - 1) > _ROUNDING)
     covered = _unions(pieces, i, rows, job)
     rests = differences(zones[rows], covered, job)
-    overshoots = np.bincount(i, (unit_areas - in_units)[j], len(zones))[rows]
+    overshoots = np.bincount(i, (unit_areas - in_units)[j], len(zones))[rows].astype(float)
     is_closed = _is_mismatch(rests, zone_areas[rows], overshoots, tree, job)
     if gaps_are_empty:
         # A neighbour's sliver must not take a whole zone.
@@ -92,7 +92,7 @@ def _candidates(tree: shapely.STRtree, polygons: Geometries, job: Job) -> tuple[
         kept = (np.minimum(a, b)[:, 2:] > np.maximum(a, b)[:, :2]).all(axis=1)
         # The tree's own order would make sums depend on how it was packed.
         found.append(np.array([start + i, j])[:, kept][:, np.lexsort((j[kept], i[kept]))])
-        job.advance(0)
+        job.advance(1)
     i, j = np.hstack(found)
     return i, j
 
@@ -151,5 +151,5 @@ def _is_mismatch(
         on_land = len(np.unique(zones.query(probes, predicate="intersects")[0]))
         # Half the rim of a coastal strip faces the sea.
         found[row] = on_land < 0.75 * len(probes)
-        job.advance(0)
+        job.advance(1)
     return found

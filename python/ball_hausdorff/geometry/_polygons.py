@@ -26,7 +26,7 @@ def repaired(shapes: Shapes, job: Job) -> Geometries:
         # This names the row of a bad coordinate, which GEOS would not.
         enclose(batch, job.workers or None, False)
         polygons[rows] = as_drawn(batch)
-        job.advance(0)
+        job.advance(1)
     is_odd = shapely.get_type_id(polygons) == GeometryType.GEOMETRYCOLLECTION
     for row in np.flatnonzero(is_odd | ~in_batches(shapely.is_valid, job, polygons)):
         parts = _polygons_in(shapely.make_valid(_polygons_in(polygons[row])))
@@ -44,7 +44,7 @@ def in_batches(function: Callable[..., Any], job: Job, *arrays: Geometries) -> N
     results = []
     for start in range(0, max(len(arrays[0]), 1), _BATCH):
         results.append(function(*(array[start : start + _BATCH] for array in arrays)))
-        job.advance(0)
+        job.advance(1)
     return np.concatenate(results)
 
 
@@ -52,7 +52,7 @@ def union(polygons: Geometries, job: Job) -> shapely.Geometry:
     """All of the valid ``polygons`` as one."""
     if len(polygons) > _BATCH:
         polygons = np.array([union(polygons[half], job) for half in _halves(polygons)])
-    job.advance(0)
+    job.advance(1)
     return _polygonal(np.array([shapely.union_all(polygons, grid_size=_grid(polygons))]))[0]
 
 
@@ -95,9 +95,9 @@ def _trimmed(polygon: shapely.Geometry, others: Geometries, grid: float, job: Jo
     if len(others) > 8 and shapely.get_num_coordinates(polygon) * len(others) > _WORK // 8:
         for half in _halves(others):
             box = shapely.box(*shapely.total_bounds(others[half]) + grid * np.repeat([-64, 64], 2))
-            part = _shared(near[:1], np.array([box]), grid)[0]
+            part = _shared(np.array([polygon]), np.array([box]), grid)[0]
             near[half] = _trimmed(part, others[half], grid, job)
-        job.advance(0)
+        job.advance(1)
     return near
 
 

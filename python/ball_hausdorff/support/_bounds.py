@@ -148,7 +148,7 @@ def _probit_sd(middle: Floats, sigma: Floats) -> Floats:
     total = np.zeros_like(top)
     for node, weight in zip(*np.polynomial.legendre.leggauss(8), strict=True):
         total += weight * np.exp(-(middle**2) / (1 + np.sin(top * (node + 1) / 2)))
-    return np.sqrt(total * top / (4 * np.pi))
+    return np.asarray(np.sqrt(total * top / (4 * np.pi)))
 
 
 def with_counting(

@@ -47,7 +47,7 @@ def cut(coarse: Shapes, fine: Shapes, gaps_are_empty: bool, job: Job) -> Pieces:
             shares = shares * narrowing / totals(owners, shares * narrowing, len(areas))[owners]
             areas = spherical_areas(polygons, space.radius)
         batches.append((parts.centers, radii, shares * areas[owners], rows.start + owners))
-        job.advance(0)
+        job.advance(1)
     centers, radii, areas, owners = map(np.concatenate, zip(*batches, strict=True))
     areas *= ground_per_area(crs, centers)
     owned = found.zones[owners], found.units[owners], found.is_tile[owners]

@@ -107,27 +107,33 @@ def downscale(
         if not len(columns.require_table(name, table)):
             raise ValueError(f"{name} has no rows; check the filter or join that made it")
     is_list = pd.api.types.is_list_like(response) and not isinstance(response, pd.Series | tuple)
-    if not (names := list(response) if is_list else [response]):  # type: ignore[arg-type]
+    names: list[Any] = list(response) if is_list else [response]  # type: ignore[arg-type]
+    if not names:
         raise ValueError("the list of responses is empty; name a column of coarse")
     maps = read_together({"coarse": coarse, "fine": fine})
-    responses = [_zones(coarse, name, ~maps[0].missing, options) for name in names]
+    responses = [_zones(coarse, key, ~maps[0].missing, options) for key in names]
     units = _units(fine, ~maps[1].missing, weights, columns.names(covariates))
     is_blank = np.isnan(responses)
-    _warn_missing(coarse=(is_blank.any(axis=0), coarse.index), fine=(~units.is_present, fine.index))
+    _warn_missing(
+        coarse=(is_blank.sum(axis=0) > 0, coarse.index), fine=(~units.is_present, fine.index)
+    )
+
+    with running("downscale (steps of the overlay)", None, workers, progress) as job:
+        rows = np.flatnonzero(~is_blank.all(axis=0)), np.flatnonzero(~maps[1].missing)
+        pieces = cut(maps[0][rows[0]], maps[1][rows[1]], bool(gaps_are_empty), job)
+    owners = np.append(rows[0], -1)[pieces.zones], np.append(rows[1], -1)[pieces.units]
+    pieces = replace(pieces, zones=owners[0], units=owners[1])
 
     found: dict[Hashable, gpd.GeoDataFrame] = {}
     notes: dict[tuple[str, type[Warning]], None] = {}
-    with blas_for(), running("downscale (passes)", None, workers, progress) as job:
-        rows = np.flatnonzero(~is_blank.all(axis=0)), np.flatnonzero(~maps[1].missing)
-        pieces = cut(maps[0][rows[0]], maps[1][rows[1]], bool(gaps_are_empty), job)
-        owners = np.append(rows[0], -1)[pieces.zones], np.append(rows[1], -1)[pieces.units]
-        pieces = replace(pieces, zones=owners[0], units=owners[1])
-        for name, zones in zip(names, responses, strict=True):
+    labels = ["mean", "sd", "lower", "upper", *(f"draw_{i}" for i in range(draws))]
+    total = 2 * len(pieces.zones) * len(names)
+    with blas_for(), running("downscale", total, workers, progress) as job:
+        for key, zones in zip(names, responses, strict=True):
             result = estimates(pieces, zones, units, options, job)
-            labels = ["mean", "sd", "lower", "upper", *(f"draw_{i}" for i in range(draws))]
             values = pd.DataFrame(np.vstack([result.moments, result.draws]).T, fine.index, labels)
-            found[name] = gpd.GeoDataFrame(values, geometry=fine.geometry.array.copy())
-            found[name].attrs = attributes(result, zones, units, maps[0].crs, options)
+            found[key] = gpd.GeoDataFrame(values, geometry=fine.geometry.array.copy())
+            found[key].attrs = attributes(result, zones, units, maps[0].crs, options)
             notes |= dict.fromkeys(cautions(result, zones, units, fine.index, options))
     for note in notes:
         warn(*note)

@@ -54,58 +54,75 @@ class Estimates(NamedTuple):
 def estimates(
     pieces: Pieces, zones: pd.Series, units: Units, options: Options, job: Job
 ) -> Estimates:
-    """``zones`` holds a number for each zone, or NaN."""
+    """``zones`` holds a number for each zone, or NaN. Progress counts each piece twice."""
     problem = _problem(pieces, zones, units, options)
-    shares, bounds = problem.shares, problem.bounds
-    pieces, (firsts, pairs) = shares.pieces, shares.pairs
-    field = fit_field(problem, units.design, options.model, zones.index, job)
-
-    # A count is for the part of its unit that the zones cover, and a rate for all of it.
-    if options.counts:
-        factors = shares.masses * (pieces.zones >= 0) * (pieces.units >= 0)
-    else:
-        factors = ratio(pieces.areas, np.append(shares.by_unit(pieces.areas), 0)[pieces.units])
-    sizes, ends = shares.by_pair(factors), shares.limits(problem.means, bounds.low, bounds.high)
-    least, most = (sizes * np.where(sizes > 0, end, 0) for end in ends)
-    is_free = (least < most)[pairs] & (factors > 0)
-    wanted = is_free | (shares.at_pieces(shares.by_zone(is_free)) > 0)
+    field = fit_field(problem, units.design, options.model, zones.index, job.silent())
+    shares, sums = problem.shares, _Sums(problem)
+    wanted = sums.is_free | (shares.at_pieces(shares.by_zone(sums.is_free)) > 0)
     surface = Surface(problem, field, options.model.kernel_in(pieces.space), wanted, job)
-
-    def by_unit(values: Floats) -> Floats:
-        return totals(pieces.units[firsts], values, shares.unit_count)
-
-    each = np.clip(shares.by_pair(factors * bounds.value(surface.levels)), least, most)
-    floor, ceiling = by_unit(least), by_unit(most)
-    mean, z = by_unit(each), float(special.ndtri((1 + options.level) / 2))
-    variances = surface.variances(is_free * factors * bounds.slope(surface.levels))
-    sd, lower, upper = spread(mean, np.sqrt(variances), floor, ceiling, z)
-    if problem.grain is not None:
-        noise = by_unit(problem.grain * (each - least) * (1 - ratio(each, most)))
-        lower, upper = floor + with_counting(mean - floor, lower - floor, upper - floor, noise, z)
-        sd = np.hypot(sd, np.sqrt(noise))
-    if field.is_read.sum() == 1 and bounds.scale == "linear":
-        sd, lower, upper = np.where(floor < ceiling, np.nan, [sd, lower, upper])
-    moments = np.clip([mean, np.minimum(lower, mean), np.maximum(upper, mean)], floor, ceiling)
-    draws = np.empty((0, len(mean)))
+    job.advance(int(2 * len(pieces.zones) - wanted.sum() - sums.is_free.sum()))
+    moments, draws = sums.moments(surface, options.level), np.empty((0, shares.unit_count))
     if options.draws:
-        require_draws(options.draws, len(factors))
-        rng, by = np.random.default_rng(options.seed), shares.in_zone if options.counts else factors
-        values = (bounds.value(problem.matched(v)) for v in surface.draws(options.draws, rng).T)
-        drawn = np.array([shares.by_pair(by * v) for v in values])
-        if options.counts:
-            means = shares.at_pieces(problem.means)[firsts]
-            drawn = _dealt(problem, ratio(drawn, means), rng)
-            drawn *= means * shares.at_pieces(shares.zone_masses)[firsts]
-        draws = np.array([by_unit(np.clip(row, least, most)) for row in drawn])
-        draws[:, np.isnan(sd)] = np.nan
-    moments = np.insert(moments, 1, sd, axis=0)
-    if not options.counts:
-        # A unit's shares add up to 1 only to rounding.
-        for values in (moments[:1], moments[2:], draws):
-            np.clip(values, bounds.low, bounds.high, out=values)
-    is_missing = shares.by_unit(pieces.areas) == 0
+        require_draws(options.draws, len(wanted))
+        draws = sums.draws(surface, options.draws, np.random.default_rng(options.seed))
+    if field.is_read.sum() == 1 and problem.bounds.scale == "linear":
+        is_unknown = shares.by_unit(sums.is_free) > 0
+        moments[1:, is_unknown] = draws[:, is_unknown] = np.nan
+    is_missing = shares.by_unit(shares.pieces.areas) == 0
     moments[:, is_missing] = draws[:, is_missing] = np.nan
     return Estimates(problem, field, moments, draws)
+
+
+class _Sums:
+    """Each unit's result as the sum of what it gets from each zone: from each of its pairs."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.shares, self.bounds = problem, problem.shares, problem.bounds
+        shares, pieces = problem.shares, problem.shares.pieces
+        # A count is for the part of its unit that the zones cover, and a rate for all of it.
+        if problem.grain is not None:
+            self.factors = shares.masses * (pieces.zones >= 0) * (pieces.units >= 0)
+        else:
+            areas = np.append(shares.by_unit(pieces.areas), 0)
+            self.factors = ratio(pieces.areas, areas[pieces.units])
+        sizes = shares.by_pair(self.factors)
+        ends = shares.limits(problem.means, self.bounds.low, self.bounds.high)
+        self.least, self.most = (sizes * np.where(sizes > 0, end, 0) for end in ends)
+        #: The pieces that add something uncertain to a unit.
+        self.is_free = (self.least < self.most)[shares.pairs[1]] & (self.factors > 0)
+
+    def moments(self, surface: Surface, level: float) -> Floats:
+        """The mean, the sd, and the lower and the upper limit."""
+        each = self.shares.by_pair(self.factors * self.bounds.value(surface.levels))
+        each, z = np.clip(each, self.least, self.most), float(special.ndtri((1 + level) / 2))
+        floor, mean, ceiling = map(self._value, (self.least, each, self.most))
+        slopes = self.is_free * self.factors * self.bounds.slope(surface.levels)
+        sd, lower, upper = spread(mean, np.sqrt(surface.variances(slopes)), floor, ceiling, z)
+        if (grain := self.problem.grain) is not None:
+            noise = self._total(grain * (each - self.least) * (1 - ratio(each, self.most)))
+            ends = with_counting(mean - floor, lower - floor, upper - floor, noise, z)
+            sd, lower, upper = np.hypot(sd, np.sqrt(noise)), floor + ends[0], floor + ends[1]
+        return np.array([mean, sd, np.clip(lower, floor, mean), np.clip(upper, mean, ceiling)])
+
+    def draws(self, surface: Surface, draws: int, rng: np.random.Generator) -> Floats:
+        """A row for each, which keeps every zone's value."""
+        problem, shares = self.problem, self.shares
+        by = self.factors if problem.grain is None else shares.in_zone
+        values = (self.bounds.value(problem.matched(v)) for v in surface.draws(draws, rng).T)
+        each = np.array([shares.by_pair(by * own) for own in values])
+        if problem.grain is not None:
+            means, masses = (
+                shares.at_pieces(v)[shares.pairs[0]] for v in (problem.means, shares.zone_masses)
+            )
+            each = means * masses * _dealt(problem, ratio(each, means), rng)
+        return np.array([self._value(own) for own in np.clip(each, self.least, self.most)])
+
+    def _total(self, each: Floats) -> Floats:
+        return totals(self.shares.pieces.units[self.shares.pairs[0]], each, self.shares.unit_count)
+
+    def _value(self, each: Floats) -> Floats:
+        # A unit's shares add up to 1 only to rounding.
+        return np.clip(self._total(each), self.bounds.low, self.bounds.high)
 
 
 def _problem(pieces: Pieces, zones: pd.Series, units: Units, options: Options) -> Problem:

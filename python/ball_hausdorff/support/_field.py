@@ -98,10 +98,10 @@ def fit_field(problem: Problem, design: Design, model: Model, index: pd.Index, j
     columns = regressors if sizes is None else np.column_stack([regressors, sizes])
     merger = Merger(shares, is_read, next(k for n, k in _PARTS if is_read.sum() <= n), job)
     trend, power, solution = np.zeros(len(regressors)), Power(), None
-    for _ in range(_ROUNDS):
+    space, rounds = shares.pieces.space, 0
+    while True:
         levels = problem.matched(trend)
         weights = problem.weights(levels)
-        space = shares.pieces.space
         sites = sites_of(merger.parts(weights), space, model.kernel_in(space))
         x = problem.averages(weights, np.column_stack([columns, levels]))[is_read]
         readings, counts = _readings(problem, design, is_read, sites, x[:, :-1], x[:, -1])
@@ -115,14 +115,11 @@ def fit_field(problem: Problem, design: Design, model: Model, index: pd.Index, j
             trend += power.mean * sizes
         moves = trend - previous
         moves -= shares.at_pieces(shares.by_zone(weights * moves))
-        if (
-            problem.bounds.scale == "linear"
-            or shares.by_zone(weights * moves**2)[is_read].mean() < _SETTLED**2
-        ):
-            break
-    else:
-        solution = replace(solution, converged=False)
-    return Field(solution, is_read, weights, sizes, power)
+        change = np.sqrt(shares.by_zone(weights * moves**2)[is_read].mean())
+        is_settled = problem.bounds.scale == "linear" or change < _SETTLED
+        if is_settled or (rounds := rounds + 1) == _ROUNDS:
+            solution = replace(solution, converged=solution.converged and bool(is_settled))
+            return Field(solution, is_read, weights, sizes, power)
 
 
 def _evidence(problem: Problem) -> Flags:

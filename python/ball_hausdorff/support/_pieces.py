@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._base import Flags, Floats, Indices
 from ..geometry import Space
@@ -32,8 +33,8 @@ class Pieces:
     is_tile: Flags
 
     def __getitem__(self, rows: Flags | Indices) -> Pieces:
-        arrays = self.centers, self.radii, self.areas, self.zones, self.units, self.is_tile
-        return Pieces(self.space, *(array[rows] for array in arrays))
+        balls = self.centers[rows], self.radii[rows], self.areas[rows]
+        return Pieces(self.space, *balls, self.zones[rows], self.units[rows], self.is_tile[rows])
 
     def among(self, has_value: Flags, is_present: Flags) -> Pieces:
         """As if only the flagged zones and units had been given."""
@@ -89,7 +90,7 @@ class Shares:
         """The sum over each unit's pieces."""
         return totals(self.pieces.units, values, self.unit_count)
 
-    def at_pieces(self, values: Floats) -> Floats:
+    def at_pieces(self, values: Floats | Flags) -> Floats:
         """Each zone's value at its pieces, and 0 outside the zones."""
         return np.append(values, 0.0)[self.pieces.zones]
 
@@ -136,10 +137,10 @@ def totals(owners: Indices, values: Floats | Flags, count: int) -> Floats:
     return np.bincount(owners + 1, values, count + 1)[1:].astype(float)
 
 
-def ratio(top: Floats, bottom: Floats) -> Floats:
+def ratio(top: ArrayLike, bottom: ArrayLike) -> Floats:
     """The quotient, or 0 where ``bottom`` is 0."""
     out = np.zeros(np.broadcast_shapes(np.shape(top), np.shape(bottom)))
-    return np.divide(top, bottom, out=out, where=bottom != 0)
+    return np.divide(top, bottom, out=out, where=np.not_equal(bottom, 0))
 
 
 def groups_of(keys: Indices) -> Iterator[tuple[int, Indices]]:

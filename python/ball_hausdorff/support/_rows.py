@@ -83,7 +83,7 @@ class Merger:
         pieces, rows = self.pieces, self.rows
         own = weights[rows]
         balls = gathered(pieces.centers[rows], pieces.radii[rows], own, self.labels)
-        balls, masses = balls.merged(pieces.space), np.bincount(self.labels, own)
+        balls, masses = balls.merged(pieces.space), np.bincount(self.labels, own).astype(float)
         owners = pieces.zones[rows[np.diff(self.labels, prepend=-1) > 0]]
         return gathered(balls.centers, balls.radii, masses[masses > 0], owners[masses > 0])
 
@@ -113,7 +113,7 @@ class Patches:
     ) -> Kriged:
         """The prediction of each of the ``targets``, from the zones near those its patch needs.
 
-        ``needs`` gives the zone of each of the targets' parts.
+        ``needs`` gives the zone of each of the targets' parts, which progress counts.
         """
         found = Kriged(np.empty((len(targets), case.columns.shape[1])), np.empty(len(targets)))
         counts, sizes = targets.parts(SHAPE).counts, self.sites.parts(SHAPE).counts
@@ -133,5 +133,5 @@ class Patches:
                     error.args = ("neighbouring zones determine each other; leave out nugget=",)
                     raise
                 found.columns[some], found.variances[some] = kriged
-                job.advance(0)
+                job.advance(int(counts[some].sum()))
         return found

@@ -55,7 +55,7 @@ def log_sizes(shares: Shares) -> tuple[Floats, Flags] | None:
     if is_grid or is_shown.sum() < enough:
         return None
     sizes = shares.by_unit(shares.masses)
-    masses = shares.masses * (pieces.units >= 0) * shares.at_pieces(1.0 * is_shown)
+    masses = shares.masses * (pieces.units >= 0) * shares.at_pieces(is_shown)
     logs = np.log(np.maximum(sizes, sizes[sizes > 0].min()))[pieces.units]
     logs -= np.average(logs, weights=masses)
     typical = shares.at_pieces(ratio(shares.by_zone(masses * logs), shares.by_zone(masses)))

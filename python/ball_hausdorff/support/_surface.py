@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,16 @@ _SAMPLE = 64
 _MISFIT, _NOISE_SDS = 0.25, 6
 #: The noise of a zone that is no evidence, over the variance of the field.
 _IGNORED = 1e8
+
+
+class _Targets(NamedTuple):
+    """Weighted means of pieces, each within one unit."""
+
+    sites: Sites
+    regressors: Floats
+    patches: Indices
+    #: The model's row for the zone of each of their parts.
+    homes: Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +63,13 @@ class Surface:
             noise[is_read] = 0 if readings.errors is None else readings.errors
             residuals[is_read] = readings.values - readings.regressors @ coefficients
             case, found = Case(self._draw.covariance, noise, residuals[:, None]), 0 * levels
-            found[self.wanted] = self._at_pieces(self._patches(field.weights), case)[0][:, 0]
+            found[self.wanted] = self._at_pieces(self._patches(field.weights), case, self.job)[0][
+                :, 0
+            ]
             self._require_fit(found, residuals, noise)
             levels += found
+        else:
+            self.job.advance(int(self.wanted.sum()))
         return problem.matched(levels)
 
     def variances(self, slopes: Floats) -> Floats:
@@ -62,9 +77,12 @@ class Surface:
         shares, power = self.problem.shares, self.field.power
         found = np.zeros(shares.unit_count)
         if self._sill and slopes.any():
-            units, sums, *targets = self._targets(slopes)
-            each = self._moments(self._exact, self._draw, *targets)[1] * self._inflation(*targets)
+            units, sums, targets = self._targets(slopes)
+            each = self._moments(self._exact, self._draw, targets, self.job)[1]
+            each *= self._inflation(targets)
             found += totals(units, sums**2 * each, len(found))
+        else:
+            self.job.advance(int(np.count_nonzero(slopes)))
         return found + power.variance * shares.by_unit(slopes * self._size_gaps) ** 2
 
     def draws(self, draws: int, rng: np.random.Generator) -> Floats:
@@ -81,8 +99,10 @@ class Surface:
             shifts = factor @ rng.standard_normal((factor.shape[1], draws))
             world += shares.regressors @ shifts[: shares.regressors.shape[1]]
             seen = problem.averages(self._weights, world)[problem.is_zone]
-            kriged, left = self._at_pieces(self._exact, Case(covariance, 0 * seen[:, 0], seen))
-            inflation = self._inflation(*self._targets(1.0 * self.wanted * (pieces.units >= 0))[2:])
+            kriged, left = self._at_pieces(
+                self._exact, Case(covariance, 0 * seen[:, 0], seen), self.job.silent()
+            )
+            inflation = self._inflation(self._targets(1.0 * self.wanted * (pieces.units >= 0))[2])
             errors[self.wanted] += np.sqrt(inflation) * (world[self.wanted] - kriged)
             variances[self.wanted] += inflation * left
         return problem.bounds.centred(self.levels, variances)[:, None] + errors
@@ -130,11 +150,11 @@ class Surface:
         homes[homes < 0] = patches.tree.query(outside)[1]
         return homes
 
-    def _at_pieces(self, patches: Patches, case: Case) -> tuple[Floats, Floats]:
+    def _at_pieces(self, patches: Patches, case: Case, job: Job) -> tuple[Floats, Floats]:
         pieces, rows = self.problem.shares.pieces, np.flatnonzero(self.wanted)
         homes, balls = self._homes(patches, rows), Parts(pieces.centers[rows], pieces.radii[rows])
         targets = sites_of(balls, pieces.space, self.kernel)
-        return patches.krige(case, targets, patches.numbers[homes], homes, self.job)
+        return patches.krige(case, targets, patches.numbers[homes], homes, job)
 
     def _require_fit(self, found: Floats, residuals: Floats, noise: Floats) -> None:
         """Bounds what is left for the shift that matches each zone, so that it hides no fault."""
@@ -149,11 +169,8 @@ class Surface:
                 "kernel=, or choose a rougher kernel"
             )
 
-    def _targets(self, slopes: Floats) -> tuple[Indices, Floats, Sites, Floats, Indices, Indices]:
-        """Rows for the units' weighted means.
-
-        The results are each row's unit and sum of slopes, then the arguments of ``_moments``.
-        """
+    def _targets(self, slopes: Floats) -> tuple[Indices, Floats, _Targets]:
+        """Rows for the units' weighted means, after the unit and the sum of slopes of each."""
         shares, pieces, patches = self.problem.shares, self.problem.shares.pieces, self._exact
         rows = np.flatnonzero(slopes > 0)
         units, homes = pieces.units[rows], self._homes(patches, rows)
@@ -172,14 +189,8 @@ class Surface:
         parts = gathered(pieces.centers[rows], pieces.radii[rows], slopes[rows], owners)
         regressors = parts.means @ shares.regressors[rows]
         sites = sites_of(parts, pieces.space, self.kernel)
-        return (
-            units[is_new],
-            np.bincount(owners, slopes[rows]),
-            sites,
-            regressors,
-            where[is_new],
-            homes,
-        )
+        targets = _Targets(sites, regressors, where[is_new], homes)
+        return units[is_new], totals(owners, slopes[rows], len(sites)), targets
 
     @cached_property
     def _columns(self) -> Floats:
@@ -188,27 +199,17 @@ class Surface:
         return self.problem.averages(self._weights, columns)[self.problem.is_zone]
 
     def _moments(
-        self,
-        zones: Patches,
-        draw: Draw,
-        targets: Sites,
-        regressors: Floats,
-        patches: Indices,
-        homes: Indices,
+        self, zones: Patches, draw: Draw, targets: _Targets, job: Job
     ) -> tuple[Floats, Floats]:
         """Universal kriging, given the zones' levels exactly."""
-        case, p = (
-            Case(draw.covariance, np.zeros(len(self._columns)), self._columns),
-            regressors.shape[1],
-        )
-        columns, left = zones.krige(case, targets, patches, homes, self.job)
-        unexplained = regressors - columns[:, :p]
-        mean = columns[:, p] + unexplained @ draw.coefficients[:p]
-        return mean, left + ((unexplained @ draw.factor[:p]) ** 2).sum(axis=1)
+        sites, regressors, patches, homes = targets
+        case = Case(draw.covariance, np.zeros(len(self._columns)), self._columns)
+        columns, left = zones.krige(case, sites, patches, homes, job)
+        unexplained, own = regressors - columns[:, :-1], slice(regressors.shape[1])
+        mean = columns[:, -1] + unexplained @ draw.coefficients[own]
+        return mean, left + ((unexplained @ draw.factor[own]) ** 2).sum(axis=1)
 
-    def _inflation(
-        self, targets: Sites, regressors: Floats, patches: Indices, homes: Indices
-    ) -> float:
+    def _inflation(self, targets: _Targets) -> float:
         """The factor on variances for the doubt about the parameters.
 
         It is mostly about the variation within zones, so a sample from one patch serves all,
@@ -216,14 +217,16 @@ class Surface:
         """
         if (doubt := self.field.solution.doubt) is None:
             return 1.0
+        sites, regressors, patches, homes = targets
         is_kept = patches == np.bincount(patches).argmax()
         is_kept &= np.cumsum(is_kept) % (is_kept.sum() // _SAMPLE + 1) == 0
-        rows, own = np.flatnonzero(is_kept), homes[np.repeat(is_kept, targets.parts(SHAPE).counts)]
-        zones = Patches(sites_of(self._exact.sites.balls, targets.space, self.kernel))
-        sample = targets[rows], regressors[rows], patches[rows], own
-        means, variances = np.swapaxes(
-            [self._moments(zones, draw, *sample) for draw in doubt.draws], 0, 1
+        rows, homes = np.flatnonzero(is_kept), homes[is_kept.repeat(sites.parts(SHAPE).counts)]
+        zones = Patches(sites_of(self._exact.sites.balls, sites.space, self.kernel))
+        sample = _Targets(
+            sites[rows], regressors[rows], zones.numbers[homes[:1]].repeat(len(rows)), homes
         )
+        found = [self._moments(zones, draw, sample, self.job.silent()) for draw in doubt.draws]
+        means, variances = np.swapaxes(found, 0, 1)
         if not variances[0].any():
             return 1.0
         return float(np.average(doubt.inflation(means, variances), weights=variances[0]))
