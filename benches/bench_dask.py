@@ -12,6 +12,7 @@ from dask_support import loopback_cluster
 from distributed import Client
 
 import ball_hausdorff as bh
+from ball_hausdorff.sklearn import BallKernel, BallRegressor, BallTransformer
 
 CORES = 2
 
@@ -100,4 +101,81 @@ def test_prediction(race, report, scheduler, fit_and_grid):
     report(
         f"{cells:,} cells from GeoParquet and a fit to 10,000 rows, {scheduler}, against memory",
         f"{ours / peer:.2f}× the time ({ours:.1f} s, {peer:.1f} s; {cells / ours:,.0f} cells/s)",
+    )
+
+
+def table(n, crs=3857):
+    """Triangles with a smooth response."""
+    rng = np.random.default_rng(0)
+    corners = rng.uniform(0, 10, (n, 1, 2)) + rng.random((n, 3, 2)) / 20
+    y = np.sin(corners[:, 0]).sum(axis=1) + rng.normal(0, 0.3, n)
+    return gpd.GeoDataFrame({"y": y}, geometry=shapely.polygons(corners), crs=4326).to_crs(crs)
+
+
+def in_parts(frame):
+    return dgpd.from_geopandas(frame, npartitions=2 * CORES if len(frame) > 1000 else 1)
+
+
+def transformer(x):
+    return lambda: BallTransformer().fit_transform(x), lambda: bh.balls(x)
+
+
+def ball_kernel(x):
+    balls, features = bh.balls(x), BallTransformer().fit_transform(x)
+    own, direct = BallKernel(1e5, space=balls.space), bh.Exponential(1e5)
+    return lambda: own(features), lambda: direct(balls)
+
+
+def regressor_fit(x):
+    return lambda: BallRegressor().fit(x, x["y"]), lambda: bh.fit(x, "y")
+
+
+def regressor_predict(x):
+    regressor = BallRegressor().fit(data := table(100, x.crs), data["y"])
+    return lambda: regressor.predict(x), lambda: regressor.model_.predict(x)
+
+
+def dask_balls(x):
+    lazy = in_parts(x)
+    return lambda: bh.dask.balls(lazy), lambda: bh.balls(x)
+
+
+def dask_pairwise(x):
+    lazy = in_parts(x)
+    return lambda: bh.dask.pairwise(lazy).compute(), lambda: bh.pairwise(x)
+
+
+def dask_covariance(x):
+    lazy, own = in_parts(x), bh.Exponential(1e5)
+    return lambda: bh.dask.covariance(own, lazy).compute(), lambda: own(x)
+
+
+def dask_predict(x):
+    lazy, fit = in_parts(x), bh.fit(table(100, x.crs), "y")
+    return lambda: bh.dask.predict(fit, lazy).compute(), lambda: fit.predict(x)
+
+
+#: Each door, with its large size.
+DOORS = {
+    transformer: 200_000,
+    ball_kernel: 5000,
+    regressor_fit: 5000,
+    regressor_predict: 20_000,
+    dask_balls: 200_000,
+    dask_pairwise: 8192,
+    dask_covariance: 8192,
+    dask_predict: 20_000,
+}
+
+
+@pytest.mark.parametrize("crs", [3857, 4326], ids=["plane", "sphere"])
+@pytest.mark.parametrize("is_large", [False, True], ids=["small", "large"])
+@pytest.mark.parametrize("door", DOORS, ids=lambda door: door.__name__)
+def test_door(race, report, door, is_large, crs):
+    n = DOORS[door] if is_large else 100
+    with dask.config.set(scheduler="threads", num_workers=CORES):
+        ours, direct = race(*door(table(n, crs)), 3 if is_large else 9)
+    report(
+        f"{door.__name__.replace('_', ' ')}, {n:,} rows in EPSG:{crs}, against the direct call",
+        f"{ours / direct:.2f}× the time ({ours * 1e3:.4g} ms, {direct * 1e3:.4g} ms)",
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
@@ -138,7 +139,7 @@ class BallKernel(kernels.Kernel):
         values = {h.name: float(getattr(self, h.name)) for h in self.hyperparameters}
         # The optimiser's exp(log(bound)) can overshoot a limit of ν by rounding.
         for limit in self.family.nu_range:
-            if np.isclose(values.get("nu", np.nan), limit, rtol=1e-12, atol=0):
+            if math.isclose(values.get("nu", math.nan), limit, rel_tol=1e-12):
                 values["nu"] = limit
         return self.family(**values)
 

@@ -125,11 +125,12 @@ def test_another_process_predicts_the_same(tmp_path):
     for name in OPTIONS:
         fitted(name).save(tmp_path / name)
     program = f"""
-import pandas as pd, ball_hausdorff as bh
+import os, pandas as pd, ball_hausdorff as bh
+os.chdir({str(tmp_path)!r})
 new = pd.read_pickle("new")
 pd.to_pickle({{name: bh.load(name).predict(new) for name in {list(OPTIONS)}}}, "found")
 """
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "-c", program], check=True)
     for name, found in pd.read_pickle(tmp_path / "found").items():
         pd.testing.assert_frame_equal(found, fitted(name).predict(new), check_exact=True)
 

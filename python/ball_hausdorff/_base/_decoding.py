@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import datetime as dt
 import importlib
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +25,9 @@ from numpy.typing import NDArray
 from pyproj import CRS
 
 from ._encoding import PACKAGES, ROOT, stored_name
+
+#: How pandas 2.1 spells some frequencies, and how later versions do.
+_RENAMED = {"A": "Y", "H": "h", "T": "min", "S": "s", "L": "ms", "U": "us", "N": "ns"}
 
 
 def decode(value: Any, array: Callable[[int], NDArray[Any]]) -> Any:
@@ -51,7 +55,7 @@ def _record(name: str, fields: dict[str, Any]) -> Any:
     """A record checks its fields as usual, and one that the file lacks takes its default."""
     cls: Any = stored_classes(name.partition(".")[0])[name]
     if dataclasses.is_dataclass(cls) or issubclass(cls, tuple):
-        return cls(**fields)  # type: ignore[operator]
+        return cls(**fields)
     made = object.__new__(cls)
     vars(made).update(fields)
     return made
@@ -104,6 +108,13 @@ def _datetime(text: str, zone: dt.tzinfo | None) -> dt.datetime:
     return found if zone is None else found.astimezone(zone)
 
 
+def _frequency(text: str) -> str:
+    """As this version of pandas spells it."""
+    is_old = pd.__version__.startswith("2.1.")
+    names = {new: old for old, new in _RENAMED.items()} if is_old else _RENAMED
+    return re.sub("[A-Za-z]+", lambda word: names.get(word[0], word[0]), text)
+
+
 def _scalar(dtype: str, data: str) -> Any:
     # NumPy refuses to read objects from a buffer, and text of no length too.
     return (
@@ -123,7 +134,9 @@ _KINDS: dict[str, Callable[..., Any]] = {
     "geometries": _geometries,
     "categorical": pd.Categorical.from_codes,
     "instants": lambda utc, zone: pd.DatetimeIndex(utc, tz="UTC").tz_convert(zone).array,
-    "periods": lambda ordinals, freq: pd.arrays.PeriodArray(ordinals, pd.PeriodDtype(freq)),
+    "periods": lambda ordinals, freq: pd.arrays.PeriodArray(
+        ordinals, pd.PeriodDtype(_frequency(freq))
+    ),
     "intervals": pd.arrays.IntervalArray.from_arrays,
     "typed": _typed,
     "no time": lambda: pd.NaT,
@@ -134,8 +147,9 @@ _KINDS: dict[str, Callable[..., Any]] = {
     "time": dt.time.fromisoformat,
     "duration": pd.Timedelta,
     "timedelta": dt.timedelta,
-    "period": lambda ordinal, freq: pd.Period(ordinal=ordinal, freq=freq),
+    "period": lambda ordinal, freq: pd.Period(ordinal=ordinal, freq=_frequency(freq)),
     "zone": ZoneInfo,
+    "pandas zone": lambda key: pd.DatetimeTZDtype(tz=ZoneInfo(key).key).tz,
     "offset": dt.timezone,
     "scalar": _scalar,
     "dict": lambda keys, values: dict(zip(keys, values, strict=True)),

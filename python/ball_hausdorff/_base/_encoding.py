@@ -10,7 +10,6 @@ import dataclasses
 import datetime as dt
 import hashlib
 import math
-import re
 from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
@@ -27,8 +26,6 @@ from pyproj import CRS
 ROOT = __name__.partition(".")[0]
 #: The packages whose records may be stored.
 PACKAGES = ("geometry", "covariance", "solvers", "model", "stan")
-#: pandas 2.1 writes these frequencies in letters that pandas 3 no longer reads.
-_RENAMED = {"A": "Y", "H": "h", "T": "min", "S": "s", "L": "ms", "U": "us", "N": "ns"}
 
 Described = tuple[Any, ...]
 
@@ -111,7 +108,7 @@ def _extension(value: Any) -> Described:
     if isinstance(dtype, pd.DatetimeTZDtype):
         return "instants", value.tz_convert(None).to_numpy(), _zone(dtype.tz) or dt.timezone.utc
     if isinstance(dtype, pd.PeriodDtype):
-        return "periods", value.asi8, _frequency(value.freqstr)
+        return "periods", value.asi8, value.freqstr
     if isinstance(dtype, pd.IntervalDtype):
         return "intervals", value.left, value.right, value.closed
     objects = np.asarray(value.astype(object)).tolist()
@@ -140,10 +137,11 @@ def _time(value: Any) -> Described | None:
     if isinstance(value, dt.timedelta):
         return "timedelta", value.days, value.seconds, value.microseconds
     if isinstance(value, pd.Period):
-        return "period", value.ordinal, _frequency(value.freqstr)
+        return "period", value.ordinal, value.freqstr
     if isinstance(value, dt.tzinfo):
-        key = _key(value)
-        return ("zone", key) if key else ("offset", value.utcoffset(None))
+        if key := _key(value):
+            return "zone" if hasattr(value, "key") else "pandas zone", key
+        return "offset", value.utcoffset(None)
     return None
 
 
@@ -157,10 +155,6 @@ def _zone(zone: dt.tzinfo | None, at: dt.datetime | None = None) -> dt.tzinfo | 
         return zone
     offset = zone.utcoffset(at)
     return None if offset is None else dt.timezone(offset)
-
-
-def _frequency(text: str) -> str:
-    return re.sub(r"(?<![A-Za-z-])[AHTSLUN]\b", lambda letter: _RENAMED[letter[0]], text)
 
 
 def _plain(value: Any) -> Described:

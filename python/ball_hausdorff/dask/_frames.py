@@ -10,7 +10,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.dataframe.utils import make_meta
+from dask.dataframe.dispatch import make_meta
 
 from .._base import MissingWarning, Spatial, describe_rows, warn
 from ..covariance import Kernel, Sites

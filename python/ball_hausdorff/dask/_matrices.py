@@ -110,7 +110,7 @@ class _Strip(Generic[Sets]):
         return strips
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
-        sets = self.sets
+        sets: Balls | Sites = self.sets
         parts = [sets] if isinstance(sets, Balls) else [sets.balls, *sets.sets.values()]
         arrays = [(part.centers, part.radii) for part in parts]
         return tokenize(arrays, sets.space, self.sd, self.noise), self.start
@@ -185,7 +185,9 @@ def _distances(block: _Block[Balls]) -> Matrix:
     rows, columns, result = block.rows.sets, block.columns.sets, block.allocate()
     # The call has warned of the missing rows, so no block may.
     left, right = (_filled(s) if s.missing.any() else s for s in (rows, columns))
-    in_memory(left, right, dtype=result.dtype, out=result, workers=1, progress=False)
+    # A block on the diagonal is symmetric, so half of it is enough.
+    other = None if columns is rows else right
+    in_memory(left, other, dtype=result.dtype, out=result, workers=1, progress=False)
     result[np.flatnonzero(rows.missing)] = result[:, np.flatnonzero(columns.missing)] = np.nan
     return result
 

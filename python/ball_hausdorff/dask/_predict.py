@@ -8,7 +8,7 @@ import dask.dataframe as dd
 import dask_geopandas
 import geopandas as gpd
 import numpy as np
-from dask.dataframe.utils import make_meta
+from dask.dataframe.dispatch import make_meta
 from dask.delayed import delayed
 
 from .._base import blas_for
@@ -49,7 +49,7 @@ def predict(
             "dask_geopandas.from_geopandas, or call fit.predict"
         )
     is_column = isinstance(above, dd.Series)
-    if not is_column and np.ndim(above):
+    if not is_column and np.iterable(above):
         raise TypeError("above must be one number, or a column of new such as new['limit']")
     options: dict[str, Any] = {"target": target, "level": level, "source": source}
     meta = fit.predict(make_meta(new), above=0 if is_column else above, progress=False, **options)

@@ -54,7 +54,8 @@ def legend(ax: Axes, handles: Mapping[Any, Any], **options: Any) -> None:
 def mark(axis: Axis, name: str, unit: str, span: float) -> None:
     """Names an axis that is about ``span`` long, and writes its numbers out in full."""
     factor, unit = (1000, "km") if unit == "metre" and span > _KILOMETRES else (1, unit)
-    unit = {"metre": "m", "degree": "°"}.get(unit, unit)
+    # A label has no room for how long a map's own unit is on the ground.
+    unit = {"metre": "m", "degree": "°"}.get(unit, unit).partition(" (")[0]
     axis.set_label_text(
         f"{name} ({literal(unit)})" if unit else name, size=rcParams["axes.labelsize"]
     )
@@ -69,8 +70,7 @@ def mark_map(ax: Axes, crs: CRS | None, space: Space) -> None:
         names, unit = ("longitude", "latitude"), "degree"
     else:
         names = ("x", "y") if crs is None else ("easting", "northing")
-        # A label has no room for how long a map's own unit is on the ground.
-        unit = length_unit(crs, space, corners.mean(axis=0)[None]).partition(" (")[0]
+        unit = length_unit(crs, space, corners.mean(axis=0)[None])
     for axis, name in zip((ax.xaxis, ax.yaxis), names, strict=True):
         mark(axis, name, unit, np.ptp(corners, axis=0).max())
     middle = np.radians(corners[:, 1].mean())
@@ -82,7 +82,8 @@ def eastward(west: Floats, east: Floats) -> Floats:
     turns = np.where(west + east < 0, 360.0, 0)
     if not len(turns):
         return turns
-    return turns * ((east + turns).max() - (west + turns).min() < east.max() - west.min() - 1)
+    is_narrower = (east + turns).max() - (west + turns).min() < east.max() - west.min() - 1
+    return turns if is_narrower else np.zeros(len(turns))
 
 
 def pieces(drawn: Geometries, space: Space) -> tuple[Geometries, Indices]:

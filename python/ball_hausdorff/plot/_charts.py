@@ -25,7 +25,7 @@ def distances(
     present = np.flatnonzero(~given.missing)
     given = given[present[some(len(present), _MAX_ROWS, seed)]]
     found, exact = enclose(given), pairwise(given, metric="hausdorff", condensed=True)
-    ax, unit = axes(ax), length_unit(found.crs, found.space, found.centers).partition(" (")[0]
+    ax, unit = axes(ax), length_unit(found.crs, found.space, found.centers)
     ax.plot(exact, pairwise(found, condensed=True), ".", markersize=2, alpha=0.3, rasterized=True)
     ax.axline((0, 0), slope=1, color="0.3", linewidth=0.8)
     ax.set_aspect("equal")

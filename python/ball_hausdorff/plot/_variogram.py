@@ -105,7 +105,7 @@ def _label(ax: Axes, fit: Fit, over: str, link: str | None, is_standard: bool) -
         name, unit = "time apart at one place", "days" if fit.observed.is_dated else ""
     else:
         name = "ball-Hausdorff distance" + " at one time" * (fit.model.time is not None)
-        unit = length_unit(balls.crs, balls.space, balls.centers).partition(" (")[0]
+        unit = length_unit(balls.crs, balls.space, balls.centers)
     mark(ax.xaxis, name, unit, ax.get_xlim()[1])
 
 
@@ -198,7 +198,7 @@ def _near(a: Residuals, b: Residuals, over: str) -> tuple[Indices, Indices, Floa
     # Few pairs, all from the map's edges, lie beyond half its width.
     kept &= (lags <= lags.max(initial=0, where=kept) / 2) & ((lags > 0) | (a is b))
     i, j = np.nonzero(kept)
-    return i, j, lags[i, j]
+    return i, j, np.asarray(lags[i, j], float)
 
 
 def _sectors(sites: Sites, i: Indices, j: Indices, bearings: Floats) -> Indices:
