@@ -19,6 +19,7 @@ def mixed_table(rng, areas, points):
     table["y"] = 100 + 0.4 * table["x"] + 5 * z
     table["expected"] = rng.uniform(1, 40, n)
     table["cases"] = rng.poisson(table["expected"] * np.exp(0.01 * table["x"] + 0.4 * z))
+    table["trials"] = table["cases"] + np.ceil(table["expected"]).astype(int)
     return table
 
 
@@ -66,6 +67,7 @@ def ranks_of_truth(seed, rows, family="gaussian", own_priors=True, **options):
         table.assign(x=x),
         "y",
         covariates="x",
+        kernel=bh.Exponential(radius_weight=None),
         by_source="variance",
         family=family,
         priors=priors if own_priors else None,
@@ -73,3 +75,9 @@ def ranks_of_truth(seed, rows, family="gaussian", own_priors=True, **options):
         **options,
     ).draws
     return (draws < [level, slope, scale, weight, sd_area**2, sd_point**2, noise**2]).mean()
+
+
+def agreement(approximate, sampled):
+    """Between two tables of risks: the RMS gap in the sample's sds, and each ratio of sds."""
+    gaps = (approximate["mean"] - sampled["mean"]) / sampled["sd"]
+    return np.sqrt((gaps**2).mean()), approximate["sd"] / sampled["sd"]

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from scipy import integrate, stats
+from scipy.interpolate import BSpline
+from scipy.linalg import eigvalsh
 from stan_support import mixed_table
 
 import ball_hausdorff as bh
-from ball_hausdorff.stan import _cmdstan, _draws, _mixture
+from ball_hausdorff.stan import _cmdstan, _draws
 
 POISSON = {"family": "poisson", "offset": "expected"}
 #: Standardising other units rounds differently, and a centre is less exact than its vertices.
@@ -45,8 +46,10 @@ def exported(table, response, folder, **options):
     ("change", "options"),
     [
         (lambda t: t.drop(columns="y"), {}),
-        (lambda t: t.assign(y=t["y"].mask(t.index == "r3")), {}),
-        (lambda t: t.assign(y=7.0), {}),
+        (lambda t: t.assign(y=t["y"].mask(t.index == "r3", np.inf)), {}),
+        (lambda t: t.assign(y=np.nan), {}),
+        (lambda t: t, {"family": "gamma"}),
+        (lambda t: t, {"family": "binomial", "trials": "expected"}),
         (lambda t: t.assign(twice=2 * t["x"]), {"covariates": ["x", "twice"]}),
         (lambda t: pd.concat([t, t[:1]]), {"nugget": 0}),
         (lambda t: t[:0], {}),
@@ -67,11 +70,8 @@ def test_bad_input_gets_the_error_of_fit(start, table, change, options):
     ("column", "value", "cause"),
     [
         ("cases", -1, "is negative"),
-        ("cases", 2.5, "is fractional"),
-        ("cases", 2.0**31, "is above Stan's"),
         ("expected", 0, "is not positive"),
         ("expected", -0.2, "is not positive"),
-        ("expected", np.nan, "is missing"),
     ],
 )
 def test_a_bad_count_or_offset_is_named(start, table, column, value, cause):
@@ -83,11 +83,11 @@ def test_a_bad_count_or_offset_is_named(start, table, column, value, cause):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"kernel": bh.Matern()}, "no Matern kernel"),
-        ({"kernel": bh.SmoothMatern()}, "no SmoothMatern kernel"),
-        ({"kernel": bh.AveragedMatern()}, "no AveragedMatern kernel"),
-        ({"kernel": bh.BlockAverage(bh.Exponential())}, "no BlockAverage kernel"),
-        ({"family": "binomial"}, "'gaussian' or 'poisson'"),
+        ({"kernel": bh.Matern()}, "cannot sample nu in Matern"),
+        ({"kernel": bh.SmoothMatern(nu=1, radius_weight=None)}, "cannot sample radius_weight"),
+        ({"kernel": bh.Exponential(anisotropy=None)}, "cannot sample anisotropy"),
+        ({"kernel": bh.Exponential() + bh.Exponential()}, "no sum of kernels"),
+        ({"time": "x"}, "no time="),
         ({"offset": "expected"}, "family='poisson'"),
         ({"family": "poisson", "offset": "population"}, "no column 'population' for the offset"),
         ({"family": "poisson", "latent": False}, "cannot be integrated out"),
@@ -100,9 +100,36 @@ def test_unsupported_options_are_refused(start, table, options, message):
         start(table, "cases", **options)
 
 
-def test_counts_that_are_all_zero_are_refused(start, table):
+def test_a_constant_response_is_refused(start, table):
     with pytest.raises(ValueError, match="is constant"):
-        start(table.assign(cases=0), "cases", **POISSON)
+        start(table.assign(y=7.0), "y")
+
+
+def test_missing_rows_are_left_out_with_one_warning(tmp_path, table):
+    gaps = table.assign(cases=table["cases"].mask(table.index == "r1"))
+    gaps.loc["r3", "geometry"], gaps.loc["r30", ["cases", "expected"]] = None, 0
+    with pytest.warns(bh.MissingWarning, match="r1.*r3.*r30") as caught:
+        files = bh.stan.export(gaps, "cases", tmp_path / "gaps", **POISSON)
+    assert len(caught) == 1
+    assert "[1, 3, 30]" in files.legend.read_text()
+    whole = exported(table.drop(["r1", "r3", "r30"]), "cases", tmp_path / "whole", **POISSON)
+    assert json.loads(files.data.read_text()) == whole
+
+
+@pytest.mark.parametrize("nu", [0.5, 2.5])
+def test_the_table_of_correlations_is_accurate_and_valid_between_its_knots(tmp_path, rng, nu):
+    points, kernel = mixed_table(rng, 0, 60), bh.SmoothMatern(nu=nu)
+    data = exported(points, "y", tmp_path, kernel=kernel)
+    knots, ordered = np.array(data["knots"]), points.iloc[np.subtract(data["row_of"], 1)]
+    padded = knots[0] + (knots[1] - knots[0]) * np.arange(-3, len(knots) + 3)
+    spline = BSpline(padded, np.transpose(data["pairs"]), 3)
+    for at in (knots[1:] + knots[:-1]) / 2:
+        found = spline(at)[np.subtract(data["among_first"], 1)].reshape(60, 60)
+        exact = kernel.replace(scale=data["length_unit"] / np.exp(at))(ordered)
+        np.testing.assert_allclose(found, exact, atol=4e-4)
+        # In every direction above rounding, the variance is right to a small share of itself.
+        floor = 1e-9 * np.eye(60)
+        np.testing.assert_allclose(eigvalsh(found + floor, exact + floor), 1, atol=0.02)
 
 
 def test_a_model_too_large_for_memory_is_refused(start, rng, monkeypatch):
@@ -155,7 +182,8 @@ def test_stan_sees_the_same_model_in_any_units(tmp_path, table, response, option
     other.geometry = table.scale(1e-3, 1e-3, origin=(0, 0))
     options = {"covariates": "x", "neighbors": 5, **options}
     a, b = (exported(t, response, tmp_path, overwrite=True, **options) for t in (table, other))
-    for name in a.keys() - {"length_unit", "response_unit", "coefficient_shift", "coefficient_map"}:
+    back = {"length_unit", "response_unit", "coefficient_shift", "coefficient_map", "log_jacobian"}
+    for name in a.keys() - back:
         np.testing.assert_allclose(a[name], b[name], atol=UNIT_ROUNDING, err_msg=name)
 
 
@@ -167,7 +195,7 @@ def test_auto_is_exact_only_for_small_tables(tmp_path, rng, rows, neighbors):
 def test_rows_share_a_site_when_the_kernel_cannot_tell_them_apart(tmp_path, table):
     table.loc["r25", "geometry"] = shapely.Point(bh.balls(table).centers[0])
     for weight, sites in [(1.0, 32), (0.0, 31)]:
-        options = {"kernel": bh.Exponential(radius_weight=weight), "latent": True}
+        options = {"kernel": bh.Exponential(radius_weight=weight), "latent": True, "by_source": ()}
         data = exported(table, "y", tmp_path / str(sites), **options)
         assert data["K"] == sites
         assert (data["site_of"][0] == data["site_of"][25]) == (weight == 0)
@@ -197,6 +225,16 @@ def test_without_cmdstan_sample_says_how_to_install_it(tmp_path, table, monkeypa
         bh.stan.sample(table, "y")
 
 
+def test_an_old_cmdstan_is_refused_before_compiling(tmp_path, table, monkeypatch):
+    cmdstanpy = pytest.importorskip("cmdstanpy", reason="the stan extra is not installed")
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / f"stanc{cmdstanpy.utils.EXTENSION}").touch()
+    (tmp_path / "makefile").write_text("CMDSTAN_VERSION := 2.36.0\n")
+    monkeypatch.setenv("CMDSTAN", str(tmp_path))
+    with pytest.raises(RuntimeError, match=r"is version 2\.36, and 2\.37 or later is needed"):
+        bh.stan.sample(table, "y")
+
+
 @pytest.mark.parametrize(
     ("changed", "divergences", "message"),
     [
@@ -213,30 +251,3 @@ def test_each_fault_of_a_sample_is_reported_alone(changed, divergences, message)
     assert not list(_draws.problems(checks[:1], 0))
     (problem,) = _draws.problems(checks, divergences)
     assert message in problem
-
-
-def test_intervals_are_those_of_the_mixture():
-    means, sds = np.array([[-1.0], [0.5], [3.0]]), np.array([[0.2], [1.0], [0.4]])
-    found = _mixture.normal(means, sds**2, 0.9)
-    limits = np.hstack([found["lower"], found["upper"]])
-    assert stats.norm(means, sds).cdf(limits).mean(axis=0) == pytest.approx([0.05, 0.95])
-
-    def expectation(function):
-        def weighted(eta):
-            return function(np.exp(eta)) * stats.norm.pdf(eta, means, sds).mean()
-
-        return integrate.quad(weighted, -10, 12, points=means[:, 0])[0]
-
-    mean, square = expectation(lambda rate: rate), expectation(np.square)
-    risk, count = _mixture.lognormal(means, sds**2, 0.9), _mixture.poisson(means, sds**2, 0.9)
-    assert np.hstack([risk["lower"], risk["upper"]]) == pytest.approx(np.exp(limits))
-    assert [risk["mean"][0], risk["sd"][0] ** 2] == pytest.approx([mean, square - mean**2])
-    assert [count["mean"][0], count["sd"][0] ** 2] == pytest.approx([mean, mean + square - mean**2])
-    # The limit comes from 10,000 draws, whose tail probability has an sd of 0.002.
-    below = expectation(lambda rate: stats.poisson.cdf(count["upper"][0], rate))
-    assert below == pytest.approx(0.95, abs=0.01)
-
-
-def test_a_mixture_of_exact_values_gives_their_quantiles():
-    found = _mixture.normal(np.arange(1.0, 11.0)[:, None], np.zeros((10, 1)), 0.7)
-    assert [found["lower"][0], found["upper"][0]] == pytest.approx([2, 9])

@@ -122,6 +122,7 @@ def _covariance(setup: Setup) -> dict[str, Any]:
         "own_scale_of": np.arange(len(counts)) * (n_own_scale > 1) + 1,
         "n_own_variance": len(counts) * bool(own),
         "prior_log_own_sd": log_sds(priors.log_own_sd, spreads if own else spreads[:0]),
+        "reference": order[0] + 1,
         "n_loading": len(loaded),
         "loaded": [source + 1 for source in loaded],
         "prior_loading": np.outer(spreads[loaded] / spreads[order[0]], priors.loading),

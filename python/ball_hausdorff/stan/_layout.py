@@ -16,7 +16,7 @@ from ._setup import Setup, has_formula
 _COINCIDENT = 1e-9
 #: For each number that the program holds: our arrays, the JSON text and Stan's autodiff.
 _ENTRY_BYTES = 100
-#: Between the knots in log scale, for ν = ½. The spline is then within 3e-4 of a correlation.
+#: Between the knots in log scale, for ν = ½. The spline is then within 4e-4 of a correlation.
 #: Its error is as small a share of the spectrum at each frequency, so it stays a valid one.
 _STEP = 0.5
 #: The table of 1/scale runs from this quantile of its prior up to between these multiples of

@@ -210,7 +210,7 @@ data {
   int<lower=0, upper=S> n_nugget;
   int<lower=0, upper=S> n_own_scale;
   int<lower=0, upper=S> n_own_variance;  // 0 leaves out the sources' own fields
-  int<lower=0, upper=S - 1> n_loading;
+  int<lower=0, upper=max(n_own_variance - 1, 0)> n_loading;
   real<lower=0> fixed_scale;
   real<lower=0> fixed_nu;
   real<lower=0> fixed_radius_weight;
@@ -220,7 +220,8 @@ data {
   array[S] int<lower=1, upper=S> variance_of;
   array[S] int<lower=1, upper=S> nugget_of;
   array[S] int<lower=1, upper=S> own_scale_of;
-  array[n_loading] int<lower=1, upper=S> loaded;  // the sources whose loading is not 1
+  int<lower=1, upper=S> reference;  // the source with the most rows, whose loading is 1
+  array[n_loading] int<lower=1, upper=S> loaded;  // the others, if theirs are estimated
 
   // Priors. A row is a mean and an sd, except for the two shapes of nu's beta.
   real<lower=0> prior_inverse_scale;
@@ -294,12 +295,27 @@ transformed parameters {
     log_sd[j] -= log1p_exp(2 * raw_noise_sd[j]) / 2;
     log_noise_sd[j] += log_sd[j];
   }
+  // Likewise they fix the sum of a source's two fields far better than how it is split.
+  vector[S] loading = ones_vector(S);
+  real log_volume = 0;  // the Jacobian of the loadings
+  if (n_own_variance && n_variance) {
+    log_sd[1] -= log1p_exp(2 * raw_own_sd[reference]) / 2;
+    log_own_sd[reference] += log_sd[1];
+  }
+  for (j in 1:n_loading) {
+    int s = loaded[j];
+    if (n_nugget == S) {
+      log_own_sd[s] -= log1p_exp(2 * raw_noise_sd[nugget_of[s]]) / 2;
+      log_noise_sd[nugget_of[s]] += log_own_sd[s];
+    }
+    log_volume += log_own_sd[s] - log_sd[1];
+    loading[s] = exp(log_own_sd[s] - log_sd[1]) * tanh(raw_loading[j]);
+    log_own_sd[s] -= log(cosh(raw_loading[j]));
+  }
   log_sd -= log_contrast(decay, nu, spacing, contrasts, knots);
   for (s in 1:n_own_variance) {
     log_own_sd[s] -= log_contrast(own_decay[s], nu, spacing, contrasts, knots);
   }
-  vector[S] loading = ones_vector(S);
-  loading[loaded] = to_vector(prior_loading[:, 1]) + to_vector(prior_loading[:, 2]) .* raw_loading;
   vector[S] field_sd
       = loading .* (n_variance ? exp(log_sd[variance_of]) : rep_vector(sqrt(fixed_variance), S));
   vector[S] noise_sd = n_nugget ? exp(log_noise_sd[nugget_of]) : rep_vector(sqrt(fixed_nugget), S);
@@ -344,7 +360,7 @@ model {
   target += normal_lpdf(log_sd | prior_log_sd[:, 1], prior_log_sd[:, 2]);
   target += normal_lpdf(log_noise_sd | prior_log_noise_sd[:, 1], prior_log_noise_sd[:, 2]);
   target += normal_lpdf(log_own_sd | prior_log_own_sd[:, 1], prior_log_own_sd[:, 2]);
-  target += std_normal_lpdf(raw_loading);
+  target += normal_lpdf(loading[loaded] | prior_loading[:, 1], prior_loading[:, 2]) + log_volume;
 
   target += log_field;
   if (is_count) {
