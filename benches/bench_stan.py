@@ -1,4 +1,4 @@
-"""The Stan model: effective samples a second, the cost of a gradient, and calibration."""
+"""The Stan model: its speed, its calibration, and how near ``fit`` comes to its risks."""
 
 import re
 import time
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from stan_support import mixed_table, ranks_of_truth
+from stan_support import agreement, mixed_table, ranks_of_truth
 
 import ball_hausdorff as bh
 
@@ -18,6 +18,16 @@ pytestmark = pytest.mark.usefixtures("cmdstan")
 
 PAPER = {"kernel": bh.Exponential(), "by_source": ("variance",)}
 COUNTS = {"family": "poisson", "offset": "expected"}
+#: For each map of counts: its response, and the rest of its model.
+MAPS = {
+    "glasgow_iz": ("observed", {"covariates": "incomedep", **COUNTS}),
+    "scotland_lip": ("cases", {"covariates": "aff", **COUNTS}),
+    "nc_sids": ("SID74", {"family": "poisson", "offset": "BIR74"}),
+    "loaloa": (
+        "positive",
+        {"covariates": ["elevation", "max_ndvi"], "family": "binomial", "trials": "tested"},
+    ),
+}
 
 
 def timed(*args, **options):
@@ -37,16 +47,31 @@ def test_los_angeles(real_map, report, model):
     posterior, measured = timed(data, "pm25", **options)
     report(f"Los Angeles, {model} model", measured, "120 s, R-hat 1.01, no divergences")
     start = time.perf_counter()
-    mean = posterior.predict(grid)["mean"]
+    mean = posterior.predict(grid, source="area")["mean"]
     seconds = time.perf_counter() - start
-    gap = np.sqrt(np.mean((mean - bh.fit(data, "pm25", **options).predict(grid)["mean"]) ** 2))
-    measured = f"{seconds:.1f} s, {gap / data['pm25'].std():.3f} sd from maximum likelihood"
+    fitted = bh.fit(data, "pm25", **options).predict(grid, source="area")["mean"]
+    gap = np.sqrt(np.mean((mean - fitted) ** 2))
+    measured = f"{seconds:.1f} s, {gap / data['pm25'].std():.3f} sd from fit's"
     report(f"Predicting {len(grid)} cells, {model} model", measured, "0.15 sd")
 
 
-def test_glasgow(real_map, report):
-    zones = real_map("glasgow_iz").dropna(subset="observed")
-    report("Glasgow, Poisson", timed(zones, "observed", covariates="incomedep", **COUNTS)[1])
+@pytest.mark.parametrize("name", MAPS)
+def test_fit_beside_stan(real_map, report, name):
+    response, options = MAPS[name]
+    data = real_map(name).dropna(subset=response)
+    options = options | {"kernel": bh.AveragedMatern(nu=0.5)}
+    (posterior, measured), fit = timed(data, response, **options), bh.fit(data, response, **options)
+    report(f"Sampling {name}", measured)
+    gap, ratios = agreement(fit.relative_risk(), posterior.relative_risk())
+    measured = (
+        f"{gap:.3f} sd; sds {ratios.median():.3f}× ({ratios.min():.2f} to {ratios.max():.2f})"
+    )
+    report(f"Risks of fit from Stan's, {name}", measured, "0.25 sd; within 10%")
+    if name == "scotland_lip":
+        ours, drawn = fit.estimates.loc["aff"], posterior.estimates.loc["aff"]
+        slopes = np.divide([ours["estimate"], ours["se"], drawn["mean"], drawn["sd"]], 10)
+        measured = "fit {:.3f} ± {:.3f}, Stan {:.3f} ± {:.3f}".format(*slopes)
+        report("Scotland's slope on 10 × aff", measured, "0.365 ± 0.134")
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])

@@ -1,4 +1,7 @@
-"""A map of relative risk: sudden infant deaths in North Carolina, or the counts in your file."""
+"""A map of relative risk: sudden infant deaths in North Carolina, or the counts in your file.
+
+A covariate may come from another support, such as monitors: its mean over each zone is predicted.
+"""
 
 import argparse
 from pathlib import Path
@@ -17,9 +20,25 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--counts", default="observed", help="the column of cases")
     parser.add_argument("--offset", default="expected", help="expected cases, or the population")
     parser.add_argument("--covariates", nargs="*", default=[])
-    parser.add_argument("--draws", type=int, default=1000, help="in each of four chains")
+    parser.add_argument(
+        "--exposure",
+        nargs=2,
+        metavar=("FILE", "COLUMN"),
+        help="a covariate that was measured elsewhere, such as at monitors or on a grid",
+    )
     parser.add_argument("--out", default="disease_map.png", help="a new file for the picture")
     return parser.parse_args()
+
+
+def read(file: str) -> gpd.GeoDataFrame:
+    return (gpd.read_parquet if file.endswith(".parquet") else gpd.read_file)(file)
+
+
+def survey(counties: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    """The share of non-white births, as if it were known only at a point in every other county."""
+    some = counties[::2]
+    shares = {"non_white": some["NWBIR74"] / some["BIR74"]}
+    return gpd.GeoDataFrame(shares, geometry=some.representative_point())
 
 
 def draw(zones: gpd.GeoDataFrame) -> plt.Figure:
@@ -28,7 +47,7 @@ def draw(zones: gpd.GeoDataFrame) -> plt.Figure:
     risks = {"cmap": "RdBu_r", "norm": LogNorm(1 / widest, widest)}
     panels = [
         ("ratio", "Raw rate ÷ overall rate", risks),
-        ("mean", "Relative risk, posterior mean", risks),
+        ("mean", "Relative risk", risks),
         ("exceedance", "Probability that it exceeds 1", {"cmap": "Purples", "vmin": 0, "vmax": 1}),
     ]
     for axis, (column, title, colours) in zip(axes, panels, strict=True):
@@ -49,31 +68,32 @@ def main() -> None:
     given = arguments()
     if Path(given.out).exists():
         raise SystemExit(f"{given.out} exists; name another file with --out")
+    measured, exposure = None, None
     if given.file is None:
-        zones = north_carolina().rename(columns={"SID74": given.counts, "BIR74": given.offset})
+        counties = north_carolina()
+        zones = counties.rename(columns={"SID74": given.counts, "BIR74": given.offset})
+        measured, exposure = survey(counties), "non_white"
     else:
-        zones = (gpd.read_parquet if given.file.endswith(".parquet") else gpd.read_file)(given.file)
-    if given.counts in zones and (missing := zones[given.counts].isna()).any():
-        print(f"Leaving out {missing.sum()} of {len(zones)} rows, which have no {given.counts!r}")
-        zones = zones[~missing]
+        zones = read(given.file)
+    if given.exposure:
+        measured, exposure = read(given.exposure[0]), given.exposure[1]
 
-    posterior = bh.stan.sample(
-        zones,
-        given.counts,
-        family="poisson",
-        offset=given.offset,
-        covariates=given.covariates,
-        draws=given.draws,
-        seed=1,
-    )
-    print(posterior.summary())
+    covariates = given.covariates
+    if measured is not None:
+        # Its mean over each zone, which is not its value at the zone's middle.
+        field = bh.fit(measured.to_crs(zones.crs) if zones.crs else measured, exposure)
+        zones[exposure] = field.predict(zones, target="latent")["mean"]
+        covariates = [*covariates, exposure]
+
+    fit = bh.fit(zones, given.counts, family="poisson", offset=given.offset, covariates=covariates)
+    print(fit.summary())
 
     # Dividing by the overall rate lets the offset be a population.
-    counts, offset = zones[given.counts].astype(float), zones[given.offset].astype(float)
+    used = fit.relative_risk()["mean"].notna()
+    counts, offset = (zones[name][used].astype(float) for name in (given.counts, given.offset))
     overall = counts.sum() / offset.sum()
-    risk = posterior.relative_risk(reference=overall).assign(ratio=counts / offset / overall)
-    figure = draw(gpd.GeoDataFrame(risk, geometry=zones.geometry))
-    figure.savefig(given.out, dpi=90, bbox_inches="tight")
+    risk = fit.relative_risk(reference=overall)[used].assign(ratio=counts / offset / overall)
+    draw(risk).savefig(given.out, dpi=90, bbox_inches="tight")
     print(f"Wrote {given.out}")
 
 

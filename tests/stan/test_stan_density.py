@@ -12,7 +12,7 @@ from stan_support import mean_distance, mixed_table
 
 import ball_hausdorff as bh
 from ball_hausdorff._base import Job
-from ball_hausdorff.model import Model
+from ball_hausdorff.model import BY_SOURCE, Model
 from ball_hausdorff.solvers import Likelihood, Readings, solver_for
 from ball_hausdorff.stan._cmdstan import compiled
 from ball_hausdorff.stan._setup import set_up
@@ -191,26 +191,29 @@ def test_each_source_has_priors_in_its_own_scale(tmp_path, rng):
         stats.norm(*PRIORS.log_own_sd).logpdf(np.log(out["own_variance"] ** 0.5 / sds)),
         stats.norm(*PRIORS.log_noise_sd).logpdf(np.log(out["nugget"] ** 0.5 / sds)),
         stats.norm(*PRIORS.loading).logpdf(out["loading"][1:] * sds[0] / sds[1]),
-        [np.log(PRIORS.loading[1]), out["log_field"]],
+        [np.log(sds[0] / sds[1]), out["log_volume"], out["log_field"]],
     ]
     assert program.density(point)[0] == pytest.approx(np.concatenate(terms).sum(), rel=ROUNDING)
 
 
-@pytest.mark.parametrize("by_source", [("variance", "nugget"), ("nugget",), ("field", "variance")])
-def test_the_samplers_change_of_variables_keeps_volume(tmp_path, rng, by_source):
-    program = Program(
-        tmp_path, mixed_table(rng, 8, 10), "y", kernel=bh.Exponential(), by_source=by_source
-    )
+@pytest.mark.parametrize(
+    "by_source",
+    [("variance", "nugget"), ("nugget",), ("field",), ("field", "variance"), BY_SOURCE],
+)
+def test_the_samplers_change_of_variables_has_its_jacobian(tmp_path, rng, by_source):
+    program = Program(tmp_path, mixed_table(rng, 8, 10), "y", by_source=by_source)
     point, step, columns = program.random_point(rng), 1e-6, []
+    middle, loaded = program.outputs(point), np.array(program.data["loaded"], int) - 1
 
-    def logs(at):
-        out = program.outputs(at)
-        return np.hstack([out.get(name, []) for name in ("log_sd", "log_noise_sd", "log_own_sd")])
+    def priors_are_on(out):
+        logs = [out.get(name, []) for name in ("log_sd", "log_noise_sd", "log_own_sd")]
+        return np.hstack([*logs, out["loading"][loaded]])
 
-    for name in ("raw_sd", "raw_noise_sd", "raw_own_sd"):
+    for name in ("raw_sd", "raw_noise_sd", "raw_own_sd", "raw_loading"):
         for move in step * np.eye(len(point[name])):
-            columns.append((logs(point | {name: point[name] + move}) - logs(point)) / step)
-    assert np.linalg.det(columns) == pytest.approx(1, abs=10 * step)
+            moved = program.outputs(point | {name: point[name] + move})
+            columns.append((priors_are_on(moved) - priors_are_on(middle)) / step)
+    assert np.linalg.slogdet(columns)[1] == pytest.approx(middle["log_volume"], abs=10 * step)
 
 
 def test_numbers_are_held_in_the_tables_units(tmp_path, rng):

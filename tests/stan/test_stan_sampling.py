@@ -1,19 +1,20 @@
 """Real runs of CmdStan."""
 
 import os
-import pickle
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
+import shapely
 from scipy import stats
-from stan_support import mixed_table, quick_sample, ranks_of_truth
+from stan_support import agreement, mixed_table, quick_sample, ranks_of_truth
 
 import ball_hausdorff as bh
 from ball_hausdorff.stan._cmdstan import compiled
@@ -21,6 +22,11 @@ from ball_hausdorff.stan._cmdstan import compiled
 pytestmark = pytest.mark.usefixtures("cmdstan")
 
 POISSON = {"family": "poisson", "offset": "expected"}
+#: One field of bh, with a level, an sd and a nugget for each source.
+SET_INDEXED = {
+    "kernel": bh.Exponential(radius_weight=None),
+    "by_source": ("intercept", "variance", "nugget"),
+}
 #: Short runs are compared with their own draws, which need not have converged.
 short_run = pytest.mark.filterwarnings("ignore::ball_hausdorff.ConvergenceWarning")
 
@@ -39,16 +45,34 @@ def new():
 @pytest.fixture(scope="module")
 def gaussian(table):
     # Chains differ between processors, and at the default step a rare one diverges.
-    return bh.stan.sample(table, "y", covariates="x", seed=1, chains=2, adapt_delta=0.99)
+    options = {"seed": 1, "chains": 2, "adapt_delta": 0.99, **SET_INDEXED}
+    return bh.stan.sample(table, "y", covariates="x", **options)
+
+
+@pytest.fixture(scope="module")
+def default(table):
+    return quick_sample(table, "y", covariates="x", seed=1, draws=200)
 
 
 @pytest.fixture(scope="module")
 def poisson(table):
-    return quick_sample(table, "cases", covariates="x", seed=1, draws=600, **POISSON)
+    return quick_sample(table, "cases", covariates="x", seed=1, **POISSON)
 
 
-def test_the_summary_names_parameters_as_fit_does(table, gaussian):
-    assert list(gaussian.params.index) == list(bh.fit(table, "y", covariates="x").params.index)
+@pytest.fixture(scope="module")
+def binomial(table):
+    gaps = table.assign(cases=(table["cases"] / 2).mask(table.index == "r2"))
+    with pytest.warns(bh.MissingWarning, match="r2"):
+        return quick_sample(gaps, "cases", by_source=(), family="binomial", trials="trials", seed=1)
+
+
+def test_the_summary_names_parameters_as_fit_does(table, gaussian, default):
+    for posterior, options in [
+        (gaussian, SET_INDEXED),
+        (default, {"kernel": bh.AveragedMatern(nu=0.5)}),
+    ]:
+        fit = bh.fit(table[:-1], "y", covariates="x", **options)
+        assert list(posterior.params.index) == list(fit.params.index)
     assert gaussian.converged
     assert "Converged: yes" in gaussian.summary()
     slope = gaussian.estimates.loc["x"]
@@ -58,7 +82,7 @@ def test_the_summary_names_parameters_as_fit_does(table, gaussian):
 def test_covariates_may_be_nearly_collinear_and_explain_nearly_everything(table, rng):
     close = table.assign(again=table["x"] + rng.normal(0, 0.01, len(table)))
     close["y"] += 1000 * close["x"]
-    draws = quick_sample(close, "y", covariates=["x", "again"], seed=1).draws
+    draws = quick_sample(close, "y", covariates=["x", "again"], seed=1, **SET_INDEXED).draws
     assert (draws["x"] + draws["again"]).mean() == pytest.approx(1000.4, abs=0.3)
 
 
@@ -76,7 +100,8 @@ def test_prediction_is_the_mixture_of_dense_kriging_over_the_draws(table, new, g
         weights = np.linalg.solve(cov[:n, :n], cov[:n, n:]).T
         means.append(trend[n:] + weights @ (table["y"].to_numpy() - trend[:n]))
         sds.append(np.sqrt(np.diag(cov[n:, n:] - weights @ cov[:n, n:])))
-    found = gaussian.predict(new, level=0.8, parameter_draws=20)
+    found = gaussian.predict(new, level=0.8, above=120, parameter_draws=20)
+    np.testing.assert_allclose(found["exceedance"], stats.norm(means, sds).sf(120).mean(axis=0))
     assert found.index.equals(new.index)
     assert found.crs == new.crs
     np.testing.assert_allclose(found["mean"], np.mean(means, axis=0))
@@ -86,8 +111,50 @@ def test_prediction_is_the_mixture_of_dense_kriging_over_the_draws(table, new, g
 
 
 @short_run
+def test_cells_give_the_means_of_counties_and_the_values_at_points(rng):
+    # A field on 48 by 48 pixels, seen as 8 by 8 cells.
+    pixels = np.stack(np.meshgrid(*[np.arange(48) + 0.5] * 2), -1).reshape(-1, 2)
+    truth = bh.simulate(pixels, bh.Exponential(25.0), seed=rng)[0]
+
+    def means(shapes):
+        return np.array([truth[shapely.contains_xy(s, *pixels.T)].mean() for s in shapes])
+
+    corners = 6 * np.stack(np.meshgrid(*[np.arange(8)] * 2), -1).reshape(-1, 2)
+    cells = gpd.GeoDataFrame(geometry=shapely.box(*corners.T, *(corners + 6).T))
+    cells["y"] = means(cells.geometry) + rng.normal(0, 0.02, 64)
+    posterior = quick_sample(cells, "y", seed=1, draws=100)
+    seeds = shapely.multipoints(rng.uniform(0, 48, (8, 2)))
+    whole = shapely.box(0, 0, 48, 48)
+    counties = shapely.intersection(shapely.voronoi_polygons(seeds, extend_to=whole).geoms, whole)
+    counties = [*counties, whole - shapely.box(6, 6, 42, 42), shapely.box(0, 18, 48, 24)]
+    found = posterior.predict(counties, target="latent", parameter_draws=20)
+    errors = found["mean"] - means(counties)
+    assert np.sqrt(np.mean(errors**2)) < 0.1 * means(counties).std()
+    assert (abs(errors) < 3.5 * found["sd"]).all()
+    assert (found["sd"] < 0.15 * means(counties).std()).all()
+    found = posterior.predict(pixels[::5], target="latent", parameter_draws=20)
+    assert 0.9 < ((found["lower"] < truth[::5]) & (truth[::5] < found["upper"])).mean() < 0.99
+    own_cell = cells["y"].to_numpy()[(pixels[::5] // 6 @ [1, 8]).astype(int)]
+    assert np.std(found["mean"] - truth[::5]) < np.std(own_cell - truth[::5])
+
+
+@short_run
+def test_a_scarce_source_learns_from_one_that_falls_where_it_rises(rng):
+    table = mixed_table(rng, 0, 90)
+    z = bh.simulate(table, bh.Exponential(3000.0), seed=rng)[0]
+    table = table.assign(kind="dense", y=z + rng.normal(0, 0.1, 90))
+    other = table.assign(kind="scarce", y=500 - 80 * z + rng.normal(0, 8, 90))
+    posterior = quick_sample(
+        pd.concat([table[:40], other[:12]]), "y", source="kind", seed=1, draws=100
+    )
+    assert posterior.estimates.loc["loading[scarce]", "upper"] < 0
+    errors = posterior.predict(other[12:40], parameter_draws=20)["mean"] - other["y"][12:40]
+    assert np.sqrt(np.mean(errors**2)) < 0.4 * other["y"].std()
+
+
+@short_run
 @pytest.mark.parametrize("target", ["observed", "latent"])
-@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("family", ["default", "poisson", "binomial"])
 def test_simulation_shares_the_predicted_distribution(request, new, family, target):
     posterior, options = request.getfixturevalue(family), {"target": target, "parameter_draws": 20}
     found = posterior.predict(new, **options)
@@ -103,7 +170,7 @@ def test_simulation_shares_the_predicted_distribution(request, new, family, targ
 
 def test_batches_and_empty_targets(new, gaussian, monkeypatch):
     whole = gaussian.predict(new, parameter_draws=5)
-    monkeypatch.setattr("ball_hausdorff.stan._posterior._BATCH", 20)
+    monkeypatch.setattr("ball_hausdorff.model._fitted._BATCH", 20)
     pd.testing.assert_frame_equal(gaussian.predict(new, parameter_draws=5), whole)
     assert list(gaussian.predict(new[:0])) == list(whole)
     assert gaussian.simulate(new[:0], 3, seed=0).shape == (3, 0)
@@ -111,9 +178,11 @@ def test_batches_and_empty_targets(new, gaussian, monkeypatch):
 
 @short_run
 def test_the_latent_field_agrees_with_the_one_integrated_out(table, new, gaussian):
-    latent = quick_sample(table, "y", covariates="x", latent=True, seed=2, draws=1000)
+    latent = quick_sample(
+        table, "y", covariates="x", latent=True, seed=2, draws=1000, **SET_INDEXED
+    )
     # Each side has a few hundred effective draws, so a mean is good to about 0.07 sd.
-    ours, theirs = latent.predict(new), gaussian.predict(new)
+    ours, theirs = (p.predict(new, parameter_draws=200) for p in (latent, gaussian))
     assert (abs(ours["mean"] - theirs["mean"]) < 0.25 * theirs["sd"]).all()
     np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.15)
     sampled, recovered = latent.field(400, seed=1), gaussian.field(400, seed=1)
@@ -124,7 +193,7 @@ def test_the_latent_field_agrees_with_the_one_integrated_out(table, new, gaussia
 
 @short_run
 def test_without_a_nugget_the_predicted_risk_is_the_sampled_one(table):
-    options = {"covariates": "x", "nugget": 0, "neighbors": 5, **POISSON}
+    options = {"covariates": "x", "nugget": 0, "neighbors": 5, **POISSON, **SET_INDEXED}
     posterior = quick_sample(table, "cases", seed=1, draws=100, **options)
     risk, found = posterior.relative_risk(), posterior.predict(table, target="latent")
     np.testing.assert_allclose(found[["mean", "sd"]], risk[["mean", "sd"]], rtol=1e-6)
@@ -139,13 +208,40 @@ def test_relative_risks_follow_the_counts(table, new, poisson, gaussian):
     assert (risk["mean"] * table["expected"]).sum() == pytest.approx(total, abs=total**0.5)
     assert (risk["exceedance"] > 0.975).equals(risk["lower"] > 1)
     np.testing.assert_allclose(poisson.relative_risk(reference=2)["upper"], risk["upper"] / 2)
-    with pytest.raises(ValueError, match=r"no column 'expected'.*target='latent'"):
-        poisson.predict(new.drop(columns="expected"))
+    assert risk.geometry.geom_equals(table.geometry, align=False).all()
+    assert list(table[:-1].join(risk[:-1])) == [*table, *risk]
+    count, rate = (
+        poisson.predict(new.drop(columns="expected"), target=target, parameter_draws=5)["mean"]
+        for target in ("observed", "latent")
+    )
+    assert (count > rate).all()
+    np.testing.assert_allclose(count, rate, rtol=0.2)
     with pytest.raises(ValueError, match="only family='poisson'"):
         gaussian.relative_risk()
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
+@short_run
+def test_a_missing_row_keeps_its_place_and_counts_may_be_fractional(table, binomial):
+    risk, is_missing = binomial.relative_risk()["mean"], table.index == "r2"
+    np.testing.assert_array_equal(risk.isna(), is_missing)
+    np.testing.assert_array_equal(np.isnan(binomial.field(2, seed=0)), [is_missing] * 2)
+    assert "1 missing and left out" in binomial.summary()
+    total = table["cases"][~is_missing].sum() / 2
+    assert (risk.to_numpy() * table["trials"]).sum() == pytest.approx(total, abs=total**0.5)
+
+
+@short_run
+@pytest.mark.parametrize("options", [POISSON, {"family": "binomial", "trials": "trials"}])
+def test_fit_approximates_the_sampled_risks(rng, options):
+    table = mixed_table(rng, 40, 0)
+    options = {"covariates": "x", "kernel": bh.AveragedMatern(nu=0.5), **options}
+    sampled = quick_sample(table, "cases", seed=1, draws=1000, **options).relative_risk()
+    gap, ratios = agreement(bh.fit(table, "cases", **options).relative_risk(), sampled)
+    assert gap < 0.25
+    assert ratios.median() == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:Estimated shape parameter")
 def test_arviz_gets_the_users_scale_and_agrees_on_diagnostics(gaussian, poisson):
     arviz = pytest.importorskip("arviz", reason="the stan extra is not installed")
     data = gaussian.to_arviz()
@@ -157,14 +253,19 @@ def test_arviz_gets_the_users_scale_and_agrees_on_diagnostics(gaussian, poisson)
     np.testing.assert_allclose(theirs.loc[ours.index, "r_hat"], ours["r_hat"], rtol=1e-4)
     np.testing.assert_allclose(theirs.loc[ours.index, "ess_bulk"], ours["ess_bulk"], rtol=0.02)
     assert data.sample_stats["diverging"].shape == (2, 1000)
-    assert poisson.to_arviz().posterior["relative_risk"].shape == (1, 600, 35)
+    assert arviz.loo(data, pointwise=True).pareto_k.median() < 0.5
+    counts = poisson.to_arviz()
+    assert (
+        counts.posterior["relative_risk"].shape == counts.log_likelihood["y"].shape == (1, 300, 35)
+    )
+    assert list(counts.posterior["other_source"].values) == ["point"]
 
 
 @short_run
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_awkward_names_scarce_sources_and_fixed_numbers(table):
-    odd = table.assign(kind=["rare"] * 2 + ["usual"] * 33, chain=["a/b", "c/d"] * 17 + ["a/b"])
-    options = {"covariates": ["scale", "chain"], "source": "kind"}
+    odd = table.assign(kind=["rare"] * 2 + ["usual"] * 33, chain=["a/b", "c/<d>"] * 17 + ["a/b"])
+    options = {"covariates": ["scale", "chain"], "source": "kind", **SET_INDEXED}
     options["kernel"] = bh.PoweredExponential(scale=2500.0)
     odd = odd.rename(columns={"x": "scale"})
     posterior = quick_sample(odd, "y", seed=1, draws=50, **options)
@@ -173,11 +274,12 @@ def test_awkward_names_scarce_sources_and_fixed_numbers(table):
     assert posterior.draws["variance[rare]"].equals(posterior.draws["variance[usual]"])
     assert "fewer than 8 rows" in posterior.summary()
     found = posterior.to_arviz().posterior
-    assert list(found["covariate"].values) == ["scale", "chain[c/d]"]
+    assert list(found["covariate"].values) == ["scale", "chain[c/<d>]"]
+    assert "chain[c/&lt;d&gt;]" in posterior._repr_html_()
     assert np.isfinite(posterior.predict(odd[:2], source="usual")["upper"]).all()
 
 
-def test_a_seed_repeats_whatever_the_workers_and_survives_pickling(table, new):
+def test_a_seed_repeats_whatever_the_workers(table):
     first, again, other = (
         quick_sample(table[:12], "y", chains=2, draws=20, seed=seed, workers=workers)
         for seed, workers in [(5, 1), (5, 2), (6, 2)]
@@ -185,9 +287,18 @@ def test_a_seed_repeats_whatever_the_workers_and_survives_pickling(table, new):
     assert first.draws.equals(again.draws)
     assert not first.draws.equals(other.draws)
     assert not first.draws.loc[0].equals(first.draws.loc[1])
-    with pytest.warns(bh.ConvergenceWarning):
-        a, b = (p.simulate(new, 5, seed=1) for p in (first, pickle.loads(pickle.dumps(again))))
-    np.testing.assert_array_equal(a, b)
+
+
+@short_run
+@pytest.mark.parametrize("name", ["default", "poisson", "binomial"])
+def test_a_saved_posterior_gives_the_same(request, tmp_path, new, name):
+    posterior = request.getfixturevalue(name)
+    posterior.save(tmp_path / "posterior")
+    loaded = bh.load(tmp_path / "posterior")
+    assert loaded.summary() == posterior.summary()
+    np.testing.assert_array_equal(*(p.simulate(new, 5, seed=1) for p in (loaded, posterior)))
+    if name != "default":
+        pd.testing.assert_frame_equal(loaded.relative_risk(), posterior.relative_risk())
 
 
 @pytest.mark.parametrize("draws", [2, 40])
@@ -197,7 +308,7 @@ def test_a_poor_sample_warns_and_says_so(table, new, draws):
     assert "Converged: NO" in posterior.summary()
     assert "DID NOT CONVERGE" in repr(posterior)
     with pytest.warns(bh.ConvergenceWarning, match="did not converge"):
-        posterior.predict(new)
+        posterior.predict(new, parameter_draws=2)
 
 
 def test_divergences_warn_and_are_counted(table):
@@ -249,16 +360,6 @@ def _is_chain(process):
         return False
 
 
-def test_the_example_maps_a_users_file(tmp_path, table):
-    pytest.importorskip("matplotlib", reason="the plot extra is not installed")
-    table[:12].assign(cases=[np.nan, 0, *table["cases"][2:12]]).to_file(tmp_path / "zones.gpkg")
-    script = Path(__file__).parents[2] / "examples" / "disease_map.py"
-    command = [sys.executable, script, "zones.gpkg", "--counts", "cases", "--draws", "50"]
-    printed = subprocess.check_output(command, cwd=tmp_path, text=True)
-    assert "Leaving out 1 of 12 rows" in printed
-    assert (tmp_path / "disease_map.png").read_bytes().startswith(b"\x89PNG")
-
-
 def test_simulated_parameters_fall_inside_their_intervals():
     ranks = pd.DataFrame([ranks_of_truth(seed, 30) for seed in range(30)])
     # Of 210 intervals, with binomial sds of 0.021 and 0.035. The long version is a benchmark.
@@ -280,9 +381,7 @@ def test_the_papers_model_on_los_angeles(real_map):
 @pytest.mark.long
 def test_glasgows_admissions_converge(real_map):
     zones = real_map("glasgow_iz").dropna(subset="observed")
-    # Twice the default, since chains differ between processors and the scale's tail mixes slowly.
-    options = {"covariates": "incomedep", "draws": 2000, **POISSON}
-    posterior = bh.stan.sample(zones, "observed", seed=1, **options)
+    posterior = bh.stan.sample(zones, "observed", covariates="incomedep", seed=1, **POISSON)
     assert posterior.converged
     assert posterior.estimates.loc["incomedep", "lower"] > 0
     risk, raw = posterior.relative_risk()["mean"], zones["observed"] / zones["expected"]

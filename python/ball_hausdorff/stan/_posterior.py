@@ -22,7 +22,7 @@ from ..model import (
     html,
     reaches,
 )
-from ..solvers import Draw, Predictor, Readings, require_draws
+from ..solvers import EXACT_SITES, Draw, Predictor, Readings, require_draws
 from . import _draws
 
 
@@ -200,7 +200,7 @@ class Posterior(Fitted):
         assert self.eta is not None
         level, reference = fraction("level", level), positive("reference", reference)
         rows, eta = self.observed.rows, self.eta.reshape(self._size, -1)
-        with self._running("relative risk", None, None, False):
+        with self._running("relative risk", len(rows), None, False):
             draws = Predictive(self._links(rows), eta, np.zeros_like(eta))
             found = draws.columns(level, np.full(len(rows), reference))
         return self._risk_table(
@@ -214,13 +214,16 @@ class Posterior(Fitted):
         if self.eta is not None and len(rows) < len(readings):
             own = readings.sites[rows], readings.regressors[rows], readings.basis
             readings = Readings(*own, readings.values[rows])
+        # Once for each draw, the exact solver is also the quicker for a few hundred rows.
+        is_small = self.model.neighbors == "auto" and len(readings) <= EXACT_SITES
+        neighbors = None if is_small and not self.model.is_plain else self.neighbors
         for draw in draws:
             if self.eta is not None:
                 readings = readings.with_values(self.eta.reshape(self._size, -1)[draw, rows], None)
             values = {n: float(self.parameters[n].flat[draw]) for n in self.covariance.free}
             known = np.array([v.flat[draw] for v in linear]), np.zeros((len(linear), 0))
             parameters = Draw(self.covariance.with_values(values), *known)
-            yield Predictor(readings, self.neighbors, parameters, job)
+            yield Predictor(readings, neighbors, parameters, job)
 
     @property
     def _size(self) -> int:

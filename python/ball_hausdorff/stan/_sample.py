@@ -47,7 +47,7 @@ def sample(
 ) -> Posterior:
     """Draws from the posterior of the model of :func:`fit`, with CmdStan.
 
-    The first call compiles the program, which takes about a minute.
+    The first call compiles the program, which takes a minute or two.
 
     Parameters
     ----------

@@ -70,8 +70,8 @@ def set_up(
         half = min(0.5, size / 2) if counts.is_binomial else 0.5
         rate = (size - half if counts.is_binomial and cases == size else cases or half) / size
         centre, unit = special.logit(rate) if counts.is_binomial else np.log(rate), 1.0
-    # Counts too keep the paper's form, with a positive sd for each source.
-    is_plain = model.kernel is not None and "field" not in model.by_source
+    # Without fields of their own, the sources have the paper's form: a positive sd each.
+    is_plain = "field" not in model.by_source
     structure = Structure(model, observed.design.sources, readings, job, is_plain)
     covariance = _with_independent_noise(structure.covariance)
     neighbors = choose_neighbors(model.neighbors, len(readings), DENSE_ROWS, AUTO_NEIGHBORS)
