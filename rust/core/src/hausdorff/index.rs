@@ -212,8 +212,8 @@ impl<P: Point> Index<P> {
     #[inline(always)]
     fn by_clearance(&self, x: P, [i, j]: [usize; 2]) -> [(usize, f64); 2] {
         let (p, q) = (&self.nodes[i], &self.nodes[j]);
-        let first = (i, P::minus(x.nearest(&p.axis), p.radius));
-        let second = (j, P::minus(x.nearest(&q.axis), q.radius));
+        let first = (i, P::clearance(x.nearest(&p.axis), p.radius));
+        let second = (j, P::clearance(x.nearest(&q.axis), q.radius));
         std::hint::select_unpredictable(first.1 <= second.1, [first, second], [second, first])
     }
 

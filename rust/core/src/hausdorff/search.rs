@@ -181,7 +181,7 @@ impl<'a, P: Point> Search<'a, P> {
         filled: bool,
     ) -> Result<()> {
         let node = &source.nodes[at];
-        if P::plus(reach, node.radius) <= self.enough {
+        if P::fits(reach, node.radius, self.enough) {
             return Ok(());
         }
         self.control.check()?;
@@ -200,7 +200,7 @@ impl<'a, P: Point> Search<'a, P> {
             let (nearest, distance) = self.locate(end, witness);
             let buried = self.offer(end, distance) && distance >= node.extent;
             (witness, reach) = self.reach(source, at, nearest);
-            if buried || P::plus(reach, node.radius) <= self.enough {
+            if buried || P::fits(reach, node.radius, self.enough) {
                 return Ok(());
             }
         }

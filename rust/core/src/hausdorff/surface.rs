@@ -183,6 +183,26 @@ pub trait Point: Vector {
         }
     }
 
+    /// Whether [`Point::plus`] of `a` and `b` is at most `limit`, without its division.
+    #[inline(always)]
+    fn fits(a: f64, b: f64, limit: f64) -> bool {
+        if Self::CURVATURE == 0.0 {
+            a + b <= limit
+        } else {
+            a + b <= limit * (1.0 - 0.25 * a * b)
+        }
+    }
+
+    /// At most [`Point::minus`] where that is positive, without its division. Exact if `b` is 0.
+    #[inline(always)]
+    fn clearance(a: f64, b: f64) -> f64 {
+        if Self::CURVATURE == 0.0 {
+            a - b
+        } else {
+            (a - b) * (1.0 - lesser(0.25 * a * b, 1.0))
+        }
+    }
+
     /// The difference of two lengths.
     #[inline(always)]
     fn minus(a: f64, b: f64) -> f64 {
@@ -313,7 +333,12 @@ impl Point for [f64; 3] {
             let cosine = self.sub(segment.normal.scale(sine)).norm2().sqrt();
             return 2.0 * sine.abs() / (1.0 + cosine);
         }
-        let ((a, b), (far_a, far_b)) = (segment.chords2(self), segment.chords2(self.scale(-1.0)));
+        let (a, b) = segment.chords2(self);
+        // Within a quarter circle, the chord to the antipode follows without loss.
+        if lesser(a, b) < 2.0 {
+            return half_tangent(lesser(a, b), 4.0 - lesser(a, b));
+        }
+        let (far_a, far_b) = segment.chords2(self.scale(-1.0));
         let (near, far) = select_unpredictable(a * far_b <= b * far_a, (a, far_a), (b, far_b));
         half_tangent(near, far)
     }
