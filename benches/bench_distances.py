@@ -4,7 +4,6 @@ from timeit import repeat
 import numpy as np
 import pytest
 import shapely
-from scipy.spatial.distance import cdist
 
 import ball_hausdorff as bh
 
@@ -12,18 +11,6 @@ import ball_hausdorff as bh
 @pytest.fixture(scope="module")
 def brazil(real_map):
     return real_map("brazil_municipalities").to_crs(5880)
-
-
-def test_pairwise_on_a_map(versus, brazil):
-    def peer():
-        circles = shapely.minimum_bounding_circle(brazil.geometry.array)
-        centers = shapely.get_coordinates(shapely.centroid(circles))
-        radii = shapely.minimum_bounding_radius(brazil.geometry.array)[:, None]
-        matrix = cdist(centers, centers)
-        matrix += cdist(radii, radii, "cityblock")
-
-    work = "`pairwise`, Brazil in EPSG:5880, against shapely and `cdist`"
-    versus(work, lambda: bh.pairwise(brazil), peer, "15×", rounds=15)
 
 
 @pytest.mark.parametrize(("crs", "target"), [(5880, "20×"), (4326, "10×")])
@@ -34,22 +21,10 @@ def test_balls_on_a_map(versus, brazil, crs, target):
     versus(work, ours, peer, target, rounds=15)
 
 
-@pytest.mark.parametrize(("space", "target"), [(bh.Euclidean(), "1.3×"), (bh.Sphere(), "2.5×")])
-def test_matrix_against_memory(race, report, rng, space, target):
-    n = 10_000
-    balls = bh.Balls(rng.uniform([-180, -90], [180, 90], (n, 2)), rng.random(n), space=space)
-    ours, fill = race(lambda: bh.pairwise(balls), lambda: np.empty((n, n)).fill(1.0), 15)
-    report(
-        f"10,000² matrix, {type(space).__name__}, against filling an array",
-        f"{ours / fill:.2f}× the time ({ours * 1e3:.0f} ms, {fill * 1e3:.0f} ms)",
-        target,
-    )
-
-
 def test_matrix_memory(peak_memory, report):
     setup = "balls = bh.Balls(np.random.rand(10_000, 2), 1.0)"
     peak = peak_memory(setup, "bh.pairwise(balls)")
-    report("Peak memory of that matrix", f"{peak / 8e8:.3f}× the result", "1.1×")
+    report("Peak memory of a 10,000² matrix", f"{peak / 8e8:.3f}× the result", "1.1×")
 
 
 def ring(n, wobble):

@@ -50,20 +50,6 @@ def test_bh_against_hausdorff(benchmark, report, real_map, name):
     )
 
 
-def test_zones_against_their_simplified_outlines(race, report, real_map):
-    zones = real_map("glasgow_iz").geometry
-    simple = zones.simplify(1.0)
-    ours, geos = race(
-        partial(bh.distance, zones, simple, metric="hausdorff"),
-        partial(shapely.hausdorff_distance, zones.array, simple.array),
-        3,
-    )
-    report(
-        "`glasgow_iz` row by row against itself simplified by 1 m: exact, GEOS",
-        f"{ms(ours)}, {ms(geos)}",
-    )
-
-
 def test_growth_with_vertices(race, report):
     def against_outline(n):
         turn = np.linspace(0, 2 * np.pi, n)

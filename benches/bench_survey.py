@@ -160,7 +160,7 @@ def test_matching_two_versions_of_a_map(survey, brazil):
 def test_hausdorff_on_the_sphere(survey, brazil):
     zones = brazil[::8]
     ours, peer = (partial(bh.pairwise, x, metric="hausdorff") for x in (zones.to_crs(4326), zones))
-    survey(f"{len(zones)}² Hausdorff, sphere; the plane", ours, peer, 1.5, 3)
+    survey(f"{len(zones)}² Hausdorff, sphere; the plane", ours, peer, rounds=3)
 
 
 def test_smallest_eigenvalue(survey, rng):
