@@ -1,10 +1,13 @@
+from functools import partial
+
 import numpy as np
 import pytest
-from supports import blocks, california_cells, glasgow_groups
+from supports import COUNTS, blocks, california_cells, glasgow_groups, recovered, squares
 
 import ball_hausdorff as bh
 
 tobler = pytest.importorskip("tobler.area_weighted")
+pytestmark = pytest.mark.filterwarnings("ignore::ball_hausdorff.CoverageWarning")
 
 
 def trial(coarse, column, fine, kernels=None):
@@ -52,22 +55,54 @@ def test_glasgow(report, real_map):
     summarise(report, "Glasgow, ten groupings", trials)
 
 
-def test_fifty_thousand_units(peak_memory, report, tmp_path):
-    setup = """
-import geopandas as gpd, shapely, time
-def grid(across, down):
-    x, y = np.indices((across, down)).reshape(2, -1)
-    w, h = 400 / across, 125 / down
-    return gpd.GeoDataFrame(geometry=shapely.box(x * w, y * h, (x + 1) * w, (y + 1) * h))
-fine, coarse = grid(400, 125), grid(40, 25)
-truth = bh.simulate(fine, bh.Exponential(30), seed=0)
-coarse["y"] = truth.reshape(40, 10, 25, 5).mean(axis=(1, 3)).ravel()
+def test_counts(report, real_map):
+    ratios = []
+    for name, *trial in COUNTS:
+        ratio, coverage = recovered(real_map(name), *trial)
+        ratios.append(ratio)
+        work = " ".join([f"{name}: `{trial[2]}`", *map("{0[0]}={0[1]}".format, trial[3].items())])
+        report(work, f"{ratio:.2f} of plain sharing's RMSE, coverage {coverage:.1%}", "1.1, 88%")
+    report("Their geometric mean", f"{np.exp(np.log(ratios).mean()):.3f}", "0.6")
+
+
+def test_cells_to_counties(race, report, real_map):
+    cells, counties = real_map("pm25_california"), real_map("us_counties")
+    cells = cells[cells.geom_type != "Point"]
+    counties = counties[counties["STATE"] == "06"].to_crs(cells.crs)
+    ours, theirs = race(
+        lambda: bh.downscale(cells, "pm25", counties),
+        lambda: tobler.area_interpolate(cells, counties, intensive_variables=["pm25"]),
+    )
+    measured = f"{ours / theirs:.1f} times tobler's time ({ours:.2f} s, {theirs:.3f} s)"
+    report("4,352 cells to 58 counties", measured, "10 times")
+
+
+def test_ten_times_the_cells(race, report):
+    zones = squares(20, 10)
+    zones["v"] = bh.simulate(zones, bh.Exponential(50), seed=0)[0]
+    many, few = squares(316, 200 / 316), squares(100, 2)
+    times = race(*(partial(bh.downscale, zones, "v", cells) for cells in (many, few)), rounds=2)
+    measured = f"{times[0] / times[1]:.1f} times as long ({times[0]:.1f} s, {times[1]:.1f} s)"
+    report("400 zones to 100,000 cells, against 10,000", measured, "about 10")
+
+
+def test_a_million_cells(peak_memory, report, real_map, tmp_path):
+    real_map("us_counties_ncovr").to_crs(5070).to_parquet(tmp_path / "counties")
+    setup = f"""
+import geopandas as gpd, shapely, time, warnings
+warnings.simplefilter("ignore", bh.CoverageWarning)
+counties = gpd.read_parquet({str(tmp_path / "counties")!r})
+land, side = counties.make_valid().union_all(), (counties.area.sum() / 1e6) ** 0.5
+x, y = np.meshgrid(*(np.arange(*land.bounds[k::2], side) for k in (0, 1)))
+inside = shapely.contains_xy(land, x + side / 2, y + side / 2)
+x, y = x[inside], y[inside]
+cells = gpd.GeoDataFrame(geometry=shapely.box(x, y, x + side, y + side), crs=5070)
 """
     work = f"""
 start = time.perf_counter()
-assert bh.downscale(coarse, "y", fine).attrs["converged"]
+assert bh.downscale(counties, "po90", cells, counts=True).attrs["converged"]
 text = f"{{time.perf_counter() - start:.0f}} s, whole process {{status('VmHWM') / 1e9:.2f}} GB"
 open({str(tmp_path / "log")!r}, "w").write(text)
 """
     peak_memory(setup, work)
-    report("`downscale`, 1,000 units to 50,000", (tmp_path / "log").read_text(), "minutes, 2 GB")
+    report("3,085 counties to a million cells", (tmp_path / "log").read_text(), "120 s, 3 GB")

@@ -83,6 +83,19 @@ def test_a_covariate_acts_on_the_log_density(rng):
     assert np.std((found["mean"] - units["n"]) / np.sqrt(found["mean"])) < 1.3
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_useless_covariate_settles(seed):
+    rng = np.random.default_rng(seed)
+    zones = squares(3, 4).assign(n=rng.poisson(1000 * rng.lognormal(0, 2, 9)))
+    units = squares(12).assign(x=rng.normal(size=144))
+    assert bh.downscale(zones, "n", units, covariates="x", counts=True).attrs["converged"]
+
+
+def test_nothing_is_shared_as_nothing():
+    found = bh.downscale(squares(3, 2).assign(n=0), "n", squares(6), counts=True, draws=1, seed=0)
+    assert not found.drop(columns="geometry").any(axis=None)
+
+
 def test_units_drawn_to_hold_alike_get_alike(rng):
     units = tracts(rng)
     found = bh.downscale(towns(units), "n", units, counts=True)

@@ -14,7 +14,7 @@ from ..covariance import AveragedMatern, Covariance, Parameter, Sites, Term, lif
 from ..model import Design, Model, Structure, naming_singular
 from ..solvers import Counts, Draw, Readings, Solution, Trend, choose_neighbors, estimate
 from ._bounds import Bounds
-from ._pieces import Shares
+from ._pieces import Shares, ratio
 from ._rows import Merger, sites_of
 from ._sizes import POWER_SD, Power, log_sizes
 
@@ -25,12 +25,14 @@ _EXACT_ZONES, _NEIGHBORS = 200, 10
 #: A zone whose covariates or weights are known on less than this share of it is no evidence.
 _SEEN = 0.5
 #: The weights have settled when the trend moves by less than this within a typical zone.
-_SETTLED, _ROUNDS = 0.02, 12
+_SETTLED, _ROUNDS = 0.02, 20
 #: The scale of the variation within zones, as a share of a typical zone's width.
 _DETAIL = 0.125
 #: Its variance is about this multiple of the semivariance between neighbouring zones, to
 #: within this sd of its logarithm. The zones alone would hardly bound it.
 _ROUGHNESS, _ROUGHNESS_SD = 2.0, 1.0
+#: The sd of the prior on a slope of a log or a logit, for two sds of a covariate or for a class.
+_SLOPE_SD = 2.5
 #: The variance of a log or a logit, where a lone zone cannot show it.
 _UNSEEN = 0.3
 
@@ -98,7 +100,7 @@ def fit_field(problem: Problem, design: Design, model: Model, index: pd.Index, j
     columns = regressors if sizes is None else np.column_stack([regressors, sizes])
     merger = Merger(shares, is_read, next(k for n, k in _PARTS if is_read.sum() <= n), job)
     trend, power, solution = np.zeros(len(regressors)), Power(), None
-    space, rounds = shares.pieces.space, 0
+    space, rounds, step, earlier = shares.pieces.space, 0, 1.0, trend
     while True:
         levels = problem.matched(trend)
         weights = problem.weights(levels)
@@ -108,18 +110,22 @@ def fit_field(problem: Problem, design: Design, model: Model, index: pd.Index, j
         with naming_singular(readings, np.flatnonzero(is_read), index):
             solution = _solve(problem, model, readings, counts, solution, job)
         _, coefficients, factor = solution.draw
-        previous, trend = trend, regressors @ coefficients[: regressors.shape[1]]
+        moves = regressors @ coefficients[: regressors.shape[1]] - trend
         if sizes is not None:
             between = coefficients[-1], factor[-1] @ factor[-1], readings.regressors[:, -1]
             power = Power.within(*between, _excess(readings, coefficients))
-            trend += power.mean * sizes
-        moves = trend - previous
+            moves += power.mean * sizes
         moves -= shares.at_pieces(shares.by_zone(weights * moves))
         change = np.sqrt(shares.by_zone(weights * moves**2)[is_read].mean())
         is_settled = problem.bounds.scale == "linear" or change < _SETTLED
         if is_settled or (rounds := rounds + 1) == _ROUNDS:
             solution = replace(solution, converged=solution.converged and bool(is_settled))
             return Field(solution, is_read, weights, sizes, power)
+        if rounds > 1:
+            # Aitken's step, since whole ones can swing back and forth for ever.
+            turn = weights * (earlier - moves)
+            step = float(np.clip(step * ratio(turn @ earlier, turn @ (earlier - moves)), 0.1, 2))
+        trend, earlier = trend + step * moves, moves
 
 
 def _evidence(problem: Problem) -> Flags:
@@ -135,14 +141,19 @@ def _readings(
     problem: Problem, design: Design, is_read: Flags, sites: Sites, x: Floats, levels: Floats
 ) -> tuple[Readings, Counts | None]:
     p, prior = len(design.names), None
+    if problem.bounds.scale != "linear" and x.shape[1] > 1:
+        # Covariates vary more within zones than between, so a loose slope would do real harm.
+        own = problem.shares.regressors
+        scales = np.where(((own == 0) | (own == 1)).all(axis=0), 1, 2 * own.std(axis=0))
+        scales = np.append(scales / _SLOPE_SD, 1 / POWER_SD)[: x.shape[1]]
+        prior = np.diag(np.append(scales, 0))[1:-1]
     basis = np.ones((1, 1)) if x.shape == (1, 1) else design.basis(x[:, :p])
     if x.shape[1] > p:
         along = basis @ (x[:, :p] @ basis).T @ x[:, p]
         last = np.append(-along, 1) / np.linalg.norm(x[:, p] - x[:, :p] @ along)
         basis = np.column_stack([np.vstack([basis, np.zeros(p)]), last])
-        prior = np.eye(p + 2)[p : p + 1] / POWER_SD
     if problem.grain is None:
-        return Readings(sites, x, basis, levels), None
+        return Readings(sites, x, basis, levels, prior=prior), None
     # A zone's count is its mass times the mean of its densities, which exceeds their mean level.
     masses = problem.shares.zone_masses[is_read] / problem.grain
     offsets = masses * problem.inside[is_read[problem.is_zone]] / np.exp(levels)

@@ -121,6 +121,8 @@ class Shares:
     def limits(self, means: Floats, low: float, high: float) -> tuple[Floats, Floats]:
         """The least and greatest mean of each pair that its zone's mean and the bounds allow."""
         firsts, share = self.pairs[0], self.by_pair(self.in_zone)
+        if (seen := np.unique(means[self.zone_masses > 0]).tolist()) in ([low], [high]):
+            (low,) = (high,) = seen
         mean, is_whole = self.at_pieces(means)[firsts], share > 1 - _WHOLE
         is_inside = self.pieces.zones[firsts] >= 0
         is_fixed = is_inside & (is_whole | (mean == low) | (mean == high))

@@ -23,8 +23,8 @@ _LOCAL = 12
 #: Targets on which the doubt about the parameters is measured.
 _SAMPLE = 64
 #: The pieces' levels may miss their zone's by this share of the field's sd, since the zone's
-#: balls are merged, and by this many sds of its counting noise.
-_MISFIT, _NOISE_SDS = 0.25, 6
+#: balls are merged. A zone is exempt if its counting noise passes this share of the variance.
+_MISFIT, _NOISY = 0.25, 1e-4
 #: The noise of a zone that is no evidence, over the variance of the field.
 _IGNORED = 1e8
 
@@ -161,7 +161,7 @@ class Surface:
         shares, is_zone = self.problem.shares, self.problem.is_zone
         gaps = np.abs(shares.by_zone(self.field.weights * found)[is_zone] - residuals)
         allowed = _MISFIT * np.maximum(np.sqrt(self._sill), np.abs(residuals))
-        is_bad = ~(gaps <= allowed + _NOISE_SDS * np.sqrt(noise))
+        is_bad = ~(gaps <= allowed) & (noise <= _NOISY * self._sill)
         if (is_bad := is_bad & (shares.by_zone(self.wanted)[is_zone] > 0)).any():
             raise ValueError(
                 f"the field cannot reproduce the values of {is_bad.sum()} zones, such as the one "
