@@ -251,6 +251,10 @@ class Directed(Kernel):
             if np.shape(self.origin) != (2,):
                 raise ValueError(f"origin must be a longitude and a latitude, not {self.origin!r}")
             object.__setattr__(self, "origin", tuple(_degrees("origin", v) for v in self.origin))
+            if abs(self.origin[1]) > 90:
+                raise ValueError(
+                    f"origin {self.origin} has a latitude beyond 90°; give the longitude first"
+                )
 
     def __repr__(self) -> str:
         shown = self.parameters() | ({"origin": self.origin} if self.origin else {})
