@@ -58,31 +58,48 @@ fn mean([gap, a, b]: [f64; 3]) -> (f64, f64) {
             (1.0, 0.0)
         }
     };
-    let inner = average(2.0 * b);
-    if gap >= a + b {
+    // From the long period's end to the short one's middle. Found once, its rounding cancels.
+    let (inner, beyond) = (average(2.0 * b), gap - a);
+    if beyond >= b {
         let outer = average(2.0 * a);
-        let value = fall(gap - a - b) * outer.0 * inner.0;
-        return (value, value * (gap - a - b + outer.1 + inner.1));
+        let value = fall(beyond - b) * outer.0 * inner.0;
+        return (value, value * (beyond - b + outer.1 + inner.1));
     }
-    if gap <= a - b {
-        let ends = [a - b - gap, a - b + gap];
+    if beyond <= -b {
+        let ends = [-beyond - b, a - b + gap];
         let lost = ends.map(|x| {
             (
-                1.0 - inner.0 + inner.0 * rise(x),
+                shortfall(2.0 * b) + inner.0 * rise(x),
                 inner.0 * fall(x) * (x + inner.1),
             )
         });
         let value = (lost[0].0 + lost[1].0) / (2.0 * a);
         return (value, value - (lost[0].1 + lost[1].1) / (2.0 * a));
     }
-    // A second difference of the second antiderivative.
-    let corners = [
-        (gap + a + b, 1.0),
-        (gap + a - b, -1.0),
-        (gap - a + b, -1.0),
-        (a + b - gap, 1.0),
-    ];
-    let sum = |f: &dyn Fn(f64) -> f64| corners.iter().map(|&(x, sign)| sign * f(x)).sum::<f64>();
-    let value = sum(&|x| x - rise(x)) / (4.0 * a * b);
-    (value, 2.0 * value - sum(&|x| x * rise(x)) / (4.0 * a * b))
+    // The overlap with itself and with what lies on each side of it, and those with each other.
+    let shared = b - beyond;
+    let [own, left, right] = [shared, gap + (a - b), b + beyond].map(|length| {
+        let (mean, slope) = average(length);
+        (length * mean, slope)
+    });
+    let inside = 2.0 * (shared / (2.0 * a)) * (shortfall(shared) / (2.0 * b));
+    let mut found = (
+        inside,
+        2.0 * (inside - (shared / (2.0 * a)) * (own.0 / (2.0 * b))),
+    );
+    for (one, other, apart) in [(left, own, 0.0), (own, right, 0.0), (left, right, shared)] {
+        let term = fall(apart) * (one.0 / (2.0 * a)) * (other.0 / (2.0 * b));
+        found = (found.0 + term, found.1 + term * (apart + one.1 + other.1));
+    }
+    found
+}
+
+/// 1 − (1 − e⁻ˣ)/x, which that formula would lose to rounding for a short period.
+fn shortfall(x: f64) -> f64 {
+    if x > 0.5 {
+        return 1.0 + libm::expm1(-x) / x;
+    }
+    (2..17)
+        .rev()
+        .fold(0.0, |rest, k| x / f64::from(k) * (1.0 - rest))
 }
