@@ -15,6 +15,8 @@ const LINES_PER_PART: f64 = 8.0;
 const MOST_LINES: f64 = 2048.0;
 /// Keeps rounding from settling a tie, such as which way to cut a square.
 const SLACK: f64 = 1.0 + 1e-3;
+/// A strand within this fraction of a piece's length from a cut lies on it.
+const TOUCH: f64 = 1e-6;
 
 /// The ball with the centroid and the spread of a piece of a geometry.
 #[derive(Clone, Copy)]
@@ -88,24 +90,22 @@ fn strands(paths: &[Path<'_>], outline: &Outline, size: f64) -> (Vec<Strand>, f6
     let (reach, chart) = (outline.reach.length(), &outline.chart);
     let wanted = (LINES_PER_PART * reach / size / SLACK).clamp(1.0, MOST_LINES);
     let count = (wanted.ceil() as usize).max(LINES).next_power_of_two();
-    let line = |ends: [[f64; 2]; 2]| Strand {
-        ends,
-        mass: distance2(ends[0], ends[1]).sqrt(),
-    };
     let spans = outline.scan(count, 0.5).into_iter();
     let mut found: Vec<_> = spans
-        .map(|span| line([[span.low, span.y], [span.high, span.y]]))
+        .map(|span| Strand {
+            ends: [[span.low, span.y], [span.high, span.y]],
+            mass: span.high - span.low,
+        })
         .collect();
     found.retain(|strand| strand.mass > 0.0);
     if !found.is_empty() {
         return (found, reach / count as f64);
     }
-    found.extend(
-        outline
-            .edges
-            .iter()
-            .map(|&(a, b)| line([chart.flatten(a), chart.flatten(b)])),
-    );
+    // The chart keeps areas but not lengths.
+    found.extend(outline.edges.iter().map(|&(a, b)| Strand {
+        ends: [chart.flatten(a), chart.flatten(b)],
+        mass: distance2(a, b).sqrt(),
+    }));
     found.retain(|strand| strand.mass > 0.0);
     if found.is_empty() {
         let points = paths.iter().flat_map(|path| path.vertices);
@@ -153,7 +153,7 @@ impl Cutter<'_> {
         };
         if depth > 0 && length.max(2.0 * (length - width)) > SLACK * self.size {
             let axis = usize::from(yy > SLACK * xx);
-            let halves = halve(strands, axis, mean[axis]);
+            let halves = halve(strands, axis, mean[axis], TOUCH * length);
             if halves.iter().all(|half| !half.is_empty()) {
                 return halves.iter().for_each(|half| self.cut(half, depth - 1));
             }
@@ -168,13 +168,13 @@ impl Cutter<'_> {
     }
 }
 
-/// What lies below `at` along an axis, and the rest.
-fn halve(strands: &[Strand], axis: usize, at: f64) -> [Vec<Strand>; 2] {
+/// What lies below `at` along an axis or within `margin` of it, and the rest.
+fn halve(strands: &[Strand], axis: usize, at: f64, margin: f64) -> [Vec<Strand>; 2] {
     let mut halves = [Vec::new(), Vec::new()];
     for &strand in strands {
         let [a, b] = strand.ends;
-        let share = (at - a[axis]) / (b[axis] - a[axis]);
-        if share > 0.0 && share < 1.0 {
+        if a[axis].min(b[axis]) < at - margin && a[axis].max(b[axis]) > at + margin {
+            let share = (at - a[axis]) / (b[axis] - a[axis]);
             let cut = add(a, scale(sub(b, a), share));
             for (end, share) in [(a, share), (b, 1.0 - share)] {
                 let piece = Strand {
@@ -184,7 +184,7 @@ fn halve(strands: &[Strand], axis: usize, at: f64) -> [Vec<Strand>; 2] {
                 halves[usize::from(end[axis] > at)].push(piece);
             }
         } else {
-            halves[usize::from(a[axis].midpoint(b[axis]) > at)].push(strand);
+            halves[usize::from(a[axis].max(b[axis]) > at + margin)].push(strand);
         }
     }
     halves
