@@ -50,11 +50,12 @@ class Bound(NamedTuple):
 
     def correlation(self, wanted: Sequence[str] = ()) -> _core.Correlation:
         """With derivatives by the parameters that are ``wanted``."""
-        family = self.kernel.point_family if self.is_points else self.kernel.family
+        family, values = self.kernel.family, self.values
+        if self.is_points and family != self.kernel.point_family:
+            # With no weight, the core does not look at the radii.
+            family, values = self.kernel.point_family, {**values, "radius_weight": 0.0}
         is_mean = self.has_periods and self.kernel.is_mean
-        return _core.Correlation(
-            family, list(self.values.items()), wanted, is_mean, self.is_separate
-        )
+        return _core.Correlation(family, list(values.items()), wanted, is_mean, self.is_separate)
 
     def places(self, sites: Sites) -> _core.Places:
         """What the correlation is evaluated on."""

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::mixture::{Aligned, Mixture, TERMS, in_plane, mixture, on_sphere};
-use super::patches::Patches;
+use super::patches::{Patches, SIDE};
 use super::{Kernel, Slopes};
 use crate::base::math::{BLOCK, distance2, dot, exp, scale, sub};
 use crate::base::matrix::RUN;
@@ -99,13 +99,14 @@ impl AveragedMatern {
                 },
             );
         } else {
+            let mut room = Aligned([[[0.0; BLOCK]; SIDE]; 2]);
             simd::dispatch(
                 #[inline(always)]
                 || {
                     for at in 0..apart.len() {
                         let (gaps, sums) = (&apart[at], &sums[at]);
                         let found = match patches {
-                            Some(patches) => patches.look_up::<_, SLOPES>(gaps, sums),
+                            Some(patches) => patches.look_up::<_, SLOPES>(gaps, sums, &mut room),
                             None => in_plane::<_, SLOPES>(mixture, gaps, sums),
                         };
                         keep(at * BLOCK, &found.0);

@@ -62,7 +62,9 @@ impl Correlation {
         let [scale, nu, weight, anisotropy, _, time_scale] =
             given.map(|value| value.unwrap_or(1.0));
         require(
-            scale.min(anisotropy).min(time_scale) > 0.0
+            [scale, anisotropy, time_scale]
+                .iter()
+                .all(|&value| value > 0.0)
                 && weight >= 0.0
                 && (0.01..=100.0).contains(&nu),
             "a kernel's parameter is out of range",
@@ -72,10 +74,12 @@ impl Correlation {
             "Coincident" => Box::new(Coincident),
             _ => Box::new(radial(name, scale, nu, weight)?),
         };
-        let wanted = wanted
+        let wanted: Vec<_> = wanted
             .iter()
             .map(|name| position(name))
             .collect::<Result<_>>()?;
+        let is_distinct = (0..wanted.len()).all(|i| !wanted[..i].contains(&wanted[i]));
+        require(is_distinct, "a derivative is wanted twice")?;
         let time = given[5].map(|scale| Time {
             scale,
             is_mean: false,

@@ -43,6 +43,10 @@ impl MaternTable {
         }
     }
 
+    pub(super) fn nu(&self) -> f64 {
+        self.nu
+    }
+
     /// See [`super::profile::Profile::evaluate`].
     pub(super) fn evaluate(
         &self,

@@ -59,6 +59,10 @@ pub fn matrix(
 ) -> Result<()> {
     require(!terms.is_empty(), "a matrix needs a term")?;
     let [rows, columns] = terms[0].places.map(Places::len);
+    require(
+        !condensed || rows == columns,
+        "only a square can be condensed",
+    )?;
     let mut is_square = true;
     for term in terms {
         let [x, y] = term.places;
@@ -76,7 +80,7 @@ pub fn matrix(
     }
     let cost: usize = terms.iter().map(Summand::cost).sum();
     let layout = match (condensed, is_square) {
-        (true, _) => Layout::Condensed(rows.min(columns)),
+        (true, _) => Layout::Condensed(rows),
         (_, true) => Layout::Mirrored(rows),
         _ => Layout::Full { rows, columns },
     };

@@ -7,7 +7,7 @@ use crate::base::pairs::{Columns, Pairs};
 use crate::{Control, Result};
 
 /// Rows remembered, unless a group needs more. Their pairs then stay in the L2 cache.
-const ROWS: usize = 256;
+const ROWS: usize = 384;
 /// A row with this many balls fills vectors by itself.
 const MANY: usize = 16;
 /// The size of the table that finds a row. One that is pushed out is merely computed again.
@@ -169,7 +169,8 @@ impl Memo {
             return Ok(());
         }
         for at in 0..count {
-            let [a, b] = self.fresh[at].map(|slot| self.slots[slot as usize]);
+            let [a, b] = self.fresh[at];
+            let (a, b) = (self.slots[a as usize], self.slots[b as usize]);
             let (few, many) = if a.count < b.count { (a, b) } else { (b, a) };
             if many.count as usize == MANY {
                 let (own, row) = ((sides[few.key % 2], few.key / 2), many.key / 2);

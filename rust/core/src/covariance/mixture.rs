@@ -84,7 +84,11 @@ fn reaching<'a, const N: usize>(
         let needed = gaps[i] * (LOG2_E / (HALVINGS + 1.0)) - spreads[i];
         shortest = shortest.min(needed.to_bits() as i64);
     }
-    &mixture[..mixture.partition_point(|term| term.1.to_bits() as i64 >= shortest)]
+    let mut count = TERMS;
+    while count > 0 && (mixture[count - 1].1.to_bits() as i64) < shortest {
+        count -= 1;
+    }
+    &mixture[..count]
 }
 
 /// The values, then the derivatives by the logarithms of the distance and of the radii, from

@@ -14,7 +14,7 @@ use crate::base::math::{add, scale};
 use crate::base::simd;
 
 /// Coefficients along each side of a patch.
-const SIDE: usize = 8;
+pub const SIDE: usize = 8;
 /// Dropping this many bits of a float leaves a number for each sixteenth of an octave.
 const SHIFT: u32 = 48;
 const EXPONENT: u64 = 0x7ff << 52;
@@ -29,6 +29,8 @@ const PATCHES: usize = 16 * ACROSS as usize;
 
 /// The coefficient of yⁱxʲ, where x along g + s and y along s run from −1 to 1.
 type Patch = Aligned<[[f64; SIDE]; SIDE]>;
+
+const NOTHING: Patch = Aligned([[0.0; SIDE]; SIDE]);
 
 type Octave = [OnceLock<Box<Patch>>; PATCHES];
 
@@ -78,12 +80,13 @@ impl Patches {
         table
     }
 
-    /// As [`in_plane`].
+    /// As [`in_plane`], with some room to work in.
     #[inline(always)]
     pub fn look_up<const N: usize, const SLOPES: bool>(
         &self,
         gaps: &[f64; N],
         spreads: &[f64; N],
+        Aligned([lines, spare]): &mut Aligned<[[[f64; N]; SIDE]; 2]>,
     ) -> Aligned<[[f64; N]; 3]> {
         let shortest = self.mixture[TERMS - 1].1;
         let Aligned((keys, [totals, ys])) = &mut Aligned(([0; N], [[0.0; N]; 2]));
@@ -94,10 +97,14 @@ impl Patches {
             keys[i] = (totals[i].to_bits() >> SHIFT) * ACROSS + across;
             ys[i] = within(y);
         }
-        // Each pair's polynomial in x. Its coefficients fill a vector.
-        let Aligned([lines, spare]) = &mut Aligned([[[0.0; N]; SIDE]; 2]);
+        // In a loop of their own, these loads do not wait behind the arithmetic.
+        let mut patches = [&NOTHING; N];
         for i in 0..N {
-            let (Aligned(rows), y) = (self.patch(keys[i] as usize), ys[i]);
+            patches[i] = self.patch(keys[i] as usize);
+        }
+        // Each pair's polynomial in x. Its coefficients fill a vector.
+        for i in 0..N {
+            let (Aligned(rows), y) = (patches[i], ys[i]);
             let (square, step) = (y * y, |low, high, by| add(low, scale(high, by)));
             let low = step(step(rows[0], rows[1], y), step(rows[2], rows[3], y), square);
             let high = step(step(rows[4], rows[5], y), step(rows[6], rows[7], y), square);
@@ -170,7 +177,7 @@ impl Patches {
         if gaps[SIDE * SIDE - SIDE]
             > LN_2 * HALVINGS * (self.mixture[0].1 + spreads[SIDE * SIDE - 1])
         {
-            return Aligned([[0.0; SIDE]; SIDE]);
+            return NOTHING;
         }
         let Aligned([values, ..]) = simd::dispatch(
             #[inline(always)]

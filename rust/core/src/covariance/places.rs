@@ -17,6 +17,8 @@ pub(super) const LABELS: usize = 3;
 pub struct Places {
     space: Arc<dyn Space>,
     columns: usize,
+    /// The number of balls.
+    count: usize,
     data: Vec<f64>,
     /// Each ball's weight in its row, and where each row starts. None if each row is one ball.
     sets: Option<(Vec<f64>, Vec<usize>)>,
@@ -61,6 +63,7 @@ impl Places {
         let mut places = Self {
             space,
             columns,
+            count: balls,
             data,
             sets,
         };
@@ -74,17 +77,18 @@ impl Places {
     }
 
     /// No rows, with room for rows like these.
-    pub(crate) fn blank(&self) -> Self {
+    pub(super) fn blank(&self) -> Self {
         Self {
             space: self.space.clone(),
             columns: self.columns,
+            count: 0,
             data: Vec::new(),
             sets: None,
         }
     }
 
     /// Becomes the given rows of others like it, each with its weights times a factor.
-    pub(crate) fn gather<'a>(
+    pub(super) fn gather<'a>(
         &mut self,
         rows: impl Iterator<Item = (&'a Self, usize, f64)> + Clone,
     ) {
@@ -99,6 +103,7 @@ impl Places {
             );
             offsets.push(weights.len());
         }
+        self.count = weights.len();
         self.data.clear();
         for column in 0..self.columns {
             for (from, row, _) in rows.clone() {
@@ -133,7 +138,7 @@ impl Places {
     }
 
     pub(super) fn ball_count(&self) -> usize {
-        self.data.len() / self.columns
+        self.count
     }
 
     /// Whether each row is one ball.
@@ -147,10 +152,12 @@ impl Places {
     }
 
     /// The balls of some rows.
-    pub(crate) fn balls(&self, rows: Range<usize>) -> Range<usize> {
+    #[inline(always)]
+    pub(super) fn balls(&self, rows: Range<usize>) -> Range<usize> {
         self.first_ball(rows.start)..self.first_ball(rows.end)
     }
 
+    #[inline(always)]
     pub(super) fn weight(&self, ball: usize) -> f64 {
         self.sets.as_ref().map_or(1.0, |sets| sets.0[ball])
     }

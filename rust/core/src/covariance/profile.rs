@@ -20,10 +20,20 @@ impl Profile {
         Self::Matern(MaternTable::new(nu))
     }
 
+    /// Whether it is exp(−t).
+    pub fn is_exponential(&self) -> bool {
+        match self {
+            Self::Exponential => true,
+            Self::Powered(nu) => *nu == 1.0,
+            Self::Matern(table) => table.nu() == 0.5,
+        }
+    }
+
     /// Replaces each t by the correlation ρ. `slopes` receive −t·∂ρ/∂t and, if
     /// there is room, ν·∂ρ/∂ν.
     pub fn evaluate(&self, values: &mut [f64], slopes: Option<(&mut [f64], Option<&mut [f64]>)>) {
         let power = match self {
+            _ if self.is_exponential() && !matches!(slopes, Some((_, Some(_)))) => 1.0,
             Self::Matern(table) => return table.evaluate(values, slopes),
             Self::Exponential => 1.0,
             Self::Powered(nu) => *nu,

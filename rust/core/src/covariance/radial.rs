@@ -56,7 +56,7 @@ impl Radial {
         slopes: Option<(&mut [f64], Option<&mut [f64]>)>,
     ) {
         let rate = 1.0 / self.scale;
-        if let (Lag::Plain, Profile::Exponential, None) = (self.lag, &self.profile, &slopes) {
+        if self.lag != Lag::Root && self.profile.is_exponential() && slopes.is_none() {
             // The commonest matrix is worth saving one pass.
             return exp_scaled(distances, -rate);
         }
@@ -79,10 +79,16 @@ impl Radial {
             return ball_hausdorff(space, weight, pairs, out);
         }
         Euclidean { dimension }.distances(pairs, out);
+        let stretch = space.ambient_scale().unwrap_or(1.0);
+        if weight == 0.0 {
+            if stretch != 1.0 {
+                simd::map(out, move |chord| chord * stretch);
+            }
+            return;
+        }
         // In this unit, squares hold every lag from 1e-304 to where the kernel is 0.
         const UNIT: f64 = f64::from_bits((1023 - 500) << 52);
         let (scale, rate) = (self.scale, 1.0 / self.scale);
-        let stretch = space.ambient_scale().unwrap_or(1.0);
         pairs.update(
             dimension,
             out,

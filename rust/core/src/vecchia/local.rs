@@ -13,7 +13,7 @@ use crate::{Control, Result};
 /// The work of finding a pair in the memo, or of adding one, in exponentials.
 const RECALL: usize = 3;
 /// Batches after which a memo that did not pay is tried again.
-const PAUSE: usize = 7;
+const PAUSE: usize = 24;
 
 /// [`LANES`] local problems of `size` members each: the neighbours, then the target.
 /// A missing member is independent noise of variance 1, which changes nothing.
@@ -44,7 +44,9 @@ pub struct LocalTerm {
     seen: Vec<usize>,
     /// Where each pair of all members is stored, row by row, and each pair of the seen.
     stores: [Vec<u32>; 2],
-    /// Batches for which the memo is left aside, because it saved too little.
+    /// The work that the memo has lately cost beyond what it saved.
+    loss: usize,
+    /// Batches for which it is left aside.
     pause: usize,
 }
 
@@ -208,6 +210,7 @@ impl Local {
                 memo: Memo::default(),
                 seen: Vec::new(),
                 stores: Default::default(),
+                loss: 0,
                 pause: 0,
             });
         Self {
@@ -261,8 +264,10 @@ impl Local {
             term.memo.computed = 0;
             term.recall((sides, t), &self.members, control)?;
             let pairs = LANES * triangle(self.size);
-            if term.memo.computed * (cost + RECALL) + pairs * RECALL > pairs * cost {
-                term.pause = PAUSE;
+            let spent = term.memo.computed * (cost + RECALL) + pairs * RECALL;
+            term.loss = (term.loss + spent).saturating_sub(pairs * cost);
+            if term.loss > 2 * pairs * RECALL {
+                (term.pause, term.loss) = (PAUSE, 0);
             }
         }
         Ok(())
