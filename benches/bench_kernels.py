@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from timeit import repeat
 
@@ -24,6 +25,38 @@ def test_exponential(versus, rng, with_radii):
     work = "8,000² `Exponential`, against `cdist` and an in-place `exp`"
     work += "" if with_radii else " of the centres alone"
     versus(work, partial(bh.Exponential(0.3), balls), peer, "6×" * with_radii, rounds=11)
+
+
+def ratio(race, report, work, ours, peer, most, **rounds):
+    mine, theirs = race(ours, peer, **rounds)
+    measured = f"{mine / theirs:.2f}× the time ({mine * 1e3:.0f} ms, {theirs * 1e3:.0f} ms)"
+    report(work, measured, most and f"≤ {most}×")
+
+
+def test_exponential_against_a_fill(race, report, rng):
+    ours = partial(bh.Exponential(0.3), bh.Balls(rng.random((10_000, 2)), rng.random(10_000) / 50))
+    with ThreadPoolExecutor(2) as pool:
+
+        def fill():
+            list(pool.map(lambda half: half.fill(1), np.empty((2, 5000, 10_000))))
+
+        work = "10,000² `Exponential`, against filling a new array on two cores"
+        ratio(race, report, work, ours, fill, 2.2)
+
+
+@pytest.mark.parametrize("space", [bh.Euclidean(), bh.Sphere(57.0)], ids=["plane", "sphere"])
+def test_averaged_against_exponential(race, report, rng, space):
+    balls = bh.Balls(rng.random((4000, 2)), rng.random(4000) / 50, space=space)
+    kernels = [partial(k, balls) for k in (bh.AveragedMatern(0.3, 0.5), bh.Exponential(0.3))]
+    work = "4,000² `AveragedMatern`, against `Exponential`" + ", on the sphere" * space.angular
+    ratio(race, report, work, *kernels, "" if space.angular else 3, rounds=11)
+
+
+def test_the_default_fit_against_a_plain_one(race, report, real_map):
+    default = partial(bh.fit, real_map("pm25_us"), "pm25")
+    plain = partial(default, kernel=bh.Exponential(), by_source=())
+    work = "The default `fit` on `pm25_us`, against one plain bh field"
+    ratio(race, report, work, default, plain, 5, rounds=2)
 
 
 def test_matern(versus, rng):

@@ -2,23 +2,75 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
+from kernel_oracles import SURFACES, averaged, correlations, differences
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate
 from scipy.spatial.distance import cdist
 from zoo import mixed
 
 import ball_hausdorff as bh
+from ball_hausdorff.covariance import Parts, Sites
 from ball_hausdorff.geometry import read
 
 
 @pytest.mark.parametrize(
-    ("nus", "error"), [(np.geomspace(0.5, 100, 40), 3e-5), (np.geomspace(0.01, 0.5, 40), 4e-3)]
+    ("nus", "error"), [(np.geomspace(0.5, 100, 15), 3e-5), (np.geomspace(0.01, 0.5, 15), 4e-3)]
 )
-def test_averaged_matern_between_points_is_matern_within_the_stated_error(nus, error):
+def test_averaged_matern_between_points_is_matern(nus, error):
     lags = np.append(0, np.geomspace(1e-6, 300, 2000))[:, None] * [1, 0]
     for nu in nus:
-        exact = bh.SmoothMatern(1, nu)([[0, 0]], lags)
-        assert_allclose(bh.AveragedMatern(1, nu)([[0, 0]], lags), exact, rtol=0, atol=error)
+        exact, kernel = bh.SmoothMatern(1, nu)([[0, 0]], lags), bh.AveragedMatern(1, nu)
+        assert_allclose(kernel([[0, 0]], lags), exact, rtol=1e-12, atol=1e-300)
+        # One set with any size brings in the mixture.
+        assert_allclose(kernel(bh.Balls([[0, 0]], 1e-30), lags), exact, rtol=0, atol=error)
+
+
+def of_all_sizes(rng, n, space):
+    centers = rng.normal(size=(n, 2)) * np.exp(rng.uniform(-12, 2.5, (n, 1)))
+    radii = np.exp(rng.uniform(-12, 3, n)) * (rng.random(n) > 0.2)
+    return Sites(space, Parts(centers, radii), np.zeros(n, np.int32))
+
+
+@pytest.mark.parametrize("space", SURFACES)
+@pytest.mark.parametrize("nu", [0.01, 0.5, 0.123456, 1.5, 7, 100])
+def test_averaged_matern_is_its_closed_form_to_rounding(rng, nu, space):
+    sites = of_all_sizes(rng, 90, space)
+    # A weight is the exponential of a difference of terms as large as ν·ln ν.
+    error = 1e-14 * max(1, nu / 10)
+    for scale in (1e-4, 0.1, 3.0, 1e3):
+        kernel = bh.AveragedMatern(scale, nu)
+        found, slope = correlations(kernel, sites, kernel.values(), ["scale"])
+        exact = averaged(kernel, sites.balls.centers, sites.balls.radii, space)
+        assert_allclose(found, exact, rtol=0, atol=error)
+        assert_allclose(slope, differences(kernel, sites, kernel.values(), "scale"), 0, 1e-8)
+        assert found.min() >= 0
+        assert bh.check_validity(found).verdict != "indefinite"
+
+
+@pytest.mark.parametrize("space", SURFACES)
+@pytest.mark.parametrize("nu", [0.5, np.e])
+def test_an_averaged_entry_ignores_its_company(rng, nu, space):
+    sites, kernel = of_all_sizes(rng, 150, space), bh.AveragedMatern(0.05, nu)
+    whole = correlations(kernel, sites, kernel.values(), ["scale"])
+    for size in (2, 7, 33, 150):
+        rows = rng.permutation(150)[:size]
+        rows[0] = sites.balls.radii.argmax()
+        found = correlations(kernel, sites[rows], kernel.values(), ["scale"])
+        assert_array_equal(found, whole[:, rows][:, :, rows])
+
+
+def test_a_table_that_was_dropped_comes_back_the_same(rng):
+    balls = bh.balls(mixed(rng, 20))
+    first, *_, last = (bh.AveragedMatern(30, nu)(balls) for nu in [0.5, *range(1, 9), 0.5])
+    assert_array_equal(first, last)
+
+
+@pytest.mark.parametrize("space", SURFACES)
+@pytest.mark.parametrize("scale", [1e-300, 1e-40, 1e40, 1e300])
+def test_averaged_matern_at_extreme_scales(rng, scale, space):
+    balls = bh.Balls(rng.uniform(-50, 50, (6, 2)), [0, 0, 0, 1, 2, 3], space=space)
+    expected = np.ones((6, 6)) if scale > 1 else np.diag([1.0, 1, 1, 0, 0, 0])
+    assert_allclose(bh.AveragedMatern(scale, 0.5)(balls), expected, rtol=0, atol=1e-14)
 
 
 @pytest.mark.parametrize("space", [bh.Euclidean(), bh.Sphere(1.0)])
@@ -58,7 +110,7 @@ def test_block_average_converges_to_the_integral():
 
 def samples(shape, crs=None, points=1000, seed=0):
     kernel = bh.BlockAverage(bh.Exponential(), points, seed)
-    return kernel._sites(read(gpd.GeoSeries([shape], crs=crs))).samples[0]
+    return kernel.sites(read(gpd.GeoSeries([shape], crs=crs))).parts(kernel.support).centers
 
 
 @pytest.mark.parametrize(

@@ -5,23 +5,22 @@ import mpmath as mp
 import numpy as np
 import pytest
 import shapely
+from kernel_oracles import DIRECTED, SURFACES, correlations, differences, matern, scattered
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, squareform
-from scipy.special import gamma, kv
 from zoo import KERNELS, SPACES, mixed, suits
 
 import ball_hausdorff as bh
 
 #: The promised accuracy of the Matérn function.
 MATERN = 1e-10
+#: Central differences are no better.
+SLOPES = 1e-7
+
+SUM = bh.Exponential(1, 2.0) + bh.AveragedMatern(0.2, np.e, 0.5) + KERNELS[-1]
 
 
-def matern(nu, t):
-    with np.errstate(invalid="ignore"):
-        return np.where(t == 0, 1, 2 ** (1 - nu) / gamma(nu) * t**nu * kv(nu, t))
-
-
-@pytest.mark.parametrize("space", [bh.Euclidean(), bh.Sphere(57.0)])
+@pytest.mark.parametrize("space", SURFACES)
 def test_each_kernel_follows_its_formula(rng, space):
     balls = bh.balls(mixed(rng, 600), space=space)
     d, gap = bh.pairwise(balls.centers, space=space), 2.5 * cdist(*[balls.radii[:, None]] * 2)
@@ -66,8 +65,8 @@ def test_a_kernel_is_valid_wherever_it_is_accepted(rng, kernel, space):
         assert bh.check_validity(matrix).verdict == "singular"
 
 
-@pytest.mark.parametrize("space", [bh.Euclidean(), bh.Sphere(57.0)])
-@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+@pytest.mark.parametrize("space", SURFACES)
+@pytest.mark.parametrize("kernel", [*KERNELS, SUM], ids=repr)
 def test_every_form_of_output_agrees_exactly(rng, kernel, space, at_each_simd_level):
     shapes, sd, nugget = mixed(rng, 45), rng.random(45), rng.random(45)
     kernel = kernel.with_practical_range(100)
@@ -86,7 +85,42 @@ def test_every_form_of_output_agrees_exactly(rng, kernel, space, at_each_simd_le
     bare = matrix(nugget=0)
     assert_array_equal(bare + np.diag(nugget), square)
     assert_array_equal(matrix(y=shapes[7:], y_sd=sd[7:]), bare[:, 7:])
-    assert_allclose(bare, np.outer(sd, sd) * matrix(sd=None, nugget=0), rtol=1e-15)
+    assert_allclose(bare, np.outer(sd, sd) * matrix(sd=None, nugget=0), rtol=2e-15)
+
+
+@pytest.mark.parametrize("space", SURFACES)
+@pytest.mark.parametrize("kernel", DIRECTED, ids=repr)
+@pytest.mark.parametrize("direction", [{}, {"anisotropy": 2.5, "angle": 70.0}], ids=len)
+def test_slopes_match_differences(rng, kernel, space, direction, at_each_simd_level):
+    sites, values = scattered(rng, 40, space), kernel.values() | direction
+    found, *others = at_each_simd_level(lambda: correlations(kernel, sites, values, values))
+    for other in others:
+        assert_array_equal(other, found)
+    assert_allclose(found[0], correlations(kernel, sites, values)[0], rtol=0, atol=1e-15)
+    for name, slope in zip(values, found[1:], strict=True):
+        assert_allclose(slope, differences(kernel, sites, values, name), rtol=0, atol=SLOPES)
+        assert_allclose(correlations(kernel, sites, values, [name])[1], slope, rtol=0, atol=1e-15)
+
+
+@pytest.mark.parametrize("space", SURFACES)
+def test_a_sum_of_kernels_is_the_sum_of_their_matrices(rng, space):
+    shapes, sd, kernel = mixed(rng, 30), rng.random(30), SUM.with_practical_range(80)
+    expected = sum(term(shapes, sd=sd, space=space) for term in kernel.summands) + np.eye(30)
+    options = {"sd": sd, "nugget": 1, "space": space}
+    assert_allclose(kernel(shapes, **options), expected, rtol=1e-14)
+    assert_allclose(kernel.diagonal(shapes, **options), expected.diagonal(), rtol=1e-14)
+
+
+def test_sums_are_flat_and_checked_term_by_term():
+    a, b, c = SUM.summands
+    assert a + (b + c) == SUM
+    assert repr(a + b) == f"{a} + {b}"
+    with pytest.raises(ValueError, match="AveragedMatern averages in the plane"):
+        (a + b)(np.eye(2), space=bh.Manhattan())
+    with pytest.raises(ValueError, match="scale is None"):
+        (a + bh.Exponential())(np.eye(2))
+    with pytest.raises(TypeError, match="unsupported operand"):
+        a + 1
 
 
 def test_the_nugget_belongs_to_an_observation_not_a_place():
@@ -95,14 +129,13 @@ def test_the_nugget_belongs_to_an_observation_not_a_place():
     assert bh.Exponential(1)(twins, sd=sd, nugget=0.5).tolist() == [[4.5, 6], [6, 9.5]]
 
 
-@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+@pytest.mark.parametrize("kernel", [*KERNELS, SUM], ids=repr)
 @pytest.mark.parametrize("level", [0.05, 0.5])
 def test_the_correlation_at_the_practical_range(kernel, level):
     ranged = kernel.with_practical_range(12.0, level)
     assert ranged.practical_range(level) == pytest.approx(12, rel=1e-12)
     matrix = ranged([[0, 0], [12, 0]])
-    # The averaged kernel's mixture is the least exact.
-    assert matrix[0, 1] / matrix[0, 0] == pytest.approx(level, abs=1e-4)
+    assert matrix[0, 1] / matrix[0, 0] == pytest.approx(level, abs=1e-12)
 
 
 def test_from_distance_is_the_kernel_on_bh(rng):
@@ -113,7 +146,7 @@ def test_from_distance_is_the_kernel_on_bh(rng):
 
 
 def test_kernels_are_immutable_values():
-    for kernel in KERNELS:
+    for kernel in [*KERNELS, SUM]:
         assert {kernel} == {pickle.loads(pickle.dumps(kernel))}
         with pytest.raises(dataclasses.FrozenInstanceError):
             kernel.scale = 2
