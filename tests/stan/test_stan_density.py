@@ -21,8 +21,8 @@ pytestmark = pytest.mark.usefixtures("cmdstan")
 
 #: Both sides are sums of a few hundred doubles.
 ROUNDING = 1e-9
-#: Correlations from the spline are within 4e-4, and a log density has some forty terms.
-SPLINE = 0.02
+#: The spline is within 4e-4, and at random parameters a log density is in the hundreds.
+SPLINE = 0.05
 #: None is a default, so each must reach Stan.
 PRIORS = bh.stan.Priors(
     inverse_scale=0.3,

@@ -115,7 +115,7 @@ def _knots(setup: Setup, spacing: float) -> Floats:
     nu = covariance.values(covariance.terms[0]).get("nu", 0.5)
     step, anchor = _STEP / np.sqrt(np.clip(2 * nu, 1, 10)), held[0] if held else 0.0
     low, high = np.floor((np.array([ends.min(), ends.max()]) - anchor) / step)
-    return np.asarray(anchor + step * np.arange(low - 1, high + 3))
+    return np.asarray(anchor + step * np.arange(low - 2, high + 4))
 
 
 def _splines(
@@ -137,12 +137,9 @@ def _splines(
         found[j] = (variances[a] + variances[b]) / 2 - halves
         if len(near):
             contrasts[j] = np.log(max(np.median(halves[near]), 1e-12)) / 2
-    return {
-        "G": len(knots),
-        "knots": knots,
-        "pairs": _b_spline(found).T,
-        "contrasts": _b_spline(contrasts),
-    }
+    # The spline is least accurate between its outermost knots, so those go.
+    pairs, contrasts = _b_spline(found)[1:-1].T, _b_spline(contrasts)[1:-1]
+    return {"G": len(knots) - 2, "knots": knots[1:-1], "pairs": pairs, "contrasts": contrasts}
 
 
 def _b_spline(values: Floats) -> Floats:
