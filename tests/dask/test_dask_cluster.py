@@ -32,6 +32,7 @@ def client(tmp_path_factory):
         "distributed.comm.timeouts.connect": PATIENCE,
         "distributed.comm.timeouts.tcp": PATIENCE,
         "distributed.scheduler.no-workers-timeout": PATIENCE,
+        "distributed.deploy.lost-worker-timeout": PATIENCE,
         # A worker past its limit is still killed, but none may pause for good below it.
         "distributed.worker.memory.pause": False,
     }

@@ -185,7 +185,8 @@ def test_what_needs_its_own_code_comes_back_as_an_equal_value(path):
         dt.datetime(2024, 7, 1, tzinfo=zone),
     ]
     decimals = pd.Index([Decimal("1.5")], pd.ArrowDtype(pa.decimal128(3, 1)))
-    for index in (pd.Index(np.fromiter(labels, object)), DAYS.tz_localize(zone), decimals):
+    days = DAYS.tz_localize(dateutil.tz.tzlocal())
+    for index in (pd.Index(np.fromiter(labels, object)), days, decimals):
         assert again(labelled(index), path).index.tolist() == index.tolist()
 
 
@@ -250,7 +251,7 @@ def test_damage_anywhere_is_refused_or_changes_nothing(path):
         path.write_bytes(data[:at])
         with pytest.raises(ValueError, match="saved' is truncated or damaged"):
             bh.load(path)
-        path.write_bytes(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+        path.write_bytes(data[:at] + bytes([data[at] ^ 0x41]) + data[at + 1 :])
         try:
             found = bh.load(path)
         except ValueError as error:

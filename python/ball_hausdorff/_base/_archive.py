@@ -44,9 +44,11 @@ def read_archive(file: IO[bytes], name: str) -> Any:
         archive = zipfile.ZipFile(file)
     if _CONTENTS not in archive.namelist():
         raise foreign(name)
-    size = sum(entry.file_size for entry in archive.infolist())
+    size = file.seek(0, os.SEEK_END)
     require_memory(2 * size, f"loading {name}", "use a machine with more")
     with _as_damage(name):
+        if sum(entry.file_size for entry in archive.infolist()) > size:
+            raise ValueError("its entries are larger than itself, but save compresses none")
         contents = json.loads(archive.read(_CONTENTS))
         version, is_newer = contents["version"], contents["format"] > FORMAT
     if is_newer:

@@ -110,10 +110,7 @@ class _Strip(Generic[Sets]):
         return strips
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
-        sets: Balls | Sites = self.sets
-        parts = [sets] if isinstance(sets, Balls) else [sets.balls, *sets.sets.values()]
-        arrays = [(part.centers, part.radii) for part in parts]
-        return tokenize(arrays, sets.space, self.sd, self.noise), self.start
+        return tokenize(_contents(self.sets), self.sd, self.noise), self.start
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,6 +171,13 @@ def _lazy(
         fill, "ij", blocks, "ij", token=label, meta=meta, align_arrays=False
     )
     return array
+
+
+def _contents(sets: Balls | Sites) -> tuple[Any, ...]:
+    """What the entries depend on, without anything that is cached."""
+    if isinstance(sets, Balls):
+        return sets.space, sets.centers, sets.radii
+    return sets.space, [(part.centers, part.radii) for part in (sets.balls, *sets.sets.values())]
 
 
 def _bare(balls: Balls) -> Balls:
