@@ -21,7 +21,12 @@ class Space:
     ) -> tuple[Floats, Floats, list[int]]: ...
     def enclose_shapes(self, shapes: Paths, job: Job) -> tuple[Floats, Floats]: ...
     def bh(
-        self, x: tuple[Floats, Floats], y: tuple[Floats, Floats], pairing: str, out: Matrix, job: Job
+        self,
+        x: tuple[Floats, Floats],
+        y: tuple[Floats, Floats],
+        pairing: str,
+        out: Matrix,
+        job: Job,
     ) -> None: ...
     def check(self, points: Floats) -> None: ...
 

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import shapely
 import shapely.affinity
-import shapely.affinity
 import shapely.ops
 from hausdorff_oracle import Chart, Figure, Plane, bracket, random_geometry
 from scipy.spatial import cKDTree

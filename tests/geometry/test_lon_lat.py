@@ -200,3 +200,26 @@ def test_the_ocean_around_real_countries(real_map, places):
     flat = as_drawn(read(countries))
     assert shapely.area(flat) == pytest.approx(shapely.area(countries.geometry.array), rel=1e-9)
     assert_one_reading((GLOBE - shapely.union_all(flat)).segmentize(1), places)
+
+
+def test_the_memory_guard_counts_the_vertices_of_parallels():
+    with pytest.raises(MemoryError, match="an index of"):
+        bh.distance([GLOBE] * 500_000, ISLAND, metric="hausdorff", space=DEGREES)
+
+
+def test_shapes_on_the_seams_are_read_or_refused_alike(rng):
+    lons, lats = [-180, -90, 0, 20, 170, 180, 360], [-90, -40, 0, 40, 90]
+    read_well = 0
+    for trial in range(200):
+        corners = np.column_stack([rng.choice(lons, 4), rng.choice(lats, 4)])
+        shape = Polygon(corners) if trial % 4 else LineString(corners[: 2 + trial % 3])
+        try:
+            size = radius(shape)
+        except ValueError:
+            with pytest.raises(ValueError, match=r"antipodal edge|antimeridian"):
+                drawn(shape)
+        else:
+            read_well += 1
+            assert 0 <= size <= 180 + 1e-9
+            assert (np.abs(shapely.get_coordinates(drawn(shape))) <= [180, 90]).all()
+    assert read_well > 100

@@ -8,10 +8,12 @@ from .. import _core
 from .._base import Job, require_memory, running
 from ._forms import Kind
 from ._shapes import Paths, Shapes
-from ._spaces import Euclidean, Sphere, native_space
+from ._spaces import Euclidean, Space, Sphere, native_space
 
 #: The most that a vertex takes while it is indexed: two nodes and an edge on the sphere.
 _BYTES_PER_VERTEX = 252
+#: The vertices that the core adds along an edge that goes round the globe.
+_PER_PARALLEL = 2880
 
 
 def figures(
@@ -19,7 +21,7 @@ def figures(
 ) -> list[_core.Figures]:
     """Each of ``inputs``, indexed to be measured against the others."""
     flat = [outlines(x) for x in inputs]
-    require_room(flat)
+    require_room(flat, inputs[0].space)
     largest = max(map(largest_coordinate, flat))
     with running("indexing", sum(map(len, inputs)), workers, progress) as job:
         return [indexed(*both, filled, largest, job) for both in zip(inputs, flat, strict=True)]
@@ -38,9 +40,11 @@ def largest_coordinate(paths: Paths) -> float:
     return float(max(paths.coordinates.max(initial=0.0), -paths.coordinates.min(initial=0.0)))
 
 
-def require_room(flat: Sequence[Paths]) -> None:
+def require_room(flat: Sequence[Paths], space: Space) -> None:
     """Refuses paths whose index would not fit in memory."""
     vertices = sum(len(found.coordinates) for found in flat)
+    if space.angular:
+        vertices += _PER_PARALLEL * sum(map(_full_turns, flat))
     require_memory(
         vertices * _BYTES_PER_VERTEX,
         f"an index of {vertices:,} vertices",
@@ -52,6 +56,12 @@ def indexed(x: Shapes, paths: Paths, filled: bool, largest: float, job: Job) -> 
     """The index of the ``paths`` of ``x``."""
     with x.naming_rows():
         return _core.Figures(native_space(x.space, x.dimension), paths, filled, largest, job)
+
+
+def _full_turns(paths: Paths) -> int:
+    lon = paths.coordinates[:, 0]
+    with np.errstate(invalid="ignore", over="ignore"):
+        return int(np.count_nonzero(np.abs(np.abs(np.diff(lon)) - 360) < 1e-3))
 
 
 def _require_finite_sets(x: Shapes, found: Paths) -> None:

@@ -88,7 +88,7 @@ class ShapeTree:
             _, own, tree = self._covering(0)
             return tree, own
         paths = outlines(sets)
-        require_room([paths])
+        require_room([paths], sets.space)
         bound, _, tree = self._covering(largest_coordinate(paths))
         return tree, indexed(sets, paths, True, bound, job.silent())
 
@@ -97,7 +97,7 @@ class ShapeTree:
         built = self._built
         # A coordinate that is not finite is refused when its own row is indexed.
         if built is None or built[0] < largest < np.inf:
-            require_room([self._paths])
+            require_room([self._paths], self._sets.space)
             bound = min(_HEADROOM * max(largest, largest_coordinate(self._paths)), 1e308)
             with running("indexing", len(self._sets), self._workers) as job:
                 figures = indexed(self._sets, self._paths, True, bound, job)
