@@ -192,6 +192,18 @@ def test_auto_is_exact_only_for_small_tables(tmp_path, rng, rows, neighbors):
     assert exported(mixed_table(rng, 0, rows), "y", tmp_path)["M"] == neighbors
 
 
+@pytest.mark.parametrize("neighbors", [1, 4, 15])
+def test_each_later_site_has_distinct_earlier_neighbours(tmp_path, rng, neighbors):
+    table = mixed_table(rng, 40, 30).assign(kind=rng.choice(list("aaaaaaabbc"), 70))
+    table = pd.concat([table, table[:9].assign(kind="d"), table[:3]])
+    data = exported(
+        table, "y", tmp_path, source="kind", kernel=bh.Exponential(), neighbors=neighbors
+    )
+    for site, near in enumerate(data["neighbors"], data["B"] + 1):
+        assert len(set(near)) == neighbors
+        assert max(near) < site
+
+
 def test_rows_share_a_site_when_the_kernel_cannot_tell_them_apart(tmp_path, table):
     table.loc["r25", "geometry"] = shapely.Point(bh.balls(table).centers[0])
     for weight, sites in [(1.0, 32), (0.0, 31)]:

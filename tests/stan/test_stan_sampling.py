@@ -279,6 +279,29 @@ def test_awkward_names_scarce_sources_and_fixed_numbers(table):
     assert np.isfinite(posterior.predict(odd[:2], source="usual")["upper"]).all()
 
 
+@short_run
+@pytest.mark.parametrize(
+    ("change", "options"),
+    [
+        (lambda t: t.set_geometry([t.geometry.iloc[0]] * len(t)), {}),
+        (lambda t: t.set_geometry([t.geometry.iloc[0]] * len(t)), {"nugget": 0, **POISSON}),
+        (lambda t: t.assign(cases=0), POISSON),
+        (lambda t: t.assign(cases=t["trials"]), {"family": "binomial", "trials": "trials"}),
+        (lambda t: t.assign(cases=t["cases"] > 20), {"family": "binomial"}),
+        (lambda t: t.assign(kind=list("abcdeeeeeeef")), {"source": "kind"}),
+        (lambda t: t.to_crs(4326), {"transform": "sqrt", "error": "expected"}),
+        (lambda t: t, {"kernel": bh.AveragedMatern(2000.0, 0.5, 100.0), "nugget": 3.0}),
+        (lambda t: t[-3:], {"space": bh.Torus([1e5, 1e5], norm=1)}),
+    ],
+)
+def test_unusual_tables_are_sampled(table, change, options):
+    data = change(table[14:26])
+    posterior = quick_sample(data, "cases", seed=1, warmup=50, draws=10, **options)
+    found = posterior.predict(data, parameter_draws=2)
+    assert np.isfinite(found[["mean", "sd"]]).all(axis=None)
+    assert np.isfinite(posterior.pointwise).all()
+
+
 def test_a_seed_repeats_whatever_the_workers(table):
     first, again, other = (
         quick_sample(table[:12], "y", chains=2, draws=20, seed=seed, workers=workers)
