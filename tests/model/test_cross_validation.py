@@ -52,9 +52,32 @@ def test_a_comparison_includes_the_centroid_baseline(data):
     assert table.index.unique("model").tolist() == ["default", "paper", "centroids only"]
     alone = bh.cross_validate(data, "y", folds=3, covariates="height", **paper).scores
     assert_allclose(table.loc["paper", "rmse"], alone["rmse"])
-    flat = bh.Exponential(radius_weight=0)
-    centres = bh.cross_validate(data, "y", folds=3, covariates="height", kernel=flat).scores
+    points = data.set_geometry(data.centroid)
+    centres = bh.cross_validate(points, "y", folds=3, covariates="height", source="kind").scores
     assert_allclose(table.loc["centroids only", "rmse"], centres["rmse"], rtol=1e-3)
+
+
+def test_each_baseline_keeps_its_models_covariates(data):
+    table = bh.compare(data, "y", {"a": {"covariates": "height"}, "b": {}}, folds=3)["rmse"][:, "overall"]
+    assert_allclose(table[["centroids only", "centroids only (b)"]], table[["a", "b"]], rtol=0.05)
+    assert table["a"] < 0.8 * table["b"]
+
+
+def test_a_sites_rows_share_a_fold(data):
+    doubled = pd.concat([data, data])
+    once, twice = (bh.cross_validate(t, "y", folds=3) for t in (data, doubled))
+    assert (twice.predictions.groupby(level=0)["fold"].nunique() == 1).all()
+    assert_allclose(twice.scores["rmse"], once.scores["rmse"], rtol=0.03)
+    assert not np.ptp(bh.spatial_folds(doubled, 5).reshape(2, -1), axis=0).any()
+
+
+@pytest.mark.parametrize("rare", ["aaa", "zzz"])
+@pytest.mark.parametrize("role", ["covariates", "source"])
+def test_a_class_that_occurs_once_gets_the_average_effect(data, rare, role):
+    data.loc[data.index[7], "land"] = rare
+    found = bh.cross_validate(data, "y", folds=3, **{role: "land"}).predictions
+    assert len(found) == len(data)
+    assert abs(found["mean"].iloc[7] - data["y"].mean()) < 2 * data["y"].std()
 
 
 @pytest.mark.parametrize(
@@ -64,7 +87,7 @@ def test_a_comparison_includes_the_centroid_baseline(data):
         ({"folds": 85}, "too few"),
         ({"folds": [1, 2]}, "each of 84 rows"),
         ({"folds": [1] * 84}, "same fold"),
-        ({"folds": "land", "covariates": "land"}, "with fold '.*' held out.*not seen"),
+        ({"folds": ["a"] * 83 + ["b"]}, "with fold 'a' held out.*too few"),
     ],
 )
 def test_bad_folds_are_named(data, options, message):

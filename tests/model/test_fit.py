@@ -1,4 +1,6 @@
+import json
 import pickle
+from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
@@ -6,6 +8,7 @@ import pandas as pd
 import pytest
 import shapely
 from numpy.testing import assert_allclose
+from released_cases import CASES, outcome
 from scipy import optimize
 from scipy.stats import multivariate_normal
 from zoo import fusion, mixed
@@ -13,6 +16,8 @@ from zoo import fusion, mixed
 import ball_hausdorff as bh
 
 SOLVERS = [None, 12]
+#: Plain maximum likelihood, with every parameter by source.
+PLAIN = {"kernel": bh.Exponential(radius_weight=2), "by_source": ("intercept", "variance", "nugget")}
 
 
 @pytest.fixture
@@ -21,7 +26,7 @@ def data(rng):
 
 
 def test_the_fit_is_the_maximum_that_scipy_finds(data):
-    model = bh.fit(data, "y", covariates=["height", "land"], source="kind")
+    model = bh.fit(data, "y", covariates=["height", "land"], source="kind", **PLAIN)
     is_station = (data["kind"] == "station").to_numpy(int)
     x = np.column_stack(
         [np.eye(2)[is_station], data["height"], pd.get_dummies(data["land"]).iloc[:, 1:]]
@@ -29,19 +34,19 @@ def test_the_fit_is_the_maximum_that_scipy_finds(data):
     balls = bh.balls(data)
 
     def loss(logs):
-        scale, weight, *rest = np.exp(logs)
+        scale, *rest = np.exp(logs)
         variance, nugget = np.reshape(rest, (2, 2))[:, is_station]
-        matrix = bh.Exponential(scale, 1, weight)(balls, sd=np.sqrt(variance), nugget=nugget)
+        matrix = bh.Exponential(scale, 1, 2)(balls, sd=np.sqrt(variance), nugget=nugget)
         solved = np.linalg.solve(matrix, x)
         beta = np.linalg.solve(x.T @ solved, solved.T @ data["y"])
         return -multivariate_normal(x @ beta, matrix).logpdf(data["y"])
 
     names = ["intercept[cell]", "intercept[station]", "height", "land[town]", "land[wood]"]
     assert model.params.index[:5].tolist() == names
-    assert -loss(np.log(model.params[5:])) == pytest.approx(model.log_likelihood, rel=1e-10)
-    best = optimize.minimize(loss, np.log([3000, 1, 1, 2, 0.1, 0.3]), method="L-BFGS-B")
+    assert -loss(np.log(model.params[5:].drop("radius_weight"))) == pytest.approx(model.log_likelihood, rel=1e-10)
+    best = optimize.minimize(loss, np.log([3000, 1, 2, 0.1, 0.3]), method="L-BFGS-B")
     assert model.log_likelihood > -best.fun - 1e-4
-    assert model.aic == pytest.approx(22 - 2 * model.log_likelihood)
+    assert model.aic == pytest.approx(20 - 2 * model.log_likelihood)
 
 
 @pytest.mark.parametrize("neighbors", SOLVERS)
@@ -50,7 +55,9 @@ def test_units_and_offsets_do_not_change_the_fit(data, neighbors):
     other.geometry = data.scale(1e-3, 1e-3, origin=(0, 0)).translate(612.3, 5123.4)
     a, b = (bh.fit(t, "y", covariates="height", neighbors=neighbors) for t in (data, other))
     assert b.log_likelihood + len(data) * np.log(1e6) == pytest.approx(a.log_likelihood, abs=1e-6)
-    assert_allclose(b.params[2:], a.params[2:] * [1e10, 1e-3, 1, *[1e12] * 4], rtol=1e-5)
+    units = {"height": 1e10, "scale": 1e-3, "variance": 1e12, "nugget": 1e12}
+    factors = [next((v for k, v in units.items() if k in name), 1) for name in a.params.index[2:]]
+    assert_allclose(b.params[2:], a.params[2:] * factors, rtol=1e-5)
     assert_allclose((b.predict(other)["mean"] - 1e9) / 1e6, a.predict(data)["mean"], rtol=1e-6)
 
 
@@ -81,7 +88,7 @@ def test_simulated_parameters_are_recovered(rng, truth, free, n, neighbors, spac
     options = {"by_source": (), "neighbors": neighbors, "space": space}
     model = bh.fit(table, "y", covariates="x", kernel=free, **options)
     assert model.converged
-    known = pd.Series({"intercept": 3, "x": -2, "nugget": 0.2, **truth._parameters()})
+    known = pd.Series({"intercept": 3, "x": -2, "nugget": 0.2, **truth.parameters()})
     found = model.estimates.dropna()
     # Positive parameters are nearer to normal in their logarithms.
     misses = np.log(found["estimate"] / known[found.index]) * found["estimate"] / found["se"]
@@ -102,8 +109,9 @@ def test_given_numbers_stay_fixed(data):
 
 
 def test_what_the_data_cannot_show_is_held_and_reported(data):
-    assert "all radii are equal" in bh.fit(data[:144], "y").estimates.loc["radius_weight", "note"]
-    model = bh.fit(data[:147], "y")
+    cells = bh.fit(data[:144], "y", kernel=bh.Exponential(radius_weight=None))
+    assert "all radii are equal" in cells.estimates.loc["radius_weight", "note"]
+    model = bh.fit(data[:147], "y", **PLAIN)
     assert model.params["variance[point]"] == model.params["variance[area]"]
     assert model.summary().count("fewer than 8 rows") == 2
 
@@ -114,7 +122,7 @@ def test_duplicate_sites_and_many_sources_work_by_default(rng, data, neighbors):
     doubled["kind"] = rng.integers(0, 5, len(doubled))
     model = bh.fit(doubled, "y", source="kind", neighbors=neighbors)
     assert model.converged
-    assert len(model.params) == 2 + 3 * 5
+    assert model.params.index.str.startswith("own_scale").sum() == 1
     with pytest.raises(ValueError, match="coincide"):
         bh.fit(doubled, "y", nugget=0, neighbors=neighbors)
 
@@ -175,24 +183,20 @@ def spoil(name, value):
         (lambda t: t, {"source": "sensor"}, "no column 'sensor' for the source"),
         (lambda t: t[:0], {}, "no rows"),
         (lambda t: t[:1], {}, "too few"),
-        (spoil("y", np.nan), {}, r"'y' is missing at position 3 \(index 11\)"),
-        (spoil("y", " "), {}, "missing at position 3"),
+        (lambda t: t.assign(y=np.nan), {}, "'y' is missing in every row"),
+        (lambda t: t.assign(z=np.nan), {"covariates": "z"}, "'z' is missing in every row"),
         (spoil("y", "1,5"), {}, "not a finite number at position 3.*'1,5'"),
         (spoil("y", np.inf), {}, "not a finite number at position 3"),
         (spoil("height", "n/a"), {"covariates": "height"}, "position 3.*'n/a'"),
-        (spoil("land", None), {"covariates": "land"}, "missing at position 3"),
         (spoil("kind", "Cell"), {"source": "kind"}, "both 'Cell' and 'cell'"),
         (spoil("land", "town."), {"covariates": "land"}, r"both 'town' and 'town\.'"),
         (spoil("land", "ｔｏｗｎ"), {"covariates": "land"}, "one spelling"),
-        (spoil("geometry", None), {}, "position 3 .* missing"),
-        (lambda t: t.assign(y=1e9), {}, "constant"),
         (lambda t: t.assign(z="01"), {"covariates": "z"}, "codes or quantities"),
         (
             lambda t: t.assign(z=t["height"].map("{:.2f}".format).str.replace(".", ",")),
             {"covariates": "z"},
             "decimal=",
         ),
-        (lambda t: t.assign(z=pd.Timestamp(0)), {"covariates": "z"}, "plain numbers"),
         (lambda t: t.assign(z=0.1), {"covariates": "z"}, "'z' is collinear with the intercept"),
         (
             lambda t: t.assign(z=t["height"] / 3 + 1),
@@ -204,6 +208,20 @@ def spoil(name, value):
         (lambda t: t, {"source": "height"}, "limit of 64"),
         (lambda t: t, {"by_source": ["scale"]}, "by_source may list"),
         (lambda t: t, {"neighbors": 0}, "at least 1"),
+        (lambda t: t, {"family": "gamma"}, "family must be"),
+        (lambda t: t, {"transform": "exp"}, "transform must be"),
+        (lambda t: t, {"transform": {"drone": "log"}}, r"names \['drone'\]"),
+        (lambda t: t, {"offset": "height"}, "offset= goes with family='poisson'"),
+        (lambda t: t, {"family": "poisson", "transform": "log"}, "goes with family='gaussian'"),
+        (spoil("y", 0), {"transform": "log"}, r"has no log at position 3 \(index 11\).*sqrt"),
+        (spoil("y", -999), {"transform": "sqrt"}, "has no sqrt at position 3.*-999"),
+        (lambda t: t, {"transform": "logit"}, "has no logit.*divide percentages"),
+        (spoil("y", -1), {"family": "poisson"}, "negative at position 3"),
+        (spoil("height", 0), {"family": "poisson", "offset": "height"}, "positive at position 3"),
+        (spoil("height", -1), {"family": "poisson", "offset": "height"}, "positive at position 3"),
+        (spoil("height", 1), {"family": "binomial", "trials": "height"}, "trials at position 3"),
+        (spoil("height", -1), {"error": "height"}, "negative at position 3"),
+        (lambda t: t, {"time": "land"}, "the time 'land' is not"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:Geometry column")
@@ -232,4 +250,74 @@ def test_flat_and_unbounded_likelihoods_still_converge(rng, kernel, neighbors):
     assert bh.fit(table, "y", kernel=kernel, neighbors=neighbors).converged
     repeated = bh.fit(pd.concat([table, table]), "y", kernel=kernel, neighbors=neighbors)
     assert repeated.converged
-    assert repeated.estimates.loc["nugget[area]", "note"] == "at its lower limit"
+    assert repeated.params["repeat_correlation[area]"] > 0.999
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_plain_model_gives_the_released_numbers(case):
+    recorded = json.loads(Path(__file__).with_name("released.json").read_text(encoding="utf-8"))
+    found = outcome(*CASES[case])
+    for name, expected in recorded[case].items():
+        assert found[name] == pytest.approx(expected, rel=1e-5, abs=1e-7), name
+
+
+@pytest.mark.parametrize("neighbors", SOLVERS)
+def test_a_sum_of_kernels_finds_both_ranges(rng, neighbors):
+    xy = np.vstack([rng.uniform(0, 100, (200, 2))] * 2) + rng.normal(0, 0.5, (400, 2))
+    table = gpd.GeoDataFrame(geometry=shapely.points(xy))
+    table["y"] = bh.simulate(table, bh.SmoothMatern(25, 2.5) + bh.Exponential(1, 0.3), seed=rng)[0]
+    options = {"by_source": (), "nugget": 0.001, "neighbors": neighbors}
+    model = bh.fit(table, "y", kernel=bh.SmoothMatern(nu=2.5) + bh.Exponential(), **options)
+    assert_allclose(np.log(model.params[["scale_1", "scale_2"]] / [25, 1]), 0, atol=0.8)
+    assert model.aic < bh.fit(table, "y", kernel=bh.Exponential(), **options).aic - 10
+    residuals = table["y"] - model.params["intercept"]
+    known = bh.log_likelihood(table, residuals, model.kernel, nugget=0.001, neighbors=neighbors)
+    assert model.log_likelihood == pytest.approx(known)
+
+
+def test_the_reported_likelihood_is_the_ordinary_one(data):
+    stations = data[144:]
+    model = bh.fit(stations, "y", covariates="height")
+    intercept, slope, nugget = model.params[["intercept", "height", "nugget"]]
+    exact = multivariate_normal(intercept + slope * stations["height"], model.kernel(stations, nugget=nugget))
+    assert model.log_likelihood == pytest.approx(exact.logpdf(stations["y"]), rel=1e-10)
+    assert model.aic == pytest.approx(10 - 2 * model.log_likelihood)
+
+
+@pytest.mark.parametrize("by_source", [(), ("field",)])
+def test_a_weak_field_is_found_under_noise(by_source):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        table = gpd.GeoDataFrame(geometry=shapely.points(rng.uniform(0, 100, (200, 2))))
+        table["y"] = bh.simulate(table, bh.Exponential(30, 0.2), seed=rng, nugget=1)[0]
+        free, held = (bh.fit(table, "y", kernel=bh.Exponential(s), by_source=by_source) for s in (None, 30))
+        assert free.log_likelihood > held.log_likelihood - (1 if by_source else 0.01)
+
+
+@pytest.mark.parametrize("options", [{}, PLAIN, {"transform": "sqrt"}, {"neighbors": 5}], ids=str)
+@pytest.mark.parametrize("value", [0, 1e9])
+def test_a_constant_response_is_constant_everywhere(data, options, value):
+    model = bh.fit(data.assign(y=value), "y", **options)
+    found = model.predict(data[::9])
+    assert_allclose(found[["mean", "lower", "upper"]], value, rtol=1e-12)
+    assert_allclose(model.simulate(data[::9], 2, seed=0), value, rtol=1e-12)
+    assert "does not vary" in model.summary()
+
+
+def test_a_space_without_areas_still_has_a_default(data):
+    model = bh.fit(data, "y", space=bh.Manhattan())
+    assert isinstance(model.kernel, bh.Exponential)
+    assert model.predict(data)["mean"].corr(data["y"]) > 0.8
+
+
+@pytest.mark.parametrize("neighbors", SOLVERS)
+def test_the_thread_count_changes_nothing(data, neighbors):
+    new = gpd.GeoSeries([shapely.box(500, 700, 9000, 8000)], crs=data.crs)
+    a, b = (bh.fit(data, "y", neighbors=neighbors, workers=k).predict(new, source="area", workers=k) for k in (1, 3))
+    assert a.equals(b)
+
+
+def test_web_mercators_units_are_not_called_metres(data):
+    far = data.set_geometry(data.translate(0, 7.5e6))
+    assert "metre" not in bh.fit(far, "y").summary()
+    assert "metre" in bh.fit(data.set_geometry(data.translate(5e5)).set_crs(32630, allow_override=True), "y").summary()

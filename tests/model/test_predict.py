@@ -3,10 +3,13 @@ import numpy as np
 import pytest
 import shapely
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import norm
 from zoo import fusion, mixed
 
 import ball_hausdorff as bh
-from ball_hausdorff.model import _kriging
+from ball_hausdorff.solvers import _predictor
+
+PLAIN = {"kernel": bh.Exponential(), "by_source": ("intercept", "variance", "nugget")}
 
 
 @pytest.fixture
@@ -33,10 +36,10 @@ def universal_kriging(model, train, new, observed):
 @pytest.mark.parametrize("target", ["observed", "latent"])
 @pytest.mark.parametrize("neighbors", [None, 1000])
 def test_predictions_and_draws_are_universal_kriging(split, target, neighbors, monkeypatch):
-    monkeypatch.setattr(_kriging, "_BATCH_WEIGHTS", 1000)
+    monkeypatch.setattr(_predictor, "BATCH", 1000)
     train, new = split
     new = gpd.pd.concat([new, new[:2], train[:2]])
-    model = bh.fit(train, "y", covariates="height", source="kind", neighbors=neighbors)
+    model = bh.fit(train, "y", covariates="height", source="kind", neighbors=neighbors, **PLAIN)
     mean, covariance = universal_kriging(model, train, new, target == "observed")
     sd = np.sqrt(covariance.diagonal())
     found = model.predict(new, target=target, level=0.9)
@@ -81,7 +84,7 @@ def test_any_form_of_geometry_and_any_source(split, neighbors):
     expected = model.predict(stations)["mean"]
     for form in (stations.geometry, stations.get_coordinates().to_numpy(), bh.balls(stations)):
         assert_array_equal(model.predict(form, source="station")["mean"], expected)
-    assert model.predict(new[:0]).shape == (0, 5)
+    assert model.predict(new[:0]).shape == (0, 6)
     assert model.simulate(new[:0], 3, seed=0).shape == (3, 0)
     far = model.predict(shapely.Point(1e9, 0), source="cell")["mean"]
     assert far.tolist() == pytest.approx([model.params["intercept[cell]"]])
@@ -110,3 +113,46 @@ def test_bad_input_is_named(split, change, options, message):
     model = bh.fit(split[0], "y", covariates="land", source="kind")
     with pytest.raises(ValueError, match=message):
         model.predict(change(split[1]), **options)
+
+
+def test_an_exact_fit_simulates_exactly_however_many_the_targets(split):
+    model = bh.fit(split[0][-30:], "y", kernel=bh.SmoothMatern(3000, 5, 1), nugget=0.1, by_source=())
+    line = np.column_stack([np.linspace(0, 12_000, 2100), np.full(2100, 6000)])
+    draws = model.simulate(line, 3, seed=0, target="latent")
+    # So smooth a field has next to no fourth differences, which an approximation's draws would.
+    assert np.abs(np.diff(draws, 4)).max() < 1e-4
+    with pytest.raises(MemoryError, match="dense solver.*fewer rows"):
+        model.simulate(np.zeros((400_000, 2)), 1, seed=0)
+
+
+@pytest.mark.parametrize("neighbors", [None, 10])
+def test_a_prediction_does_not_depend_on_its_company(split, neighbors):
+    train, new = split
+    model = bh.fit(train[train["kind"] == "station"], "y", neighbors=neighbors)
+    together = model.predict(new)[["mean", "sd"]]
+    alone = [model.predict(new[i : i + 1])[["mean", "sd"]].iloc[0] for i in (0, -2)]
+    assert_allclose(together.iloc[[0, -2]], alone, rtol=1e-10)
+
+
+def test_the_source_is_stated_and_a_doubtful_one_is_warned_of(split):
+    train, new = split
+    model = bh.fit(train, "y")
+    assert model.predict(new)["source"].tolist() == np.where(new.area > 0, "area", "point").tolist()
+    for shapes in (new[-2:].buffer(1), new[-2:].buffer(5000)):
+        with pytest.warns(UserWarning, match="source= decides the level"):
+            model.predict(shapes)
+    as_points = model.predict(new[-2:].buffer(1), source="point")
+    assert_allclose(as_points["mean"], model.predict(new[-2:])["mean"], rtol=1e-3)
+
+
+def test_the_chance_of_passing_a_limit(split):
+    model, new = bh.fit(split[0], "y"), split[1]
+    found = model.predict(new, above=11)
+    assert_allclose(found["exceedance"], norm.sf(11, found["mean"], found["sd"]), atol=1e-12)
+    assert_allclose(model.predict(new, above=found["upper"])["exceedance"], 0.025)
+
+
+def test_bare_longitudes_are_not_taken_for_metres(split):
+    moved = split[0].set_geometry(split[0].translate(5e5, 6e6)).set_crs(32630, allow_override=True)
+    with pytest.raises(ValueError, match="longitude"):
+        bh.fit(moved, "y").predict([shapely.Point(-2.9, 54.2)])

@@ -1,4 +1,8 @@
+from dataclasses import replace
+
+import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import multivariate_normal, norm
@@ -7,8 +11,8 @@ from zoo import KERNELS, mixed
 import ball_hausdorff as bh
 from ball_hausdorff._base import Job
 from ball_hausdorff.geometry import read
-from ball_hausdorff.model._covariance import Covariance
-from ball_hausdorff.model._likelihood import likelihood, neighbor_graph
+from ball_hausdorff.model import Model, Structure, readings_of
+from ball_hausdorff.solvers import Likelihood, Metric, Neighborhoods, solver_for
 
 N = 43
 
@@ -25,78 +29,137 @@ def test_full_conditioning_recovers_the_dense_likelihood(rng, kernel, space):
 
 def test_the_nngp_is_a_product_of_conditionals(rng):
     shapes, y, kernel = mixed(rng, 150), rng.normal(size=150), bh.Exponential(40, 2, 3)
-    graph = neighbor_graph(kernel._sites(read(shapes)), np.zeros(150, np.int32), 6, 3, Job())
+    graph = Neighborhoods(kernel.sites(read(shapes)), Metric(3), Job()).graph(6, Job())
     matrix, total = kernel(shapes, nugget=0.2), 0
-    for row, padded in enumerate(graph.neighbors):
+    for row, padded in zip(graph.layout, graph.neighbors, strict=True):
         near = padded[padded >= 0]
         weights = np.linalg.solve(matrix[np.ix_(near, near)], matrix[near, row])
         total += norm.logpdf(y[row], weights @ y[near], np.sqrt(2.2 - weights @ matrix[near, row]))
     assert bh.log_likelihood(shapes, y, kernel, nugget=0.2, neighbors=6) == pytest.approx(total)
 
 
-class Model:
-    """Three sources and two regressors, as a function of the logarithms of all parameters."""
+class Problem:
+    """A model of a random table, as a function of the positions of its free parameters."""
 
-    def __init__(self, rng, kernel, neighbors, n=N):
-        self.shapes, self.kernel = mixed(rng, n), kernel.with_practical_range(90)
-        self.shapes[0] = self.shapes[1]
-        self.sources, self.columns = rng.integers(0, 3, n, np.int32), rng.normal(size=(n, 3))
-        given = self.kernel._parameters()
-        self.names = [name for name in ("scale", "nu", "radius_weight") if name in given]
-        self.wanted = ("nu" in given, "radius_weight" in given)
-        self.start = np.log([*(given[name] for name in self.names), 1, 2, 3, 0.1, 0.2, 0.3])
-        # Leave room for a difference below the largest ν.
-        self.start[1] -= 1e-3 * (given.get("nu") == 100)
-        sites = kernel._sites(read(self.shapes))
-        self.solver = likelihood(sites, self.sources, self.columns, neighbors, 1.0, Job())
+    def __init__(self, rng, neighbors, n=N, sources=3, crs=None, **options):
+        shapes = mixed(rng, n, 15, 4)
+        # One place with every source, and one with repeats from a single source.
+        shapes[n - 12 :], shapes[1:3] = shapes[:12], shapes[0]
+        table = gpd.GeoDataFrame(rng.normal(size=(n, 2)), columns=["x", "y"], geometry=shapes, crs=crs)
+        start = rng.integers(0, 6, n) / 2
+        table = table.assign(kind=np.arange(n) % sources, se=rng.random(n), day=start)
+        table.loc[:2, ["kind", "day"]] = 0
+        table.loc[n - 12 :, "day"] = table["day"][:12].to_numpy()
+        table["period"] = pd.arrays.IntervalArray.from_arrays(start, start + rng.integers(0, 4, n))
+        model = Model("y", "x", "kind", **options)
+        observed = model.observe(table)
+        self.readings = readings_of(model, observed, Job())[0]
+        covariance = Structure(model, observed.design.sources, self.readings, Job()).covariance
+        self.start = covariance.position + rng.uniform(-0.2, 0.2, len(covariance.free))
+        self.covariance = covariance.at(self.start)
+        self.likelihood = Likelihood(self.readings, not model.is_plain)
+        self.solver = solver_for(self.readings.distinct, neighbors, self.covariance, Job())
 
-    def covariance(self, logs):
-        values = np.exp(logs)
-        kernel = self.kernel._with(variance=None, **dict(zip(self.names, values, strict=False)))
-        return Covariance(kernel, values[-6:-3], values[-3:])
+    def score(self, position, workers=0, derivatives=True):
+        moved = self.covariance.at(position)
+        return self.likelihood.score(self.solver, moved, Job(workers), derivatives=derivatives)
 
-    def score(self, logs, workers=0):
-        return self.solver.score(self.covariance(logs), self.wanted, Job(workers))
-
-    def matrix(self, logs):
-        c = self.covariance(logs)
-        sd, nugget = np.sqrt(c.variances)[self.sources], c.nuggets[self.sources]
-        return c.kernel(self.shapes, sd=sd, nugget=nugget)
+    def matrix(self, position):
+        """Of every row, with no pooling."""
+        moved, sites, errors = self.covariance.at(position), self.readings.sites, self.readings.errors
+        own, shared = (values[sites.sources] for values in moved.noise())
+        pools = self.readings.at_rows(np.arange(len(self.readings.distinct)))
+        noise = np.diag(own + (0 if errors is None else errors)) + (pools[:, None] == pools) * shared
+        return moved.matrix(sites, sites, Job()) + noise
 
     def slopes(self, function):
         steps = 1e-5 * np.eye(len(self.start))
         return np.array([function(self.start + h) - function(self.start - h) for h in steps]) / 2e-5
 
 
+FREE = {"anisotropy": None, "angle": None}
+PLAIN = {"by_source": ("variance", "nugget")}
+MODELS = [
+    {},
+    {"error": "se"},
+    {"time": "day"},
+    {"time": "period", "error": "se"},
+    {"sources": 6},
+    {"kernel": bh.AveragedMatern(**FREE)},
+    {"kernel": bh.AveragedMatern(nu=1.5, **FREE), "crs": 4326, "time": "day"},
+    {"kernel": bh.AveragedMatern(), "crs": 4326, **PLAIN},
+    {"kernel": bh.Exponential(radius_weight=None, **FREE), "time": "period"},
+    {"kernel": bh.Exponential(radius_weight=None, **FREE), "crs": 4326, **PLAIN},
+    {"kernel": bh.PoweredExponential(radius_weight=None), "error": "se", **PLAIN},
+    {"kernel": bh.Matern(radius_weight=None, **FREE), **PLAIN},
+    {"kernel": bh.SmoothMatern(radius_weight=None, **FREE), "by_source": ()},
+    {"kernel": bh.BlockAverage(bh.SmoothMatern(**FREE), 3), **PLAIN},
+    {"kernel": bh.Exponential() + bh.AveragedMatern(nu=0.5)},
+    {"kernel": bh.Matern(nu=1) + bh.BlockAverage(bh.Exponential(), 2), **PLAIN},
+]
+
+
 @pytest.mark.parametrize("neighbors", [None, 5])
-@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
-def test_gradients_match_finite_differences(rng, kernel, neighbors):
-    model = Model(rng, kernel, neighbors)
-    expected = model.slopes(lambda logs: model.score(logs).log_likelihood)
-    assert_allclose(model.score(model.start).gradient, expected, rtol=1e-6, atol=1e-6)
+@pytest.mark.parametrize("options", MODELS, ids=str)
+def test_gradients_match_finite_differences(rng, options, neighbors):
+    problem = Problem(rng, neighbors, **options)
+    expected = problem.slopes(lambda position: problem.score(position, derivatives=False).value)
+    assert_allclose(problem.score(problem.start).gradient, expected, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("options", MODELS, ids=str)
+def test_every_covariance_is_valid_and_pooling_loses_nothing(rng, options):
+    for neighbors in (None, N - 1):
+        problem = Problem(rng, neighbors, **options)
+        sites, x, y = (getattr(problem.readings, n) for n in ("sites", "regressors", "values"))
+        for spread in (0, 3):
+            moved = problem.covariance.at(problem.start + spread * rng.normal(size=len(problem.start)))
+            values = np.linalg.eigvalsh(moved.matrix(sites, sites, Job()))
+            assert values[0] > -1e-13 * values[-1]
+        found, matrix = problem.score(problem.start), problem.matrix(problem.start)
+        spread = np.linalg.inv(x.T @ np.linalg.solve(matrix, x))
+        assert_allclose(found.coefficients, spread @ x.T @ np.linalg.solve(matrix, y), rtol=1e-8)
+        assert_allclose(found.factor @ found.factor.T, spread, rtol=1e-8)
+        exact = multivariate_normal(x @ found.coefficients, matrix).logpdf(y)
+        assert found.log_likelihood == pytest.approx(exact, rel=1e-10)
 
 
 @pytest.mark.parametrize("neighbors", [None, N - 1])
-def test_coefficients_and_information_match_their_definitions(rng, neighbors):
-    model = Model(rng, bh.Matern(1, 1.3), neighbors)
-    found, inverse = model.score(model.start), np.linalg.inv(model.matrix(model.start))
-    x, y = model.columns[:, :2], model.columns[:, 2]
-    spread = np.linalg.inv(x.T @ inverse @ x)
-    assert_allclose(found.coefficients, spread @ x.T @ inverse @ y)
-    assert_allclose(found.coefficient_factor @ found.coefficient_factor.T, spread)
-    slopes = model.slopes(model.matrix)
+def test_the_information_matches_its_definition(rng, neighbors):
+    problem = Problem(rng, neighbors, sources=N // 2, kernel=bh.Matern(), by_source=())
+    problem.readings = replace(problem.readings, pools=None)
+    problem.likelihood = Likelihood(problem.readings, False)
+    problem.solver = solver_for(problem.readings.sites, neighbors, problem.covariance, Job())
+    found, inverse = problem.score(problem.start), np.linalg.inv(problem.matrix(problem.start))
+    slopes, readings = problem.slopes(problem.matrix), problem.readings
     if neighbors is None:
-        effects = slopes @ inverse @ (y - x @ found.coefficients)
+        effects = slopes @ inverse @ (readings.values - readings.regressors @ found.coefficients)
         expected = effects @ inverse @ effects.T / 2
     else:
         expected = np.einsum("aij,bji->ab", inverse @ slopes, inverse @ slopes) / 2
     assert_allclose(found.information, expected, atol=1e-7)
 
 
+def test_a_thinned_likelihood_estimates_the_whole(rng):
+    points = rng.uniform(0, 100, (8000, 2))
+    table = gpd.GeoDataFrame(geometry=gpd.points_from_xy(*points.T))
+    table["y"] = bh.simulate(points, bh.Exponential(10), seed=rng, nugget=0.2, neighbors=10)[0]
+    table["rare"] = table.index == 77
+    model = Model("y", "rare")
+    readings = readings_of(model, model.observe(table), Job())[0]
+    covariance, likelihood = Structure(model, ["point"], readings, Job()).covariance, Likelihood(readings, True)
+    whole = solver_for(readings.sites, 10, covariance, Job())
+    thin = whole.thinned(likelihood.leverages, Job())
+    a, b = (likelihood.score(solver, covariance, Job()) for solver in (whole, thin))
+    assert thin is not whole
+    assert b.value == pytest.approx(a.value, rel=0.05)
+    assert_allclose(b.factor @ b.factor.T, a.factor @ a.factor.T, rtol=0.1, atol=1e-3)
+
+
 def test_simd_levels_and_thread_counts_give_the_same_bits(rng, at_each_simd_level):
-    model = Model(rng, bh.PoweredExponential(1, 0.6), 9, n=1501)
-    first, *others = at_each_simd_level(lambda: model.score(model.start))
-    for other in [*others, model.score(model.start, 1), model.score(model.start, 5)]:
+    problem = Problem(rng, 9, n=701, time="period", kernel=bh.PoweredExponential() + bh.AveragedMatern(nu=0.5))
+    first, *others = at_each_simd_level(lambda: problem.score(problem.start))
+    for other in [*others, problem.score(problem.start, 1), problem.score(problem.start, 5)]:
         for a, b in zip(first, other, strict=True):
             assert_array_equal(a, b)
 

@@ -1,0 +1,132 @@
+import geopandas as gpd
+import numpy as np
+import pytest
+import shapely
+from numpy.testing import assert_allclose
+from scipy import special, stats
+from zoo import KERNELS, mixed
+
+import ball_hausdorff as bh
+from ball_hausdorff.model import Links
+from ball_hausdorff.model._predictive import Counted
+
+FAMILIES = {
+    "poisson": ({"offset": "size"}, np.exp, lambda n, p: stats.poisson(n * p)),
+    "binomial": ({"trials": "size"}, special.expit, stats.binom),
+}
+
+
+def counts(rng, n, family, size, level=-1.0, shapes=None):
+    _, inverse, law = FAMILIES[family]
+    shapes = shapely.points(rng.uniform(0, 100, (n, 2))) if shapes is None else shapes
+    table = gpd.GeoDataFrame({"size": np.full(n, size)}, geometry=shapes)
+    table["rate"] = inverse(level + bh.simulate(table, bh.Exponential(25, 0.8), seed=rng)[0])
+    return table.assign(y=law(size, table["rate"]).rvs(random_state=rng))
+
+
+def fitted(table, family, **options):
+    return bh.fit(table, "y", family=family, **FAMILIES[family][0], **options)
+
+
+@pytest.mark.parametrize("neighbors", [None, 1000])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_small_counts_match_importance_sampling(rng, family, neighbors):
+    table, kernel = counts(rng, 14, family, 3), bh.Exponential(40, 0.6)
+    table.geometry = table.geometry.array[[0, 0, *range(2, 14)]]
+    model = fitted(table, family, kernel=kernel, nugget=0.1, neighbors=neighbors)
+    (_, inverse, law), y = FAMILIES[family], table["y"].to_numpy()
+    field = rng.multivariate_normal(np.zeros(14), kernel(table, nugget=0.1), 200_000)
+    at_estimate = law(3, inverse(model.params["intercept"] + field)).pmf(y).prod(axis=1)
+    assert model.log_likelihood == pytest.approx(np.log(at_estimate.mean()), abs=0.05)
+    # A flat prior on the intercept, from draws of a normal about its estimate.
+    shifts = rng.normal(size=(len(field), 1))
+    rates = inverse(model.params["intercept"] + shifts + field)
+    weights = law(3, rates).pmf(y).prod(axis=1) / stats.norm.pdf(shifts[:, 0])
+    mean = np.average(rates, 0, weights)
+    sd = np.sqrt(np.average((rates - mean) ** 2, 0, weights))
+    found = model.relative_risk()
+    assert_allclose((found["mean"] - mean) / sd, 0, atol=0.08)
+    assert_allclose(found["sd"], sd, rtol=0.08)
+
+
+@pytest.mark.parametrize("neighbors", [None, 20])
+@pytest.mark.parametrize(("family", "size"), [("poisson", 1), ("poisson", 100), ("binomial", 1)])
+def test_intervals_hold_the_rates_even_where_most_counts_are_0_or_1(family, size, neighbors):
+    shares = []
+    for seed in range(8):
+        table = counts(np.random.default_rng(seed), 400, family, size)
+        model = fitted(table[:300], family, neighbors=neighbors)
+        found = model.predict(table[300:], target="latent")
+        assert model.converged
+        shares.append(table["rate"][300:].between(found["lower"], found["upper"]).mean())
+    assert 0.9 < np.mean(shares) < 0.99
+
+
+@pytest.mark.parametrize("is_binomial", [False, True])
+@pytest.mark.parametrize("sd", [0.01, 0.3, 1.5])
+def test_a_counts_distribution_matches_a_fine_sum(is_binomial, sd):
+    _, inverse, law = FAMILIES["binomial" if is_binomial else "poisson"]
+    sizes, z = np.array([1.0, 6, 300]), np.linspace(-8, 8, 2001)
+    links = Links(("logit" if is_binomial else "log",), np.zeros(3, np.int32))
+    found = Counted(links, np.full((1, 3), -1.0), np.full((1, 3), sd**2), sizes, is_binomial)
+    weights, values = stats.norm.pdf(z) / stats.norm.pdf(z).sum(), np.array([0.0, 2, 90])
+    laws = law(sizes, inverse(-1 + sd * z)[:, None])
+    assert_allclose(found.cdf(values), weights @ laws.cdf(values), atol=2e-3)
+    mean = weights @ laws.mean()
+    assert_allclose(found.moments(), [mean, weights @ (laws.var() + laws.mean() ** 2) - mean**2], rtol=1e-4)
+    for p in (0.025, 0.5, 0.975):
+        limit = found.quantile(p)
+        assert (found.cdf(limit - 1) < p).all()
+        assert (found.cdf(limit) >= p).all()
+    rng = np.random.default_rng(0)
+    a, b = (found.outcomes(rng.normal(-1, sd, (200_000, 3)), rng) for _ in range(2))
+    expected = np.abs(a - values).mean(axis=0) - np.abs(a - b).mean(axis=0) / 2
+    assert_allclose(found.crps(values), expected, rtol=0.04, atol=0.003)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_new_count_has_its_offset_or_else_one(rng, family):
+    table = counts(rng, 80, family, 30)
+    model, new = fitted(table, family), table[:4].assign(size=[10, 200, np.nan, 0])
+    rate, found = model.predict(new, target="latent"), model.predict(new, above=3)
+    assert_allclose(found["mean"], rate["mean"] * [10, 200, 1, 0], rtol=0.15)
+    assert_allclose(model.predict(new.geometry)["mean"].iloc[2], found["mean"].iloc[2])
+    draws = model.simulate(new, 5000, seed=0)
+    assert (draws % 1 == 0).all()
+    assert_allclose((draws > 3).mean(axis=0), found["exceedance"], atol=0.03)
+    assert_allclose(draws.std(axis=0), found["sd"], rtol=0.1)
+
+
+@pytest.mark.parametrize("neighbors", [None, 12])
+@pytest.mark.parametrize("kernel", [None, *KERNELS[::2]], ids=repr)
+def test_every_kernel_smooths_fractional_counts_on_any_support(rng, kernel, neighbors):
+    table = counts(rng, 90, "poisson", 4, shapes=mixed(rng, 90, 40, 4))
+    free = kernel and type(kernel.summands[0]) is not bh.BlockAverage and kernel.summands[0].replace(scale=None, variance=None)
+    kernel = free or kernel and kernel.with_practical_range(75)
+    model = fitted(table.assign(y=table["y"] * 0.99), "poisson", kernel=kernel, by_source=(), neighbors=neighbors)
+    risks = model.relative_risk()
+    assert risks.geometry.array.equals(table.geometry.array)
+    assert (risks["mean"] - table["rate"]).std() < (table["y"] / 4 - table["rate"]).std()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_cases_give_a_small_risk_with_an_honest_limit(rng, family):
+    table = counts(rng, 60, family, 20).assign(soil=["rare"] * 3 + ["common"] * 57)
+    table.loc[:2, "y"] = 0
+    risks = fitted(table, family, covariates="soil").relative_risk()[:3]
+    assert risks["mean"].between(1e-3, 0.1).all()
+    assert risks["upper"].between(0.02, 0.5).all()
+    none = fitted(table.assign(y=0), family)
+    assert none.converged
+    assert none.relative_risk()["upper"].between(1e-4, 0.02).all()
+
+
+def test_counts_are_scored_by_their_own_distribution(rng):
+    found = bh.cross_validate(counts(rng, 300, "poisson", 2), "y", family="poisson", offset="size", folds=3)
+    assert (found.predictions[["lower", "upper"]] % 1 == 0).all(axis=None)
+    assert stats.kstest(found.predictions["rank"], "uniform").pvalue > 0.01
+
+
+def test_only_counts_have_a_relative_risk(rng):
+    with pytest.raises(ValueError, match="family='poisson'"):
+        bh.fit(counts(rng, 20, "poisson", 9), "y").relative_risk()
