@@ -30,7 +30,9 @@ def means(field, support, n, rng):
         low = rng.integers(0, SIDE - sizes + 1)
     else:
         step = 1 if support == "points" else 3
-        low = step * np.column_stack(np.divmod(rng.permutation((SIDE // step) ** 2)[:n], SIDE // step))
+        low = step * np.column_stack(
+            np.divmod(rng.permutation((SIDE // step) ** 2)[:n], SIDE // step)
+        )
         sizes = np.full((n, 2), step)
     high = low + sizes
     truth = [field[a:c, b:d].mean() for (a, b), (c, d) in zip(low, high, strict=True)]

@@ -73,7 +73,9 @@ def test_a_counts_distribution_matches_a_fine_sum(is_binomial, sd):
     laws = law(sizes, inverse(-1 + sd * z)[:, None])
     assert_allclose(found.cdf(values), weights @ laws.cdf(values), atol=2e-3)
     mean = weights @ laws.mean()
-    assert_allclose(found.moments(), [mean, weights @ (laws.var() + laws.mean() ** 2) - mean**2], rtol=1e-4)
+    assert_allclose(
+        found.moments(), [mean, weights @ (laws.var() + laws.mean() ** 2) - mean**2], rtol=1e-4
+    )
     for p in (0.025, 0.5, 0.975):
         limit = found.quantile(p)
         assert (found.cdf(limit - 1) < p).all()
@@ -101,9 +103,19 @@ def test_a_new_count_has_its_offset_or_else_one(rng, family):
 @pytest.mark.parametrize("kernel", [None, *KERNELS[::2]], ids=repr)
 def test_every_kernel_smooths_fractional_counts_on_any_support(rng, kernel, neighbors):
     table = counts(rng, 90, "poisson", 4, shapes=mixed(rng, 90, 40, 4))
-    free = kernel and type(kernel.summands[0]) is not bh.BlockAverage and kernel.summands[0].replace(scale=None, variance=None)
-    kernel = free or kernel and kernel.with_practical_range(75)
-    model = fitted(table.assign(y=table["y"] * 0.99), "poisson", kernel=kernel, by_source=(), neighbors=neighbors)
+    free = (
+        kernel
+        and type(kernel.summands[0]) is not bh.BlockAverage
+        and kernel.summands[0].replace(scale=None, variance=None)
+    )
+    kernel = free or (kernel and kernel.with_practical_range(75))
+    model = fitted(
+        table.assign(y=table["y"] * 0.99),
+        "poisson",
+        kernel=kernel,
+        by_source=(),
+        neighbors=neighbors,
+    )
     risks = model.relative_risk()
     assert risks.geometry.array.equals(table.geometry.array)
     assert (risks["mean"] - table["rate"]).std() < (table["y"] / 4 - table["rate"]).std()
@@ -122,7 +134,9 @@ def test_no_cases_give_a_small_risk_with_an_honest_limit(rng, family):
 
 
 def test_counts_are_scored_by_their_own_distribution(rng):
-    found = bh.cross_validate(counts(rng, 300, "poisson", 2), "y", family="poisson", offset="size", folds=3)
+    found = bh.cross_validate(
+        counts(rng, 300, "poisson", 2), "y", family="poisson", offset="size", folds=3
+    )
     assert (found.predictions[["lower", "upper"]] % 1 == 0).all(axis=None)
     assert stats.kstest(found.predictions["rank"], "uniform").pvalue > 0.01
 

@@ -58,7 +58,9 @@ def test_a_comparison_includes_the_centroid_baseline(data):
 
 
 def test_each_baseline_keeps_its_models_covariates(data):
-    table = bh.compare(data, "y", {"a": {"covariates": "height"}, "b": {}}, folds=3)["rmse"][:, "overall"]
+    table = bh.compare(data, "y", {"a": {"covariates": "height"}, "b": {}}, folds=3)["rmse"][
+        :, "overall"
+    ]
     assert_allclose(table[["centroids only", "centroids only (b)"]], table[["a", "b"]], rtol=0.05)
     assert table["a"] < 0.8 * table["b"]
 

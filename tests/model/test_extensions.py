@@ -19,7 +19,9 @@ def rms(a, b):
 
 
 def draw(rng, lags):
-    return np.linalg.cholesky(np.exp(-lags) + 1e-10 * np.eye(len(lags))) @ rng.normal(size=len(lags))
+    return np.linalg.cholesky(np.exp(-lags) + 1e-10 * np.eye(len(lags))) @ rng.normal(
+        size=len(lags)
+    )
 
 
 def streaked(rng, ratio, bearing, n=400):
@@ -73,7 +75,9 @@ def metals(rng):
     table = gpd.GeoDataFrame({"x": rng.normal(size=200)}, geometry=shapely.points(xy))
     a, b = field + noise + table["x"], 500 - 100 * (field + noise) + 50 * table["x"]
     a, b = a + rng.normal(0, 0.2, 200), b + rng.normal(0, 20, 200)
-    return pd.concat([table.assign(y=a, metal="a"), table.assign(y=b, metal="b")], ignore_index=True)
+    return pd.concat(
+        [table.assign(y=a, metal="a"), table.assign(y=b, metal="b")], ignore_index=True
+    )
 
 
 @pytest.mark.parametrize("neighbors", SOLVERS)
@@ -96,7 +100,9 @@ def test_a_covariate_blank_for_one_source_applies_to_the_others(metals):
     metals.loc[metals["metal"] == "b", "x"] = np.nan
     model = bh.fit(metals, "y", source="metal", covariates=["x", "soil"])
     zeros = metals.assign(x=metals["x"].fillna(0), soil=metals["soil"].fillna("clay"))
-    assert model.aic == pytest.approx(bh.fit(zeros, "y", source="metal", covariates=["x", "soil"]).aic)
+    assert model.aic == pytest.approx(
+        bh.fit(zeros, "y", source="metal", covariates=["x", "soil"]).aic
+    )
     assert model.predict(metals.geometry[:3], source="b")["mean"].notna().all()
     with pytest.raises(ValueError, match="no column 'x'"):
         model.predict(metals.geometry[:3], source="a")
@@ -117,12 +123,19 @@ def test_time_beats_a_fit_for_each_day(rng, daily, neighbors):
     model = bh.fit(train, "y", time="day", neighbors=neighbors)
     assert model.params["time_scale"] == pytest.approx(3, rel=0.6)
     assert model.params["lasting_variance"] == pytest.approx(1, rel=0.7)
-    apart = [bh.fit(train[train["day"] == d], "y").predict(rows)["mean"] for d, rows in new.groupby("day")]
-    assert rms(model.predict(new)["mean"], new["y"]) < 0.6 * rms(pd.concat(apart).sort_index(), new["y"])
+    apart = [
+        bh.fit(train[train["day"] == d], "y").predict(rows)["mean"]
+        for d, rows in new.groupby("day")
+    ]
+    assert rms(model.predict(new)["mean"], new["y"]) < 0.6 * rms(
+        pd.concat(apart).sort_index(), new["y"]
+    )
 
 
 def test_a_plain_model_in_time_is_a_function_of_the_summed_distances(daily):
-    daily["span"] = pd.arrays.IntervalArray.from_arrays(daily["day"], daily["day"] + daily.index % 3)
+    daily["span"] = pd.arrays.IntervalArray.from_arrays(
+        daily["day"], daily["day"] + daily.index % 3
+    )
     model = bh.fit(daily, "y", time="span", kernel=bh.Exponential(), by_source=())
     p, ends = model.params, np.column_stack([daily["span"].array.left, daily["span"].array.right])
     # Between intervals, that is the Hausdorff distance.
@@ -136,7 +149,12 @@ def test_every_spelling_of_a_time_gives_one_result(daily):
     stamps = pd.Timestamp("2021-03-20", tz="UTC") + pd.to_timedelta(daily["day"], "D")
     expected = bh.fit(daily, "y", time="day").predict(daily)["mean"]
     model = bh.fit(daily.assign(day=stamps.dt.tz_convert("Europe/Berlin")), "y", time="day")
-    for days in (stamps, stamps.dt.tz_convert("Asia/Tokyo"), stamps.dt.date, stamps.dt.tz_localize(None)):
+    for days in (
+        stamps,
+        stamps.dt.tz_convert("Asia/Tokyo"),
+        stamps.dt.date,
+        stamps.dt.tz_localize(None),
+    ):
         assert_allclose(model.predict(daily.assign(day=days))["mean"], expected, rtol=1e-6)
     with pytest.raises(ValueError, match="fitted to dates"):
         model.predict(daily)
@@ -147,7 +165,9 @@ def test_every_spelling_of_a_time_gives_one_result(daily):
 def test_a_periods_mean_is_the_mean_of_its_instants(daily):
     model, place = bh.fit(daily, "y", time="day"), [shapely.Point(50, 50)]
     instants = gpd.GeoDataFrame({"day": 2 + (np.arange(140) + 0.5) / 20}, geometry=place * 140)
-    found = model.predict(gpd.GeoDataFrame({"day": [pd.Interval(2, 9)]}, geometry=place), target="latent")
+    found = model.predict(
+        gpd.GeoDataFrame({"day": [pd.Interval(2, 9)]}, geometry=place), target="latent"
+    )
     assert_allclose(found["mean"], model.predict(instants)["mean"].mean(), atol=1e-4)
     draws = model.simulate(instants, 3000, seed=0, target="latent")
     assert_allclose(found["sd"], draws.mean(axis=1).std(), rtol=0.08)
@@ -156,13 +176,19 @@ def test_a_periods_mean_is_the_mean_of_its_instants(daily):
 def test_daily_stations_fuse_with_monthly_cells(rng, daily):
     daily["day"] = (pd.Timestamp("2021-02-01") + pd.to_timedelta(2 * daily["day"], "D")).dt.date
     level = daily.groupby(daily.index // 14)["y"].mean().to_numpy()
-    cells = gpd.GeoDataFrame({"y": level, "day": pd.Period("2021-02")}, geometry=daily.buffer(1).array[::14])
+    cells = gpd.GeoDataFrame(
+        {"y": level, "day": pd.Period("2021-02")}, geometry=daily.buffer(1).array[::14]
+    )
     train, new = daily[:252], daily[252:]
-    fused, alone = (bh.fit(t, "y", time="day").predict(new)["mean"] for t in (pd.concat([train, cells]), train))
+    fused, alone = (
+        bh.fit(t, "y", time="day").predict(new)["mean"] for t in (pd.concat([train, cells]), train)
+    )
     assert rms(fused, new["y"]) < 0.8 * rms(alone, new["y"])
 
 
 def test_cross_validation_holds_out_stations_or_times(daily):
-    stations, days = (bh.cross_validate(daily, "y", time="day", folds=f) for f in (3, daily["day"] % 3))
+    stations, days = (
+        bh.cross_validate(daily, "y", time="day", folds=f) for f in (3, daily["day"] % 3)
+    )
     assert (stations.predictions.groupby(daily.index // 14)["fold"].nunique() == 1).all()
     assert days.scores["rmse"].iloc[0] < stations.scores["rmse"].iloc[0]

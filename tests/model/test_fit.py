@@ -17,7 +17,10 @@ import ball_hausdorff as bh
 
 SOLVERS = [None, 12]
 #: Plain maximum likelihood, with every parameter by source.
-PLAIN = {"kernel": bh.Exponential(radius_weight=2), "by_source": ("intercept", "variance", "nugget")}
+PLAIN = {
+    "kernel": bh.Exponential(radius_weight=2),
+    "by_source": ("intercept", "variance", "nugget"),
+}
 
 
 @pytest.fixture
@@ -43,7 +46,9 @@ def test_the_fit_is_the_maximum_that_scipy_finds(data):
 
     names = ["intercept[cell]", "intercept[station]", "height", "land[town]", "land[wood]"]
     assert model.params.index[:5].tolist() == names
-    assert -loss(np.log(model.params[5:].drop("radius_weight"))) == pytest.approx(model.log_likelihood, rel=1e-10)
+    assert -loss(np.log(model.params[5:].drop("radius_weight"))) == pytest.approx(
+        model.log_likelihood, rel=1e-10
+    )
     best = optimize.minimize(loss, np.log([3000, 1, 2, 0.1, 0.3]), method="L-BFGS-B")
     assert model.log_likelihood > -best.fun - 1e-4
     assert model.aic == pytest.approx(20 - 2 * model.log_likelihood)
@@ -279,7 +284,9 @@ def test_the_reported_likelihood_is_the_ordinary_one(data):
     stations = data[144:]
     model = bh.fit(stations, "y", covariates="height")
     intercept, slope, nugget = model.params[["intercept", "height", "nugget"]]
-    exact = multivariate_normal(intercept + slope * stations["height"], model.kernel(stations, nugget=nugget))
+    exact = multivariate_normal(
+        intercept + slope * stations["height"], model.kernel(stations, nugget=nugget)
+    )
     assert model.log_likelihood == pytest.approx(exact.logpdf(stations["y"]), rel=1e-10)
     assert model.aic == pytest.approx(10 - 2 * model.log_likelihood)
 
@@ -290,7 +297,9 @@ def test_a_weak_field_is_found_under_noise(by_source):
         rng = np.random.default_rng(seed)
         table = gpd.GeoDataFrame(geometry=shapely.points(rng.uniform(0, 100, (200, 2))))
         table["y"] = bh.simulate(table, bh.Exponential(30, 0.2), seed=rng, nugget=1)[0]
-        free, held = (bh.fit(table, "y", kernel=bh.Exponential(s), by_source=by_source) for s in (None, 30))
+        free, held = (
+            bh.fit(table, "y", kernel=bh.Exponential(s), by_source=by_source) for s in (None, 30)
+        )
         assert free.log_likelihood > held.log_likelihood - (1 if by_source else 0.01)
 
 
@@ -313,11 +322,19 @@ def test_a_space_without_areas_still_has_a_default(data):
 @pytest.mark.parametrize("neighbors", SOLVERS)
 def test_the_thread_count_changes_nothing(data, neighbors):
     new = gpd.GeoSeries([shapely.box(500, 700, 9000, 8000)], crs=data.crs)
-    a, b = (bh.fit(data, "y", neighbors=neighbors, workers=k).predict(new, source="area", workers=k) for k in (1, 3))
+    a, b = (
+        bh.fit(data, "y", neighbors=neighbors, workers=k).predict(new, source="area", workers=k)
+        for k in (1, 3)
+    )
     assert a.equals(b)
 
 
 def test_web_mercators_units_are_not_called_metres(data):
     far = data.set_geometry(data.translate(0, 7.5e6))
     assert "metre" not in bh.fit(far, "y").summary()
-    assert "metre" in bh.fit(data.set_geometry(data.translate(5e5)).set_crs(32630, allow_override=True), "y").summary()
+    assert (
+        "metre"
+        in bh.fit(
+            data.set_geometry(data.translate(5e5)).set_crs(32630, allow_override=True), "y"
+        ).summary()
+    )

@@ -49,7 +49,9 @@ def test_a_prediction_keeps_every_position(data, name, value):
     assert len(caught) == 1
     assert_allclose(found["sd"], model.predict(data[:6])["sd"].mask(new.index == 11))
     with pytest.warns(bh.MissingWarning):
-        assert np.isnan(model.simulate(new, 2, seed=0)).any(axis=0).tolist() == list(new.index == 11)
+        assert np.isnan(model.simulate(new, 2, seed=0)).any(axis=0).tolist() == list(
+            new.index == 11
+        )
     with pytest.warns(bh.MissingWarning):
         assert model.predict(new[3:4])["mean"].isna().all()
 

@@ -33,15 +33,21 @@ def on_scale(table, name):
 def test_results_come_back_on_the_users_scale(table, name):
     (forward, inverse, slope), table = SCALES[name], on_scale(table, name)
     train, new = table[5:], table[:5]
-    model, by_hand = bh.fit(train, "y", transform=name), bh.fit(train.assign(y=forward(train["y"])), "y")
+    model, by_hand = (
+        bh.fit(train, "y", transform=name),
+        bh.fit(train.assign(y=forward(train["y"])), "y"),
+    )
     jacobian = np.log(slope(train["y"])).sum()
     assert model.log_likelihood == pytest.approx(by_hand.log_likelihood + jacobian)
     found, normal = model.predict(new, above=new["y"]), by_hand.predict(new)
-    assert_allclose(found[["median", "lower", "upper"]], inverse(normal[["mean", "lower", "upper"]]))
+    assert_allclose(
+        found[["median", "lower", "upper"]], inverse(normal[["mean", "lower", "upper"]])
+    )
     assert_allclose(found["exceedance"], norm.sf(forward(new["y"]), normal["mean"], normal["sd"]))
     mean, sd = normal[["mean", "sd"]].to_numpy().T
     first, second = (
-        integrate.quad_vec(lambda z, k=k: inverse(mean + sd * z) ** k * norm.pdf(z), -12, 12)[0] for k in (1, 2)
+        integrate.quad_vec(lambda z, k=k: inverse(mean + sd * z) ** k * norm.pdf(z), -12, 12)[0]
+        for k in (1, 2)
     )
     assert_allclose(found[["mean", "sd"]].T, [first, np.sqrt(second - first**2)], rtol=1e-6)
     draws = model.simulate(new, 10_000, seed=0)
@@ -69,8 +75,12 @@ def test_observed_cells_add_up_under_a_logarithm(rng):
     cells = gpd.GeoDataFrame(geometry=shapely.box(x, y, x + 1, y + 1))
     cells["y"] = np.exp(bh.simulate(cells, bh.AveragedMatern(4, 0.5, 2), seed=rng)[0])
     model = bh.fit(cells, "y", transform="log")
-    assert_allclose(model.predict(cells, target="latent")["mean"].mean(), cells["y"].mean(), rtol=0.03)
-    assert_allclose(model.predict([cells.union_all()], target="latent")["mean"], cells["y"].mean(), rtol=0.03)
+    assert_allclose(
+        model.predict(cells, target="latent")["mean"].mean(), cells["y"].mean(), rtol=0.03
+    )
+    assert_allclose(
+        model.predict([cells.union_all()], target="latent")["mean"], cells["y"].mean(), rtol=0.03
+    )
 
 
 def test_dry_gauges_give_no_negative_rain_and_a_finite_aic(table):
@@ -95,12 +105,18 @@ def test_scores_set_one_scale_against_another(table):
 
 
 def test_each_source_may_have_its_own_scale(table):
-    both = pd.concat([table.assign(y=np.exp(table["z"]), kind="b"), table[::2].assign(y=-table["z"], kind="a")])
-    both.geometry = shapely.points(both.get_coordinates() + (both[["kind"]] == "a").to_numpy() * 0.5)
+    both = pd.concat(
+        [table.assign(y=np.exp(table["z"]), kind="b"), table[::2].assign(y=-table["z"], kind="a")]
+    )
+    both.geometry = shapely.points(
+        both.get_coordinates() + (both[["kind"]] == "a").to_numpy() * 0.5
+    )
     found = bh.fit(both, "y", source="kind", transform={"b": "log"}).predict(both)
     by_hand = both.assign(y=np.where(both["kind"] == "b", both["z"], both["y"]))
     expected = bh.fit(by_hand, "y", source="kind").predict(both)["mean"]
-    assert_allclose(found["median"], np.where(both["kind"] == "b", np.exp(expected), expected), rtol=1e-6)
+    assert_allclose(
+        found["median"], np.where(both["kind"] == "b", np.exp(expected), expected), rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize("neighbors", [None, 149])

@@ -31,7 +31,9 @@ def stations(rng, n, noise=0.3, scale=30):
     """With the ``truth`` drawn without the library."""
     xy = rng.uniform(0, 100, (n, 2))
     truth = np.linalg.cholesky(np.exp(-cdist(xy, xy) / scale)) @ rng.normal(size=n)
-    return gpd.GeoDataFrame({"truth": truth, "y": truth + rng.normal(0, noise, n)}, geometry=shapely.points(xy))
+    return gpd.GeoDataFrame(
+        {"truth": truth, "y": truth + rng.normal(0, noise, n)}, geometry=shapely.points(xy)
+    )
 
 
 def lattice(shape):
@@ -41,7 +43,9 @@ def lattice(shape):
         if shape.area < 2000:
             xy = np.indices((150, 150)).reshape(2, -1).T * (100 / 150) + 100 / 300
         return xy[shapely.contains_xy(shape, *xy.T)]
-    along = shape.interpolate((np.arange(500) + 0.5) / 500, normalized=True) if shape.length else shape
+    along = (
+        shape.interpolate((np.arange(500) + 0.5) / 500, normalized=True) if shape.length else shape
+    )
     return shapely.get_coordinates(along)
 
 
@@ -49,7 +53,9 @@ def lattice(shape):
 @pytest.mark.parametrize("name", SHAPES)
 def test_a_targets_mean_and_sd_are_those_of_its_true_shape(rng, name, neighbors):
     table, points = stations(rng, 200), lattice(SHAPES[name])
-    model = bh.fit(table, "y", kernel=bh.AveragedMatern(30, 0.5, 1), nugget=0.09, neighbors=neighbors)
+    model = bh.fit(
+        table, "y", kernel=bh.AveragedMatern(30, 0.5, 1), nugget=0.09, neighbors=neighbors
+    )
     xy = table.get_coordinates().to_numpy()
     bordered = np.ones((201, 201))
     bordered[:200, :200], bordered[200, 200] = np.exp(-cdist(xy, xy) / 30) + 0.09 * np.eye(200), 0
@@ -76,9 +82,16 @@ def test_draws_of_areas_agree_with_their_prediction(rng, neighbors, more):
 def test_an_observed_ring_informs_the_ring_and_not_its_hole(rng, neighbors):
     table = stations(rng, 100).assign(se=1.0)
     ring = gpd.GeoDataFrame({"y": [3.0], "se": 0.0}, geometry=[SHAPES["ring"]])
-    options = {"kernel": bh.AveragedMatern(5, 0.5, 1), "nugget": 1e-4, "error": "se", "by_source": "field"}
+    options = {
+        "kernel": bh.AveragedMatern(5, 0.5, 1),
+        "nugget": 1e-4,
+        "error": "se",
+        "by_source": "field",
+    }
     both = pd.concat([table, ring]).assign(kind="one")
-    model = bh.fit(both, "y", source="kind", neighbors=None if neighbors is None else 100, **options)
+    model = bh.fit(
+        both, "y", source="kind", neighbors=None if neighbors is None else 100, **options
+    )
     on_ring, in_hole = model.predict([shapely.Point(87, 50), shapely.Point(50, 50)])["mean"]
     assert on_ring > in_hole + 1
 
@@ -101,7 +114,9 @@ def test_the_fused_map_on_the_cells_uses_the_stations(rng):
     table = fusion(rng)
     table.loc[table["kind"] == "station", "y"] += table.centroid.x / 2000
     model, cells = bh.fit(table, "y", covariates="height"), table[:144].assign(height=500)
-    fused, alone = (model.predict(cells, source=s, target="latent")["mean"] for s in ("point", "area"))
+    fused, alone = (
+        model.predict(cells, source=s, target="latent")["mean"] for s in ("point", "area")
+    )
     assert (fused - alone).corr(cells.centroid.x) > 0.8
 
 
@@ -120,14 +135,18 @@ def test_a_few_noisy_stations_get_wide_intervals():
 def test_a_source_may_fall_where_another_rises(rng, neighbors):
     table = stations(rng, 300, 0.1).assign(kind=["a"] * 30 + ["b"] * 270)
     flipped = table.assign(y=table["y"].where(table["kind"] == "a", -table["y"]))
-    same, opposite = (bh.fit(t[:250], "y", source="kind", neighbors=neighbors) for t in (table, flipped))
+    same, opposite = (
+        bh.fit(t[:250], "y", source="kind", neighbors=neighbors) for t in (table, flipped)
+    )
     assert opposite.params["loading[a]"] == pytest.approx(-same.params["loading[a]"])
     assert opposite.correlations.loc["a", "b"] < -0.8
     assert rms(opposite.predict(table[250:], source="a")["mean"], table["truth"][250:]) < 0.5
 
 
 @pytest.mark.parametrize("jitter", [0, 1e-3])
-@pytest.mark.parametrize("options", [{}, {"error": "se"}, {"kernel": bh.Exponential(), "by_source": ()}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"error": "se"}, {"kernel": bh.Exponential(), "by_source": ()}], ids=str
+)
 def test_many_readings_at_each_station_say_as_much_as_their_means(rng, jitter, options):
     table = stations(rng, 400)
     long = table.loc[np.repeat(range(100), 60)].assign(se=0.0)

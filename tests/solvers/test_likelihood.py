@@ -45,7 +45,9 @@ class Problem:
         shapes = mixed(rng, n, 15, 4)
         # One place with every source, and one with repeats from a single source.
         shapes[n - 12 :], shapes[1:3] = shapes[:12], shapes[0]
-        table = gpd.GeoDataFrame(rng.normal(size=(n, 2)), columns=["x", "y"], geometry=shapes, crs=crs)
+        table = gpd.GeoDataFrame(
+            rng.normal(size=(n, 2)), columns=["x", "y"], geometry=shapes, crs=crs
+        )
         start = rng.integers(0, 6, n) / 2
         table = table.assign(kind=np.arange(n) % sources, se=rng.random(n), day=start)
         table.loc[:2, ["kind", "day"]] = 0
@@ -66,10 +68,16 @@ class Problem:
 
     def matrix(self, position):
         """Of every row, with no pooling."""
-        moved, sites, errors = self.covariance.at(position), self.readings.sites, self.readings.errors
+        moved, sites, errors = (
+            self.covariance.at(position),
+            self.readings.sites,
+            self.readings.errors,
+        )
         own, shared = (values[sites.sources] for values in moved.noise())
         pools = self.readings.at_rows(np.arange(len(self.readings.distinct)))
-        noise = np.diag(own + (0 if errors is None else errors)) + (pools[:, None] == pools) * shared
+        noise = (
+            np.diag(own + (0 if errors is None else errors)) + (pools[:, None] == pools) * shared
+        )
         return moved.matrix(sites, sites, Job()) + noise
 
     def slopes(self, function):
@@ -113,7 +121,9 @@ def test_every_covariance_is_valid_and_pooling_loses_nothing(rng, options):
         problem = Problem(rng, neighbors, **options)
         sites, x, y = (getattr(problem.readings, n) for n in ("sites", "regressors", "values"))
         for spread in (0, 3):
-            moved = problem.covariance.at(problem.start + spread * rng.normal(size=len(problem.start)))
+            moved = problem.covariance.at(
+                problem.start + spread * rng.normal(size=len(problem.start))
+            )
             values = np.linalg.eigvalsh(moved.matrix(sites, sites, Job()))
             assert values[0] > -1e-13 * values[-1]
         found, matrix = problem.score(problem.start), problem.matrix(problem.start)
@@ -147,7 +157,10 @@ def test_a_thinned_likelihood_estimates_the_whole(rng):
     table["rare"] = table.index == 77
     model = Model("y", "rare")
     readings = readings_of(model, model.observe(table), Job())[0]
-    covariance, likelihood = Structure(model, ["point"], readings, Job()).covariance, Likelihood(readings, True)
+    covariance, likelihood = (
+        Structure(model, ["point"], readings, Job()).covariance,
+        Likelihood(readings, True),
+    )
     whole = solver_for(readings.sites, 10, covariance, Job())
     thin = whole.thinned(likelihood.leverages, Job())
     a, b = (likelihood.score(solver, covariance, Job()) for solver in (whole, thin))
@@ -157,7 +170,9 @@ def test_a_thinned_likelihood_estimates_the_whole(rng):
 
 
 def test_simd_levels_and_thread_counts_give_the_same_bits(rng, at_each_simd_level):
-    problem = Problem(rng, 9, n=701, time="period", kernel=bh.PoweredExponential() + bh.AveragedMatern(nu=0.5))
+    problem = Problem(
+        rng, 9, n=701, time="period", kernel=bh.PoweredExponential() + bh.AveragedMatern(nu=0.5)
+    )
     first, *others = at_each_simd_level(lambda: problem.score(problem.start))
     for other in [*others, problem.score(problem.start, 1), problem.score(problem.start, 5)]:
         for a, b in zip(first, other, strict=True):
