@@ -147,9 +147,9 @@ def test_labels_survive_being_turned_into_text(labels):
     assert _columns.codes(as_dask_keeps(values), known, "source").tolist() == [1, -1, 0]
 
 
-def test_one_column_holds_instants_days_and_periods():
+def test_one_column_holds_instants_and_periods():
     cells = [
-        (dt.date(2021, 3, 1), 0.5, 0.5),
+        (dt.date(2021, 3, 1), 0, 0),
         (pd.Timestamp("2021-03-01"), 0, 0),
         (pd.Timestamp("2021-03-01 15:00", tz="Asia/Tokyo"), 0.25, 0),
         (dt.datetime(2021, 3, 1, 18), 0.75, 0),
@@ -172,7 +172,7 @@ def test_one_column_holds_instants_days_and_periods():
         (pd.Series(pd.interval_range(0, 4, 2)), [1, 3], [1, 1], False),
         (objects(pd.Interval(0, 4), 3), [2, 3], [2, 0], False),
         (pd.Series([pd.Period("2021-03-01", "8D")]), [MARCH + 4], [4], True),
-        (arrow(pa.array(DATES[:1])), [MARCH + 0.5], [0.5], True),
+        (arrow(pa.array(DATES[:1])), [MARCH], [0], True),
         (STAMPS[:1], [MARCH], [0], True),
         (objects(None), [NAN], [NAN], None),
     ],

@@ -53,7 +53,7 @@ def test_small_counts_match_importance_sampling(rng, family, neighbors):
 @pytest.mark.parametrize(("family", "size"), [("poisson", 1), ("poisson", 100), ("binomial", 1)])
 def test_intervals_hold_the_rates_even_where_most_counts_are_0_or_1(family, size, neighbors):
     shares = []
-    for seed in range(8):
+    for seed in range(10, 22):
         table = counts(np.random.default_rng(seed), 400, family, size)
         model = fitted(table[:300], family, neighbors=neighbors)
         found = model.predict(table[300:], target="latent")
@@ -80,10 +80,10 @@ def test_a_counts_distribution_matches_a_fine_sum(is_binomial, sd):
         limit = found.quantile(p)
         assert (found.cdf(limit - 1) < p).all()
         assert (found.cdf(limit) >= p).all()
-    rng = np.random.default_rng(0)
-    a, b = (found.outcomes(rng.normal(-1, sd, (200_000, 3)), rng) for _ in range(2))
-    expected = np.abs(a - values).mean(axis=0) - np.abs(a - b).mean(axis=0) / 2
-    assert_allclose(found.crps(values), expected, rtol=0.04, atol=0.003)
+    ks = np.arange(3000 if sd > 1 and not is_binomial else 400)[:, None]
+    masses = [law(n, inverse(-1 + sd * z[::10])).pmf(ks) @ weights[::10] * 10 for n in sizes[:2]]
+    expected = ((np.cumsum(masses, axis=1).T - (values[:2] <= ks)) ** 2).sum(axis=0)
+    assert_allclose(found.crps(values)[:2], expected, rtol=3e-3)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

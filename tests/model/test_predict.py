@@ -123,7 +123,7 @@ def test_an_exact_fit_simulates_exactly_however_many_the_targets(split):
     draws = model.simulate(line, 3, seed=0, target="latent")
     # So smooth a field has next to no fourth differences, which an approximation's draws would.
     assert np.abs(np.diff(draws, 4)).max() < 1e-4
-    with pytest.raises(MemoryError, match="dense solver.*fewer rows"):
+    with pytest.raises(MemoryError, match=r"dense solver.*fewer rows"):
         model.simulate(np.zeros((400_000, 2)), 1, seed=0)
 
 

@@ -16,7 +16,7 @@ class Parameter:
     limits: tuple[float, float] | None = None
     #: The value at the middle of a normal prior on the position, and that prior's sd.
     prior: tuple[float, float] | None = None
-    transform: Literal["log", "logit", "linear"] = "log"
+    transform: Literal["log", "linear"] = "log"
     #: The value at a linear position of 1.
     unit: float = 1.0
     #: Why it is held, if it is.
@@ -27,18 +27,15 @@ class Parameter:
         value = self.value if value is None else value
         if self.transform == "linear":
             return value / self.unit
-        return math.log(value if self.transform == "log" else value / (1 - value))
+        return math.log(value)
 
     def value_at(self, position: float) -> float:
         """The value there, within the limits."""
         value = position * self.unit if self.transform == "linear" else math.exp(position)
-        value = value / (1 + value) if self.transform == "logit" else value
         low, high = self.limits or (value, value)
         return min(max(value, low), high)
 
     @property
     def slope(self) -> float:
         """Of the value by the position."""
-        if self.transform == "linear":
-            return self.unit
-        return self.value * (1 if self.transform == "log" else 1 - self.value)
+        return self.unit if self.transform == "linear" else self.value

@@ -78,7 +78,8 @@ class Covariance:
     terms: tuple[Term, ...]
     #: For each source, the parameter that is the variance of a reading's noise.
     nuggets: tuple[str, ...]
-    #: For each source, any that is the share of that noise common to repeated readings.
+    #: For each source, any w that divides that noise: nugget/(nugget + w) of it is common to
+    #: repeated readings. Copies then drive w to 0 and leave the nugget alone.
     repeats: tuple[str | None, ...]
 
     @classmethod
@@ -145,13 +146,14 @@ class Covariance:
         With ``by``, their derivatives by the position of that parameter.
         """
         totals = np.array([self[name] for name in self.nuggets])
-        shares = np.array([0.0 if name is None else self[name] for name in self.repeats])
+        rests = np.array([np.inf if name is None else self[name] for name in self.repeats])
+        shares = totals / (totals + rests)
         if by is None:
-            return totals * (1 - shares), totals * shares
-        slope = self.parameters[by].slope
-        grown = slope * np.array([name == by for name in self.nuggets])
-        moved = slope * np.array([name == by for name in self.repeats]) * totals
-        return grown * (1 - shares) - moved, grown * shares + moved
+            return totals / (1 + totals / rests), totals * shares
+        grown = totals * np.array([name == by for name in self.nuggets])
+        own = grown * (1 - shares) ** 2
+        own += totals * shares * (1 - shares) * np.array([name == by for name in self.repeats])
+        return own, grown - own
 
     def slopes(self) -> Slopes:
         """Those of the terms. The noise's depend on how the rows are pooled."""

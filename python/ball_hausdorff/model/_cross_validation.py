@@ -176,14 +176,17 @@ def spatial_folds(x: Spatial, folds: int = 10, *, space: Space | None = None) ->
     points = found.centers[present[np.unique(sites, return_index=True)[1]]]
     if found.space.angular:
         points = unit_vectors(points)
-    labels = np.empty(len(points), np.intp)
+    labels, sizes = np.empty(len(points), np.intp), np.bincount(sites)
     pending = [(np.arange(len(points)), 0, _fold_count(folds, len(points)))]
     while pending:
         rows, first, blocks = pending.pop()
         labels[rows] = first
         if half := blocks // 2:
             widest = points[rows, points[rows].std(axis=0).argmax()]
-            near, far = np.split(rows[widest.argsort(kind="stable")], [len(rows) * half // blocks])
+            rows = rows[widest.argsort(kind="stable")]
+            ends = np.cumsum(sizes[rows])
+            cut = np.searchsorted(ends, ends[-1] * half // blocks, side="right")
+            near, far = np.split(rows, [np.clip(cut, half, len(rows) - blocks + half)])
             pending += [(near, first, half), (far, first + half, blocks - half)]
     result = np.full(len(found), -1, np.intp)
     result[present] = labels[sites]

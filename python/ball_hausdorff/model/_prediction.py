@@ -47,23 +47,23 @@ def latent(predictor: Predictor, rows: Rows, sites: Sites, links: Links, job: Jo
     """Normals whose inverse links have the targets' means on the user's scale."""
     is_averaged = any(term.kernel.is_mean for term in predictor.draw.covariance.terms)
     is_sharp = all(s.is_points and not s.has_periods for s in (sites, predictor.readings.sites))
-    shift = np.zeros(len(sites))
+    shift, gain = np.zeros(len(sites)), np.ones(len(sites))
     if is_averaged and not (links.is_identity or is_sharp or predictor.is_certain) and len(sites):
-        sites, shift = _linearised(predictor, sites, rows.regressors, links, job.silent())
+        sites, shift, gain = _linearised(predictor, sites, rows.regressors, links, job.silent())
     mean, variance, inflation = predictor.moments(sites, rows.regressors, job)
-    mean, known = mean + shift, np.zeros(len(sites))
+    mean, variance, known = mean + shift, gain**2 * variance, np.zeros(len(sites))
     if rows.errors is not None and not sites.is_latent:
         known = (rows.errors * links.slope(links.moments(mean, variance)[0])) ** 2
-    return Latent(mean, variance + known, sites, np.sqrt(inflation), known)
+    return Latent(mean, variance + known, sites, gain * np.sqrt(inflation), known)
 
 
 def _linearised(
     predictor: Predictor, sites: Sites, regressors: Floats, links: Links, job: Job
-) -> tuple[Sites, Floats]:
+) -> tuple[Sites, Floats, Floats]:
     """The mean of the inverse link over a shape is not the inverse link of the field's mean.
 
-    It moves with each part by that part's slope, so the parts get those weights. The shift then
-    makes the mean exact.
+    It moves with each part by that part's slope, so the parts get those weights. A shift of
+    their mean then makes the mean exact, and a gain on its error makes the slope so.
     """
     bare, whole = replace(sites, is_latent=True), sites.parts(SHAPE)
     parts, means = bare.split()
@@ -75,9 +75,9 @@ def _linearised(
     within = _within(covariance, parts, job) - _within(covariance, seen[nearest], job)
     values, _, slopes = links[owners].moments(mean, np.maximum(variance + within, 0))
     wanted = links.forward(means @ values)
-    mean, variance = means @ mean, means @ variance
+    mean, variance, slope = means @ mean, means @ variance, means @ slopes
     if whole.offsets is not None:
-        weights = whole.shares * np.maximum(slopes, 1e-9 * (means @ slopes)[owners] + 1e-300)
+        weights = whole.shares * np.maximum(slopes, 1e-9 * slope[owners] + 1e-300)
         weights /= np.bincount(owners, weights)[owners]
         sites, rows = (
             sites.with_shape(replace(whole, weights=weights)),
@@ -86,15 +86,17 @@ def _linearised(
         mean[rows], variance[rows], _ = predictor.moments(
             replace(sites[rows], is_latent=True), regressors[rows], job
         )
-    shift = np.zeros(len(sites))
+    shift, gain = np.zeros(len(sites)), np.ones(len(sites))
     for _ in range(_ROUNDS):
-        reached = links.forward(links.moments(mean + shift, variance)[0])
+        value, _, own = links.moments(mean + shift, gain**2 * variance)
+        reached = links.forward(value)
         is_finite = np.isfinite(wanted) & np.isfinite(reached)
         step = np.subtract(wanted, reached, out=np.zeros(len(sites)), where=is_finite)
         shift += step * (np.abs(step) > 1e-9 * np.sqrt(variance))
         if (np.abs(step) <= 1e-6 * np.sqrt(variance)).all():
             break
-    return sites, shift
+        gain = np.minimum(np.divide(slope, own, out=np.ones(len(sites)), where=own > 0), 1)
+    return sites, shift, gain
 
 
 def _within(covariance: Covariance, sites: Sites, job: Job) -> Floats:

@@ -58,6 +58,11 @@ def estimates_table(
         for name, p in covariance.parameters.items()
         if name
     }
+    for name, shared, total in zip(
+        covariance.repeats, covariance.noise()[1], covariance.nuggets, strict=True
+    ):
+        if name is not None:
+            rows[name] = shared / covariance[total], np.nan, ""
     rows |= {name: (value, np.nan, note) for name, value, note in derived(covariance, labels)}
     names, spreads = coefficient_names(regressors, rows), np.linalg.norm(factor, axis=1)
     linear = {n: (b, e, "") for n, b, e in zip(names, coefficients, spreads, strict=True)}

@@ -42,6 +42,7 @@ _KINDS = {
     "variance": (1e-8, 1e8, 1.0, 2.0),
     "minor": (1e-8, 1e8, 0.15, 2.0),
     "nugget": (2e-8, 2e3, 0.1, 2.5),
+    "repeat": (1e-8, 1e8, 1.0, 3.0),
 }
 #: The sd of a loading's prior, where 1 gives both sources their own spread.
 _LOADING_SD = 1.5
@@ -88,10 +89,13 @@ class Structure:
         kinds = {kind for kind, _ in self._varied.values()}
         paces = [1.0, *([self._steps()[0] / self._steps()[1]] if "time" in kinds else [])]
 
+        angles = [0.0, 45.0, 90.0, 135.0] if "angle" in kinds else [0.0]
+
         def group(scales: Sequence[float], shares: Sequence[float]) -> list[Covariance]:
             found = {}
-            for scale, share, pace in product(scales, shares, paces):
-                factors = {"scale": scale, "time": pace, "signal": 1 - share, "noise": share}
+            for scale, share, pace, angle in product(scales, shares, paces, angles):
+                factors = {"scale": scale, "time": pace, "angle": angle}
+                factors |= {"signal": 1 - share, "noise": share}
                 values = {name: factors[kind] * v for name, (kind, v) in self._varied.items()}
                 found[tuple(values.values())] = self.covariance.with_values(values)
             return list(found.values())
@@ -231,6 +235,7 @@ class Structure:
                 self._hold(name, start, "held fixed: no one north suits the whole globe")
             else:
                 self.parameters[name] = self._direction(own)
+                self._varied |= {name: ("angle", 1.0)} if own == "angle" else {}
         names |= self._time_scale("time_scale" + suffix)
         if self.is_plain or given["variance"] is not None or "variance" not in self.model.by_source:
             variances = self._by_source("variance" + suffix, "variance", given["variance"])
@@ -335,10 +340,8 @@ class Structure:
             return tuple(names)
         distinct = np.bincount(readings.distinct.sources, minlength=len(names))
         for source in np.flatnonzero(distinct < self.counts):
-            name = names[source] = "repeat_correlation" + f"[{self.labels[source]}]" * (
-                len(names) > 1
-            )
-            self.parameters[name] = Parameter(0.1, (1e-6, 1 - 1e-6), (0.1, 3.0), "logit")
+            suffix = f"[{self.labels[source]}]" * (len(names) > 1)
+            names[source] = self._add("repeat_correlation" + suffix, "repeat", self.spreads[source])
         return tuple(names)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 from .._base import Floats, Job
-from ..covariance import Covariance
+from ._doubt import Draw
 from ._readings import Readings
 from ._solver import Solver
 
@@ -24,6 +24,8 @@ NODES, _HEIGHTS = np.polynomial.hermite_e.hermegauss(24)
 WEIGHTS = _HEIGHTS / _HEIGHTS.sum()
 #: A count that adds less than this to a precision says nothing.
 _LEAST_PRECISION = 1e-9
+#: Neighbours only estimate a leverage, which must stay this far below 1.
+_LEAST_LEFT = 0.1
 #: Rows integrated at once.
 _BATCH = 2**13
 
@@ -108,23 +110,29 @@ def sweep(
     counts: Counts,
     readings: Readings,
     solver: Solver,
-    covariance: Covariance,
-    coefficients: Floats,
+    draw: Draw,
     job: Job,
 ) -> Sweep:
     """Renews the pseudo-readings."""
     assert readings.errors is not None, "pseudo-readings have variances"
-    trend = readings.regressors @ coefficients
-    residuals, (own, shared) = readings.values - trend, covariance.noise()
-    case, variances, _ = readings.pooled(covariance, residuals[:, None])
+    covariance, trend = draw.covariance, readings.regressors @ draw.coefficients
+    own, shared = covariance.noise()
+    columns = np.column_stack([readings.regressors @ draw.factor, readings.values - trend])
+    case, variances, _ = readings.pooled(covariance, columns)
     held = solver.held_out(case, job)
     spread = readings.at_rows(held.variances + shared[readings.distinct.sources])
-    mean = readings.at_rows(held.columns[:, 0])
     # What the other rows at its own site add.
-    precision = readings.at_rows(readings.totals(1 / variances)) - 1 / variances
-    pull = readings.at_rows(readings.totals(residuals / variances)) - residuals / variances
-    mean = trend + (mean + spread * pull) / (1 + spread * precision)
-    spread = np.maximum(spread / (1 + spread * precision) + own[readings.sites.sources], 1e-10)
+    weighted = np.column_stack([columns, np.ones(len(trend))]) / variances[:, None]
+    others = spread[:, None] * (readings.at_rows(readings.totals(weighted)) - weighted)
+    gaps = columns - (readings.at_rows(held.columns) + others[:, :-1]) / (1 + others[:, -1:])
+    spread = spread / (1 + others[:, -1]) + own[readings.sites.sources]
+    # The row had a hand in the coefficients too, by its leverage.
+    total = spread + readings.errors
+    left = np.maximum(1 - (gaps[:, :-1] ** 2).sum(axis=1) / total, _LEAST_LEFT)
+    mean, spread = (
+        readings.values - gaps[:, -1] / left,
+        np.maximum(total / left - readings.errors, 1e-10),
+    )
 
     found, total = counts.tilted(mean, spread), spread + readings.errors
     gap = readings.values - mean

@@ -142,20 +142,14 @@ class _Search:
         )
         return start.at(best.point), best.score, best.iterations, best.converged
 
-    def sweep(self, coefficients: Floats) -> float:
+    def sweep(self, score: Score) -> float:
         """Renews any pseudo-readings, and says how far they moved."""
         if self.counts is None:
             return 0.0
-        readings, change, self.correction = sweep(
-            self.counts,
-            self.likelihood.readings,
-            self.whole,
-            self.covariance,
-            coefficients,
-            self.job,
-        )
-        self.likelihood = Likelihood(readings, not self.is_plain)
-        return change
+        draw = Draw(self.covariance, score.coefficients, score.factor)
+        found = sweep(self.counts, self.likelihood.readings, self.whole, draw, self.job)
+        self.likelihood, self.correction = Likelihood(found.readings, True), found.correction
+        return found.change
 
     def settle(self, solver: Solver, tolerance: float, is_last: bool = False) -> None:
         """Climbs to the peak, in turns with renewing any pseudo-readings."""
@@ -164,7 +158,7 @@ class _Search:
                 solver, self.covariance, tolerance, None if self.counts is None else 3
             )
             self.iterations += steps
-            change = self.sweep(self.top.coefficients)
+            change = self.sweep(self.top)
             is_settled = change < _SETTLED * (1 if is_last else 10)
             if (
                 self.counts is None
@@ -176,7 +170,7 @@ class _Search:
 
     def begin(self, starts: Sequence[Sequence[Covariance]]) -> None:
         for _ in range(0 if self.counts is None else 2):
-            self.sweep(self.score(self.rough, self.covariance, False).coefficients)
+            self.sweep(self.score(self.rough, self.covariance, False))
         rivals = [max(((self.value(c), c) for c in group), key=itemgetter(0)) for group in starts]
         ahead = int(self.is_plain)
         rivals[ahead:] = sorted(rivals[ahead:], key=itemgetter(0), reverse=True)
