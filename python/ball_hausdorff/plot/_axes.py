@@ -8,7 +8,7 @@ import shapely
 from matplotlib import pyplot, rcParams
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 from pyproj import CRS
 
 from .._base import Floats, Geometries, Indices
@@ -16,6 +16,23 @@ from ..geometry import Space, length_unit
 
 #: An axis that spans more metres than this is marked in kilometres.
 _KILOMETRES = 5000
+
+
+class _InFull(ScalarFormatter):
+    """Multiples of a ``factor``, with no offset. ``ticklabel_format`` raises for another base."""
+
+    def __init__(self, factor: float) -> None:
+        super().__init__()
+        self.factor = factor
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return self.fix_minus(f"{x / self.factor + 0:,.12g}")
+
+    def format_data_short(self, value: Any) -> str:
+        return self(value)
+
+    def get_offset(self) -> str:
+        return ""
 
 
 class _Roomy(MaxNLocator):
@@ -59,7 +76,7 @@ def mark(axis: Axis, name: str, unit: str, span: float) -> None:
     axis.set_label_text(
         f"{name} ({literal(unit)})" if unit else name, size=rcParams["axes.labelsize"]
     )
-    axis.set_major_formatter(FuncFormatter(lambda value, _: _number(value / factor)))
+    axis.set_major_formatter(_InFull(factor))
     axis.set_major_locator(_Roomy())
 
 
@@ -105,7 +122,3 @@ def pieces(drawn: Geometries, space: Space) -> tuple[Geometries, Indices]:
 def some(n: int, most: int, seed: Any) -> Indices:
     """Up to ``most`` of ``n`` rows."""
     return np.arange(n) if n <= most else np.random.default_rng(seed).choice(n, most, replace=False)
-
-
-def _number(value: float) -> str:
-    return f"{value + 0:,.12g}".replace("-", "−")
