@@ -15,7 +15,7 @@ from ._likelihood import Likelihood, Score, Trend
 from ._predictor import Predictor
 from ._readings import Readings, groups, pools_of
 from ._search import Solution, estimate
-from ._solver import Case, Kriged, SingularError
+from ._solver import Case, Kriged, SingularError, Solver
 
 __all__ = [
     "EXACT_PLAIN_SITES",
@@ -36,6 +36,7 @@ __all__ = [
     "Score",
     "SingularError",
     "Solution",
+    "Solver",
     "Trend",
     "choose_neighbors",
     "estimate",
