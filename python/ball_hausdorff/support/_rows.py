@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -11,13 +10,14 @@ from scipy.spatial import KDTree
 from .._base import Flags, Floats, Indices, Job
 from ..covariance import SHAPE, Kernel, Parts, Sites, lifted
 from ..geometry import Space
-from ..solvers import Case, Kriged, SingularError, solver_for
+from ..solvers import Case, Kriged, SingularError, Solver, solver_for
 from ._pieces import Shares, groups_of, ratio
 
 #: Up to so many parts and zones, every prediction uses every zone.
 _EXACT_PARTS, _EXACT_ZONES = 2500, 400
-#: Otherwise a patch has up to this many parts, or else zones, and each zone's neighbours.
-_PATCH_PARTS, _PATCH_ZONES, _NEIGHBORS = 160, 10, 12
+#: Otherwise the squares of a patch's numbers of parts add up to this, or it has this many zones.
+#: Its solve takes in so many neighbours of each.
+_PATCH_WORK, _PATCH_ZONES, _NEIGHBORS = 1600, 10, 12
 #: Covariances between balls in one step.
 _BATCH = 2**24
 
@@ -88,25 +88,20 @@ class Merger:
         return gathered(balls.centers, balls.radii, masses[masses > 0], owners[masses > 0])
 
 
-@dataclass(frozen=True, eq=False)
 class Patches:
     """Groups of neighbouring zones. All the targets in one share a dense solve."""
 
-    sites: Sites
-
-    @cached_property
-    def tree(self) -> KDTree:
-        """Of the zones' centres."""
-        return KDTree(lifted(self.sites.balls.centers, self.sites.space))
-
-    @cached_property
-    def numbers(self) -> Indices:
-        """The patch of each zone."""
-        counts, one = self.sites.parts(SHAPE).counts, np.zeros(len(self.sites), np.intp)
-        if counts.sum() <= _EXACT_PARTS and len(counts) <= _EXACT_ZONES:
-            return one
-        weights = np.minimum(counts / _PATCH_PARTS, 1 / _PATCH_ZONES)
-        return bisected(one, self.tree.data, weights, 1.0)
+    def __init__(self, sites: Sites) -> None:
+        self.sites, self.sizes = sites, sites.parts(SHAPE).counts
+        #: Of the zones' centres.
+        self.tree = KDTree(lifted(sites.balls.centers, sites.space))
+        self.is_exact = self.sizes.sum() <= _EXACT_PARTS and len(sites) <= _EXACT_ZONES
+        #: The patch of each zone.
+        self.numbers = np.zeros(len(sites), np.intp)
+        if not self.is_exact:
+            weights = np.minimum(self.sizes**2 / _PATCH_WORK, 1 / _PATCH_ZONES)
+            self.numbers = bisected(self.numbers, self.tree.data, weights, 1.0)
+        self._latest: dict[int, tuple[Indices, Solver, Case]] = {}
 
     def krige(
         self, case: Case, targets: Sites, patches: Indices, needs: Indices, job: Job
@@ -116,16 +111,11 @@ class Patches:
         ``needs`` gives the zone of each of the targets' parts, which progress counts.
         """
         found = Kriged(np.empty((len(targets), case.columns.shape[1])), np.empty(len(targets)))
-        counts, sizes = targets.parts(SHAPE).counts, self.sites.parts(SHAPE).counts
+        counts = targets.parts(SHAPE).counts
         needed = dict(groups_of(np.repeat(patches, counts)))
         for patch, rows in groups_of(patches):
-            zones = np.unique(needs[needed[patch]]) if self.numbers.any() else np.arange(len(sizes))
-            middles = self.tree.data[zones[self.numbers[zones] == patch]]
-            near = self.tree.query(middles, min(_NEIGHBORS + 1, len(self.sites)))[1]
-            zones = np.union1d(zones, near)
-            solver = solver_for(self.sites[zones], None, case.covariance, job)
-            own = Case(case.covariance, case.noise[zones], case.columns[zones])
-            for _, batch in groups_of(np.cumsum(counts[rows]) * sizes[zones].sum() // _BATCH):
+            zones, solver, own = self._solver(case, patch, np.unique(needs[needed[patch]]), job)
+            for _, batch in groups_of(np.cumsum(counts[rows]) * self.sizes[zones].sum() // _BATCH):
                 some = rows[batch]
                 try:
                     kriged = solver.condition([own], targets[some], job)[0]
@@ -135,3 +125,20 @@ class Patches:
                 found.columns[some], found.variances[some] = kriged
                 job.advance(int(counts[some].sum()))
         return found
+
+    def _solver(
+        self, case: Case, patch: int, needs: Indices, job: Job
+    ) -> tuple[Indices, Solver, Case]:
+        """A patch's zones, their solver and their case, with its last factor if that serves."""
+        if patch in self._latest:
+            zones, solver, own = self._latest[patch]
+            is_same = own.covariance is case.covariance and (own.noise == case.noise[zones]).all()
+            if is_same and np.isin(needs, zones).all():
+                return zones, solver, replace(own, columns=case.columns[zones])
+        zones = np.arange(len(self.sites))
+        if not self.is_exact:
+            middles = self.tree.data[needs[self.numbers[needs] == patch]]
+            zones = np.union1d(needs, self.tree.query(middles, min(_NEIGHBORS + 1, len(zones)))[1])
+        own = Case(case.covariance, case.noise[zones], case.columns[zones])
+        self._latest[patch] = zones, solver_for(self.sites[zones], None, case.covariance, job), own
+        return self._latest[patch]

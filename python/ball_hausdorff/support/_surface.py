@@ -63,9 +63,7 @@ class Surface:
             noise[is_read] = 0 if readings.errors is None else readings.errors
             residuals[is_read] = readings.values - readings.regressors @ coefficients
             case, found = Case(self._draw.covariance, noise, residuals[:, None]), 0 * levels
-            found[self.wanted] = self._at_pieces(self._patches(field.weights), case, self.job)[0][
-                :, 0
-            ]
+            found[self.wanted] = self._at_pieces(self._fitted, case, self.job)[0][:, 0]
             self._require_fit(found, residuals, noise)
             levels += found
         else:
@@ -130,9 +128,15 @@ class Surface:
         return self.problem.weights(self.levels)
 
     @cached_property
+    def _fitted(self) -> Patches:
+        """The zones, linearised about the trend."""
+        return self._patches(self.field.weights)
+
+    @cached_property
     def _exact(self) -> Patches:
         """The zones, linearised about the final levels."""
-        return self._patches(self._weights)
+        is_linear = self.problem.bounds.scale == "linear"
+        return self._fitted if is_linear else self._patches(self._weights)
 
     @cached_property
     def _size_gaps(self) -> Floats:
