@@ -2,15 +2,11 @@ import time
 
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 import pytest
 import shapely
+from trials import rmse
 
 import ball_hausdorff as bh
-
-
-def rmse(guess, truth):
-    return np.sqrt(np.mean((np.asarray(guess) - np.asarray(truth)) ** 2))
 
 
 @pytest.mark.parametrize("n", [20_000, 100_000])
@@ -21,7 +17,7 @@ def test_against_gpboost(race, report, rng, n):
     table, errors = gpd.GeoDataFrame({"y": y}, geometry=shapely.points(points)), {}
 
     def ours():
-        model = bh.fit(table[:n], "y", kernel=bh.Exponential(), neighbors=20)
+        model = bh.fit(table[:n], "y", neighbors=20)
         errors["ours"] = rmse(model.predict(table[n:])["mean"], y[n:])
 
     def peer():
@@ -43,12 +39,6 @@ def test_against_gpboost(race, report, rng, n):
     )
 
 
-def test_united_states(benchmark, report, real_map):
-    model = benchmark.pedantic(bh.fit, (real_map("pm25_us"), "pm25"))
-    assert model.converged
-    report("Fit `pm25_us`, 70,834 rows on the sphere", f"{benchmark.stats.stats.min:.1f} s", "60 s")
-
-
 MIXED = """
 import geopandas as gpd, shapely, time
 rng, n = np.random.default_rng(0), {n}
@@ -56,7 +46,7 @@ x, y = rng.uniform(0, n**0.5, (2, n))
 size = rng.uniform(0.2, 2, n)
 shapes = np.where(np.arange(n) % 10, shapely.box(x, y, x + size, y + size), shapely.points(x, y))
 table = gpd.GeoDataFrame(geometry=shapes)
-table["y"] = bh.simulate(table, bh.Exponential(20), seed=1, nugget=0.1)[0]
+table["y"] = bh.simulate(table, bh.AveragedMatern(20, 0.5), seed=1, nugget=0.1)[0]
 """
 
 
@@ -76,64 +66,86 @@ open({str(log)!r}, "w").write(f"{{text}}, whole process {{status('VmHWM') / 1e9:
     report(f"Fit and predict {n:,} mixed rows", log.read_text(), "3 GB" if n > 100_000 else "")
 
 
-def describe(scores):
-    return "RMSE {rmse:.3f}, coverage {coverage:.1%}, interval score {interval_score:.2f}".format(
-        **scores
+IN_TIME = """
+import geopandas as gpd, shapely
+rng = np.random.default_rng(0)
+places, day = shapely.points(rng.uniform(0, 100, (1000, 2))), np.repeat(np.arange(1000), 1000)
+fields = bh.simulate(places, bh.Exponential(30), 1001, seed=1, nugget=0.1)
+table = gpd.GeoDataFrame({"day": day}, geometry=np.tile(places, 1000))
+table["y"] = (fields[1:] + 0.6 * fields[:-1] + fields[0]).ravel()
+"""
+
+
+def test_a_million_readings_in_time(peak_memory, report):
+    start = time.perf_counter()
+    peak = peak_memory(IN_TIME, "before = 0; bh.fit(table, 'y', time='day')")
+    measured = (
+        f"{time.perf_counter() - start:.0f} s with the simulation, {peak / 1e9:.2f} GB in all"
+    )
+    report("Fit 1,000 stations on 1,000 days", measured, "3 GB")
+
+
+def test_the_satellite_against_gpboost(race, report, real_map):
+    gpboost, table = pytest.importorskip("gpboost"), real_map("heaton_satellite")
+    train, test = (table[table["split"] == name] for name in ("train", "test"))
+    points, new = (t[["x_paper", "y_paper"]].to_numpy() for t in (train, test))
+
+    def peer():
+        options = {"cov_function": "exponential", "gp_approx": "vecchia", "num_neighbors": 30}
+        model = gpboost.GPModel(gp_coords=points, **options)
+        model.fit(train["temp"].to_numpy(), X=np.ones((len(train), 1)))
+        model.predict(gp_coords_pred=new, X_pred=np.ones((len(new), 1)), predict_var=True)
+
+    mine, theirs = race(lambda: bh.fit(train, "temp").predict(test), peer, rounds=3, peer_rounds=1)
+    measured = f"{theirs / mine:.0f}× faster ({mine:.1f} s, {theirs:.0f} s)"
+    report("Default fit and prediction of `heaton_satellite`, against GPBoost", measured, "50×")
+
+
+def counts(rng, n):
+    points = rng.random((n + n // 10, 2))
+    rate = np.exp(bh.simulate(points, bh.Exponential(0.1), seed=rng, neighbors=50)[0])
+    table = gpd.GeoDataFrame(
+        {"y": rng.poisson(rate), "rate": rate}, geometry=shapely.points(points)
+    )
+    return table[:n], table[n:]
+
+
+@pytest.mark.parametrize("n", [10_000, 20_000])
+def test_counts_against_gpboost(race, report, rng, n):
+    gpboost, (train, test), errors = pytest.importorskip("gpboost"), counts(rng, n), {}
+    points, new = (t.get_coordinates().to_numpy() for t in (train, test))
+
+    def ours():
+        found = bh.fit(train, "y", family="poisson", neighbors=20).predict(test, target="latent")
+        errors["ours"] = rmse(np.log(found["median"]), np.log(test["rate"]))
+
+    def peer():
+        options = {"cov_function": "exponential", "gp_approx": "vecchia", "num_neighbors": 20}
+        model = gpboost.GPModel(gp_coords=points, likelihood="poisson", **options)
+        model.fit(train["y"].to_numpy(), X=np.ones((n, 1)))
+        ones = np.ones((len(new), 1))
+        found = model.predict(
+            gp_coords_pred=new, X_pred=ones, predict_var=True, predict_response=False
+        )
+        errors["peer"] = rmse(found["mu"], np.log(test["rate"]))
+
+    mine, theirs = race(ours, peer, rounds=3, peer_rounds=1)
+    report(
+        f"Fit {n:,} Poisson points and predict a tenth as many, against GPBoost",
+        f"{theirs / mine:.0f}× faster ({mine:.2f} s, {theirs:.0f} s); "
+        f"RMSE {errors['ours'] / errors['peer']:.3f}× its",
+        "20×, aim 50; 1.02×",
     )
 
 
-MODELS = {
-    "default": {},
-    "the paper's": {"kernel": bh.Exponential(), "by_source": ("variance",)},
-    "`SmoothMatern`": {"kernel": bh.SmoothMatern(radius_weight=None)},
-}
-
-
-def test_los_angeles(report, real_map, rng):
-    data = real_map("pm25_la")
-    table = bh.compare(data, "pm25", MODELS, folds="fold").xs("overall", level="source")
-    for name, scores in table.iterrows():
-        report(f"Los Angeles, {name}", describe(scores), "1.15, 92%, 5.07" * (name == "default"))
-    errors = bh.cross_validate(data, "pm25", folds="fold").predictions.eval("observed - mean")
-    spread = np.sqrt(np.mean(rng.choice(errors, (10_000, len(errors))) ** 2, axis=1)).std()
-    share = (errors[data.geom_type == "Point"] ** 2).sum() / (errors**2).sum()
-    report("Its bootstrap standard error", f"{spread:.2f}; stations give {share:.0%} of the error")
-
-
-def test_published_models(report, data_file):
-    for name, rows in pd.read_csv(data_file("pm25_la_published_cv.csv")).groupby("model"):
-        misses = (rows["lower"] - rows["obs"]).clip(0) + (rows["obs"] - rows["upper"]).clip(0)
-        scores = {
-            "rmse": rmse(rows["median"], rows["obs"]),
-            "coverage": (misses == 0).mean(),
-            "interval_score": (rows["upper"] - rows["lower"] + 40 * misses).mean(),
-        }
-        report(f"Los Angeles, published `{name}`", describe(scores))
-
-
-def test_californias_stations(report, real_map):
-    data = real_map("pm25_california")
-    is_station = data.geom_type == "Point"
-    data = data[data.distance(data[is_station].union_all()) <= 5000]
-    report("The stations' own SD", f"{data['pm25'][is_station[data.index]].std():.2f}")
-    folds = (is_station.cumsum() % 5).where(is_station)[data.index]
-    for name, scores in (
-        bh.compare(data, "pm25", MODELS, folds=folds).xs("point", level=1).iterrows()
-    ):
-        report(f"California's stations, {name}", describe(scores), "3.4, 90%" * (name == "default"))
-
-
-def test_nngp_against_dense(report, real_map):
-    data, errors = real_map("pm25_california"), {}
-    for neighbors in ("auto", None):
+def test_counts(report, real_map, rng):
+    tracts, zones = real_map("nyc_tracts"), real_map("glasgow_iz")
+    runs = {
+        "Glasgow's 134 zones": (zones.dropna(subset="observed"), "observed", "expected"),
+        "`nyc_tracts`": (tracts[tracts["population"] > 0], "injuries", "population"),
+        "200,000 points": (counts(rng, 200_000)[0], "y", None),
+    }
+    for name, (table, response, offset) in runs.items():
         start = time.perf_counter()
-        scores = bh.cross_validate(data, "pm25", folds=5, neighbors=neighbors).scores
-        errors[neighbors] = scores["rmse"], time.perf_counter() - start
-    (ours, quick), (dense, slow) = errors.values()
-    for source in ("area", "point"):
-        measured = (
-            f"RMSE {ours[source]:.4f} against {dense[source]:.4f} ({quick:.0f} s, {slow:.0f} s)"
-        )
-        report(
-            f"All of California in five folds, {source}s, NNGP against dense", measured, "within 2%"
-        )
+        assert bh.fit(table, response, family="poisson", offset=offset).converged
+        report(f"Poisson fit of {name}", f"{time.perf_counter() - start:.2f} s")

@@ -56,7 +56,7 @@ def test_the_quickstart(run):
     assert "Ashe to Watauga: 30,256.1" in run("quickstart")
 
 
-@pytest.mark.parametrize("name", ["balls", "fusion", "downscale"])
+@pytest.mark.parametrize("name", ["balls", "fusion", "downscale", "rain"])
 def test_an_example_draws_its_picture(run, name):
     run(name)
     assert pyplot.imread(f"{name}.png").std() > 0.1

@@ -39,7 +39,8 @@ class SetIndexed(Directed):
         if self.required("radius_weight") != 1 or self.anisotropy != 1:
             raise ValueError(
                 "a plain distance cannot be split into its centre and radius parts, or by "
-                "direction; use radius_weight=1 and anisotropy=1, or call the kernel on the geometries"
+                "direction; use radius_weight=1 and anisotropy=1, or call the kernel on the "
+                "geometries"
             )
         result = correlate(self.family, self.required("scale"), self.required("nu"), d)
         result *= self.sill

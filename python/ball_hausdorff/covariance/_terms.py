@@ -183,7 +183,8 @@ class Covariance:
 
     def matrix(self, x: Sites, y: Sites, job: Job, sides: Sequence[Sites] = ()) -> Floats:
         """The sum of the terms, as a block of the matrix that has any other ``sides`` too."""
-        terms, out = [], np.empty((len(x), len(y)))
+        terms: list[_core.Summand] = []
+        out = np.empty((len(x), len(y)))
         for term in self.terms:
             left, right = (self.loadings(term, s.is_latent)[s.sources] for s in (x, y))
             if not terms or (left.any() and right.any()):
@@ -203,7 +204,7 @@ class Covariance:
         return total
 
     def error_variances(self, x: Sites, y: Sites, weights: sparse.csr_array, job: Job) -> Floats:
-        """The variance that the terms give each row of ``x`` less ``weights`` times those of ``y``."""
+        """The terms' variance of each row of ``x`` less ``weights`` times the rows of ``y``."""
         both, total = Sites.joined([x, y]), np.zeros(len(x))
         sums = sparse.hstack([sparse.identity(len(x)), -weights], "csr")
         starts, rows = sums.indptr.astype(np.uintp), sums.indices.astype(np.uintp)

@@ -112,7 +112,7 @@ def _certain(readings: Readings, structure: Structure, trend: Trend) -> Solution
 
 
 def _coefficient_prior(rows: Rows, intercepts: int, counts: Counts) -> Floats:
-    """Each intercept at the covariates' means lies about the overall rate, and each slope about 0."""
+    """An intercept at the covariates' means lies about the overall rate, and a slope about 0."""
     x = rows.regressors
     is_dummy = ((x == 0) | (x == 1)).all(axis=0)
     prior = np.diag(np.append(np.where(is_dummy, 1, 2 * x.std(axis=0)), 0))[:-1]

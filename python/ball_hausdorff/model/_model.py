@@ -78,11 +78,10 @@ class Model:
             object.__setattr__(self, name, value)
         if unknown := [name for name in self.by_source if name not in _MAY_DIFFER]:
             raise ValueError(f"by_source may list {_MAY_DIFFER}, not {unknown}")
-        for name in (
-            self.transform.values() if isinstance(self.transform, Mapping) else [self.transform]
-        ):
-            if name not in list(LINKS):
-                raise ValueError(f"transform must be 'log', 'sqrt', 'logit' or None, not {name!r}")
+        given = self.transform
+        for link in given.values() if isinstance(given, Mapping) else [given]:
+            if link not in list(LINKS):
+                raise ValueError(f"transform must be 'log', 'sqrt', 'logit' or None, not {link!r}")
         if self.family not in list(_FAMILY_LINKS):
             raise ValueError(
                 f"family must be 'gaussian', 'poisson' or 'binomial', not {self.family!r}"
@@ -97,7 +96,8 @@ class Model:
         for name, family in needs.items():
             if getattr(self, name) is not None and self.family != family:
                 raise ValueError(
-                    f"{name}= goes with family={family!r}, not {self.family!r}; change or leave out one"
+                    f"{name}= goes with family={family!r}, not {self.family!r}; "
+                    "change one, or leave it out"
                 )
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import special
@@ -94,7 +95,7 @@ class Predictive:
 
 @dataclass(frozen=True, eq=False)
 class Counted(Predictive):
-    """A count with that rate for each unit of ``sizes``, or that chance in each of so many trials."""
+    """A count with that rate for each unit of ``sizes``, or that chance in each trial."""
 
     sizes: Floats
     is_binomial: bool
@@ -111,7 +112,7 @@ class Counted(Predictive):
     def cdf(self, values: Floats) -> Floats:
         counts = np.floor(values)
         is_all = (self.sizes == 0) | (self.is_binomial & (counts >= self.sizes))
-        found = ((counts >= 0) & is_all).astype(float)
+        found: Floats = ((counts >= 0) & is_all).astype(float)
         rows = np.flatnonzero((counts >= 0) & ~is_all)
         for mean, variance in zip(self.means[:, rows], self.variances[:, rows], strict=True):
             found[rows] += self._at_most(
@@ -146,7 +147,7 @@ class Counted(Predictive):
         low, high = self.quantile(1e-5), self.quantile(1 - 1e-5)
         total = np.maximum(low - values, 0) + np.maximum(values - high, 0)
         edges = np.round(np.geomspace(low + 1, high + 1, _STEPS + 1)) - 1
-        for left, right in zip(edges[:-1], edges[1:], strict=True):
+        for left, right in pairwise(edges):
             rows = np.flatnonzero(right > left)
             left, right = left[rows], right[rows]
             reached, cut = (

@@ -132,8 +132,8 @@ def reaches(kernel: Kernel, observed: Observed) -> Iterator[str]:
         yield f"Practical range (correlation 0.05): {reach:.5g} {unit}".rstrip()
         if (ratio := values.get("anisotropy", 1)) != 1:
             yield (
-                f"Anisotropy: a ratio of {ratio:.3g}, from {reach * ratio**0.5:.5g} at a bearing of "
-                f"{values['angle']:.0f}° to {reach / ratio**0.5:.5g} across it"
+                f"Anisotropy: a ratio of {ratio:.3g}, from {reach * ratio**0.5:.5g} at a bearing "
+                f"of {values['angle']:.0f}° to {reach / ratio**0.5:.5g} across it"
             )
 
 

@@ -135,7 +135,7 @@ class Structure:
         if self.model.family != "gaussian":
             return np.full(len(self.labels), _OF_RATES)
         given = [self.model.nugget, 0 if readings.errors is None else readings.errors.mean()]
-        overall = np.mean(residuals**2) or max(v or 0 for v in given) or 1.0
+        overall = np.mean(residuals**2) or max(float(v or 0) for v in given) or 1.0
         spare = np.maximum(self.counts - (not self.is_plain), 0)
         own = np.bincount(self.sites.sources, residuals**2, len(spare)) / np.maximum(spare, 1)
         own = np.where(own > 1e-20 * overall, own, overall)
@@ -339,7 +339,7 @@ class Structure:
         if readings.pools is None or self.is_plain or self.model.nugget is not None:
             return tuple(names)
         distinct = np.bincount(readings.distinct.sources, minlength=len(names))
-        for source in np.flatnonzero(distinct < self.counts):
+        for source in np.flatnonzero(distinct < self.counts).tolist():
             suffix = f"[{self.labels[source]}]" * (len(names) > 1)
             names[source] = self._add("repeat_correlation" + suffix, "repeat", self.spreads[source])
         return tuple(names)

@@ -49,8 +49,8 @@ def read_targets(
         if _columns.is_dated(new[model.time]) not in (None, observed.is_dated):
             kinds = ("numbers", "dates") if observed.is_dated else ("dates", "numbers")
             raise ValueError(
-                f"the time {model.time!r} holds {kinds[0]}, but the model was fitted to {kinds[1]}; "
-                "give the same kind"
+                f"the time {model.time!r} holds {kinds[0]}, but the model was fitted to "
+                f"{kinds[1]}; give the same kind"
             )
     missing = np.any(list(gaps.values()), axis=0)
     if model.error is not None and model.error in columns:

@@ -78,7 +78,7 @@ class Readings:
         return other
 
     def pooled(self, covariance: Covariance, columns: Floats) -> Pooled:
-        """Each site's mean of ``columns``, weighted by precision, which says all that its rows do."""
+        """Each site's mean of ``columns``, weighted by precision."""
         own, shared = covariance.noise()
         variances = own[self.sites.sources] + (0 if self.errors is None else self.errors)
         weights, noise = np.ones(len(self)), variances

@@ -130,11 +130,12 @@ class _Search:
     def climb(
         self, solver: Solver, start: Covariance, tolerance: float, limit: int | None = None
     ) -> tuple[Covariance, Score, int, bool]:
-        left = self.limit - self.iterations
+        left, (low, high) = self.limit - self.iterations, _limits(start)
         best = maximise(
             lambda position: self.score(solver, start.at(position)),
             start.position,
-            *_limits(start),
+            low,
+            high,
             left if limit is None else min(limit, left),
             tolerance,
             # A prior keeps the surface near a quadratic, even along a ridge.

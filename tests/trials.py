@@ -1,4 +1,4 @@
-"""Real stations with the grid over them, shared with the benchmarks."""
+"""Trials on real data, shared with the benchmarks."""
 
 import geopandas as gpd
 import numpy as np
@@ -50,3 +50,35 @@ def held_out_stations(table):
         for c in ((), "grid")
     ]
     return fused, rivals
+
+
+def rmse(guess, truth):
+    return np.sqrt(np.mean((np.asarray(guess) - np.asarray(truth)) ** 2))
+
+
+def jura_cadmium(jura, others):
+    """The mean absolute error of the median at the test sites, given the ``others`` everywhere."""
+    known = {"cd": jura[jura["split"] == "train"], **dict.fromkeys(others, jura)}
+    stack = pd.concat([rows.assign(metal=name, y=rows[name]) for name, rows in known.items()])
+    test = jura[jura["split"] == "test"]
+    found = bh.fit(stack, "y", source="metal", transform="log").predict(test, source="cd")
+    return (found["median"] - test["cd"]).abs().mean()
+
+
+def january(year, hidden, seed=0):
+    """With a fifth of the "readings" or the "stations" hidden, against a fit for each day."""
+    month, rng = year[year["date"].dt.month == 1], np.random.default_rng(seed)
+    units = month["station"] if hidden == "stations" else month.index.to_series()
+    is_held = units.isin(rng.permutation(np.asarray(units.unique()))[: units.nunique() // 5])
+    train, test = month[~is_held], month[is_held]
+    days = [
+        bh.fit(train[train["date"] == day], "pm10").predict(rows)["mean"]
+        for day, rows in test.groupby("date")
+    ]
+    found = bh.fit(train, "pm10", time="date").predict(test)
+    error = rmse(found["mean"], test["pm10"])
+    return {
+        "rmse": error,
+        "ratio": error / rmse(pd.concat(days)[test.index], test["pm10"]),
+        "coverage": test["pm10"].between(found["lower"], found["upper"]).mean(),
+    }
