@@ -68,9 +68,10 @@ def test_county_means(report, real_map):
 )
 def test_stations_under_a_grid(report, real_map, name):
     fused, (alone, with_grid) = held_out_stations(fusion_set(name, real_map))
+    ratio = fused["rmse"] / min(alone, with_grid)
     measured = (
         f"{fused['n']:.0f} stations: RMSE {fused['rmse']:.4g}, alone {alone:.4g}, with the grid "
-        f"{with_grid:.4g}; ratio {fused['rmse'] / min(alone, with_grid):.3f}; {fused['coverage']:.1%}"
+        f"{with_grid:.4g}; ratio {ratio:.3f}; {fused['coverage']:.1%}"
     )
     report(f"Held-out stations, `{name}`", measured, "1.02; 92%")
 

@@ -4,12 +4,15 @@ Every figure is a ratio of best times in one run. Set BH_SIMD=Avx2 to try a narr
 """
 
 import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from timeit import Timer
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 from scipy import linalg
@@ -167,6 +170,74 @@ def test_smallest_eigenvalue(survey, rng):
     matrix = bh.Exponential(50)(scattered(rng, 3000))
     ours, peer = partial(bh.check_validity, matrix), partial(linalg.eigvalsh, matrix)
     survey("`check_validity`, 3,000 rows; every eigenvalue", ours, peer, 1, 3)
+
+
+def readings(rng, n, areas=0.0):
+    """A share of the rows are cells."""
+    x, y = rng.uniform(0, 100, (2, n))
+    side = 100 / n**0.5
+    shapes = np.where(
+        rng.random(n) < areas, shapely.box(x, y, x + side, y + side), shapely.points(x, y)
+    )
+    values = bh.simulate(np.column_stack([x, y]), bh.Exponential(20), seed=rng, nugget=0.2)[0]
+    return gpd.GeoDataFrame({"y": values}, geometry=shapes)
+
+
+@pytest.mark.parametrize("areas", [0, 0.8])
+@pytest.mark.parametrize("n", [500, 501, 1000, 2000])
+def test_a_smaller_fit_is_no_slower(survey, rng, n, areas):
+    new = rng.uniform(0, 100, (50_000, 2))
+    ours, peer = (
+        partial(lambda t: bh.fit(t, "y").predict(new), readings(rng, k, areas)) for k in (n, 4000)
+    )
+    survey(
+        f"`fit` of {n:,} rows, {areas:.0%} cells, and `predict` at 50,000; from 4,000",
+        ours,
+        peer,
+        1.5,
+        2,
+    )
+
+
+def test_the_averaged_kernel(survey, rng):
+    x = scattered(rng, 4000)
+    ours, peer = partial(bh.AveragedMatern(50, 0.5), x), partial(bh.Exponential(50), x)
+    survey("4,000² `AveragedMatern`; `Exponential`", ours, peer, 3)
+
+
+def test_the_default_fit(survey, real_map):
+    ours = partial(bh.fit, real_map("pm25_us"), "pm25")
+    peer = partial(ours, kernel=bh.Exponential(), by_source=("intercept", "variance", "nugget"))
+    survey("Default `fit` of `pm25_us`; one plain bh field", ours, peer, 5, 2)
+
+
+def test_ten_folds(survey, rng):
+    table = readings(rng, 2000, 0.8)
+    ours, peer = partial(bh.cross_validate, table, "y"), partial(bh.fit, table, "y")
+    survey("Ten folds on 2,000 rows; one fit", ours, peer, 10, 1)
+
+
+@pytest.mark.parametrize("options", [{}, {"kernel": bh.Exponential(), "by_source": ()}], ids=str)
+def test_many_covariates(survey, rng, options):
+    table = readings(rng, 2001).join(pd.DataFrame(rng.normal(size=(2001, 499))))
+    ours, peer = (
+        partial(bh.fit, t, "y", covariates=range(499), **options) for t in (table, table[:-1])
+    )
+    survey(
+        f"499 covariates at 2,001 rows, {'plain' if options else 'default'}; at 2,000",
+        ours,
+        peer,
+        1.5,
+        1,
+    )
+
+
+def test_importing(report):
+    program = (
+        "import geopandas, time; t = time.time(); import ball_hausdorff; print(time.time() - t)"
+    )
+    seconds = min(float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(3))
+    report("`import ball_hausdorff`, after geopandas", duration(seconds))
 
 
 DOORS = {

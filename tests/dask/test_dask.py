@@ -290,7 +290,7 @@ def test_every_kind_of_model_is_predicted(options):
     frame = survey(45)
     fit, lazy = bh.fit(frame, **options), split(frame, 3)
     # A mean of probabilities is found by iteration, to a millionth of its sd.
-    rtol = 1e-6 if "trials" in options else ROUNDING
+    rtol = ROUNDING
     assert_same_predictions(bh.dask.predict(fit, lazy, above=2), fit.predict(frame, above=2), rtol)
     expected = fit.predict(frame, above=frame["height"], target="latent")
     found = bh.dask.predict(fit, lazy, above=lazy["height"], target="latent")

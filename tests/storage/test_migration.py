@@ -19,8 +19,6 @@ FOLDER = Path(__file__).with_name("pickles")
 EXPECTED = json.loads((FOLDER / "expected.json").read_text(encoding="utf-8"))
 RECIPE = runpy.run_path(str(FOLDER / "make_fits.py"))
 
-pytest.importorskip("numpy", "2", reason="NumPy 2 wrote these pickles")
-
 
 @cache
 def old(name):

@@ -18,7 +18,7 @@ from ._html import html
 from ._output import matrix_output, require_memory
 from ._runtime import Job, running
 from ._types import Codes, Flags, Floats, Geometries, Indices, Matrix, Spatial
-from ._warnings import MissingWarning, warn, warn_missing
+from ._warnings import MissingWarning, warn, warn_missing, warn_missing_in
 
 __all__ = [
     "Codes",
@@ -50,5 +50,6 @@ __all__ = [
     "type_name",
     "warn",
     "warn_missing",
+    "warn_missing_in",
     "write_archive",
 ]

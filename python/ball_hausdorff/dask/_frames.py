@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.dispatch import make_meta
 
-from .._base import MissingWarning, Spatial, describe_rows, warn
+from .._base import Spatial, warn_missing_in
 from ..covariance import Kernel, Sites
 from ..geometry import Balls, Shapes, Space, enclose, read, read_together, trusted_balls
 
@@ -80,13 +80,7 @@ def gather(
 
 def warn_of_gaps(sides: list[Gathered], consequence: str) -> None:
     """One warning for all of a call's missing rows, by their positions in the whole frames."""
-    places = [
-        f"{noun} is missing at {describe_rows(np.flatnonzero(found.missing), found.index)}"
-        for found, _, noun in sides
-        if found.missing.any()
-    ]
-    if places:
-        warn(f"{', and '.join(places)}; {consequence}", MissingWarning)
+    warn_missing_in([(found.missing, found.index, noun) for found, _, noun in sides], consequence)
 
 
 @contextmanager

@@ -6,7 +6,14 @@ from functools import partial
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._base import Floats, Matrix, MissingWarning, Spatial, matrix_output, running, warn
+from .._base import (
+    Floats,
+    Matrix,
+    Spatial,
+    matrix_output,
+    running,
+    warn_missing_in,
+)
 from ._enclose import enclose
 from ._hausdorff import figures
 from ._reading import read_pair, read_together
@@ -161,13 +168,7 @@ def _fill(
 
 def _warn_missing(sides: Sequence[Shapes]) -> None:
     """One warning for all the arguments of a call."""
-    places = [
-        f"{side.noun} is missing at {side.describe(np.flatnonzero(side.missing))}"
-        for side in sides
-        if side.missing.any()
-    ]
-    if places:
-        warn(f"{', and '.join(places)}; those distances are NaN", MissingWarning)
+    warn_missing_in([(s.missing, s.index, s.noun) for s in sides], "those distances are NaN")
 
 
 def require_metric(metric: str) -> None:

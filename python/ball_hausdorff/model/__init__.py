@@ -18,7 +18,6 @@ from ._report import (
     estimates_table,
     fitted_kernel,
     heading,
-    html,
     reaches,
 )
 from ._rows import Rows, frame_of, table
@@ -49,7 +48,6 @@ __all__ = [
     "fitted_kernel",
     "frame_of",
     "heading",
-    "html",
     "log_likelihood",
     "migrated_parts",
     "naming_singular",

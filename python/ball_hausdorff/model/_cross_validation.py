@@ -17,12 +17,13 @@ from .._base import (
     blas_for,
     count,
     fraction,
+    html,
     running,
     warn_missing,
 )
 from ..geometry import Space, balls, enclose, read, unit_vectors
 from ..solvers import groups
-from . import _columns, _report
+from . import _columns
 from ._fit import fit_observed
 from ._model import Model, Observed
 from ._rows import Rows
@@ -60,7 +61,7 @@ class CrossValidation:
 
     def _repr_html_(self) -> str:
         title = f"Cross-validation in {self.predictions['fold'].nunique()} folds"
-        return _report.html([title, *self._warnings()], self.scores)
+        return html([title, *self._warnings()], self.scores)
 
     def _warnings(self) -> list[str]:
         return [] if self.predictions["converged"].all() else ["Some folds DID NOT CONVERGE."]

@@ -57,7 +57,10 @@ def solve(model: Model, observed: Observed, job: Job, is_strict: bool = True) ->
     rows, labels = observed.rows, observed.design.sources
     readings, counts = readings_of(model, observed, job, is_strict)
     structure, trend = Structure(model, labels, readings, job), Trend.of(readings)
-    is_stated = model.nugget or readings.errors is not None
+    variances = [
+        k.parameters()["variance"] for k in (model.kernel.summands if model.kernel else ())
+    ]
+    is_stated = model.nugget or any(variances) or readings.errors is not None
     if not (is_stated or trend.columns[:, -1].any()):
         return _certain(readings, structure, trend)
     with naming_singular(readings, rows.positions, observed.index):

@@ -20,6 +20,7 @@ from .._base import (
     blas_for,
     count,
     fraction,
+    html,
     positive,
     running,
     warn,
@@ -77,7 +78,7 @@ class Fit(Fitted):
         return f"<Fit of {self.model.response!r}: AIC {self.aic:.2f}, {state}>"
 
     def _repr_html_(self) -> str:
-        return _report.html(self._lines(), self.estimates)
+        return html(self._lines(), self.estimates)
 
     @property
     def estimates(self) -> pd.DataFrame:

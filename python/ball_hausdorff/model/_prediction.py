@@ -92,10 +92,11 @@ def _linearised(
         reached = links.forward(value)
         is_finite = np.isfinite(wanted) & np.isfinite(reached)
         step = np.subtract(wanted, reached, out=np.zeros(len(sites)), where=is_finite)
-        shift += step * (np.abs(step) > 1e-9 * np.sqrt(variance))
-        if (np.abs(step) <= 1e-6 * np.sqrt(variance)).all():
+        # A row that has arrived stays, so that it does not depend on the others.
+        if not (moves := np.abs(step) > 1e-6 * np.sqrt(variance)).any():
             break
-        gain = np.minimum(np.divide(slope, own, out=np.ones(len(sites)), where=own > 0), 1)
+        shift[moves] += step[moves]
+        gain = np.minimum(np.divide(slope, own, out=gain, where=moves & (own > 0)), 1)
     return sites, shift, gain
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from html import escape
 
 import numpy as np
 import pandas as pd
@@ -25,14 +24,6 @@ class Summary(str):
 
     def __repr__(self) -> str:
         return str(self)
-
-
-def html(lines: Iterable[str], table: pd.DataFrame) -> str:
-    """Lines of text above a small table, for a notebook."""
-    text = "<br>".join(map(escape, lines))
-    body = table.to_html(float_format="{:.5g}".format, na_rep="", max_rows=40, escape=True)
-    # The classes keep a dollar sign in a name from being typeset.
-    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{text}</p>{body}</div>'
 
 
 def coefficient_names(names: Iterable[str], taken: Iterable[str]) -> list[str]:

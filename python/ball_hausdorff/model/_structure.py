@@ -142,7 +142,7 @@ class Structure:
         if self.is_plain:
             return own
         # A few values can agree by chance, so the priors start from the high side of their spread.
-        spare = np.maximum(spare, 1)
+        spare = np.maximum(spare, 2)
         return np.asarray(own * spare / special.chdtri(spare, _HIGH_SIDE))
 
     def _agreements(self, residuals: Floats, job: Job) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._base import Floats, Indices, Job, Spatial, count, fraction, positive
+from .._base import Floats, Indices, Job, Spatial, count, fraction, html, positive
 from ..covariance import Covariance
 from ..model import (
     Fitted,
@@ -19,7 +19,6 @@ from ..model import (
     Summary,
     fitted_kernel,
     heading,
-    html,
     reaches,
 )
 from ..solvers import EXACT_SITES, Draw, Predictor, Readings, require_draws
