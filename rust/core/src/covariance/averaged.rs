@@ -4,6 +4,7 @@
 //! and M_ν as a positive mixture of Gaussians. The result is the covariance of
 //! true averages of a true field, so it is valid however rough the mixture is.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::mixture::{Aligned, Mixture, TERMS, in_plane, mixture, on_sphere};
@@ -55,16 +56,41 @@ fn spread(radius: f64, rate: f64) -> f64 {
 /// and of the radii.
 type Block = [[f64; BLOCK]; 3];
 
+/// Three inputs for each pair of a run, and room for the table.
+type Scratch = (Aligned<[[f64; RUN]; 3]>, Aligned<[[[f64; BLOCK]; SIDE]; 2]>);
+
+thread_local! {
+    /// Zeroing it for every run would add a tenth to the time.
+    static SCRATCH: RefCell<Scratch> =
+        const { RefCell::new((Aligned([[0.0; RUN]; 3]), Aligned([[[0.0; BLOCK]; SIDE]; 2]))) };
+}
+
 impl AveragedMatern {
+    fn values(
+        &self,
+        form: (&Mixture, Option<&Patches>),
+        run: (&dyn Space, &Pairs<'_>, usize),
+        scratch: &mut Scratch,
+        out: &mut [f64],
+    ) {
+        self.blocks::<false>(
+            form,
+            run,
+            scratch,
+            #[inline(always)]
+            |at, found| put(out, at, |i| found[0][i]),
+        );
+    }
+
     /// Hands `keep` each block of the first `n` pairs, with the position of its first pair.
     fn blocks<const SLOPES: bool>(
         &self,
         (mixture, patches): (&Mixture, Option<&Patches>),
         (space, pairs, n): (&dyn Space, &Pairs<'_>, usize),
+        (Aligned([apart, sums, products]), room): &mut Scratch,
         mut keep: impl FnMut(usize, &Block),
     ) {
         let (rate, width) = (1.0 / self.scale, space.width());
-        let Aligned([apart, sums]) = &mut Aligned([[0.0; RUN]; 2]);
         pairs.update(width, &mut sums[..n], move |_, [a], [b]| {
             spread(a, rate) + spread(b, rate)
         });
@@ -78,12 +104,13 @@ impl AveragedMatern {
                 (0.25 * distance2(a, b)).min(1.0)
             });
         }
-        // Spare lanes at a distance of 0 would keep every Gaussian alive.
-        let (last, end) = (apart[n.saturating_sub(1)], n.next_multiple_of(BLOCK));
-        apart[n..end].fill(last);
+        // Spare lanes repeat the last pair, so that they ask for no other Gaussian or patch.
+        let end = n.next_multiple_of(BLOCK);
+        for i in n..end {
+            (apart[i], sums[i], products[i]) = (apart[n - 1], sums[n - 1], 0.0);
+        }
         let (apart, sums) = (apart[..end].as_chunks().0, sums.as_chunks().0);
         if width == 3 {
-            let Aligned(products) = &mut Aligned([0.0; RUN]);
             pairs.update(3, &mut products[..n], move |_, [a], [b]| {
                 spread(a, rate) * spread(b, rate)
             });
@@ -99,14 +126,13 @@ impl AveragedMatern {
                 },
             );
         } else {
-            let mut room = Aligned([[[0.0; BLOCK]; SIDE]; 2]);
             simd::dispatch(
                 #[inline(always)]
                 || {
                     for at in 0..apart.len() {
                         let (gaps, sums) = (&apart[at], &sums[at]);
                         let found = match patches {
-                            Some(patches) => patches.look_up::<_, SLOPES>(gaps, sums, &mut room),
+                            Some(patches) => patches.look_up::<_, SLOPES>(gaps, sums, room),
                             None => in_plane::<_, SLOPES>(mixture, gaps, sums),
                         };
                         keep(at * BLOCK, &found.0);
@@ -119,15 +145,15 @@ impl AveragedMatern {
 
 /// Sets the entries of `out` that a block from `start` on covers.
 #[inline(always)]
-fn put(out: &mut [f64], start: usize, value: impl Fn(f64, usize) -> f64) {
+fn put(out: &mut [f64], start: usize, value: impl Fn(usize) -> f64) {
     let out = &mut out[start..];
     if let Some(whole) = out.first_chunk_mut::<BLOCK>() {
         for i in 0..BLOCK {
-            whole[i] = value(whole[i], i);
+            whole[i] = value(i);
         }
     } else {
         for i in 0..out.len() {
-            out[i] = value(out[i], i);
+            out[i] = value(i);
         }
     }
 }
@@ -141,48 +167,36 @@ impl Kernel for AveragedMatern {
         slopes: Option<Slopes<'_>>,
     ) {
         let ([own, below, above], run) = (&self.mixtures, (space, pairs, out.len()));
-        let (own, below, above) = ((own, self.patches.as_deref()), (below, None), (above, None));
-        let Some(Slopes {
-            scale,
-            nu,
-            mut size,
-        }) = slopes
-        else {
-            return self.blocks::<false>(
+        let own = (own, self.patches.as_deref());
+        SCRATCH.with_borrow_mut(|scratch| {
+            let Some(Slopes {
+                scale,
+                nu,
+                mut size,
+            }) = slopes
+            else {
+                return self.values(own, run, scratch, out);
+            };
+            self.blocks::<true>(
                 own,
                 run,
+                scratch,
                 #[inline(always)]
-                |at, found| put(out, at, |_, i| found[0][i]),
-            );
-        };
-        self.blocks::<true>(
-            own,
-            run,
-            #[inline(always)]
-            |at, [values, by_distance, by_size]| {
-                put(out, at, |_, i| values[i]);
-                put(scale, at, |_, i| -(by_distance[i] + by_size[i]));
-                if let Some(size) = &mut size {
-                    put(size, at, |_, i| by_size[i]);
-                }
-            },
-        );
-        if let Some(nu) = nu {
-            self.blocks::<false>(
-                below,
-                run,
-                #[inline(always)]
-                |at, found| put(nu, at, |_, i| found[0][i]),
-            );
-            self.blocks::<false>(
-                above,
-                run,
-                #[inline(always)]
-                |at, found| {
-                    put(nu, at, |low, i| (found[0][i] - low) / (2.0 * Self::STEP));
+                |at, [values, by_distance, by_size]| {
+                    put(out, at, |i| values[i]);
+                    put(scale, at, |i| -(by_distance[i] + by_size[i]));
+                    if let Some(size) = &mut size {
+                        put(size, at, |i| by_size[i]);
+                    }
                 },
             );
-        }
+            if let Some(nu) = nu {
+                let low = &mut [0.0; RUN][..nu.len()];
+                self.values((below, None), run, scratch, low);
+                self.values((above, None), run, scratch, nu);
+                simd::zip(nu, low, |high, low| (high - low) / (2.0 * Self::STEP));
+            }
+        });
     }
 
     fn suits(&self, space: &dyn Space) -> bool {

@@ -94,7 +94,9 @@ impl Patches {
             totals[i] = gaps[i] + spreads[i] + shortest;
             let y = spreads[i] * per_octave(totals[i]) + FLOOR;
             let across = (y.to_bits() - FLOOR.to_bits()) >> SHIFT;
-            keys[i] = (totals[i].to_bits() >> SHIFT) * ACROSS + across;
+            // Far pairs all have the first `across`, so those patches are listed together.
+            let along = totals[i].to_bits() >> SHIFT;
+            keys[i] = (along / 16 * ACROSS + across) * 16 + along % 16;
             ys[i] = within(y);
         }
         // In a loop of their own, these loads do not wait behind the arithmetic.
@@ -167,8 +169,8 @@ impl Patches {
             nodes.map(|x| 0.5 * (low + high + x * (high - low)))
         };
         let (totals, ys) = (
-            spaced(key / ACROSS),
-            spaced((FLOOR.to_bits() >> SHIFT) + key % ACROSS),
+            spaced(key / PATCHES as u64 * 16 + key % 16),
+            spaced((FLOOR.to_bits() >> SHIFT) + key / 16 % ACROSS),
         );
         let spreads: [f64; SIDE * SIDE] =
             from_fn(|i| (ys[i / SIDE] - FLOOR) / per_octave(totals[0]));
