@@ -8,7 +8,7 @@ use std::array::from_fn;
 use std::f64::consts::PI;
 use std::sync::OnceLock;
 
-use crate::base::math::{exp, exp_scaled, polynomial};
+use crate::base::math::{exp, exp_scaled, polynomial, scale, sub};
 use crate::base::simd;
 
 /// Below this the leading terms of the series are exact to rounding.
@@ -142,7 +142,7 @@ fn tabulate(nu: f64) -> [Vec<[f64; TERMS]>; 3] {
         moments(nu, 0.0)[0]
     };
     let mean_log = digamma(nu) - libm::log(nu);
-    let nodes: [f64; TERMS] = from_fn(|i| libm::cos(PI * (i as f64 + 0.5) / TERMS as f64));
+    let nodes = nodes::<TERMS>();
     let mut tables = [Vec::new(), Vec::new(), Vec::new()];
     for number in SMALL.to_bits() >> SHIFT..=LARGE.to_bits() >> SHIFT {
         let [low, high] = [number, number + 1].map(|number| f64::from_bits(number << SHIFT));
@@ -151,8 +151,9 @@ fn tabulate(nu: f64) -> [Vec<[f64; TERMS]>; 3] {
             let [log, by_lag, by_nu] = moments(nu, t);
             [t + (log - normaliser), by_lag, nu * (by_nu - mean_log)]
         });
+        let coefficients = interpolate(&nodes, values);
         for (which, table) in tables.iter_mut().enumerate() {
-            table.push(interpolate(&nodes, values.map(|value| value[which])));
+            table.push(coefficients.map(|row| row[which]));
         }
     }
     tables
@@ -195,16 +196,28 @@ fn moments(nu: f64, t: f64) -> [f64; 3] {
     ]
 }
 
-/// Coefficients of the polynomial through `values` at `nodes`, by Newton's form.
-pub(super) fn interpolate<const N: usize>(nodes: &[f64; N], mut values: [f64; N]) -> [f64; N] {
+/// The Chebyshev nodes in [−1, 1].
+pub(super) fn nodes<const N: usize>() -> [f64; N] {
+    from_fn(|i| libm::cos(PI * (i as f64 + 0.5) / N as f64))
+}
+
+/// Coefficients of the polynomial through each column of `values` at `nodes`, by Newton's form.
+#[inline(always)]
+pub(super) fn interpolate<const N: usize, const M: usize>(
+    nodes: &[f64; N],
+    mut values: [[f64; M]; N],
+) -> [[f64; M]; N] {
     for k in 1..N {
         for i in (k..N).rev() {
-            values[i] = (values[i] - values[i - 1]) / (nodes[i] - nodes[i - k]);
+            values[i] = scale(
+                sub(values[i], values[i - 1]),
+                1.0 / (nodes[i] - nodes[i - k]),
+            );
         }
     }
     for k in (0..N - 1).rev() {
         for i in k..N - 1 {
-            values[i] -= nodes[k] * values[i + 1];
+            values[i] = sub(values[i], scale(values[i + 1], nodes[k]));
         }
     }
     values

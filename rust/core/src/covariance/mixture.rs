@@ -48,6 +48,7 @@ pub fn mixture(nu: f64) -> Mixture {
 fn halved(x: f64) -> f64 {
     const ROUNDER: f64 = (3_u64 << 51) as f64;
     // A Chebyshev fit of 2ʳ for |r| ≤ 1/2.
+    #[allow(clippy::approx_constant, reason = "the fit is only near ln 2")]
     const POWER: [f64; 11] = [
         1.0,
         0.69314718055995,

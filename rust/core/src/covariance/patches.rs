@@ -5,10 +5,10 @@
 //! first needed, and matches the mixture to a few 1e-15.
 
 use std::array::from_fn;
-use std::f64::consts::{LN_2, PI};
+use std::f64::consts::LN_2;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::matern::interpolate;
+use super::matern::{interpolate, nodes};
 use super::mixture::{Aligned, HALVINGS, Mixture, TERMS, in_plane};
 use crate::base::math::{add, scale};
 use crate::base::simd;
@@ -37,6 +37,7 @@ type Octave = [OnceLock<Box<Patch>>; PATCHES];
 /// The table for one ν.
 pub struct Patches {
     mixture: Mixture,
+    nodes: [f64; SIDE],
     octaves: [OnceLock<Box<Octave>>; OCTAVES],
 }
 
@@ -72,6 +73,7 @@ impl Patches {
             Some(at) => recent.remove(at),
             None => Arc::new(Self {
                 mixture: *mixture,
+                nodes: nodes(),
                 octaves: [const { OnceLock::new() }; OCTAVES],
             }),
         };
@@ -163,7 +165,7 @@ impl Patches {
 
     /// The polynomial through the mixture's values on a grid of Chebyshev nodes.
     fn fit(&self, key: u64) -> Patch {
-        let nodes: [f64; SIDE] = from_fn(|i| libm::cos(PI * (i as f64 + 0.5) / SIDE as f64));
+        let nodes = &self.nodes;
         let spaced = |number: u64| {
             let [low, high] = [number, number + 1].map(|number| f64::from_bits(number << SHIFT));
             nodes.map(|x| 0.5 * (low + high + x * (high - low)))
@@ -181,12 +183,14 @@ impl Patches {
         {
             return NOTHING;
         }
-        let Aligned([values, ..]) = simd::dispatch(
+        simd::dispatch(
             #[inline(always)]
-            || in_plane::<_, false>(&self.mixture, &gaps, &spreads),
-        );
-        let lines: [_; SIDE] = from_fn(|i| interpolate(&nodes, values.as_chunks().0[i]));
-        let columns: [_; SIDE] = from_fn(|j| interpolate(&nodes, lines.map(|line| line[j])));
-        Aligned(from_fn(|i| columns.map(|column| column[i])))
+            || {
+                let Aligned([values, ..]) = in_plane::<_, false>(&self.mixture, &gaps, &spreads);
+                let columns = interpolate(nodes, from_fn(|j| from_fn(|i| values[i * SIDE + j])));
+                let rows = from_fn(|i| columns.map(|column: [f64; SIDE]| column[i]));
+                Aligned(interpolate(nodes, rows))
+            },
+        )
     }
 }

@@ -257,9 +257,10 @@ impl Pass {
                         own.multiply(0, scaled, changes);
                         product(&own.loadings, changes, scaled);
                     }
-                    for i in 0..size {
-                        effect[i] = add(effect[i], scaled[i]);
-                    }
+                    let (sums, more) = (effect.as_flattened_mut(), scaled.as_flattened());
+                    sums.iter_mut()
+                        .zip(more)
+                        .for_each(|(sum, more)| *sum += more);
                 }
                 _ => continue,
             }
@@ -327,7 +328,9 @@ impl Derivative<'_> {
 
 #[inline(always)]
 fn product(a: &[Lanes], b: &[Lanes], out: &mut [Lanes]) {
-    for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
-        *out = times(a, b);
+    // As plain numbers. The compiler would vectorise across members, by gathering.
+    let (a, b, out) = (a.as_flattened(), b.as_flattened(), out.as_flattened_mut());
+    for i in 0..out.len().min(a.len()).min(b.len()) {
+        out[i] = a[i] * b[i];
     }
 }

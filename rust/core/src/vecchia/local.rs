@@ -94,9 +94,16 @@ impl LocalTerm {
         let (balls, stride) = (&mut *self.balls, triangle(size) * LANES);
         for (i, &rows) in members.iter().enumerate() {
             let places = sides[usize::from(i + 1 == size)].places;
-            let values = places.from(0);
+            // A missing member has no loading, so any ball will do.
+            let (values, rows) = (places.from(0), rows.map(|row| row.max(0) as usize));
             for column in 0..places.columns() {
-                balls[column * size + i] = look_up(rows, 0.0, |row| values.get(row, column));
+                let (own, column) = (
+                    &mut balls[column * size + i],
+                    values.column(column, places.len()),
+                );
+                for lane in 0..LANES {
+                    own[lane] = column[rows[lane]];
+                }
             }
         }
         let balls = Columns::new(balls.as_flattened(), size * LANES);
@@ -164,16 +171,16 @@ impl LocalTerm {
     #[inline(always)]
     pub fn multiply(&self, part: usize, vector: &[Lanes], out: &mut [Lanes]) {
         let size = vector.len();
-        let (mut entries, out) = (&self.triangles[part * triangle(size)..], &mut out[..size]);
+        let (entries, out) = (&self.triangles[part * triangle(size)..], &mut out[..size]);
         for i in 0..size {
-            out[i] = times(entries[i], vector[i]);
-        }
-        for gap in 1..size {
-            entries = &entries[size - gap + 1..];
-            for (j, &entry) in entries[..size - gap].iter().enumerate() {
-                out[j] = add(out[j], times(entry, vector[j + gap]));
-                out[j + gap] = add(out[j + gap], times(entry, vector[j]));
+            let (own, mut at) = (vector[i], i);
+            let mut sum = times(entries[at], own);
+            for j in (0..i).rev() {
+                at += size - (i - j);
+                sum = add(sum, times(entries[at], vector[j]));
+                out[j] = add(out[j], times(entries[at], own));
             }
+            out[i] = sum;
         }
     }
 }
@@ -280,17 +287,24 @@ impl Local {
     pub fn factorise(&mut self, floor: f64, control: &Control) -> Result<([bool; LANES], Lanes)> {
         let (size, factor) = (self.size, &mut *self.factor);
         let (mut kept, mut left) = ([1.0; LANES], ZERO);
-        for i in 0..size {
-            let row = &mut factor[triangle(i)..][..=i];
-            row.fill(ZERO);
-            row[i] = self.noise[i];
-            for term in self.terms.iter().filter(|term| term.is_present) {
-                let (loadings, entries) = (&term.loadings[..=i], &*term.triangles);
-                for j in 0..=i {
-                    let both = times(loadings[i], loadings[j]);
-                    row[j] = add(row[j], times(both, entries[stored(size, i, j)]));
+        let mut is_first = true;
+        for term in self.terms.iter().filter(|term| term.is_present) {
+            let (loadings, entries) = (&term.loadings[..size], &*term.triangles);
+            for i in 0..size {
+                let (row, own, mut at) = (&mut factor[triangle(i)..][..=i], loadings[i], i);
+                for j in (0..i + 1).rev() {
+                    let entry = times(times(own, loadings[j]), entries[at]);
+                    row[j] = if is_first { entry } else { add(row[j], entry) };
+                    at += size - (i - j) - 1;
                 }
             }
+            is_first = false;
+        }
+        if is_first {
+            factor.fill(ZERO);
+        }
+        for i in 0..size {
+            factor[triangle(i) + i] = add(factor[triangle(i) + i], self.noise[i]);
         }
         // Four rows at a time share each row above them, and do not wait on one sum.
         for i in 0..size {
@@ -306,18 +320,10 @@ impl Local {
             let row = &mut rest[..=i];
             eliminate(above, [&mut *row], i.saturating_sub(done)..i);
             left = sub(row[i], inner(&row[..i], &row[..i]));
-            row[i] = each(left, row[i], |left, variance| {
-                if left > floor * variance {
-                    1.0 / left.sqrt()
-                } else {
-                    0.0
-                }
-            });
-            kept = each(
-                kept,
-                row[i],
-                |kept, inverse| if inverse > 0.0 { kept } else { 0.0 },
-            );
+            let inverse = each(left, ZERO, |left, _| 1.0 / left.sqrt());
+            let spare = each(left, row[i], |left, variance| left - floor * variance);
+            let if_spare = |value, spare| if spare > 0.0 { value } else { 0.0 };
+            (row[i], kept) = (each(inverse, spare, if_spare), each(kept, spare, if_spare));
         }
         Ok((kept.map(|kept| kept > 0.0), left))
     }
@@ -331,17 +337,16 @@ impl Local {
     /// Replaces `values` by L⁻ᵀ·values, but with `last` as the last of the results.
     #[inline(always)]
     fn substitute(&self, values: &mut [Lanes], last: Lanes) {
-        for i in (0..self.size).rev() {
-            let row = &self.factor[triangle(i)..][..=i];
-            let own = if i + 1 == self.size {
-                last
-            } else {
-                times(values[i], row[i])
-            };
-            values[i] = own;
-            for (slot, &entry) in values[..i].iter_mut().zip(row) {
-                *slot = sub(*slot, times(entry, own));
+        let (size, factor) = (self.size, &*self.factor);
+        values[size - 1] = last;
+        // By columns: the compiler would vectorise the update of a row by gathering.
+        for i in (0..size - 1).rev() {
+            let (mut rest, mut at) = (values[i], triangle(size - 1) + i);
+            for k in (i + 1..size).rev() {
+                rest = sub(rest, times(factor[at], values[k]));
+                at -= k;
             }
+            values[i] = times(rest, factor[at]);
         }
     }
 
