@@ -99,7 +99,7 @@ def test_nothing_is_shared_as_nothing():
 def test_units_drawn_to_hold_alike_get_alike(rng):
     units = tracts(rng)
     found = bh.downscale(towns(units), "n", units, counts=True)
-    assert -1 <= found.attrs["params"]["size_power"] < -0.9
+    assert -1 <= found.attrs["params"]["size_power"] < -0.8
     assert (found["mean"] - units["n"]).std() < 1.1 * units["n"].std()
     assert units["n"].between(found["lower"], found["upper"]).mean() > 0.7
 
@@ -118,6 +118,16 @@ def test_a_loose_link_between_zones_is_not_trusted_within_them(rng):
     params = bh.downscale(towns(units), "n", units, counts=True).attrs["params"]
     assert params["size_power_between"] < -0.5
     assert params["size_power"] > params["size_power_between"] / 3
+
+
+def test_fragments_are_not_credited_with_how_their_zones_were_drawn(rng):
+    zones = tracts(rng)[:140]
+    fragments = zones[["geometry"]].overlay(
+        shapes(*squares(6, 60).rotate(20, (150, 150))), "identity"
+    )
+    params = bh.downscale(zones, "n", fragments, counts=True).attrs["params"]
+    assert params["zone_size_power"] < -0.8
+    assert abs(params["size_power"]) < 0.25
 
 
 def test_size_may_be_a_covariate_already(rng):

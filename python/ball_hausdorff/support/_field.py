@@ -16,7 +16,7 @@ from ..solvers import Counts, Draw, Readings, Solution, Trend, choose_neighbors,
 from ._bounds import Bounds
 from ._pieces import Shares, ratio
 from ._rows import Merger, sites_of
-from ._sizes import POWER_SD, Power, log_sizes
+from ._sizes import POWER_SDS, Power, log_sizes
 
 #: A search takes the square of the parts in time, so more zones get fewer: (zones, parts).
 _PARTS = ((50, 16), (150, 8), (1000, 4), (np.inf, 1))
@@ -114,13 +114,13 @@ def fit_field(problem: Problem, design: Design, model: Model, index: pd.Index, j
         if sizes is not None:
             between = coefficients[-1], factor[-1] @ factor[-1], readings.regressors[:, -1]
             power = Power.within(*between, _excess(readings, coefficients))
-            moves += power.mean * sizes
+            moves += power.mean * sizes[:, -1]
         moves -= shares.at_pieces(shares.by_zone(weights * moves))
         change = np.sqrt(shares.by_zone(weights * moves**2)[is_read].mean())
         is_settled = problem.bounds.scale == "linear" or change < _SETTLED
         if is_settled or (rounds := rounds + 1) == _ROUNDS:
             solution = replace(solution, converged=solution.converged and bool(is_settled))
-            return Field(solution, is_read, weights, sizes, power)
+            return Field(solution, is_read, weights, None if sizes is None else sizes[:, -1], power)
         if rounds > 1:
             # Aitken's step, since whole ones can swing back and forth for ever.
             turn = weights * (earlier - moves)
@@ -145,13 +145,13 @@ def _readings(
         # Covariates vary more within zones than between, so a loose slope would do real harm.
         own = problem.shares.regressors
         scales = np.where(((own == 0) | (own == 1)).all(axis=0), 1, 2 * own.std(axis=0))
-        scales = np.append(scales / _SLOPE_SD, 1 / POWER_SD)[: x.shape[1]]
+        scales = np.append(scales / _SLOPE_SD, np.reciprocal(POWER_SDS)[2 + p - x.shape[1] :])
         prior = np.diag(np.append(scales, 0))[1:-1]
     basis = np.ones((1, 1)) if x.shape == (1, 1) else design.basis(x[:, :p])
-    if x.shape[1] > p:
-        along = basis @ (x[:, :p] @ basis).T @ x[:, p]
-        last = np.append(-along, 1) / np.linalg.norm(x[:, p] - x[:, :p] @ along)
-        basis = np.column_stack([np.vstack([basis, np.zeros(p)]), last])
+    for k in range(p, x.shape[1]):
+        along = basis @ ((x[:, :k] @ basis).T @ x[:, k])
+        last = np.append(-along, 1) / np.linalg.norm(x[:, k] - x[:, :k] @ along)
+        basis = np.column_stack([np.vstack([basis, np.zeros(k)]), last])
     if problem.grain is None:
         return Readings(sites, x, basis, levels, prior=prior), None
     # A zone's count is its mass times the mean of its densities, which exceeds their mean level.

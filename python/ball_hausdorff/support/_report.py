@@ -72,7 +72,8 @@ def attributes(
 ) -> dict[str, Any]:
     """Plain numbers and text, which any copy or file of the result can keep."""
     problem, field, solution = found.problem, found.field, found.field.solution
-    sized = [] if field.sizes is None else ["size_power_between"]
+    added = len(solution.draw.coefficients) - len(units.design.names)
+    sized = ["zone_size_power", "size_power_between"][2 - added :]
     table = estimates_table([*units.design.names, *sized], ["area"], solution).drop("nugget_nu")
     if sized:
         within = field.power.mean, np.sqrt(field.power.variance), "within zones, where it is used"

@@ -12,15 +12,18 @@ from ._pieces import Shares, ratio
 #: A map is a grid if its largest few units, from 3 up to this many, differ in area by no more
 #: than this fraction each. Clipping a grid makes only smaller cells.
 _LARGEST, _STEP = 12, 0.002
-#: Log sizes that differ less than this between zones show nothing.
-_ALIKE = 0.02
+#: Log sizes that differ less than this between zones show nothing, and less than the second
+#: number is rounding.
+_ALIKE, _COLLINEAR = 0.02, 1e-5
 #: The units of a zone show their sizes if they cover this much of it.
 _COVERED = 0.5
 #: Zones to spare, beyond one for each coefficient.
-_SPARE = 3
-#: The sd of the prior on the power. At -1 all units hold the same, and none holds less for
-#: being larger.
-POWER_SD, _LEAST_POWER = 1.0, -1.0
+_SPARE = 1
+#: The sds of the priors on the powers of a zone's size and of a unit's. Where the two cannot
+#: be told apart, as when all zones hold the same number of units, the units get the credit.
+POWER_SDS = (0.3, 1.0)
+#: At this power all units hold the same, and none holds less for being larger.
+_LEAST_POWER = -1.0
 
 
 class Power(NamedTuple):
@@ -37,13 +40,14 @@ class Power(NamedTuple):
         as much as would mimic the variance that is ``unexplained``.
         """
         doubt = variance + unexplained / sizes.var()
-        trust = POWER_SD**2 / (POWER_SD**2 + doubt)
+        trust = 1 / (1 + doubt / POWER_SDS[1] ** 2)
         return cls(float(max(trust * between, _LEAST_POWER)), float(trust * doubt))
 
 
 def log_sizes(shares: Shares) -> tuple[Floats, Flags] | None:
-    """The log area or weight of each piece's unit, and the zones that show it.
+    """Columns of log areas or weights at the pieces, and the zones that show them.
 
+    The last column is for the piece's unit, after one for its zone if the zones' differ.
     None where size can say nothing: for a grid, or for units that are no map of the zones.
     """
     pieces, areas = shares.pieces, np.sort(shares.by_unit(shares.pieces.areas))
@@ -51,7 +55,7 @@ def log_sizes(shares: Shares) -> tuple[Floats, Flags] | None:
     is_grid = (largest >= largest[0] * (1 - _STEP * np.arange(len(largest))))[2:].any()
     is_layered = shares.by_zone(~pieces.is_tile) > 0
     is_shown = (shares.seen >= _COVERED) & ~is_layered
-    enough = max(shares.regressors.shape[1] + 1 + _SPARE, (shares.seen > 0).sum() / 2)
+    enough = max(shares.regressors.shape[1] + 2 + _SPARE, (shares.seen > 0).sum() / 2)
     if is_grid or is_shown.sum() < enough:
         return None
     sizes = shares.by_unit(shares.masses)
@@ -60,14 +64,21 @@ def log_sizes(shares: Shares) -> tuple[Floats, Flags] | None:
     logs -= np.average(logs, weights=masses)
     typical = shares.at_pieces(ratio(shares.by_zone(masses * logs), shares.by_zone(masses)))
     logs = np.where(masses > 0, logs, typical)
-    # A covariate may already be the size.
+    # Zones can be drawn to hold alike too, which must not be credited to their fragments.
+    own = np.log(np.where(is_shown, shares.zone_masses, 1))
+    own = shares.at_pieces(own - own[is_shown].mean())
     x = np.column_stack(
-        [
-            shares.by_zone(shares.in_zone * column)[is_shown]
-            for column in (*shares.regressors.T, logs)
-        ]
+        [shares.by_zone(shares.in_zone * c)[is_shown] for c in (*shares.regressors.T, own, logs)]
     )
-    x -= x.mean(axis=0)
-    x /= np.append(np.maximum(x[:, :-1].std(axis=0), np.finfo(float).tiny), 1)
-    left = x[:, -1] - x[:, 1:-1] @ np.linalg.lstsq(x[:, 1:-1], x[:, -1], rcond=None)[0]
-    return (logs, is_shown) if left.std() > _ALIKE else None
+    # A covariate may already be the size.
+    if not _unexplained(np.delete(x, -2, axis=1)) > _ALIKE**2:
+        return None
+    is_apart = min(_unexplained(x), _unexplained(x[:, :-1])) > _COLLINEAR**2
+    return np.column_stack([own, logs] if is_apart else [logs]), is_shown
+
+
+def _unexplained(columns: Floats) -> float:
+    """The variance of the last column that the others leave. The first is the intercept."""
+    centred = columns[:, 1:] - columns[:, 1:].mean(axis=0)
+    others, last = ratio(centred[:, :-1], centred[:, :-1].std(axis=0)), centred[:, -1]
+    return float(np.var(last - others @ np.linalg.lstsq(others, last, rcond=None)[0]))
