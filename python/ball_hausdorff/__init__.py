@@ -68,6 +68,7 @@ _LATER = ("covariance", "model", "support")
 if TYPE_CHECKING:
     from . import dask as dask
     from . import plot as plot
+    from . import raster as raster
     from . import sklearn as sklearn
     from . import stan as stan
     from .covariance import (

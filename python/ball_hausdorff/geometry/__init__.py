@@ -2,6 +2,7 @@
 
 from ._areas import ground_per_area, spherical_areas
 from ._balls import Balls, native_balls, trusted_balls
+from ._boxes import boxes
 from ._crs import choose_space, length_unit, same_crs
 from ._distances import directed_hausdorff, distance, pairwise, require_metric
 from ._enclose import balls, enclose
@@ -36,6 +37,7 @@ __all__ = [
     "Torus",
     "as_drawn",
     "balls",
+    "boxes",
     "choose_space",
     "directed_hausdorff",
     "distance",

@@ -22,6 +22,7 @@ from ._report import (
 )
 from ._rows import Rows, frame_of, table
 from ._structure import Structure, typical_distance
+from ._targets import is_raster, target_rows, unlike_areas, warn_unlike
 
 __all__ = [
     "BY_SOURCE",
@@ -48,6 +49,8 @@ __all__ = [
     "fitted_kernel",
     "frame_of",
     "heading",
+    "html",
+    "is_raster",
     "log_likelihood",
     "migrated_parts",
     "naming_singular",
@@ -57,6 +60,9 @@ __all__ = [
     "simulate",
     "spatial_folds",
     "table",
+    "target_rows",
     "typical_distance",
+    "unlike_areas",
     "unpickled",
+    "warn_unlike",
 ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import geopandas as gpd
@@ -35,7 +35,7 @@ from ._model import Model, Observed
 from ._prediction import latent
 from ._predictive import Counted, Predictive
 from ._rows import Rows, frame_of, table
-from ._targets import is_latent, read_targets
+from ._targets import is_latent, is_raster, read_targets
 
 #: Means held at once while predicting from many draws: 32 MB.
 _BATCH = 2**22
@@ -76,6 +76,18 @@ class Fitted:
         found = [latent(p, rows, sites, links, job)[:2] for p in self.predictors(draws, job)]
         return self._distribution(rows, bare, *np.swapaxes(found, 0, 1))
 
+    def predicted(
+        self, rows: Rows, bare: bool, draws: Indices, level: float, limits: Floats | None, job: Job
+    ) -> dict[str, Floats]:
+        """The columns of numbers that summarise :meth:`predictive`."""
+        if limits is not None and np.isnan(limits).any():
+            raise ValueError("above is missing; give a number, or one for each row")
+        parts = []
+        for some in np.array_split(np.arange(len(rows)), len(rows) * len(draws) // _BATCH + 1):
+            found = self.predictive(rows[some], bare, draws, job)
+            parts.append(found.columns(level, None if limits is None else limits[some]))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
     def _predict(
         self,
         new: Spatial,
@@ -88,22 +100,19 @@ class Fitted:
         progress: bool | None,
     ) -> gpd.GeoDataFrame:
         bare, level = is_latent(target), fraction("level", level)
+        work = partial(self._running, "predict", workers=workers, progress=progress)
+        if is_raster(new):
+            from ..raster import Prediction
+
+            return Prediction(self, draws, bare, level, source).on(new, above, work)
         shapes, rows = read_targets(self.model, self.observed, new, source, workers)
         limits = (
             None
             if above is None
             else one_each("above", floats("above", above), len(shapes))[rows.positions]
         )
-        if limits is not None and np.isnan(limits).any():
-            raise ValueError("above is missing; give a number, or one for each row")
-        parts = []
-        with self._running("predict", len(rows) * len(draws), workers, progress) as job:
-            for some in np.array_split(np.arange(len(rows)), len(rows) * len(draws) // _BATCH + 1):
-                found = self.predictive(rows[some], bare, draws, job)
-                parts.append(found.columns(level, None if limits is None else limits[some]))
-        columns: dict[str, Any] = {
-            name: np.concatenate([part[name] for part in parts]) for name in parts[0]
-        }
+        with work(len(rows) * len(draws)) as job:
+            columns: dict[str, Any] = self.predicted(rows, bare, draws, level, limits, job)
         columns["source"] = pd.Categorical.from_codes(rows.sources, self.sources)
         return table(frame_of(shapes), rows.positions, columns)
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import replace
+from os import PathLike
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 
-from .._base import Spatial, describe_rows, warn, warn_missing
-from ..geometry import Shapes, enclose, read_together, require_plausible
+from .._base import Flags, Spatial, describe_rows, warn, warn_missing
+from ..geometry import Balls, Shapes, enclose, read_together, require_plausible
 from . import _columns
 from ._model import Model, Observed
 from ._rows import Rows
@@ -25,16 +28,37 @@ def is_latent(target: str) -> bool:
     return target == "latent"
 
 
+def is_raster(new: Any) -> bool:
+    """Whether a target is an xarray or a file's path, without importing xarray."""
+    return isinstance(new, str | PathLike) or type(new).__module__.partition(".")[0] == "xarray"
+
+
 def read_targets(
     model: Model, observed: Observed, new: Spatial, source: Hashable | None, workers: int | None
 ) -> tuple[Shapes, Rows]:
     """All of ``new``, and its complete rows. Raises each error about them."""
-    design, fitted = observed.design, observed.rows.balls
+    fitted = observed.rows.balls
     # An empty table states the CRS even where that is none, which Balls would not.
     stated = {"the fitted data": gpd.GeoSeries([], crs=fitted.crs), "new": new}
     shapes = read_together(stated, fitted.space)[1]
-    balls, columns = enclose(shapes, workers), getattr(new, "columns", ())
+    balls = enclose(shapes, workers)
     require_plausible(fitted, balls)
+    rows, missing, what = target_rows(model, observed, new, shapes, balls, source)
+    warn_unlike(unlike_areas(observed, balls, source), shapes.index)
+    warn_missing(missing, shapes.index, what, "those rows get NaN")
+    return shapes, rows
+
+
+def target_rows(
+    model: Model,
+    observed: Observed,
+    new: Any,
+    shapes: Shapes,
+    balls: Balls,
+    source: Hashable | None,
+) -> tuple[Rows, Flags, str]:
+    """The complete rows of a table with those ``shapes``, the others, and what those lack."""
+    design, columns = observed.design, getattr(new, "columns", ())
     sources = design.source_codes(new, balls.has_area, ~shapes.missing, source)
     rows = Rows(
         np.arange(len(balls)), balls, shapes, sources, design.matrix(new, sources), model.times(new)
@@ -59,16 +83,26 @@ def read_targets(
         is_given = model.sizes is not None and model.sizes in columns
         sizes = np.nan_to_num(model.exposures(new), nan=1) if is_given else np.ones(len(rows))
         rows = replace(rows, sizes=sizes)
-    if source is None and design.source is None and len(design.sources) > 1:
-        known = fitted.radii[fitted.has_area]
-        is_unlike = (balls.radii < known.min() / _UNLIKE) | (balls.radii > known.max() * _UNLIKE)
-        if len(unlike := np.flatnonzero(balls.has_area & is_unlike)):
-            warn(
-                f"the polygon at {describe_rows(unlike, shapes.index)} is unlike any that was "
-                "observed, and is predicted as the source 'area'; source= decides the level, so "
-                "pass source='point' or source='area'",
-                UserWarning,
-            )
     what = " or ".join(name for name, own in gaps.items() if own.any())
-    warn_missing(missing, shapes.index, what, "those rows get NaN")
-    return shapes, rows[np.flatnonzero(~missing)]
+    return rows[np.flatnonzero(~missing)], missing, what
+
+
+def unlike_areas(observed: Observed, balls: Balls, source: Hashable | None) -> Flags:
+    """The targets that count as the source "area" by default, though of quite another size."""
+    design, fitted = observed.design, observed.rows.balls
+    if source is not None or design.source is not None or len(design.sources) == 1:
+        return np.zeros(len(balls), bool)
+    known = fitted.radii[fitted.has_area]
+    is_unlike = (balls.radii < known.min() / _UNLIKE) | (balls.radii > known.max() * _UNLIKE)
+    return np.asarray(balls.has_area & is_unlike)
+
+
+def warn_unlike(is_unlike: Flags, index: pd.Index | None) -> None:
+    """Names the :func:`unlike_areas`, if there are any."""
+    if len(unlike := np.flatnonzero(is_unlike)):
+        warn(
+            f"the polygon at {describe_rows(unlike, index)} is unlike any that was "
+            "observed, and is predicted as the source 'area'; source= decides the level, so "
+            "pass source='point' or source='area'",
+            UserWarning,
+        )

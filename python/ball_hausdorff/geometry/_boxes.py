@@ -1,0 +1,50 @@
+"""Rectangles along the axes, such as a raster's cells, kept without shapely objects."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+import shapely
+from pyproj import CRS
+
+from .._base import Flags, Floats, Geometries, Indices
+from ._crs import choose_space
+from ._forms import Form, Kind
+from ._shapes import Shapes
+from ._spaces import Space
+
+#: The columns of the bounds for each vertex of a ring, in the order of ``shapely.box``.
+_RING = [2, 1, 2, 3, 0, 3, 0, 1, 2, 1]
+
+
+class BoxesForm(Form):
+    """A row of west, south, east and north for each."""
+
+    dimension = 2
+
+    def __init__(self, bounds: Floats) -> None:
+        super().__init__(np.full(len(bounds), len(_RING) // 2))
+        self.bounds = bounds
+
+    def take(self, rows: slice | Indices) -> Form:
+        return BoxesForm(self.bounds[rows])
+
+    def coordinates(self) -> Floats:
+        return self.bounds.take(_RING, axis=1).reshape(-1, 2)
+
+    def geometries(self) -> Geometries:
+        found: Geometries = shapely.box(*self.bounds.T)
+        return found
+
+    def paths(self) -> tuple[Indices, Indices]:
+        return self.counts, np.full(len(self.counts), Kind.SHELL)
+
+    def has_polygon(self) -> Flags:
+        return np.ones(len(self.counts), bool)
+
+
+def boxes(
+    bounds: Floats, crs: CRS | None, space: Space | None = None, index: pd.Index | None = None
+) -> Shapes:
+    """The rectangles with those rows of west, south, east and north."""
+    return Shapes(BoxesForm(bounds), choose_space(crs, space), crs, index, "the cell")

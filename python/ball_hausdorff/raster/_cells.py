@@ -1,0 +1,151 @@
+"""A raster's variables as the columns of a table, with a row for each cell and time."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .._base import Floats, Indices, require_memory
+from ..geometry import boxes
+from ._grid import Grid
+from ._reading import opened
+
+#: A range along each dimension.
+Window = tuple[slice, ...]
+
+#: What shapely takes for one rectangle.
+_BOX_BYTES = 500
+
+
+def cells(raster: Any, name: Hashable | None = None) -> gpd.GeoDataFrame:
+    """A row for each cell of a raster, with its rectangle and a column for each variable or band.
+
+    Rows run along x, then y, then any other dimension such as time, which becomes a column.
+    No-data is NaN, and scale and offset are applied. Longitudes are moved to within ±180°.
+
+    Parameters
+    ----------
+    raster : xarray.Dataset, xarray.DataArray or path
+        Such as a GeoTIFF or a NetCDF file. Longitudes and latitudes without a CRS are WGS 84.
+    name : optional
+        The one variable to take, or else what to call the only one. Without it a band is
+        called by its description, or else "value", or "band_1", "band_2" and so on.
+    """
+    with opened(raster) as data:
+        grid = Grid.of(data)
+        names = [k for k, v in data.data_vars.items() if set(grid.dims) <= set(v.dims)]
+        if name in names:
+            names = [name]
+        elif name is not None and len(names) != 1:
+            raise ValueError(f"the raster has no variable {name!r}; its variables are {names}")
+        layout = Layout.of(data, grid, names)
+        others = set(layout.dims[:-2])
+        beside = [
+            k
+            for k, v in data.variables.items()
+            if set(v.dims) <= others and (v.dims or k == "time" or v.dtype.kind == "M")
+        ]
+        require_memory(
+            _BOX_BYTES * len(grid.y) * len(grid.x) + 8 * layout.size * (len(names) + 8),
+            "the table of cells",
+            "clip or coarsen the raster; predict and downscale take it as it is",
+        )
+        whole = tuple(slice(0, size) for size in layout.shape)
+        table = layout.table(layout.layers(data, [*names, *beside]), whole)
+    if name is not None:
+        table = table.rename(columns={names[0]: name})
+    one = np.indices(layout.shape[-2:]).reshape(2, -1)
+    shapes = np.tile(boxes(grid.bounds(*one), grid.crs).geometries(), prod(layout.shape[:-2]))
+    return gpd.GeoDataFrame(table.reset_index(drop=True), geometry=shapes, crs=grid.crs)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A grid, after the other dimensions along which some variables vary."""
+
+    grid: Grid
+    #: The coordinates along each dimension.
+    labels: dict[Hashable, pd.Index]
+
+    @classmethod
+    def of(cls, raster: xr.Dataset, grid: Grid, names: Iterable[Hashable]) -> Layout:
+        """For the variables or coordinates with those ``names``."""
+        others = [dim for name in names for dim in raster[name].dims if dim not in grid.dims]
+        return cls(grid, {dim: raster.get_index(dim) for dim in (*others, *grid.dims)})
+
+    @property
+    def dims(self) -> tuple[Hashable, ...]:
+        """The last two are y and x."""
+        return tuple(self.labels)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The size of each dimension."""
+        return tuple(map(len, self.labels.values()))
+
+    @property
+    def size(self) -> int:
+        """The number of rows."""
+        return prod(self.shape)
+
+    def layers(self, raster: xr.Dataset, names: Iterable[Hashable]) -> dict[Hashable, xr.Variable]:
+        """Those variables, with dates of a climate model's calendar as ordinary ones."""
+        found = {name: raster[name].variable.to_base_variable() for name in names}
+        for name, layer in found.items():
+            if layer.dtype == object and layer.ndim <= 1:
+                values = layer.to_numpy().ravel()
+                if all(hasattr(value, "calendar") for value in values):
+                    found[name] = xr.Variable(layer.dims, _dates(values).reshape(layer.shape))
+        return found
+
+    def within(
+        self, layers: Mapping[Hashable, xr.Variable], window: Window
+    ) -> dict[Hashable, xr.Variable]:
+        """A part of each of the ``layers``."""
+        ranges = dict(zip(self.dims, window, strict=True))
+        return {name: layer.isel(ranges, missing_dims="ignore") for name, layer in layers.items()}
+
+    def table(self, layers: Mapping[Hashable, xr.Variable], window: Window) -> pd.DataFrame:
+        """The ``layers``, which span just that ``window``. The index holds the coordinates."""
+        sizes = {dim: w.stop - w.start for dim, w in zip(self.dims, window, strict=True)}
+        columns = {name: v.compute().set_dims(sizes).values.ravel() for name, v in layers.items()}
+        return pd.DataFrame(columns, self.index(window))
+
+    def index(self, window: Window) -> pd.MultiIndex:
+        """The coordinates of each row in a ``window``."""
+        own = [labels[w] for labels, w in zip(self.labels.values(), window, strict=True)]
+        return pd.MultiIndex.from_product(own)
+
+    def bounds(self, window: Window) -> Floats:
+        """The west, south, east and north of each row in a ``window``."""
+        places: Indices = np.mgrid[window].reshape(len(window), -1)
+        return self.grid.bounds(*places[-2:])
+
+
+def require_variables(raster: xr.Dataset, names: Iterable[Hashable], role: str) -> None:
+    """Refuses a raster that lacks one of the ``names``."""
+    for name in names:
+        if name not in raster.variables:
+            remedy = "expand_dims({name: times})" if role == "time" else "assign"
+            raise ValueError(
+                f"the raster has no variable {name!r} for the {role}, only "
+                f"{[*raster.data_vars, *raster.indexes]}; rename one, or add it with "
+                + remedy.replace("name", repr(name))
+            )
+
+
+def _dates(values: Any) -> Any:
+    try:
+        return np.array([value.isoformat() for value in values], "datetime64[s]")
+    except ValueError as error:
+        raise ValueError(
+            f"the raster's calendar has days that ours lacks ({error}); convert it with "
+            "raster.convert_calendar('standard', align_on='year')"
+        ) from None
