@@ -49,7 +49,6 @@ __all__ = [
     "fitted_kernel",
     "frame_of",
     "heading",
-    "html",
     "is_raster",
     "log_likelihood",
     "migrated_parts",

@@ -96,13 +96,22 @@ class Layout:
         return prod(self.shape)
 
     def layers(self, raster: xr.Dataset, names: Iterable[Hashable]) -> dict[Hashable, xr.Variable]:
-        """Those variables, with dates of a climate model's calendar as ordinary ones."""
+        """Those variables in NumPy's types, with a climate model's dates as ordinary ones."""
         found = {name: raster[name].variable.to_base_variable() for name in names}
         for name, layer in found.items():
-            if layer.dtype == object and layer.ndim <= 1:
+            if not isinstance(layer.dtype, np.dtype):
+                found[name] = xr.Variable(
+                    layer.dims, np.asarray(layer.values, object), fastpath=True
+                )
+            elif layer.dtype == object and layer.ndim <= 1:
                 values = layer.to_numpy().ravel()
                 if all(hasattr(value, "calendar") for value in values):
                     found[name] = xr.Variable(layer.dims, _dates(values).reshape(layer.shape))
+        return found
+
+    def spread(self, layer: xr.Variable) -> xr.Variable:
+        """With all the dimensions, of size 1 where it does not vary."""
+        found: xr.Variable = layer.set_dims(self.dims)  # type: ignore[no-untyped-call]
         return found
 
     def within(
@@ -114,8 +123,11 @@ class Layout:
 
     def table(self, layers: Mapping[Hashable, xr.Variable], window: Window) -> pd.DataFrame:
         """The ``layers``, which span just that ``window``. The index holds the coordinates."""
-        sizes = {dim: w.stop - w.start for dim, w in zip(self.dims, window, strict=True)}
-        columns = {name: v.compute().set_dims(sizes).values.ravel() for name, v in layers.items()}
+        shape = [w.stop - w.start for w in window]
+        columns = {
+            name: np.broadcast_to(self.spread(layer.compute()).values, shape).ravel()
+            for name, layer in layers.items()
+        }
         return pd.DataFrame(columns, self.index(window))
 
     def index(self, window: Window) -> pd.MultiIndex:

@@ -131,7 +131,7 @@ def _edges(raster: xr.Dataset, dim: Hashable, step: float | None, turn: float | 
             f"any slice that made it, or use raster.drop_duplicates({dim!r}).sortby({dim!r})"
         )
     if (name := raster[dim].encoding.get("bounds")) in raster.variables:
-        stated = raster[name].transpose(dim, ...).to_numpy().astype(float)
+        stated: Floats = raster[name].transpose(dim, ...).to_numpy().astype(float)
         if turn is not None:
             stated -= turn * np.round((stated - middles[:, None]) / turn)
         return np.sort(stated)

@@ -124,8 +124,8 @@ class Prediction:
         chunks: Mapping[Hashable, Any],
     ) -> Any:
         """:meth:`_block` for each of the raster's chunks, as one Dask array."""
-        import dask
         import dask.array as da
+        from dask.delayed import delayed
 
         sizes = dict(zip(layout.dims, layout.shape, strict=True))
         # A variable that is added to a chunked raster has no chunks of its own.
@@ -140,7 +140,7 @@ class Prediction:
         return da.map_blocks(
             _chunk,
             # As a key of its own, the fit stays on each worker from one chunk to the next.
-            dask.delayed((self, layout, list(layers)), traverse=False),
+            delayed((self, layout, list(layers)), traverse=False),
             da.empty(layout.shape, chunks=own, dtype=bool),
             *arrays,
             new_axis=0,
@@ -163,11 +163,8 @@ def _chunk(shared: Any, _: Any, *arrays: Any, block_info: Any) -> Floats:
 
 
 def _chunked(layer: xr.Variable, layout: Layout, chunks: tuple[Any, ...]) -> Any:
-    """As a Dask array with all the dimensions, of size 1 where it does not vary."""
     own = {dim: c for dim, c in zip(layout.dims, chunks, strict=True) if dim in layer.dims}
-    if not isinstance(layer.dtype, np.dtype):
-        layer = xr.Variable(layer.dims, layer.values)
-    return layer.chunk(own).set_dims(layout.dims).data
+    return layout.spread(layer.chunk(own)).data
 
 
 def _windows(shape: tuple[int, ...]) -> Iterator[Window]:
