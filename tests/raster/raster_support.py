@@ -1,10 +1,17 @@
 """Small rasters, and data on them."""
 
+import warnings
+
 import geopandas as gpd
 import numpy as np
 import rioxarray  # noqa: F401
 import shapely
 import xarray as xr
+
+# NumPy's own filter for this harmless warning does not hold under pytest.
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "numpy.ndarray size changed")
+    import netCDF4  # noqa: F401
 
 UTM = 32611
 

@@ -10,6 +10,7 @@ from ._lon_lat import as_drawn
 from ._mistakes import require_aligned, require_plausible
 from ._neighbors import NeighborIndex
 from ._overlay import CoverageWarning, Overlay, overlay
+from ._polygons import repaired
 from ._reading import read, read_pair, read_together
 from ._shapes import Paths, Shapes
 from ._spaces import (
@@ -52,6 +53,7 @@ __all__ = [
     "read",
     "read_pair",
     "read_together",
+    "repaired",
     "require_aligned",
     "require_metric",
     "require_plausible",

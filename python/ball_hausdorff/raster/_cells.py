@@ -57,8 +57,7 @@ def cells(raster: Any, name: Hashable | None = None) -> gpd.GeoDataFrame:
             "the table of cells",
             "clip or coarsen the raster; predict and downscale take it as it is",
         )
-        whole = tuple(slice(0, size) for size in layout.shape)
-        table = layout.table(layout.layers(data, [*names, *beside]), whole)
+        table = layout.table(layout.layers(data, [*names, *beside]), layout.whole)
     if name is not None:
         table = table.rename(columns={names[0]: name})
     one = np.indices(layout.shape[-2:]).reshape(2, -1)
@@ -95,6 +94,11 @@ class Layout:
         """The number of rows."""
         return prod(self.shape)
 
+    @property
+    def whole(self) -> Window:
+        """The window that holds every row."""
+        return tuple(slice(0, size) for size in self.shape)
+
     def layers(self, raster: xr.Dataset, names: Iterable[Hashable]) -> dict[Hashable, xr.Variable]:
         """Those variables in NumPy's types, with a climate model's dates as ordinary ones."""
         found = {name: raster[name].variable.to_base_variable() for name in names}
@@ -128,7 +132,7 @@ class Layout:
             name: np.broadcast_to(self.spread(layer.compute()).values, shape).ravel()
             for name, layer in layers.items()
         }
-        return pd.DataFrame(columns, self.index(window))
+        return pd.DataFrame(columns, self.index(window), copy=False)
 
     def index(self, window: Window) -> pd.MultiIndex:
         """The coordinates of each row in a ``window``."""

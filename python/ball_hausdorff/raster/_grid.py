@@ -121,7 +121,7 @@ def _axis(
 
 def _edges(raster: xr.Dataset, dim: Hashable, step: float | None, turn: float | None) -> Floats:
     """The lower and upper edge of each cell along ``dim``, which repeats after a ``turn``."""
-    middles = raster[dim].to_numpy().astype(float)
+    middles: Floats = raster[dim].to_numpy().astype(float)
     if turn is not None and len(np.unique(np.sign(np.diff(middles)))) > 1:
         middles = np.unwrap(middles, period=turn)
     gaps = np.diff(middles)
@@ -141,7 +141,7 @@ def _edges(raster: xr.Dataset, dim: Hashable, step: float | None, turn: float | 
                 f"the raster has one cell along {dim!r} and nothing says how wide it is; "
                 "declare that with raster.rio.write_transform"
             )
-        return middles[:, None] + abs(step) * np.array([-0.5, 0.5])
+        return np.add.outer(middles, [-abs(step) / 2, abs(step) / 2])
     if turn is not None and np.abs(gaps).max() > 1.5 * np.abs(gaps).min():
         # Sorting a region that spans the seam of the longitudes puts its east before its west.
         seam = np.abs(gaps).argmax() + 1

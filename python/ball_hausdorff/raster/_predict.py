@@ -52,8 +52,7 @@ class Prediction:
                 if chunks:
                     values = self._lazily(layout, layers, len(keys), chunks)
                 else:
-                    whole = tuple(slice(0, size) for size in layout.shape)
-                    values = self._block(layout, layers, len(keys), whole, job)
+                    values = self._block(layout, layers, len(keys), layout.whole, job)
             return grid.dataset(data, layout.dims, {key: values[k] for k, key in enumerate(keys)})
 
     def _names(self, raster: xr.Dataset) -> list[Hashable]:

@@ -13,7 +13,7 @@ import pandas as pd
 from .._base import Flags, MissingWarning, blas_for, count, describe_rows, fraction, running, warn
 from ..covariance import Kernel
 from ..geometry import read_together
-from ..model import Design, Model, columns, refuse
+from ..model import Design, Model, columns, is_raster, refuse
 from ._bounds import Bounds
 from ._cutting import cut
 from ._estimates import Options, Units, estimates
@@ -49,6 +49,8 @@ def downscale(
     ----------
     coarse, fine : GeoDataFrame
         Polygons in one CRS. The units may overlap each other, but the zones may not.
+        ``fine`` may also be a raster. Its variables then serve as columns, and each result
+        is an ``xarray.Dataset`` on its grid.
     response : column of ``coarse``, or a list of them
     weights : column of ``fine``, optional
         Such as population, if the response is per person. By default, area.
@@ -103,6 +105,12 @@ def downscale(
         )
     if draws and seed is None:
         raise ValueError("draws= needs a seed, such as seed=0")
+    covariates, grid = columns.names(covariates), None
+    if is_raster(fine):
+        from ..raster import Downscaling
+
+        grid = Downscaling(fine, weights, covariates)
+        fine = grid.table
     for name, table in (("coarse", coarse), ("fine", fine)):
         if not len(columns.require_table(name, table)):
             raise ValueError(f"{name} has no rows; check the filter or join that made it")
@@ -110,30 +118,44 @@ def downscale(
     names: list[Any] = list(response) if is_list else [response]  # type: ignore[arg-type]
     if not names:
         raise ValueError("the list of responses is empty; name a column of coarse")
-    maps = read_together({"coarse": coarse, "fine": fine})
+    maps = read_together({"coarse": coarse} if grid else {"coarse": coarse, "fine": fine})
+    has_shape = np.ones(len(fine), bool) if grid else ~maps[1].missing
     responses = [_zones(coarse, key, ~maps[0].missing, options) for key in names]
-    units = _units(fine, ~maps[1].missing, weights, columns.names(covariates))
+    units = _units(fine, has_shape, weights, covariates)
     is_blank = np.isnan(responses)
     _warn_missing(
         coarse=(is_blank.sum(axis=0) > 0, coarse.index), fine=(~units.is_present, fine.index)
     )
 
     with running("downscale (steps of the overlay)", None, workers, progress) as job:
-        rows = np.flatnonzero(~is_blank.all(axis=0)), np.flatnonzero(~maps[1].missing)
-        pieces = cut(maps[0][rows[0]], maps[1][rows[1]], bool(gaps_are_empty), job)
-    owners = np.append(rows[0], -1)[pieces.zones], np.append(rows[1], -1)[pieces.units]
-    pieces = replace(pieces, zones=owners[0], units=owners[1])
+        valued = np.flatnonzero(~is_blank.all(axis=0))
+        if grid:
+            cells = grid.cut(maps[0], valued, units, bool(gaps_are_empty), draws, job)
+        else:
+            rows = valued, np.flatnonzero(has_shape)
+            pieces = cut(maps[0][rows[0]], maps[1][rows[1]], bool(gaps_are_empty), job)
+            owners = np.append(rows[0], -1)[pieces.zones], np.append(rows[1], -1)[pieces.units]
+            pieces = replace(pieces, zones=owners[0], units=owners[1])
 
     found: dict[Hashable, gpd.GeoDataFrame] = {}
     notes: dict[tuple[str, type[Warning]], None] = {}
     labels = ["mean", "sd", "lower", "upper", *(f"draw_{i}" for i in range(draws))]
-    total = 2 * len(pieces.zones) * len(names)
+    total = 2 * len(cells if grid else pieces.zones) * len(names)
     with blas_for(), running("downscale", total, workers, progress) as job:
         for key, zones in zip(names, responses, strict=True):
-            result = estimates(pieces, zones, units, options, job)
-            values = pd.DataFrame(np.vstack([result.moments, result.draws]).T, fine.index, labels)
-            found[key] = gpd.GeoDataFrame(values, geometry=fine.geometry.array.copy())
-            found[key].attrs = attributes(result, zones, units, maps[0].crs, options)
+            if grid:
+                result = cells.estimates(zones, options, job)
+            else:
+                result = estimates(pieces, zones, units, options, job)
+            attrs = attributes(result, zones, units, maps[0].crs, options)
+            if grid:
+                found[key] = grid.dataset(result, labels, attrs)
+            else:
+                values = pd.DataFrame(
+                    np.vstack([result.moments, result.draws]).T, fine.index, labels
+                )
+                found[key] = gpd.GeoDataFrame(values, geometry=fine.geometry.array.copy())
+                found[key].attrs = attrs
             notes |= dict.fromkeys(cautions(result, zones, units, fine.index, options))
     for note in notes:
         warn(*note)

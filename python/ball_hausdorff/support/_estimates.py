@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -38,6 +39,8 @@ class Units(NamedTuple):
     weights: Floats | None
     #: Which are not missing.
     is_present: Flags
+    #: Whether they are known to be a raster's, whose sizes say nothing.
+    is_grid: bool = False
 
 
 class Estimates(NamedTuple):
@@ -49,6 +52,7 @@ class Estimates(NamedTuple):
     moments: Floats
     #: A row for each draw.
     draws: Floats
+    surface: Surface
 
 
 def estimates(
@@ -57,11 +61,12 @@ def estimates(
     """``zones`` holds a number for each zone, or NaN. Progress counts each piece twice."""
     problem = _problem(pieces, zones, units, options)
     field = fit_field(problem, units.design, options.model, zones.index, job.silent())
-    shares, sums = problem.shares, _Sums(problem)
+    shares, sums = problem.shares, Sums(problem)
     wanted = sums.is_free | (shares.at_pieces(shares.by_zone(sums.is_free)) > 0)
     surface = Surface(problem, field, options.model.kernel_in(pieces.space), wanted, job)
     job.advance(int(2 * len(pieces.zones) - wanted.sum() - sums.is_free.sum()))
-    moments, draws = sums.moments(surface, options.level), np.empty((0, shares.unit_count))
+    moments = sums.moments(surface.levels, surface.variances, options.level)
+    draws = np.empty((0, shares.unit_count))
     if options.draws:
         require_draws(options.draws, len(wanted))
         draws = sums.draws(surface, options.draws, np.random.default_rng(options.seed))
@@ -70,10 +75,10 @@ def estimates(
         moments[1:, is_unknown] = draws[:, is_unknown] = np.nan
     is_missing = shares.by_unit(shares.pieces.areas) == 0
     moments[:, is_missing] = draws[:, is_missing] = np.nan
-    return Estimates(problem, field, moments, draws)
+    return Estimates(problem, field, moments, draws, surface)
 
 
-class _Sums:
+class Sums:
     """Each unit's result as the sum of what it gets from each zone: from each of its pairs."""
 
     def __init__(self, problem: Problem) -> None:
@@ -91,13 +96,15 @@ class _Sums:
         #: The pieces that add something uncertain to a unit.
         self.is_free = (self.least < self.most)[shares.pairs[1]] & (self.factors > 0)
 
-    def moments(self, surface: Surface, level: float) -> Floats:
+    def moments(
+        self, levels: Floats, variances: Callable[[Floats], Floats], level: float
+    ) -> Floats:
         """The mean, the sd, and the lower and the upper limit."""
-        each = self.shares.by_pair(self.factors * self.bounds.value(surface.levels))
+        each = self.shares.by_pair(self.factors * self.bounds.value(levels))
         each, z = np.clip(each, self.least, self.most), float(special.ndtri((1 + level) / 2))
         floor, mean, ceiling = map(self._value, (self.least, each, self.most))
-        slopes = self.is_free * self.factors * self.bounds.slope(surface.levels)
-        sd, lower, upper = spread(mean, np.sqrt(surface.variances(slopes)), floor, ceiling, z)
+        slopes = self.is_free * self.factors * self.bounds.slope(levels)
+        sd, lower, upper = spread(mean, np.sqrt(variances(slopes)), floor, ceiling, z)
         if (grain := self.problem.grain) is not None:
             noise = self._total(grain * (each - self.least) * (1 - ratio(each, self.most)))
             ends = with_counting(mean - floor, lower - floor, upper - floor, noise, z)
@@ -141,7 +148,7 @@ def _problem(pieces: Pieces, zones: pd.Series, units: Units, options: Options) -
     if not options.counts:
         return Problem(shares, values, options.bounds, None, is_weighted)
     means = ratio(values, shares.zone_masses)
-    return Problem(shares, means, options.bounds, _grain(values), is_weighted)
+    return Problem(shares, means, options.bounds, _grain(values), is_weighted, units.is_grid)
 
 
 def _grain(counts: Floats) -> float:

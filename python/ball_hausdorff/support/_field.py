@@ -49,6 +49,7 @@ class Problem:
     grain: float | None
     #: Whether the zones' masses come from the units' weights.
     is_weighted: bool
+    is_grid: bool = False
 
     @cached_property
     def is_zone(self) -> Flags:
@@ -95,7 +96,7 @@ class Field:
 def fit_field(problem: Problem, design: Design, model: Model, index: pd.Index, job: Job) -> Field:
     """A bounded mean is linearised about the trend, which is refitted until it settles."""
     shares, regressors = problem.shares, problem.shares.regressors
-    sized = None if problem.grain is None else log_sizes(shares)
+    sized = None if problem.grain is None or problem.is_grid else log_sizes(shares)
     sizes, is_read = sized or (None, _evidence(problem))
     columns = regressors if sizes is None else np.column_stack([regressors, sizes])
     merger = Merger(shares, is_read, next(k for n, k in _PARTS if is_read.sum() <= n), job)

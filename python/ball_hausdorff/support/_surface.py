@@ -53,18 +53,13 @@ class Surface:
     def levels(self) -> Floats:
         """Of each piece, such that every zone has its mean."""
         problem, field, shares = self.problem, self.field, self.problem.shares
-        readings, coefficients = field.solution.readings, self._draw.coefficients
-        levels = shares.regressors @ coefficients[: shares.regressors.shape[1]]
+        levels = shares.regressors @ self._draw.coefficients[: shares.regressors.shape[1]]
         if field.sizes is not None:
             levels += field.power.mean * field.sizes
         if self._sill and self.wanted.any():
-            is_read = field.is_read[problem.is_zone]
-            noise, residuals = np.full(len(is_read), _IGNORED * self._sill), np.zeros(len(is_read))
-            noise[is_read] = 0 if readings.errors is None else readings.errors
-            residuals[is_read] = readings.values - readings.regressors @ coefficients
-            case, found = Case(self._draw.covariance, noise, residuals[:, None]), 0 * levels
+            case, found = self._case, 0 * levels
             found[self.wanted] = self._at_pieces(self._fitted, case, self.job)[0][:, 0]
-            self._require_fit(found, residuals, noise)
+            self._require_fit(found, case.columns[:, 0], case.noise)
             levels += found
         else:
             self.job.advance(int(self.wanted.sum()))
@@ -83,6 +78,21 @@ class Surface:
             self.job.advance(int(np.count_nonzero(slopes)))
         return found + power.variance * shares.by_unit(slopes * self._size_gaps) ** 2
 
+    def at(self, balls: Parts, regressors: Floats, beside: Indices) -> tuple[Floats, Floats]:
+        """The unmatched levels and the variances of more balls, each in the zone of a piece."""
+        levels = regressors @ self._draw.coefficients
+        if not (self._sill and self.wanted.any() and len(balls)):
+            return levels, 0 * levels
+        sites, job = (
+            sites_of(balls, self.problem.shares.pieces.space, self.kernel),
+            self.job.silent(),
+        )
+        homes = self._homes(self._fitted, beside)
+        kriged = self._fitted.krige(self._case, sites, self._fitted.numbers[homes], homes, job)
+        targets = _Targets(sites, regressors, self._exact.numbers[homes], homes)
+        variances = self._moments(self._exact, self._draw, targets, job)[1]
+        return levels + kriged.columns[:, 0], self._usual_inflation * variances
+
     def draws(self, draws: int, rng: np.random.Generator) -> Floats:
         """Joint draws of the pieces' levels before the zones are matched, a column each."""
         problem, shares, pieces = self.problem, self.problem.shares, self.problem.shares.pieces
@@ -100,7 +110,7 @@ class Surface:
             kriged, left = self._at_pieces(
                 self._exact, Case(covariance, 0 * seen[:, 0], seen), self.job.silent()
             )
-            inflation = self._inflation(self._targets(1.0 * self.wanted * (pieces.units >= 0))[2])
+            inflation = self._usual_inflation
             errors[self.wanted] += np.sqrt(inflation) * (world[self.wanted] - kriged)
             variances[self.wanted] += inflation * left
         return problem.bounds.centred(self.levels, variances)[:, None] + errors
@@ -114,6 +124,20 @@ class Surface:
         """The variance of the field at a point."""
         covariance = self._draw.covariance
         return float(sum(covariance.loadings(term)[0] ** 2 for term in covariance.terms))
+
+    @cached_property
+    def _case(self) -> Case:
+        """The zones' residuals, and their noise."""
+        readings, is_read = self.field.solution.readings, self.field.is_read[self.problem.is_zone]
+        noise, residuals = np.full(len(is_read), _IGNORED * self._sill), np.zeros(len(is_read))
+        noise[is_read] = 0 if readings.errors is None else readings.errors
+        residuals[is_read] = readings.values - readings.regressors @ self._draw.coefficients
+        return Case(self._draw.covariance, noise, residuals[:, None])
+
+    @cached_property
+    def _usual_inflation(self) -> float:
+        in_units = self.problem.shares.pieces.units >= 0
+        return self._inflation(self._targets(1.0 * self.wanted * in_units)[2])
 
     @cached_property
     def _merger(self) -> Merger:
