@@ -263,6 +263,12 @@ def test_other_kernels_follow_a_trend_within_the_zones(fine, options):
     assert (found - truth["v"]).std() < 0.5 * (fine["block"].map(zones["v"]) - truth["v"]).std()
 
 
+def test_a_kernel_between_points_may_be_shorter_than_the_pieces(rng):
+    zones, (i, j) = squares(3, 8).assign(v=rng.normal(size=9)), np.indices((24, 24)).reshape(2, -1)
+    found = bh.downscale(zones, "v", squares(24), kernel=bh.Exponential(0.01), nugget=0)
+    assert_allclose(found["mean"], zones["v"][i // 8 * 3 + j // 8], atol=1e-6)
+
+
 def test_a_search_cut_short_says_so(coarse, fine):
     with pytest.warns(bh.ConvergenceWarning):
         assert not bh.downscale(coarse, "v", fine, max_iterations=0).attrs["converged"]

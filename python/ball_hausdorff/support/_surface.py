@@ -188,7 +188,9 @@ class Surface:
         """Bounds what is left for the shift that matches each zone, so that it hides no fault."""
         shares, is_zone = self.problem.shares, self.problem.is_zone
         gaps = np.abs(shares.by_zone(self.field.weights * found)[is_zone] - residuals)
-        allowed = _MISFIT * np.maximum(np.sqrt(self._sill), np.abs(residuals))
+        # A kernel of short range that sees only centres can miss a merged ball altogether.
+        is_blind = any(summand.support != SHAPE for summand in self.kernel.summands)
+        allowed = (_MISFIT + is_blind) * np.maximum(np.sqrt(self._sill), np.abs(residuals))
         is_bad = ~(gaps <= allowed) & (noise <= _NOISY * self._sill)
         if (is_bad := is_bad & (shares.by_zone(self.wanted)[is_zone] > 0)).any():
             raise ValueError(
