@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import geopandas as gpd
@@ -25,14 +24,14 @@ from .._base import (
     running,
     warn,
 )
-from ..covariance import Covariance, Kernel
+from ..covariance import Kernel
 from ..geometry import Space
-from ..solvers import Predictor, Solution
+from ..solvers import Counts, Predictor, Solution
 from . import _report
 from ._estimation import solve
 from ._fitted import ConvergenceWarning, Fitted
 from ._model import BY_SOURCE, Model, Observed
-from ._predictive import Predictive
+from ._risk import risks
 
 #: Threads that start together would otherwise each prepare the same fit.
 _PREPARING = threading.Lock()
@@ -180,30 +179,13 @@ class Fit(Fitted):
         """
         self._require_counts()
         level, reference = fraction("level", level), positive("reference", reference)
-        readings, rows = self.solution.readings, self.observed.rows
-
-        def with_own_effect(
-            covariance: Covariance, at: Indices, mean: Floats, variance: Floats
-        ) -> tuple[Floats, Floats]:
-            assert readings.errors is not None
-            own, error = np.add(*covariance.noise())[rows.sources[at]], readings.errors[at]
-            share = own / (own + error)
-            return mean + share * (readings.values[at] - mean), (
-                1 - share
-            ) ** 2 * variance + share * error
-
+        rows = self.observed.rows
+        assert rows.values is not None
+        assert rows.sizes is not None
+        counts = Counts(rows.values, rows.sizes, self.model.family == "binomial")
         with self._running("relative risk", len(rows), None, None) as job:
-            (predictor,), sites = (
-                self.predictors(_ONLY_DRAW, job),
-                replace(readings.sites, is_latent=True),
-            )
-            mean, variance, _ = predictor.moments(sites, rows.regressors, job, with_own_effect)
-        found = Predictive(self._links(rows), mean[None], variance[None]).columns(
-            level, np.full(len(rows), reference)
-        )
-        return self._risk_table(
-            {k: v / (1 if k == "exceedance" else reference) for k, v in found.items()}
-        )
+            (predictor,), links = self.predictors(_ONLY_DRAW, job), self._links(rows)
+            return self._risk_table(risks(predictor, counts, links, level, reference, job))
 
     def predictors(self, draws: Indices, job: Job) -> Iterator[Predictor]:
         """Its only one, which is kept."""

@@ -15,15 +15,32 @@ from scipy import linalg, optimize
 from .._base import Floats
 from ._likelihood import Score
 
-#: A gain in log-likelihood this small leaves each estimate within 0.005 standard errors.
-TOLERANCE = 1e-5
-#: Along a flat ridge, such as variance against nugget for pure noise, steps gain less and
-#: less. The search ends when this many gain this little, if little more is promised.
-_PATIENCE, _STALLED, _LOOSE_TOLERANCE = 8, 1e-3, 0.05
 #: Bounds on the change in a position at one step.
-_FIRST_RADIUS, _LARGEST_RADIUS, _SMALLEST_RADIUS = 1.5, 4.0, 1e-6
+_LARGEST_RADIUS, _SMALLEST_RADIUS = 4.0, 1e-6
 #: Only steps shorter than this measure the curvature where the search now is.
-LOCAL = 0.5
+_LOCAL = 0.5
+#: Keeps a step back to a ridge from moving along it.
+_DAMPING = 1.0
+
+
+class Rule(NamedTuple):
+    """How far to climb. The default leaves each estimate within 0.005 standard errors."""
+
+    #: The search ends when no step promises this gain.
+    tolerance: float = 1e-5
+    #: Along a flat ridge, such as variance against nugget for pure noise, steps gain less and
+    #: less. So it also ends when so many steps gain so little, if little more is promised.
+    patience: int = 8
+    stalled: float = 1e-3
+    little: float = 0.05
+    #: Whether to learn from long steps too, and to bend those that leave a ridge.
+    is_bold: bool = False
+    first_radius: float = 1.5
+
+    @classmethod
+    def within(cls, tolerance: float) -> Rule:
+        """A quicker one, for a surface that priors keep near a quadratic even along a ridge."""
+        return cls(tolerance, 4, 2 * tolerance, max(20 * tolerance, 0.05), True)
 
 
 class Optimum(NamedTuple):
@@ -41,23 +58,22 @@ def maximise(
     low: Floats,
     high: Floats,
     limit: int,
-    tolerance: float = TOLERANCE,
-    local: float = LOCAL,
+    rule: Rule,
 ) -> Optimum:
     """Searches over the parameters' positions, evaluating at most ``limit`` steps."""
-    point, score, radius = start, evaluate(start), _FIRST_RADIUS
+    point, score, radius = start, evaluate(start), rule.first_radius
     secants: list[tuple[Floats, Floats]] = []
     history: list[float] = []
     for iteration in range(limit + 1):
         down, up = low - point, high - point
         # As relative changes, so that a parameter near 0 still shows what growing would gain.
-        if _newton(score, score.information, np.expm1(down), np.expm1(up))[1] < tolerance:
+        if _newton(score, score.information, np.expm1(down), np.expm1(up))[1] < rule.tolerance:
             return Optimum(point, score, iteration, True)
         history.append(score.value)
-        if iteration >= _PATIENCE and history[-1] - history[-1 - _PATIENCE] < _STALLED:
+        if iteration >= rule.patience and history[-1] - history[-1 - rule.patience] < rule.stalled:
             left = _newton(score, score.information, np.maximum(down, -1), np.minimum(up, 1))[1]
-            if left < _LOOSE_TOLERANCE or radius < _SMALLEST_RADIUS:
-                return Optimum(point, score, iteration, left < _LOOSE_TOLERANCE)
+            if left < rule.little or radius < _SMALLEST_RADIUS:
+                return Optimum(point, score, iteration, left < rule.little)
         if iteration == limit:
             break
         curvature = _corrected(score.information, secants)
@@ -65,12 +81,30 @@ def maximise(
         size = float(np.abs(step).max())
         try:
             trial = evaluate(point + step)
+            if rule.is_bold and trial.value - score.value < hoped / 4:
+                # A straight step leaves a curved ridge, and a short one from there regains it.
+                ends = np.maximum(down - step, -size / 5), np.minimum(up - step, size / 5)
+                back, regained = _newton(
+                    trial,
+                    trial.information
+                    + _DAMPING
+                    / size**2
+                    * abs(trial.value - score.value - hoped)
+                    * np.eye(len(step)),
+                    *ends,
+                )
+                if trial.value + regained - score.value > hoped / 4 - 0.2 * regained:
+                    step = step + back
+                    trial = evaluate(point + step)
         except linalg.LinAlgError:
             radius = max(size / 4, _SMALLEST_RADIUS / 2)
             continue
         gained = trial.value - score.value
         secant = (step, score.gradient - trial.gradient)
-        secants = [*secants, secant][-len(point) :] if size < local else []
+        if size < _LOCAL or (rule.is_bold and gained > -hoped):
+            secants = [*secants, secant][-len(point) :]
+        elif not rule.is_bold:
+            secants = []
         if gained > 0:
             point, score = point + step, trial
         if not gained > hoped / 4:

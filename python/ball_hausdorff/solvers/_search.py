@@ -17,7 +17,7 @@ from ._doubt import Doubt, Draw, doubt
 from ._laplace import Counts, sweep
 from ._likelihood import Likelihood, Score
 from ._readings import Readings, pools_of
-from ._scoring import LOCAL, TOLERANCE, maximise, promised
+from ._scoring import Rule, maximise, promised
 from ._solver import SingularError, Solver
 
 #: The tolerance of a stage that another follows, and of the last under a prior, which leaves
@@ -89,6 +89,9 @@ def estimate(
     search.pool_crowds()
     if directed is not None and len(search.whole.sites) >= _MANY_SITES:
         search.try_direction(directed(search.covariance))
+    if (traded := _traded(search.covariance, starts[0][0])) is not None:
+        search.challenge(traded)
+        search.follow()
     return search.finish()
 
 
@@ -128,7 +131,7 @@ class _Search:
             return -np.inf
 
     def climb(
-        self, solver: Solver, start: Covariance, tolerance: float, limit: int | None = None
+        self, solver: Solver, start: Covariance, rule: Rule, limit: int | None = None
     ) -> tuple[Covariance, Score, int, bool]:
         left, (low, high) = self.limit - self.iterations, _limits(start)
         best = maximise(
@@ -137,9 +140,7 @@ class _Search:
             low,
             high,
             left if limit is None else min(limit, left),
-            tolerance,
-            # A prior keeps the surface near a quadratic, even along a ridge.
-            LOCAL if self.is_plain else np.inf,
+            rule,
         )
         return start.at(best.point), best.score, best.iterations, best.converged
 
@@ -152,11 +153,11 @@ class _Search:
         self.likelihood, self.correction = Likelihood(found.readings, True), found.correction
         return found.change
 
-    def settle(self, solver: Solver, tolerance: float, is_last: bool = False) -> None:
+    def settle(self, solver: Solver, rule: Rule, is_last: bool = False) -> None:
         """Climbs to the peak, in turns with renewing any pseudo-readings."""
         for _ in range(_ROUNDS):
             self.covariance, self.top, steps, self.converged = self.climb(
-                solver, self.covariance, tolerance, None if self.counts is None else 3
+                solver, self.covariance, rule, None if self.counts is None else 3
             )
             self.iterations += steps
             change = self.sweep(self.top)
@@ -175,19 +176,14 @@ class _Search:
         rivals = [max(((self.value(c), c) for c in group), key=itemgetter(0)) for group in starts]
         ahead = int(self.is_plain)
         rivals[ahead:] = sorted(rivals[ahead:], key=itemgetter(0), reverse=True)
-        tolerance = TOLERANCE if self.is_plain and self.rough is self.whole else self.loose
-        self.covariance, self.top, self.iterations, _ = self.climb(
-            self.rough, rivals[0][1], tolerance
-        )
+        rule = Rule() if self.is_plain and self.rough is self.whole else self.loose
+        self.covariance, self.top, self.iterations, _ = self.climb(self.rough, rivals[0][1], rule)
         for value, start in rivals[1:_RIVALS]:
             if value > self.top.value - _RIVAL:
                 self.challenge(start)
         if self.counts is not None:
             self.settle(self.rough, self.loose)
         self.follow()
-        if (traded := _traded(self.covariance, starts[0][0])) is not None:
-            self.challenge(traded)
-            self.follow()
 
     def challenge(self, start: Covariance) -> None:
         """Moves to the peak above ``start``, if that is clearly higher."""
@@ -198,9 +194,10 @@ class _Search:
             self.covariance, self.top, self.iterations = covariance, top, steps
 
     @property
-    def loose(self) -> float:
-        """The tolerance of a climb on the rough likelihood."""
-        return _ROUGH * self.spread
+    def loose(self) -> Rule:
+        """For a climb on the rough likelihood."""
+        tolerance = _ROUGH * self.spread
+        return Rule(tolerance) if self.is_plain else Rule.within(tolerance)
 
     @property
     def spread(self) -> float:
@@ -253,8 +250,9 @@ class _Search:
 
     def finish(self) -> Solution:
         fine = min(max(_FINE, _FINE_A_SITE * len(self.whole.sites)), 0.5)
+        rule = Rule() if self.is_plain else Rule.within(fine)._replace(first_radius=0.5)
         try:
-            self.settle(self.whole, TOLERANCE if self.is_plain else fine, is_last=True)
+            self.settle(self.whole, rule, is_last=True)
         except SingularError:
             # The rough search had ended at the edge of what can be computed.
             if self.rough is self.whole:

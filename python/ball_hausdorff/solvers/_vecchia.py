@@ -60,7 +60,7 @@ class Vecchia(Solver):
         field = case.covariance.field(sites, case.noise[used], [self.sites], slopes)
         given = slopes.derivatives if slopes else []
         derivatives = [d if d.shape is None else d._replace(shape=d.shape[used]) for d in given]
-        data, p, q = case.columns[used], len(derivatives), case.columns.shape[1]
+        data, p, q = case.columns.take(used, 0), len(derivatives), case.columns.shape[1]
         logs, traces, upper, products = (
             0.0,
             np.zeros(p),
@@ -199,7 +199,7 @@ class Vecchia(Solver):
                 own = weights[rows]
                 of_terms = covariance.error_variances(targets[rows], sites, own, job)
                 variances[rows] = np.maximum(of_terms + own.power(2) @ noise, 0)
-            found.append(Kriged(weights @ case.columns[used], variances))
+            found.append(Kriged(weights @ case.columns.take(used, 0), variances))
         return found
 
 
