@@ -1,5 +1,6 @@
 //! The `ball_hausdorff._core` extension: conversions only, with no numerics.
 
+mod arrow;
 mod balls;
 mod covariance;
 mod hausdorff;
@@ -14,6 +15,7 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     runtime::register(module)?;
+    arrow::register(module)?;
     balls::register(module)?;
     hausdorff::register(module)?;
     covariance::register(module)?;
