@@ -25,11 +25,21 @@ def north_carolina() -> gpd.GeoDataFrame:
     )
 
 
+def read(file: str) -> gpd.GeoDataFrame:
+    # The GDAL that geopandas installs has no Parquet driver.
+    is_parquet = Path(file).suffix.lower() in (".parquet", ".geoparquet", ".pq")
+    if is_parquet and find_spec("pyarrow") is None:
+        raise SystemExit('GeoParquet needs pyarrow: pip install ".[examples]"')
+    return gpd.read_parquet(file) if is_parquet else gpd.read_file(file)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", help="anything that geopandas.read_file opens")
+    parser.add_argument(
+        "file", nargs="?", help="GeoParquet, or anything that geopandas.read_file opens"
+    )
     file = parser.parse_args().file
-    gdf = north_carolina() if file is None else gpd.read_file(file)
+    gdf = north_carolina() if file is None else read(file)
 
     balls = bh.balls(gdf)
     print(balls)

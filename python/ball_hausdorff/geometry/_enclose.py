@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from .._base import Spatial, running, warn_missing
+from .._base import Flags, Floats, Job, Spatial, running, warn_missing
+from ._arrow import ArrowForm, is_arrow, joined, streaming
 from ._balls import Balls, trusted_balls
+from ._crs import choose_space
 from ._reading import read
 from ._shapes import Shapes
 from ._spaces import Space, native_space
@@ -24,8 +28,9 @@ def balls(
 
     Parameters
     ----------
-    x : GeoDataFrame, GeoSeries, geometries, array or Balls
+    x : GeoDataFrame, GeoSeries, Arrow data, geometries, array or Balls
         An (n, p) array is n points, and a list of (k, p) arrays has one set in each.
+        An Arrow stream with a GeoArrow column is enclosed a batch at a time.
     space : Space, optional
         By default the sphere for a geographic CRS, and Euclidean otherwise.
     workers : int, optional
@@ -43,9 +48,13 @@ def balls(
     MissingWarning
         For null, empty or masked rows, whose centres and radii are NaN.
     """
-    shapes = read(x, space)
-    found = enclose(shapes, workers, progress)
-    warn_missing(shapes.missing, shapes.index, shapes.noun, "those balls are NaN")
+    if is_arrow(x):
+        found = _enclose_stream(x, space, workers, progress)
+        missing, noun = found.missing, Shapes.noun
+    else:
+        shapes = read(x, space)
+        found, missing, noun = enclose(shapes, workers, progress), shapes.missing, shapes.noun
+    warn_missing(missing, found.index, noun, "those balls are NaN")
     return found
 
 
@@ -53,21 +62,47 @@ def enclose(x: Shapes, workers: int | None = None, progress: bool | None = None)
     """The balls of an input that has been read, with NaN at its missing rows."""
     if x.balls is not None:
         return x.balls
+    with running("balls", len(x), workers, progress) as job:
+        return trusted_balls(*_fields(x, job), x.space, x.crs, x.index)
+
+
+def _enclose_stream(
+    x: Spatial, space: Space | None, workers: int | None, progress: bool | None
+) -> Balls:
+    """The balls of Arrow data, whose geometries are dropped as soon as they are enclosed."""
+
+    def fields() -> Iterator[tuple[Floats, Floats, Flags]]:
+        rows = range(0)
+        for piece in pieces:
+            form = ArrowForm(*piece)
+            rows = range(rows.stop, rows.stop + len(form.counts))
+            yield _fields(Shapes(form, chosen, crs, None, origin=(rows, None)), job)
+
+    with (
+        streaming(x, "x", Shapes.noun) as (crs, pieces),
+        running("balls", None, workers, progress) as job,
+    ):
+        chosen = choose_space(crs, space)
+        centers, radii, has_area = joined(fields())
+    return trusted_balls(centers, radii, has_area, chosen, crs, None)
+
+
+def _fields(x: Shapes, job: Job) -> tuple[Floats, Floats, Flags]:
+    """The centres, the radii and which rows have an area."""
     native = native_space(x.space, x.dimension)
     centers, radii = np.empty((len(x), x.dimension)), np.empty(len(x))
     has_area = np.empty(len(x), bool)
-    with running("balls", len(x), workers, progress) as job:
-        for rows, batch in x.batches():
-            has_area[rows] = batch.has_polygon()
-            with batch.naming_rows():
-                flat, sizes, unsettled = native.enclose(*batch.vertices(), job)
-            middles = flat.reshape(-1, x.dimension)
-            if unsettled:
-                wide = batch[unsettled]
-                paths = wide.paths("a cap")
-                with wide.naming_rows():
-                    flat, sizes[unsettled] = native.enclose_shapes(paths, job.silent())
-                middles[unsettled] = flat.reshape(-1, x.dimension)
-                job.advance(len(wide))
-            centers[rows], radii[rows] = middles, sizes
-    return trusted_balls(centers, radii, has_area & (radii > 0), x.space, x.crs, x.index)
+    for rows, batch in x.batches():
+        has_area[rows] = batch.has_polygon()
+        with batch.naming_rows():
+            flat, sizes, unsettled = native.enclose(*batch.vertices(), job)
+        middles = flat.reshape(-1, x.dimension)
+        if unsettled:
+            wide = batch[unsettled]
+            paths = wide.paths("a cap")
+            with wide.naming_rows():
+                flat, sizes[unsettled] = native.enclose_shapes(paths, job.silent())
+            middles[unsettled] = flat.reshape(-1, x.dimension)
+            job.advance(len(wide))
+        centers[rows], radii[rows] = middles, sizes
+    return centers, radii, has_area & (radii > 0)

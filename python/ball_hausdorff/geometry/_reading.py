@@ -13,6 +13,7 @@ from geopandas.array import GeometryArray
 from pyproj import CRS
 
 from .._base import Floats, Geometries, Spatial, describe_rows, floats, type_name
+from ._arrow import Column, is_arrow, read_column
 from ._balls import Balls
 from ._crs import choose_space, crs_name, degrees_per_unit, same_crs
 from ._forms import BallsForm, Form, PointsForm, ShapelyForm
@@ -20,10 +21,10 @@ from ._mistakes import require_aligned
 from ._shapes import Shapes
 from ._spaces import Space
 
-_TABLES = (gpd.GeoDataFrame, gpd.GeoSeries)
+_TABLES = (gpd.GeoDataFrame, gpd.GeoSeries, Column)
 _READ = (Balls, Shapes)
 _LABELLED = (*_READ, pd.Series, pd.DataFrame)
-_PLACED = (*_READ, GeometryArray)
+_PLACED = (*_READ, GeometryArray, Column)
 
 
 def read(x: Spatial, space: Space | None = None, name: str = "x") -> Shapes:
@@ -44,17 +45,23 @@ def read_together(
 
     ``paired`` is for two whose rows are matched by position.
     """
-    given, stated = [], {}
+    given, stated, streams = [], {}, {}
     for name, x in arguments.items():
+        noun = None if len(arguments) == 1 else f"{name}'s geometry"
+        if is_arrow(x):
+            # A stream may give its rows only once, and opening another may end it.
+            if id(x) not in streams:
+                streams[id(x)] = read_column(x, name, noun or Shapes.noun)
+            x = streams[id(x)]
         index = x.index if isinstance(x, _LABELLED) else None
         # A table without a CRS has lost it, so it does not borrow another's.
         is_table = isinstance(x, _TABLES)
         x = _unwrapped(x, name) if index is not None else x
         if isinstance(x, _PLACED) and (is_table or x.crs is not None):
             stated[name] = x.crs
-        given.append((name, x, index))
+        given.append((name, x, index, noun))
     crs = _shared_crs(stated) if stated else None
-    for name, x, _ in given:
+    for name, x, *_ in given:
         if isinstance(x, _READ):
             if space is not None and choose_space(None, space) != x.space:
                 raise ValueError(
@@ -63,8 +70,7 @@ def read_together(
                 )
             space = x.space
     space, found = choose_space(crs, space), []
-    for name, x, index in given:
-        noun = None if len(given) == 1 else f"{name}'s geometry"
+    for name, x, index, noun in given:
         if isinstance(x, Shapes):
             found.append(Shapes(x.form, space, crs, index, noun or x.noun, x.origin))
         else:
@@ -113,6 +119,8 @@ def _form(x: Spatial, name: str, index: pd.Index | None) -> Form:
     if isinstance(x, GeometryArray):
         # Before 2.2, shapely locks the array that it is given, and threads can leave it locked.
         return ShapelyForm(np.asarray(x, dtype=object).copy())
+    if isinstance(x, Column):
+        return x.form
     if isinstance(x, Balls):
         return BallsForm(x, degrees_per_unit(x.crs, x.space))
     if type(x).__module__.partition(".")[0] in ("xarray", "rasterio"):

@@ -1,0 +1,216 @@
+"""GeoArrow columns, which the core reads through the Arrow PyCapsule interface."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import NDArray
+from pyproj import CRS
+from pyproj.exceptions import CRSError
+
+from .. import _core
+from .._base import Flags, Floats, Geometries, Indices, Spatial, naming_rows, type_name
+from ._forms import Form, Kind
+
+#: Rows and vertices decoded at a time. So few stay in the cache until they are enclosed.
+_PIECE = 2**17
+_NAME, _METADATA = "ARROW:extension:name", "ARROW:extension:metadata"
+#: What joins the parts of each type that has them, by its number in WKB.
+_JOINS = {5: shapely.multilinestrings, 6: shapely.multipolygons, 7: shapely.geometrycollections}
+_MULTIPOINT = 4
+
+
+class ArrowForm(Form):
+    """Decoded geometries, in X and Y and without their empty parts."""
+
+    dimension = 2
+
+    def __init__(
+        self,
+        coordinates: Floats,
+        counts: Indices,
+        path_counts: Indices,
+        types: NDArray[np.uint8],
+        lengths: Indices,
+        kinds: NDArray[np.uint8],
+    ) -> None:
+        super().__init__(counts)
+        self.points, self.types = coordinates.reshape(-1, 2), types
+        self.path_counts, self.lengths, self.kinds = path_counts, lengths, kinds
+        self.path_offsets = np.concatenate([[0], np.cumsum(path_counts)])
+
+    def take(self, rows: slice | Indices) -> Form:
+        vertices, paths = _items(self.offsets, rows), _items(self.path_offsets, rows)
+        by_row = self.counts[rows], self.path_counts[rows], self.types[rows]
+        return ArrowForm(self.points[vertices], *by_row, self.lengths[paths], self.kinds[paths])
+
+    def coordinates(self) -> Floats:
+        return self.points
+
+    def paths(self) -> tuple[Indices, Indices]:
+        return self.lengths, self.kinds.astype(np.intp)
+
+    def has_polygon(self) -> Flags:
+        found = np.zeros(len(self.counts), bool)
+        found[self._owners()[self.kinds == Kind.SHELL]] = True
+        return found
+
+    def geometries(self) -> Geometries:
+        kinds, owners = self.kinds, self._owners()
+        paths, numbers = (
+            np.empty(len(kinds), object),
+            np.repeat(np.arange(len(kinds)), self.lengths),
+        )
+        is_ring = kinds >= Kind.SHELL
+        is_point = (self.lengths == 1) & (self.types[owners] != _MULTIPOINT)
+        paths[is_point] = shapely.points(self.points[is_point[numbers]])
+        for make, chosen in [
+            (shapely.multipoints, (kinds == Kind.POINTS) & ~is_point),
+            (shapely.linestrings, kinds == Kind.LINE),
+            (shapely.linearrings, is_ring),
+        ]:
+            _assemble(make, self.points, numbers, chosen[numbers], paths)
+        is_part = kinds != Kind.HOLE
+        parts, owners = paths[is_part], owners[is_part]
+        _assemble(shapely.polygons, paths, np.cumsum(is_part) - 1, is_ring, parts)
+        result = np.empty(len(self.counts), object)
+        result[owners] = parts
+        for number, join in _JOINS.items():
+            _assemble(join, parts, owners, self.types[owners] == number, result)
+        return result
+
+    def _owners(self) -> Indices:
+        """The row of each path."""
+        return np.repeat(np.arange(len(self.counts)), self.path_counts)
+
+
+def _items(offsets: Indices, rows: slice | Indices) -> slice | Indices:
+    """Where the items of some ``rows`` lie."""
+    if isinstance(rows, slice):
+        start, stop, _ = rows.indices(len(offsets) - 1)
+        return slice(offsets[start], offsets[stop])
+    ends = offsets[1:][rows]
+    counts = ends - offsets[:-1][rows]
+    found: Indices = np.repeat(ends - np.cumsum(counts), counts) + np.arange(counts.sum())
+    return found
+
+
+def _assemble(make: Any, items: Any, owners: Indices, chosen: Flags, out: Geometries) -> None:
+    if chosen.any():
+        make(items[chosen], indices=owners[chosen], out=out)
+
+
+class Column(NamedTuple):
+    """A geometry column that has been read."""
+
+    crs: CRS | None
+    form: Form
+
+
+def is_arrow(x: Spatial) -> bool:
+    """Whether to read ``x`` as Arrow. pandas offers the interface too, but has no GeoArrow."""
+    return not isinstance(x, pd.DataFrame | pd.Series) and (
+        hasattr(x, "__arrow_c_stream__") or hasattr(x, "__arrow_c_array__")
+    )
+
+
+def read_column(x: Spatial, name: str, noun: str) -> Column:
+    """All of ``x``, in one pass."""
+    with streaming(x, name, noun) as (crs, pieces):
+        return Column(crs, ArrowForm(*joined(pieces)))
+
+
+@contextmanager
+def streaming(x: Spatial, name: str, noun: str) -> Iterator[tuple[CRS | None, Iterator[Any]]]:
+    """The CRS of ``x``, and the arguments of :class:`ArrowForm` for one or more runs of rows."""
+    if hasattr(x, "__arrow_c_stream__"):
+        stream = _core.ArrowStream.from_stream(x.__arrow_c_stream__())
+    else:
+        stream = _core.ArrowStream.from_array(*x.__arrow_c_array__())
+
+    def pieces() -> Iterator[Any]:
+        # A stream may have no batch at all.
+        yield [np.empty(0, kind) for kind in (float, np.intp, np.intp, np.uint8, np.intp, np.uint8)]
+        with naming_rows(noun, None):
+            while piece := stream.read(column, encoding, _PIECE):
+                yield piece
+
+    with closing(stream):
+        column, encoding, crs = _geometry_column(stream, name, type_name(x))
+        yield crs, pieces()
+
+
+def joined(pieces: Iterable[Sequence[NDArray[Any]]]) -> list[NDArray[Any]]:
+    """Concatenates each piece's first arrays, its second and so on, without holding them twice."""
+    first = next(pieces := iter(pieces))
+    buffers = [bytearray(array.data) for array in first]
+    for piece in pieces:
+        for buffer, array in zip(buffers, piece, strict=True):
+            buffer += array.data
+    return [
+        np.frombuffer(buffer, array.dtype).reshape(-1, *array.shape[1:])
+        for buffer, array in zip(buffers, first, strict=True)
+    ]
+
+
+def _geometry_column(
+    stream: _core.ArrowStream, name: str, kind: str
+) -> tuple[int | None, str, CRS | None]:
+    """Its number in a table or None for an array, its encoding, and its CRS."""
+    geo = _parsed(stream.whole[1].get("geo"), name)
+    found, described = [], geo.get("columns", {})
+    columns: list[tuple[int | None, Any]] = [(None, stream.whole), *enumerate(stream.columns)]
+    for number, (label, tags) in columns:
+        if (extension := tags.get(_NAME, "")).startswith("geoarrow."):
+            encoding, facts = (
+                extension.removeprefix("geoarrow."),
+                _parsed(tags.get(_METADATA), name),
+            )
+            found.append((label, number, encoding, facts.get("crs")))
+        elif number is not None and (facts := described.get(label)):
+            # GeoParquet has a default CRS, which GeoArrow does not.
+            encoding = str(facts.get("encoding")).lower()
+            found.append((label, number, encoding, facts.get("crs", "OGC:CRS84")))
+    if not found and stream.columns:
+        raise TypeError(
+            f"{name} is a plain {kind}, with no GeoArrow column among "
+            f"{[label for label, _ in stream.columns][:30]}, so it does not say where its rows "
+            "are; build a GeoDataFrame with geopandas.points_from_xy or GeoSeries.from_wkb, or in "
+            "DuckDB select a GEOMETRY column"
+        )
+    if not found:
+        raise TypeError(
+            f"{name} is a {kind} without a GeoArrow type. A column can lose that and its CRS when "
+            "it leaves its table, so pass the table or table.select([column]); pass plain "
+            "coordinates as a NumPy array"
+        )
+    if len(found) > 1:
+        labels, primary = [label for label, *_ in found], geo.get("primary_column", "geometry")
+        if labels.count(primary) != 1:
+            raise ValueError(f"{name} has several geometry columns, {labels}; select one of them")
+        found = [found[labels.index(primary)]]
+    _, number, encoding, crs = found[0]
+    if not stream.reads(encoding):
+        raise TypeError(f"{name} holds geoarrow.{encoding}; convert it to WKB or native geometry")
+    try:
+        return number, encoding, None if crs is None else CRS.from_user_input(crs)
+    except CRSError as error:
+        raise ValueError(
+            f"{name} has a CRS that PROJ does not know, {str(crs)[:200]!r}; export it with an "
+            "authority's code or with PROJJSON"
+        ) from error
+
+
+def _parsed(text: str | None, name: str) -> dict[str, Any]:
+    try:
+        return {**json.loads(text or "{}")}
+    except (ValueError, TypeError):
+        raise ValueError(
+            f"{name} has GeoArrow metadata that is no JSON object, {text!r:.200}; export it again"
+        ) from None
