@@ -26,12 +26,15 @@ def test_small_polygons_in_wkb(versus, rng, corners, crs):
 
 def test_memory_of_a_stream(peak_memory, report):
     setup = """
-import geopandas as gpd, pyarrow as pa, shapely
+import ctypes, geopandas as gpd, pyarrow as pa, shapely
 discs = shapely.buffer(shapely.points(np.random.rand(50_000, 2)), 0.1, quad_segs=4)
 table = pa.table(gpd.GeoDataFrame(geometry=discs, crs=3857).to_arrow())
 bh.balls(table[:1000])
 batches = (table.take(np.arange(50_000)).to_batches()[0] for _ in range(60))
 stream = pa.RecordBatchReader.from_batches(table.schema, batches)
+# Memory that the setup has freed would be used again unseen.
+pa.default_memory_pool().release_unused()
+ctypes.CDLL(None).malloc_trim(0)
 """
     # A row is 289 bytes of Arrow, and its ball is 25.
     needed = 50_000 * 289 + 3_000_000 * 25

@@ -204,9 +204,21 @@ def test_missing_rows_warn_once_and_errors_count_from_the_start():
 
 def test_streams_without_rows(series):
     table = table_of(series)
-    for empty in (table.slice(0, 0), pa.RecordBatchReader.from_batches(table.schema, [])):
-        assert_same_balls(bh.balls(empty), bh.balls(series[:0]))
-        assert bh.pairwise(empty, series).shape == (0, len(series))
+    for batches in ([], table.slice(0, 0).to_batches()):
+        a, b = (pa.RecordBatchReader.from_batches(table.schema, batches) for _ in "ab")
+        assert_same_balls(bh.balls(a), bh.balls(series[:0]))
+        assert bh.pairwise(b, series).shape == (0, len(series))
+
+
+def test_a_spent_stream_is_not_an_empty_one():
+    stream = once(column([POINT]))
+    bh.balls(stream)
+    with pytest.raises(ValueError, match="read already"):
+        bh.pairwise(stream)
+
+
+def test_a_tables_other_columns_are_noted():
+    assert read(column([POINT]).append_column("n", [[1]])).arrow_columns == ("geom", "n")
 
 
 def test_balls_hold_one_batch_at_a_time():

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,8 @@ _NAME, _METADATA = "ARROW:extension:name", "ARROW:extension:metadata"
 #: What joins the parts of each type that has them, by its number in WKB.
 _JOINS = {5: shapely.multilinestrings, 6: shapely.multipolygons, 7: shapely.geometrycollections}
 _MULTIPOINT = 4
+#: Iterators that have been read, by id. A second reading would find no rows, in silence.
+_SPENT: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
 
 class ArrowForm(Form):
@@ -106,29 +109,49 @@ def _assemble(make: Any, items: Any, owners: Indices, chosen: Flags, out: Geomet
         make(items[chosen], indices=owners[chosen], out=out)
 
 
+class Source(NamedTuple):
+    """A geometry column that is being read."""
+
+    crs: CRS | None
+    #: The arguments of :class:`ArrowForm` for one or more runs of rows.
+    pieces: Iterator[Any]
+    labels: tuple[str, ...]
+
+
 class Column(NamedTuple):
     """A geometry column that has been read."""
 
     crs: CRS | None
     form: Form
+    #: The names of all columns in its table.
+    labels: tuple[str, ...]
 
 
 def is_arrow(x: Spatial) -> bool:
-    """Whether to read ``x`` as Arrow. pandas offers the interface too, but has no GeoArrow."""
-    return not isinstance(x, pd.DataFrame | pd.Series) and (
-        hasattr(x, "__arrow_c_stream__") or hasattr(x, "__arrow_c_array__")
+    """Whether to read ``x`` as Arrow. pandas and xarray offer the interface, but no GeoArrow."""
+    return (
+        not isinstance(x, pd.DataFrame | pd.Series)
+        and (hasattr(x, "__arrow_c_stream__") or hasattr(x, "__arrow_c_array__"))
+        and type(x).__module__.partition(".")[0] != "xarray"
+        # A polars Series of Python objects, such as shapely's.
+        and str(getattr(x, "dtype", None)) != "Object"
     )
 
 
 def read_column(x: Spatial, name: str, noun: str) -> Column:
     """All of ``x``, in one pass."""
-    with streaming(x, name, noun) as (crs, pieces):
-        return Column(crs, ArrowForm(*joined(pieces)))
+    with streaming(x, name, noun) as source:
+        return Column(source.crs, ArrowForm(*joined(source.pieces)), source.labels)
 
 
 @contextmanager
-def streaming(x: Spatial, name: str, noun: str) -> Iterator[tuple[CRS | None, Iterator[Any]]]:
-    """The CRS of ``x``, and the arguments of :class:`ArrowForm` for one or more runs of rows."""
+def streaming(x: Spatial, name: str, noun: str) -> Iterator[Source]:
+    """Opens ``x``, and releases it afterwards."""
+    if id(x) in _SPENT:
+        raise ValueError(
+            f"{name} is a stream that has been read already; to use its rows twice, keep them "
+            "with read_all(), or keep their bh.balls"
+        )
     if hasattr(x, "__arrow_c_stream__"):
         stream = _core.ArrowStream.from_stream(x.__arrow_c_stream__())
     else:
@@ -137,13 +160,17 @@ def streaming(x: Spatial, name: str, noun: str) -> Iterator[tuple[CRS | None, It
     def pieces() -> Iterator[Any]:
         # A stream may have no batch at all.
         yield [np.empty(0, kind) for kind in (float, np.intp, np.intp, np.uint8, np.intp, np.uint8)]
+        if isinstance(x, Iterator):
+            # Not every extension type can be weakly referred to.
+            with suppress(TypeError):
+                _SPENT[id(x)] = x
         with naming_rows(noun, None):
             while piece := stream.read(column, encoding, _PIECE):
                 yield piece
 
     with closing(stream):
         column, encoding, crs = _geometry_column(stream, name, type_name(x))
-        yield crs, pieces()
+        yield Source(crs, pieces(), tuple(label for label, _ in stream.columns))
 
 
 def joined(pieces: Iterable[Sequence[NDArray[Any]]]) -> list[NDArray[Any]]:

@@ -79,7 +79,7 @@ def _enclose_stream(
             yield _fields(Shapes(form, chosen, crs, None, origin=(rows, None)), job)
 
     with (
-        streaming(x, "x", Shapes.noun) as (crs, pieces),
+        streaming(x, "x", Shapes.noun) as (crs, pieces, _),
         running("balls", None, workers, progress) as job,
     ):
         chosen = choose_space(crs, space)

@@ -73,6 +73,8 @@ def read_together(
     for name, x, index, noun in given:
         if isinstance(x, Shapes):
             found.append(Shapes(x.form, space, crs, index, noun or x.noun, x.origin))
+        elif isinstance(x, Column):
+            found.append(Shapes(x.form, space, crs, None, noun or Shapes.noun, None, x.labels))
         else:
             found.append(Shapes(_form(x, name, index), space, crs, index, noun or Shapes.noun))
     if len({x.form.dimension for x in found}) > 1:
@@ -119,8 +121,6 @@ def _form(x: Spatial, name: str, index: pd.Index | None) -> Form:
     if isinstance(x, GeometryArray):
         # Before 2.2, shapely locks the array that it is given, and threads can leave it locked.
         return ShapelyForm(np.asarray(x, dtype=object).copy())
-    if isinstance(x, Column):
-        return x.form
     if isinstance(x, Balls):
         return BallsForm(x, degrees_per_unit(x.crs, x.space))
     if type(x).__module__.partition(".")[0] in ("xarray", "rasterio"):

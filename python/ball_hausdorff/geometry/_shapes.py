@@ -49,6 +49,8 @@ class Shapes:
     noun: str = "the geometry"
     #: For a subset, the positions of its rows in the input, and the input's labels.
     origin: tuple[range | Indices, pd.Index | None] | None = None
+    #: The columns of Arrow data, of which only the geometry was read.
+    arrow_columns: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.form.counts)

@@ -114,8 +114,9 @@ impl Stream {
 
     fn failure(&self, error: &ArrowError) -> Error {
         let rows = self.position;
+        let remedy = "if another column is at fault, select the geometry alone";
         Error::Invalid(format!(
-            "the Arrow stream failed after {rows} rows: {error}"
+            "the Arrow stream failed after {rows} rows: {error}; {remedy}"
         ))
     }
 }

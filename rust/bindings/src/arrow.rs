@@ -131,7 +131,9 @@ fn guarded<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> PyResult
 }
 
 fn unreadable(error: ArrowError) -> PyErr {
-    PyValueError::new_err(format!("the Arrow data cannot be read: {error}"))
+    PyValueError::new_err(format!(
+        "the Arrow data cannot be read: {error}; select the geometry alone"
+    ))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
