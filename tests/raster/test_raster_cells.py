@@ -60,6 +60,23 @@ def test_each_band_has_its_own_name_and_scale(tmp_path, how):
     np.testing.assert_allclose(found.b, 3 * STORED[1].ravel() + 1)
 
 
+def test_a_chosen_band_keeps_its_name_and_scale(tmp_path):
+    path = geotiff(tmp_path / "a.tif", 2, scales=[2, 3], descriptions=["a", "b"])
+    found = bh.raster.cells(rioxarray.open_rasterio(path).sel(band=2))
+    np.testing.assert_allclose(found.b, 3 * STORED[1].ravel())
+
+
+def test_a_mask_band_is_no_data(tmp_path):
+    with rasterio.open(geotiff(tmp_path / "a.tif"), "r+") as file:
+        file.nodata = None
+        file.write_mask(STORED[0] > 2)
+    assert np.flatnonzero(bh.raster.cells(tmp_path / "a.tif").value.isna()).tolist() == [0, 1, 2]
+
+
+def test_a_dimension_without_coordinates_is_counted():
+    assert bh.raster.cells(grid(2, 2).expand_dims(run=2)).run.tolist() == [0] * 4 + [1] * 4
+
+
 def test_names(tmp_path):
     assert list(bh.raster.cells(geotiff(tmp_path / "a.tif")))[:-1] == ["value"]
     two = geotiff(tmp_path / "b.tif", 2)

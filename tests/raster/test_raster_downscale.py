@@ -83,6 +83,15 @@ def test_on_other_grids(raster, margin):
     assert_close(found, bh.downscale(coarse, "cases", bh.raster.cells(raster), counts=True), 0.02)
 
 
+def test_a_globe_that_holds_one_meridian_twice():
+    raster, west = grid(18, 37, 10, -5, 90, 4326), np.arange(-180, 180, 90)
+    quarters = shapely.box(west, -90, west + 90, 90)
+    coarse = gpd.GeoDataFrame({"cases": [100, 200, 400, 300]}, geometry=quarters, crs=4326)
+    found = bh.downscale(coarse, "cases", raster, counts=True)
+    assert found["mean"][:, :36].sum() == pytest.approx(1000, rel=0.02)
+    assert_close(found, bh.downscale(coarse, "cases", bh.raster.cells(raster), counts=True), 0.02)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_large_raster_is_fitted_on_tiles(tiled, kind):
     raster, (response, options) = peopled(grid(60, 70)), KINDS[kind]

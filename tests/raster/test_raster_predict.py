@@ -52,6 +52,14 @@ def test_counts_take_their_offset_from_the_raster(rng):
     assert_as_on_cells(model, grid().assign(people=100 * grid().height))
 
 
+@pytest.mark.filterwarnings("ignore::ball_hausdorff.ConvergenceWarning")
+def test_a_posterior(cmdstan, rng):
+    data = stations(grid(), rng, 15)
+    posterior = bh.stan.sample(data, "value", chains=1, warmup=50, draws=20, seed=0)
+    found = assert_as_on_cells(posterior, grid(), parameter_draws=5)
+    xr.testing.assert_allclose(posterior.predict(grid().chunk(y=3), parameter_draws=5), found)
+
+
 def test_sources_and_classes(rng):
     raster = grid().assign(cover=(3 * grid().height).astype(int))
     points = stations(raster, rng).assign(cover=rng.integers(3, size=40))

@@ -57,7 +57,9 @@ def cells(raster: Any, name: Hashable | None = None) -> gpd.GeoDataFrame:
             "the table of cells",
             "clip or coarsen the raster; predict and downscale take it as it is",
         )
-        table = layout.table(layout.layers(data, [*names, *beside]), layout.whole)
+        table = layout.table(
+            layout.layers(data, [*names, *layout.dims[:-2], *beside]), layout.whole
+        )
     if name is not None:
         table = table.rename(columns={names[0]: name})
     one = np.indices(layout.shape[-2:]).reshape(2, -1)

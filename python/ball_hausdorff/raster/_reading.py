@@ -23,7 +23,7 @@ _DECODING: dict[str, Any] = {"decode_coords": "all", "decode_timedelta": False}
 def opened(raster: Any) -> Iterator[xr.Dataset]:
     """With no-data as NaN, and scale and offset applied. Values are read only when asked for."""
     if isinstance(raster, str | os.PathLike):
-        with xr.open_dataset(raster, mask_and_scale=False, **_DECODING) as stored:
+        with xr.open_dataset(raster, **_DECODING) as stored:
             yield _decoded(stored)
     elif isinstance(raster, xr.DataArray):
         yield _decoded(raster.to_dataset(name=_BANDS if raster.name is None else raster.name))
@@ -61,7 +61,14 @@ def _in_crs_units(raster: xr.Dataset) -> xr.Dataset:
 def _bands(raster: xr.Dataset, name: Hashable) -> Iterator[tuple[Hashable, xr.Variable]]:
     """Each band of a variable, under its description if it has one."""
     whole, size = raster.variables[name], raster[name].sizes.get("band", 1)
-    labels: list[Hashable] = np.ravel(whole.attrs.get("long_name", [])).tolist()
+
+    def of_each(key: str) -> list[Any]:
+        # Choosing bands leaves the attributes of all of them.
+        values = np.ravel(whole.attrs.get(key, []))
+        is_part = len(values) > size and "band" in raster.coords
+        return list((values[np.ravel(raster["band"]) - 1] if is_part else values).tolist())
+
+    labels = of_each("long_name")
     if size == 1 and name != _BANDS:
         labels = [name]
     elif len(labels) != size or len(set(filter(None, labels))) != size:
@@ -75,7 +82,6 @@ def _bands(raster: xr.Dataset, name: Hashable) -> Iterator[tuple[Hashable, xr.Va
         # rioxarray applies neither where the bands' differ.
         for each, own in (("scales", "scale_factor"), ("offsets", "add_offset")):
             if each in band.attrs:
-                values = np.ravel(band.attrs.pop(each))
-                is_part = len(values) != size and "band" in raster.coords
-                band.attrs[own] = values[np.ravel(raster["band"])[at] - 1 if is_part else at]
+                band.attrs[own] = of_each(each)[at]
+                del band.attrs[each]
         yield label, band

@@ -32,6 +32,8 @@ class Runs:
     lengths: Indices
     zones: Indices
     areas: Floats
+    #: Whether each helps to make up its zone, as in :class:`Pieces`.
+    is_tile: Flags
 
     def bands(self, rows: int) -> Iterator[Pieces]:
         """The cells of so many rows at a time, each as one ball whose unit is its number."""
@@ -48,7 +50,7 @@ class Runs:
                 sides[:, 0] *= np.cos(np.radians(centers[:, 1]))
             # The ball with a rectangle's spread.
             radii, zones = np.hypot(*sides.T) / np.sqrt(6), self.zones[own][owners]
-            yield Pieces(self.space, centers, radii, areas, zones, cells, np.ones(len(cells), bool))
+            yield Pieces(self.space, centers, radii, areas, zones, cells, self.is_tile[own][owners])
 
 
 def cut_grid(grid: Grid, coarse: Shapes, gaps_are_empty: bool, job: Job) -> tuple[Pieces, Runs]:
@@ -88,7 +90,8 @@ def cut_grid(grid: Grid, coarse: Shapes, gaps_are_empty: bool, job: Job) -> tupl
         inner.units, inner.areas * (inner.zones == owners[inner.units]), len(starts)
     )
     cells = np.concatenate([starts, single, [-1]])[pieces.units]
-    runs = Runs(flat, coarse.space, starts, lengths, owners, areas.astype(float))
+    is_tile = ~np.isin(owners, inner.zones[~inner.is_tile])
+    runs = Runs(flat, coarse.space, starts, lengths, owners, areas.astype(float), is_tile)
     return replace(pieces, units=cells), runs
 
 
