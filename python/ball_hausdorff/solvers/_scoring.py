@@ -6,7 +6,7 @@ times as many passes over the data.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +19,9 @@ from ._likelihood import Score
 _LARGEST_RADIUS, _SMALLEST_RADIUS = 4.0, 1e-6
 #: Only steps shorter than this measure the curvature where the search now is.
 _LOCAL = 0.5
-#: Keeps a step back to a ridge from moving along it.
-_DAMPING = 1.0
+
+#: Recent steps, each with the change in the gradient over it.
+Secants = Sequence[tuple[Floats, Floats]]
 
 
 class Rule(NamedTuple):
@@ -50,6 +51,7 @@ class Optimum(NamedTuple):
     score: Score
     iterations: int
     converged: bool
+    secants: Secants
 
 
 def maximise(
@@ -59,21 +61,21 @@ def maximise(
     high: Floats,
     limit: int,
     rule: Rule,
+    secants: Secants = (),
 ) -> Optimum:
-    """Searches over the parameters' positions, evaluating at most ``limit`` steps."""
+    """Takes at most ``limit`` steps, knowing any ``secants`` from a like surface."""
     point, score, radius = start, evaluate(start), rule.first_radius
-    secants: list[tuple[Floats, Floats]] = []
     history: list[float] = []
     for iteration in range(limit + 1):
         down, up = low - point, high - point
         # As relative changes, so that a parameter near 0 still shows what growing would gain.
         if _newton(score, score.information, np.expm1(down), np.expm1(up))[1] < rule.tolerance:
-            return Optimum(point, score, iteration, True)
+            return Optimum(point, score, iteration, True, secants)
         history.append(score.value)
         if iteration >= rule.patience and history[-1] - history[-1 - rule.patience] < rule.stalled:
             left = _newton(score, score.information, np.maximum(down, -1), np.minimum(up, 1))[1]
             if left < rule.little or radius < _SMALLEST_RADIUS:
-                return Optimum(point, score, iteration, left < rule.little)
+                return Optimum(point, score, iteration, left < rule.little, secants)
         if iteration == limit:
             break
         curvature = _corrected(score.information, secants)
@@ -81,19 +83,15 @@ def maximise(
         size = float(np.abs(step).max())
         try:
             trial = evaluate(point + step)
-            if rule.is_bold and trial.value - score.value < hoped / 4:
+            if rule.is_bold and (short := score.value + hoped - trial.value) > 0.75 * hoped:
                 # A straight step leaves a curved ridge, and a short one from there regains it.
-                ends = np.maximum(down - step, -size / 5), np.minimum(up - step, size / 5)
-                back, regained = _newton(
-                    trial,
-                    trial.information
-                    + _DAMPING
-                    / size**2
-                    * abs(trial.value - score.value - hoped)
-                    * np.eye(len(step)),
-                    *ends,
+                # The damping keeps that from moving along the ridge.
+                damped = _corrected(trial.information, secants) + short / size**2 * np.eye(
+                    len(step)
                 )
-                if trial.value + regained - score.value > hoped / 4 - 0.2 * regained:
+                ends = np.maximum(down - step, -size / 5), np.minimum(up - step, size / 5)
+                back, regained = _newton(trial, damped, *ends)
+                if regained > short - 0.75 * hoped:
                     step = step + back
                     trial = evaluate(point + step)
         except linalg.LinAlgError:
@@ -111,7 +109,7 @@ def maximise(
             radius = max(size / (2 if gained > 0 else 4), _SMALLEST_RADIUS / 2)
         elif gained > hoped / 2:
             radius = min(max(radius, 2 * size), _LARGEST_RADIUS)
-    return Optimum(point, score, limit, False)
+    return Optimum(point, score, limit, False, secants)
 
 
 def _newton(score: Score, curvature: Floats, low: Floats, high: Floats) -> tuple[Floats, float]:
@@ -134,7 +132,7 @@ def _newton(score: Score, curvature: Floats, low: Floats, high: Floats) -> tuple
     return step, float(gradient @ found - found @ curvature @ found / 2)
 
 
-def _corrected(information: Floats, secants: list[tuple[Floats, Floats]]) -> Floats:
+def _corrected(information: Floats, secants: Secants) -> Floats:
     """BFGS updates, since the information misses the curvature of a model that is not true."""
     for step, change in secants:
         expected = information @ step

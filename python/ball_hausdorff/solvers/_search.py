@@ -17,14 +17,14 @@ from ._doubt import Doubt, Draw, doubt
 from ._laplace import Counts, sweep
 from ._likelihood import Likelihood, Score
 from ._readings import Readings, pools_of
-from ._scoring import Rule, maximise, promised
+from ._scoring import Rule, Secants, maximise, promised
 from ._solver import SingularError, Solver
 
 #: The tolerance of a stage that another follows, and of the last under a prior, which leaves
 #: each estimate within a twentieth of its standard error.
 _ROUGH, _FINE = 0.02, 1e-3
 #: On many sites, a standard error is far too small to move a prediction.
-_FINE_A_SITE = 2e-6
+_FINE_A_SITE = 1e-5
 #: A start within this of a peak may lead to a higher one, and this many are followed.
 _RIVAL, _RIVALS = 3.0, 3
 #: Two fields whose scales are this many times apart are different things.
@@ -109,6 +109,7 @@ class _Search:
         self.covariance, self.choose, self.job, self.counts = covariance, choose, job, counts
         self.limit, self.is_plain, self.iterations, self.converged = limit, is_plain, 0, True
         self.likelihood, self.correction = Likelihood(readings, not is_plain), 0.0
+        self.secants: dict[tuple[str, ...], Secants] = {}
         self.renew_solvers()
 
     def renew_solvers(self) -> None:
@@ -141,7 +142,9 @@ class _Search:
             high,
             left if limit is None else min(limit, left),
             rule,
+            self.secants.get(tuple(start.free), ()) if rule.is_bold else (),
         )
+        self.secants[tuple(start.free)] = best.secants
         return start.at(best.point), best.score, best.iterations, best.converged
 
     def sweep(self, score: Score) -> float:
@@ -187,11 +190,13 @@ class _Search:
 
     def challenge(self, start: Covariance) -> None:
         """Moves to the peak above ``start``, if that is clearly higher."""
-        iterations, self.iterations = self.iterations, 0
+        before = self.iterations, self.secants
+        self.iterations, self.secants = 0, {}
         covariance, top, steps, _ = self.climb(self.rough, start, self.loose)
-        self.iterations = iterations
         if top.value > self.top.value + _ROUGH:
             self.covariance, self.top, self.iterations = covariance, top, steps
+        else:
+            self.iterations, self.secants = before
 
     @property
     def loose(self) -> Rule:
@@ -249,7 +254,7 @@ class _Search:
             self.follow()
 
     def finish(self) -> Solution:
-        fine = min(max(_FINE, _FINE_A_SITE * len(self.whole.sites)), 0.5)
+        fine = min(max(_FINE, _FINE_A_SITE * len(self.whole.sites)), 1.0)
         rule = Rule() if self.is_plain else Rule.within(fine)._replace(first_radius=0.5)
         try:
             self.settle(self.whole, rule, is_last=True)
