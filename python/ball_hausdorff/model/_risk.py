@@ -1,0 +1,71 @@
+"""The rate of each observed row, with its own effect."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._base import Floats, Indices, Job
+from ..covariance import Covariance
+from ..solvers import Counts, Predictor
+from ._links import Links
+
+#: In sds: where a row's posterior is evaluated. Its quantiles are then right to 0.002 of one.
+_GRID = np.linspace(-8, 8, 161)[:, None]
+_BATCH = 2**12
+
+
+def risks(
+    predictor: Predictor, counts: Counts, links: Links, level: float, reference: float, job: Job
+) -> dict[str, Floats]:
+    """The columns of ``relative_risk``.
+
+    A small count makes its own row's posterior skewed. So each row's pseudo-reading is taken out
+    again, and its true likelihood put in.
+    """
+    readings = predictor.readings
+    assert readings.errors is not None, "pseudo-readings have variances"
+    values, errors = readings.values, readings.errors
+
+    def with_own_effect(
+        covariance: Covariance, rows: Indices, mean: Floats, variance: Floats
+    ) -> tuple[Floats, Floats]:
+        own = np.add(*covariance.noise())[links.sources[rows]]
+        share = own / (own + errors[rows])
+        spread = (1 - share) ** 2 * variance + share * errors[rows]
+        return mean + share * (values[rows] - mean), spread
+
+    sites = replace(readings.sites, is_latent=True)
+    mean, variance, inflation = predictor.moments(sites, readings.regressors, job, with_own_effect)
+    variance = variance / inflation
+    precision = np.maximum(1 / variance - 1 / errors, 1e-6 / variance)
+    without = mean + (mean - values) / errors / precision
+    parts = []
+    for rows in (slice(start, start + _BATCH) for start in range(0, len(mean), _BATCH)):
+        steps = _GRID * np.sqrt(variance[rows])
+        logs = counts[rows].log_density(mean[rows] + steps)
+        logs -= precision[rows] * (mean[rows] + steps - without[rows]) ** 2 / 2
+        weights = np.exp(logs - logs.max(axis=0))
+        grid = mean[rows] + steps * np.sqrt(inflation[rows])
+        parts.append(_summary(grid, weights / weights.sum(axis=0), links[rows], level, reference))
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _summary(
+    grid: Floats, weights: Floats, links: Links, level: float, reference: float
+) -> dict[str, Floats]:
+    """Of the distribution in each column."""
+    rates, below = links.inverse(grid) / reference, weights.cumsum(axis=0) - weights / 2
+    mean, ones = (weights * rates).sum(axis=0), np.ones(grid.shape[1])
+    found = {"mean": mean, "sd": np.sqrt((weights * (rates - mean) ** 2).sum(axis=0))}
+    for name, p in {"lower": (1 - level) / 2, "upper": (1 + level) / 2, "median": 0.5}.items():
+        found[name] = links.inverse(_interpolated(p * ones, below, grid)) / reference
+    return found | {"exceedance": 1 - _interpolated(links.forward(reference * ones), grid, below)}
+
+
+def _interpolated(at: Floats, x: Floats, y: Floats) -> Floats:
+    """``np.interp`` for each column."""
+    after, columns = np.clip((x < at).sum(axis=0), 1, len(x) - 1), np.arange(len(at))
+    (x0, x1), (y0, y1) = (values[[after - 1, after], columns] for values in (x, y))
+    return np.asarray(y0 + (y1 - y0) * np.clip((at - x0) / np.maximum(x1 - x0, 1e-300), 0, 1))
