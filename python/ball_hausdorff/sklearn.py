@@ -50,6 +50,12 @@ class BallTransformer(TransformerMixin, BaseEstimator):
         _note_features(self, X)
         return self
 
+    def fit_transform(self, X: Spatial, y: Any = None) -> Floats:
+        """Both steps from one reading, as a stream may allow no more."""
+        shapes = read(X, self.space, "X")
+        _note_features(self.fit(shapes), X)
+        return self.transform(shapes)
+
     def transform(self, X: Spatial) -> Floats:
         """The features, a row for each geometry."""
         check_is_fitted(self)

@@ -21,6 +21,7 @@ from zoo import KERNELS, MAPS, fusion, mixed, suits
 
 import ball_hausdorff as bh
 from ball_hausdorff.geometry import _arrow, read
+from ball_hausdorff.sklearn import BallTransformer
 
 pytestmark = pytest.mark.filterwarnings("ignore::ball_hausdorff.MissingWarning")
 
@@ -158,6 +159,7 @@ CALLS = {
     "vertices": lambda x: bh.pairwise(x, metric="vertex_hausdorff"),
     "distance": lambda x: bh.distance(x, x, metric="hausdorff"),
     "directed": lambda x: bh.directed_hausdorff(x, x),
+    "features": lambda x: BallTransformer().fit_transform(x),
     "graph": lambda x: bh.NeighborIndex(x).graph(3).toarray(),
     "nearest shapes": lambda x: bh.NeighborIndex(x, metric="hausdorff").graph(3).toarray(),
     "likelihood": lambda x: bh.log_likelihood(x, np.arange(30.0), bh.Exponential(9.0), nugget=0.1),
@@ -188,6 +190,14 @@ def test_targets_of_a_prediction(rng):
     pd.testing.assert_frame_equal(
         fit.predict(once(table_of(targets))), fit.predict(targets), check_exact=True
     )
+
+
+def test_a_column_that_the_model_uses_is_not_passed_over(rng):
+    columns = {"cases": rng.poisson(5, 30), "expected": 5.0}
+    data = gpd.GeoDataFrame(columns, geometry=shapely.points(rng.random((30, 2))), crs=3857)
+    fit = bh.fit(data, "cases", family="poisson", offset="expected")
+    with pytest.raises(TypeError, match=r"'expected'.*from_arrow"):
+        fit.predict(data.to_arrow())
 
 
 def test_missing_rows_warn_once_and_errors_count_from_the_start():

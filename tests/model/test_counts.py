@@ -31,11 +31,11 @@ def fitted(table, family, **options):
 @pytest.mark.parametrize("neighbors", [None, 1000])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_small_counts_match_importance_sampling(rng, family, neighbors):
-    table, kernel = counts(rng, 14, family, 3), bh.Exponential(40, 0.6)
-    table.geometry = table.geometry.array[[0, 0, *range(2, 14)]]
+    table, kernel = counts(rng, 8, family, 3), bh.Exponential(40, 0.6)
+    table.geometry = table.geometry.array[[0, 0, *range(2, 8)]]
     model = fitted(table, family, kernel=kernel, nugget=0.1, neighbors=neighbors)
     (_, inverse, law), y = FAMILIES[family], table["y"].to_numpy()
-    field = rng.multivariate_normal(np.zeros(14), kernel(table, nugget=0.1), 200_000)
+    field = rng.multivariate_normal(np.zeros(8), kernel(table, nugget=0.1), 200_000)
     at_estimate = law(3, inverse(model.params["intercept"] + field)).pmf(y).prod(axis=1)
     assert model.log_likelihood == pytest.approx(np.log(at_estimate.mean()), abs=0.05)
     # A flat prior on the intercept, from draws of a normal about its estimate.

@@ -109,7 +109,7 @@ def test_each_source_may_have_its_own_scale(table):
         [table.assign(y=np.exp(table["z"]), kind="b"), table[::2].assign(y=-table["z"], kind="a")]
     )
     both.geometry = shapely.points(
-        both.get_coordinates() + (both[["kind"]] == "a").to_numpy() * 0.5
+        both.get_coordinates().to_numpy() + (both[["kind"]] == "a").to_numpy() * 0.5
     )
     found = bh.fit(both, "y", source="kind", transform={"b": "log"}).predict(both)
     by_hand = both.assign(y=np.where(both["kind"] == "b", both["z"], both["y"]))

@@ -13,6 +13,6 @@ Flags: TypeAlias = NDArray[np.bool_]
 Geometries: TypeAlias = NDArray[np.object_]
 Matrix: TypeAlias = NDArray[np.floating[Any]]
 
-#: A GeoDataFrame, a GeoSeries, shapely geometries or one of them, an (n, p) array
-#: of points, a list of (k, p) arrays with one set each, or Balls.
+#: A GeoDataFrame, a GeoSeries, Arrow data, shapely geometries or one of them, an (n, p)
+#: array of points, a list of (k, p) arrays with one set each, or Balls.
 Spatial: TypeAlias = Any

@@ -81,7 +81,7 @@ class Structure:
         ]
         if not self.is_plain:
             terms += [*self._own(terms[0]), *self._lasting(terms[0]), *self._common_noise()]
-        noise = self._by_source("nugget", "nugget", model.nugget), self._repeats(readings)
+        noise = self._by_source("nugget", "nugget", model.nugget), self._repeats(readings, residuals)
         self.covariance = Covariance(self.parameters, tuple(terms), *noise)
 
     def starts(self) -> list[list[Covariance]]:
@@ -333,15 +333,20 @@ class Structure:
         loadings = self._signed("common_noise", "noise_loading", "nugget")
         return [Term(Coincident(), names, loadings)]
 
-    def _repeats(self, readings: Readings) -> tuple[str | None, ...]:
+    def _repeats(self, readings: Readings, residuals: Floats) -> tuple[str | None, ...]:
         """Repeated readings can agree far better than their noise implies, as copies do."""
         names: list[str | None] = [None] * len(self.labels)
         if readings.pools is None or self.is_plain or self.model.nugget is not None:
             return tuple(names)
         distinct = np.bincount(readings.distinct.sources, minlength=len(names))
+        means = readings.totals(residuals) / readings.totals(np.ones(len(residuals)))
+        within = np.bincount(self.sites.sources, (residuals - readings.at_rows(means)) ** 2)
         for source in np.flatnonzero(distinct < self.counts).tolist():
-            suffix = f"[{self.labels[source]}]" * (len(names) > 1)
-            names[source] = self._add("repeat_correlation" + suffix, "repeat", self.spreads[source])
+            name = "repeat_correlation" + f"[{self.labels[source]}]" * (len(names) > 1)
+            # From far above, a search would shrink the whole nugget instead.
+            seen = within[source] / (self.counts - distinct)[source] / self.spreads[source]
+            start = max(4 * seen, _KINDS["repeat"][0])
+            names[source] = self._add(name, "repeat", self.spreads[source], start=start)
         return tuple(names)
 
 

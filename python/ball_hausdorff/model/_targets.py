@@ -41,6 +41,13 @@ def read_targets(
     # An empty table states the CRS even where that is none, which Balls would not.
     stated = {"the fitted data": gpd.GeoSeries([], crs=fitted.crs), "new": new}
     shapes = read_together(stated, fitted.space)[1]
+    for name in (model.sizes, model.error, model.source if source is None else None):
+        # Targets may lack these, so leaving one unread would raise no error.
+        if name in shapes.arrow_columns:
+            raise TypeError(
+                f"the model uses the column {name!r}, but only the geometry of Arrow data is "
+                "read; pass geopandas.GeoDataFrame.from_arrow(new)"
+            )
     balls = enclose(shapes, workers)
     require_plausible(fitted, balls)
     rows, missing, what = target_rows(model, observed, new, shapes, balls, source)
