@@ -1,6 +1,6 @@
 """The disease-mapping example, which needs no Stan."""
 
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
@@ -11,9 +11,12 @@ from stan_support import mixed_table
 SCRIPT = Path(__file__).parents[2] / "examples" / "disease_map.py"
 
 
+@pytest.mark.filterwarnings("ignore::ball_hausdorff.MissingWarning")
 @pytest.mark.parametrize("has_files", [False, True])
-def test_the_example_maps_counts_with_an_exposure_from_points(tmp_path, rng, has_files):
-    pytest.importorskip("matplotlib", reason="the plot extra is not installed")
+def test_the_example_maps_counts_with_an_exposure_from_points(
+    tmp_path, rng, monkeypatch, capsys, has_files
+):
+    pyplot = pytest.importorskip("matplotlib.pyplot", reason="the plot extra is not installed")
     arguments, expected = [], ["100 rows", "non_white"]
     if has_files:
         table = mixed_table(rng, 20, 20)
@@ -22,6 +25,12 @@ def test_the_example_maps_counts_with_an_exposure_from_points(tmp_path, rng, has
         table[20:].to_crs(4326).to_parquet(tmp_path / "monitors.parquet")
         arguments = ["zones.gpkg", "--counts", "cases", "--exposure", "monitors.parquet", "y"]
         expected = ["1 missing and left out", "\ny "]
-    printed = subprocess.check_output([sys.executable, SCRIPT, *arguments], cwd=tmp_path, text=True)
+    pyplot.switch_backend("Agg")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(SCRIPT.parent)
+    monkeypatch.setattr(sys, "argv", [SCRIPT.name, *arguments])
+    runpy.run_path(str(SCRIPT), run_name="__main__")
+    pyplot.close("all")
+    printed = capsys.readouterr().out
     assert all(text in printed for text in expected), printed
     assert (tmp_path / "disease_map.png").read_bytes().startswith(b"\x89PNG")

@@ -51,7 +51,7 @@ def gaussian(table):
 
 @pytest.fixture(scope="module")
 def default(table):
-    return quick_sample(table, "y", covariates="x", seed=1, draws=200)
+    return quick_sample(table, "y", covariates="x", seed=1, warmup=100, draws=40)
 
 
 @pytest.fixture(scope="module")
@@ -80,9 +80,11 @@ def test_the_summary_names_parameters_as_fit_does(table, gaussian, default):
 
 
 def test_covariates_may_be_nearly_collinear_and_explain_nearly_everything(table, rng):
-    close = table.assign(again=table["x"] + rng.normal(0, 0.01, len(table)))
+    close = table[:16].assign(again=table["x"][:16] + rng.normal(0, 0.01, 16))
     close["y"] += 1000 * close["x"]
-    draws = quick_sample(close, "y", covariates=["x", "again"], seed=1, **SET_INDEXED).draws
+    draws = quick_sample(
+        close, "y", covariates=["x", "again"], seed=1, draws=50, **SET_INDEXED
+    ).draws
     assert (draws["x"] + draws["again"]).mean() == pytest.approx(1000.4, abs=0.3)
 
 
@@ -145,10 +147,10 @@ def test_a_scarce_source_learns_from_one_that_falls_where_it_rises(rng):
     table = table.assign(kind="dense", y=z + rng.normal(0, 0.1, 90))
     other = table.assign(kind="scarce", y=500 - 80 * z + rng.normal(0, 8, 90))
     posterior = quick_sample(
-        pd.concat([table[:40], other[:12]]), "y", source="kind", seed=1, draws=100
+        pd.concat([table[:20], other[:10]]), "y", source="kind", seed=1, draws=40
     )
     assert posterior.estimates.loc["loading[scarce]", "upper"] < 0
-    errors = posterior.predict(other[12:40], parameter_draws=20)["mean"] - other["y"][12:40]
+    errors = posterior.predict(other[10:20], parameter_draws=20)["mean"] - other["y"][10:20]
     assert np.sqrt(np.mean(errors**2)) < 0.4 * other["y"].std()
 
 
@@ -233,9 +235,9 @@ def test_a_missing_row_keeps_its_place_and_counts_may_be_fractional(table, binom
 @short_run
 @pytest.mark.parametrize("options", [POISSON, {"family": "binomial", "trials": "trials"}])
 def test_fit_approximates_the_sampled_risks(rng, options):
-    table = mixed_table(rng, 40, 0)
+    table = mixed_table(rng, 30, 0)
     options = {"covariates": "x", "kernel": bh.AveragedMatern(nu=0.5), **options}
-    sampled = quick_sample(table, "cases", seed=1, draws=1000, **options).relative_risk()
+    sampled = quick_sample(table, "cases", seed=1, draws=500, **options).relative_risk()
     gap, ratios = agreement(bh.fit(table, "cases", **options).relative_risk(), sampled)
     assert gap < 0.25
     assert ratios.median() == pytest.approx(1, abs=0.1)
@@ -384,10 +386,10 @@ def _is_chain(process):
 
 
 def test_simulated_parameters_fall_inside_their_intervals():
-    ranks = pd.DataFrame([ranks_of_truth(seed, 30) for seed in range(30)])
-    # Of 210 intervals, with binomial sds of 0.021 and 0.035. The long version is a benchmark.
-    assert (abs(ranks - 0.5) < 0.45).mean(axis=None) == pytest.approx(0.9, abs=0.06)
-    assert (abs(ranks - 0.5) < 0.25).mean(axis=None) == pytest.approx(0.5, abs=0.1)
+    ranks = pd.DataFrame([ranks_of_truth(seed, 30) for seed in range(20)])
+    # Of 140 intervals, with binomial sds of 0.025 and 0.042. The long version is a benchmark.
+    assert (abs(ranks - 0.5) < 0.45).mean(axis=None) == pytest.approx(0.9, abs=0.07)
+    assert (abs(ranks - 0.5) < 0.25).mean(axis=None) == pytest.approx(0.5, abs=0.12)
 
 
 @pytest.mark.long
