@@ -9,6 +9,7 @@ import pytest
 EXTRAS = {
     "dask": (["dask", "dask_geopandas", "distributed", "zarr"], "bh.dask"),
     "plot": (["matplotlib"], "bh.plot"),
+    "raster": (["xarray", "rioxarray", "netCDF4"], "bh.raster"),
     "sklearn": (["sklearn"], "bh.sklearn"),
     "stan": (["arviz", "cmdstanpy", "platformdirs"], "bh.stan.sample(table, 'y')"),
 }

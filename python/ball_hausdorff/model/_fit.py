@@ -136,6 +136,7 @@ class Fit(Fitted):
         ----------
         new : GeoDataFrame, GeoSeries, geometries, array or Balls
             In the CRS of the data, with its covariates and any time. The result keeps its index.
+            A raster gives an ``xarray.Dataset`` on its grid, with its variables as the columns.
         target : {"observed", "latent"}
             A new reading from a source, or that reading without its noise. For counts: a new
             count, whose offset or trials are 1 if not given, or the rate or probability.

@@ -37,9 +37,9 @@ _SCALES, _NOISE = (1, 1 / 5, 1 / 25), (0.03, 0.2, 0.75)
 #: For each kind: the limits as multiples of the typical value, which are where it stops
 #: mattering, then its prior's middle as such a multiple, and the sd of its logarithm.
 _KINDS = {
-    "scale": (1e-8, 1e6, 1.5, 2.0),
+    "scale": (1e-8, 1e6, 1.0, 1.5),
     "radius_weight": (1e-6, 1e6, 1.0, 1.5),
-    "variance": (1e-8, 1e8, 1.0, 2.0),
+    "variance": (1e-8, 1e8, 1.0, 1.5),
     "minor": (1e-8, 1e8, 0.15, 2.0),
     "nugget": (2e-8, 2e3, 0.1, 2.5),
     "repeat": (1e-8, 1e8, 1.0, 3.0),
