@@ -24,6 +24,8 @@ _LONG, _THIN = 1.5, 0.4
 _PART = 0.5
 #: A fit takes the square of its parts in time, so it gets this many a row, and these more.
 _SHARE, _SPARE = 1.25, 600
+#: With more rows than this it starts coarser, which leaves overlapping footprints whole.
+_MANY = 300
 
 
 def split(
@@ -62,7 +64,7 @@ class Resolution:
         whole, extents = split(shapes, own.centers, np.full(len(rows), np.inf), 0, job)
         (length, width), spacing = extents.T, self._spacing(own, job)
         excess = np.maximum(length / _LONG, (length - width) / _THIN) / spacing
-        sizes, coarseness = _PART * spacing, 1.0
+        sizes, coarseness = _PART * spacing, 2**0.5 if is_observed and len(balls) > _MANY else 1.0
         while is_observed:
             cut = excess > coarseness
             size = coarseness * sizes[cut]

@@ -137,6 +137,21 @@ class Sites:
         """With other parts for the rows' true shapes."""
         return replace(self, sets={**self.sets, SHAPE: parts})
 
+    def merged(self) -> Sites:
+        """With one ball for each true shape."""
+        parts = self.parts(SHAPE)
+        return self if parts.offsets is None else self.with_shape(parts.merged(self.space))
+
+    def flattened(self, origin: tuple[float, float]) -> Sites:
+        """From the sphere to the plane that keeps areas, with north up at ``origin``."""
+        chart = Stretch(1.0, 0.0, origin, is_flat=True)
+
+        def flat(parts: Parts) -> Parts:
+            return replace(parts, centers=chart.apply(parts.centers, self.space)[:, ::-1].copy())
+
+        sets = {key: flat(parts) for key, parts in self.sets.items()}
+        return replace(self, space=Euclidean(), balls=flat(self.balls), sets=sets)
+
     def split(self) -> tuple[Sites, sparse.csr_array]:
         """A row for each part of the true shapes, and the matrix that averages them again."""
         parts = self.parts(SHAPE)

@@ -81,7 +81,10 @@ class Structure:
         ]
         if not self.is_plain:
             terms += [*self._own(terms[0]), *self._lasting(terms[0]), *self._common_noise()]
-        noise = self._by_source("nugget", "nugget", model.nugget), self._repeats(readings, residuals)
+        noise = (
+            self._by_source("nugget", "nugget", model.nugget),
+            self._repeats(readings, residuals),
+        )
         self.covariance = Covariance(self.parameters, tuple(terms), *noise)
 
     def starts(self) -> list[list[Covariance]]:

@@ -130,8 +130,22 @@ class Neighborhoods:
         companions = np.empty(0, np.int32)
         if self.has_own and others:
             own, companions = room // 3, self._companions
-        native, quotas = self.metric.native(targets), (own, others, companions)
-        self.tree.condition(native, targets.sources, ranks, quotas, found, job.silent())
+        # The first source has no other before it, and looking for one is slow.
+        is_first = np.zeros(len(targets), bool)
+        if self.has_own and ranks is not None:
+            is_first = targets.sources == self.sites.sources[ranks[0].argmin()]
+        for rows, quotas in (
+            (is_first, (0, 0, companions)),
+            (~is_first, (own, others, companions)),
+        ):
+            if rows.any():
+                at = slice(None) if rows.all() else np.flatnonzero(rows)
+                some, out = targets[at], found[at]
+                before = None if ranks is None else (ranks[0], ranks[1][at])
+                self.tree.condition(
+                    self.metric.native(some), some.sources, before, quotas, out, job.silent()
+                )
+                found[at] = out
         return found
 
     def nearest_own(self, targets: Sites, job: Job) -> Codes:

@@ -19,7 +19,7 @@ from ._vecchia import BATCH, Vecchia
 
 #: The effect of the parameters' uncertainty is a ratio, which so many neighbours give well
 #: enough: with one source, and with several. Up to the third number of sites it is exact.
-_FEW, _FEW_MIXED, _FEW_SITES = 12, 24, 40
+_FEW, _FEW_MIXED, _FEW_SITES = 12, 16, 40
 
 #: Turns the latent mean and variance of some rows into those of what is wanted there.
 Outcome = Callable[[Covariance, Indices, Floats, Floats], tuple[Floats, Floats]]
@@ -50,9 +50,11 @@ class Predictor:
         self.case = readings.pooled(draw.covariance, columns).case
         if doubt is not None:
             self.cases = [readings.pooled(other.covariance, columns).case for other in doubt.draws]
-            self.quick: Solver = Dense(sites)
+            simple = sites.merged()
+            self.quick: Solver = Dense(simple)
             if len(sites) > _FEW_SITES:
-                local = self.solver if neighbors else solver_for(sites, 1, draw.covariance, job)
+                is_made = simple is sites and isinstance(self.solver, Vecchia)
+                local = self.solver if is_made else solver_for(simple, 1, draw.covariance, job)
                 assert isinstance(local, Vecchia)
                 self.quick = Vecchia(local.near, 1, _FEW_MIXED if np.ptp(sites.sources) else _FEW)
 
@@ -76,9 +78,7 @@ class Predictor:
             found = self._moments(self.solver, [self.case], [self.draw], some, own, job)
             mean[rows], variance[rows] = outcome(self.draw.covariance, rows, *next(found))
             if self.doubt is not None:
-                if SHAPE in some.sets:
-                    some = some.with_shape(some.parts(SHAPE).merged(some.space))
-                draws = self.doubt.draws
+                some, draws = some.merged(), self.doubt.draws
                 found = self._moments(self.quick, self.cases, draws, some, own, job)
                 each = [outcome(d.covariance, rows, *f) for d, f in zip(draws, found, strict=True)]
                 inflation[rows] = self.doubt.inflation(*np.swapaxes(each, 0, 1))

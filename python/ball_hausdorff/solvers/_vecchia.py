@@ -11,7 +11,7 @@ from scipy import sparse
 
 from .. import _core
 from .._base import Codes, Flags, Floats, Indices, Job
-from ..covariance import Covariance, Sites, Slopes
+from ..covariance import SHAPE, Covariance, Sites, Slopes, is_regional, middle
 from ._dense import exact_draws
 from ._graph import Metric, Neighborhoods, Ranks
 from ._solver import Case, Kriged, SingularError, Solver, Sums
@@ -155,6 +155,10 @@ class Vecchia(Solver):
             is_used[rows], is_used[neighbors] = True, True
             used, totals = used[is_used[used]], np.bincount(strides)
             kept, sites = np.bincount(strides[rows]), self.sites[used]
+            centers = self.sites.balls.centers
+            if sites.space.angular and SHAPE in sites.sets and is_regional(centers, sites.space):
+                # An estimate can afford a flat map, on which averages cost far less.
+                sites = sites.flattened(middle(centers))
             groups = [(totals[s] / kept[s], strides[rows] == s) for s in np.flatnonzero(kept)]
         places = _places(used, n)
         placed = [(weight, places[rows[own]], places[neighbors[own]]) for weight, own in groups]
