@@ -112,7 +112,7 @@ def test_each_source_may_have_its_own_scale(table):
         both.get_coordinates().to_numpy() + (both[["kind"]] == "a").to_numpy() * 0.5
     )
     found = bh.fit(both, "y", source="kind", transform={"b": "log"}).predict(both)
-    by_hand = both.assign(y=np.where(both["kind"] == "b", both["z"], both["y"]))
+    by_hand = both.assign(y=np.where(both["kind"] == "b", np.log(np.exp(both["z"])), both["y"]))
     expected = bh.fit(by_hand, "y", source="kind").predict(both)["mean"]
     assert_allclose(
         found["median"], np.where(both["kind"] == "b", np.exp(expected), expected), rtol=1e-6

@@ -48,8 +48,8 @@ _KINDS = {
 _LOADING_SD = 1.5
 #: The confidence in the limit on a source's variance that sets the scale of its priors.
 _HIGH_SIDE = 0.9
-#: The typical variance of a log rate.
-_OF_RATES = 0.3
+#: The typical variance of a log rate. It does not come from the data, so its prior is wider.
+_OF_RATES, _OF_RATES_SD = 0.3, 2.0
 
 
 class Structure:
@@ -176,6 +176,8 @@ class Structure:
     ) -> str:
         """A free parameter. Only the radius weight of a plain model has a prior."""
         low, high, middle, sd = _KINDS[kind]
+        if kind == "variance" and self.model.family != "gaussian":
+            sd = _OF_RATES_SD
         prior = None if self.is_plain and kind != "radius_weight" else (typical * middle, sd)
         self.parameters[name] = Parameter(typical * start, (typical * low, typical * high), prior)
         if varied is not None:
