@@ -153,7 +153,9 @@ def test_many_readings_at_each_station_say_as_much_as_their_means(rng, jitter, o
     long["y"] = long["truth"] + rng.normal(0, 1, len(long))
     long["se"] = rng.uniform(0, 0.2, len(long))
     short = table[:100].assign(y=long.groupby(level=0)["y"].mean())
-    long.geometry = shapely.points(long.get_coordinates().to_numpy() + rng.normal(0, jitter, (len(long), 2)))
+    long.geometry = shapely.points(
+        long.get_coordinates().to_numpy() + rng.normal(0, jitter, (len(long), 2))
+    )
     models = bh.fit(long, "y", **options), bh.fit(short, "y")
     errors = [rms(m.predict(table[100:])["mean"], table["truth"][100:]) for m in models]
     assert errors[0] < 1.03 * errors[1]

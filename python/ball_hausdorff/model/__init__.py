@@ -3,7 +3,7 @@
 from . import _columns as columns
 from ._cross_validation import CrossValidation, compare, cross_validate, spatial_folds
 from ._design import Covariate, Design
-from ._estimation import naming_singular, readings_of
+from ._estimation import COEFFICIENT_SD, naming_singular, readings_of
 from ._field import log_likelihood, simulate
 from ._fit import Fit, fit
 from ._fitted import ConvergenceWarning, Fitted
@@ -26,6 +26,7 @@ from ._targets import is_raster, target_rows, unlike_areas, warn_unlike
 
 __all__ = [
     "BY_SOURCE",
+    "COEFFICIENT_SD",
     "ConvergenceWarning",
     "Covariate",
     "CrossValidation",

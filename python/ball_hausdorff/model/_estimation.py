@@ -19,7 +19,7 @@ from ._structure import Structure
 
 #: The sd of the prior on a count's coefficients, for two sds of a covariate or for a class.
 #: Without one, a class with no cases would have no finite estimate.
-_COEFFICIENT_SD = 2.5
+COEFFICIENT_SD = 2.5
 
 
 def sites_of(
@@ -122,4 +122,4 @@ def _coefficient_prior(rows: Rows, intercepts: int, counts: Counts) -> Floats:
     prior[:intercepts, intercepts:-1] = x[:, intercepts:].mean(axis=0)
     cases, size = (values.sum(keepdims=True) for values in (counts.counts, counts.sizes))
     prior[:intercepts, -1] = Counts(cases, size, counts.is_binomial).start()[0]
-    return np.asarray(prior / _COEFFICIENT_SD)
+    return np.asarray(prior / COEFFICIENT_SD)

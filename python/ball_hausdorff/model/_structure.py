@@ -48,7 +48,7 @@ _KINDS = {
 _LOADING_SD = 1.5
 #: The confidence in the limit on a source's variance that sets the scale of its priors.
 _HIGH_SIDE = 0.9
-#: The typical variance of a log rate. It does not come from the data, so its prior is wider.
+#: The typical variance of a log rate. Counts show it only roughly, so its prior is wider.
 _OF_RATES, _OF_RATES_SD = 0.3, 2.0
 
 
@@ -135,10 +135,13 @@ class Structure:
 
     def _spreads(self, readings: Readings, residuals: Floats) -> Floats:
         """The variance of each source about the trend."""
+        errors = np.zeros(1) if readings.errors is None else readings.errors
+        overall = float(np.mean(residuals**2))
         if self.model.family != "gaussian":
-            return np.full(len(self.labels), _OF_RATES)
-        given = [self.model.nugget, 0 if readings.errors is None else readings.errors.mean()]
-        overall = np.mean(residuals**2) or max(float(v or 0) for v in given) or 1.0
+            # What counting cannot explain, unless it hides too much to tell.
+            hidden = min(float(np.median(errors)), _OF_RATES)
+            return np.full(len(self.labels), max(overall - errors.mean(), hidden))
+        overall = overall or max(self.model.nugget or 0, float(errors.mean())) or 1.0
         spare = np.maximum(self.counts - (not self.is_plain), 0)
         own = np.bincount(self.sites.sources, residuals**2, len(spare)) / np.maximum(spare, 1)
         own = np.where(own > 1e-20 * overall, own, overall)

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import linalg
 
 from .._base import Floats, Indices, Job, require_memory
-from ..covariance import Covariance, Sites, Slopes
-from ._solver import Case, Kriged, SingularError, Solver, Sums
+from ..covariance import Covariance, Sites, Slopes, Term
+from ._solver import Case, Kriged, SingularError, Solver, Sums, summed_draws
 
 #: A pivot below this fraction of its variance is only rounding. The core agrees.
 _SINGULAR = 1e-14
@@ -116,22 +116,15 @@ def exact_draws(
     covariance: Covariance, sides: Sequence[Sites], draws: int, rng: np.random.Generator, job: Job
 ) -> list[Floats]:
     """Joint draws of the terms on each of the ``sides``, a column each. Rows may coincide."""
-    sites = Sites.joined(sides)
-    total = np.zeros((len(sites), draws))
-    for term in covariance.terms:
-        loadings = np.concatenate(
-            [covariance.loadings(term, s.is_latent)[s.sources] for s in sides]
-        )
-        if not len(rows := np.flatnonzero(loadings)):
-            continue
-        own, bound = sites[rows], covariance.bound(term, [sites])
-        matrix, values = np.empty((len(rows), len(rows))), rng.standard_normal((len(rows), draws))
+
+    def correlate(term: Term, own: Sites, every: Sites, values: Floats) -> None:
+        bound, matrix = covariance.bound(term, [every]), np.empty((len(own), len(own)))
         bound.correlation().slopes(bound.places(own), matrix, job.silent())
         # Pivoting factors a singular matrix exactly, where plain Cholesky would need jitter.
         lower, pivots, rank, _ = linalg.lapack.dpstrf(matrix.T, lower=True, overwrite_a=True)
         values[pivots - 1] = np.tril(lower[:, :rank]) @ values[:rank]
-        total[rows] += loadings[rows, None] * values
-    return np.split(total, np.cumsum([len(side) for side in sides])[:-1])
+
+    return summed_draws(covariance, sides, draws, rng, correlate)
 
 
 def require_dense(

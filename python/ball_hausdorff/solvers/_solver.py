@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from .._base import Floats, Indices, Job
-from ..covariance import Covariance, Sites, Slopes
+from ..covariance import Covariance, Sites, Slopes, Term
 
 
 class SingularError(linalg.LinAlgError, ValueError):
@@ -89,3 +89,25 @@ class Solver(ABC):
     def suited(self, covariance: Covariance, job: Job) -> Solver:
         """One with neighbours chosen for ``covariance``, or itself if its own will do."""
         return self
+
+
+def summed_draws(
+    covariance: Covariance,
+    sides: Sequence[Sites],
+    draws: int,
+    rng: np.random.Generator,
+    correlate: Callable[[Term, Sites, Sites, Floats], None],
+) -> list[Floats]:
+    """The sum of the terms on each of the ``sides``.
+
+    ``correlate(term, its rows, every row, values)`` gives white noise that term's correlation.
+    """
+    every = Sites.joined(sides)
+    total = np.zeros((len(every), draws))
+    for term in covariance.terms:
+        each = [covariance.loadings(term, side.is_latent)[side.sources] for side in sides]
+        if len(rows := np.flatnonzero(loadings := np.concatenate(each))):
+            values = rng.standard_normal((len(rows), draws))
+            correlate(term, every[rows], every, values)
+            total[rows] += loadings[rows, None] * values
+    return np.split(total, np.cumsum([len(side) for side in sides])[:-1])

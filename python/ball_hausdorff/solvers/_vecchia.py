@@ -11,10 +11,10 @@ from scipy import sparse
 
 from .. import _core
 from .._base import Codes, Flags, Floats, Indices, Job
-from ..covariance import SHAPE, Covariance, Sites, Slopes, is_regional, middle
+from ..covariance import SHAPE, Covariance, Sites, Slopes, Term, is_regional, middle
 from ._dense import exact_draws
 from ._graph import Metric, Neighborhoods, Ranks
-from ._solver import Case, Kriged, SingularError, Solver, Sums
+from ._solver import Case, Kriged, SingularError, Solver, Sums, summed_draws
 
 #: Values that the core returns at once: 32 MB.
 BATCH = 2**22
@@ -216,24 +216,17 @@ def local_draws(
     job: Job,
 ) -> list[Floats]:
     """As ``exact_draws``, with each term drawn from its own ``count`` neighbours."""
-    sites = Sites.joined(sides)
-    total = np.zeros((len(sites), draws))
-    for term in covariance.terms:
-        loadings = np.concatenate(
-            [covariance.loadings(term, s.is_latent)[s.sources] for s in sides]
-        )
-        if not len(rows := np.flatnonzero(loadings)):
-            continue
-        own, values = sites[rows], rng.standard_normal((len(rows), draws))
-        graph = Neighborhoods(own, Metric.of(covariance, term, sites), job).graph(count, job)
-        neighbors = graph.neighbors[_places(graph.layout, len(rows))[:-1]]
+
+    def correlate(term: Term, own: Sites, every: Sites, values: Floats) -> None:
+        graph = Neighborhoods(own, Metric.of(covariance, term, every), job).graph(count, job)
+        neighbors = graph.neighbors[_places(graph.layout, len(own))[:-1]]
         alone = replace(covariance, terms=(replace(term, loadings=((),) * len(term.loadings)),))
-        field = alone.field(own, np.zeros(len(rows)), [sites])
+        field = alone.field(own, np.zeros(len(own)), [every])
         weights, variances = _core.conditionals(field, field, neighbors, job.silent())
         values *= np.sqrt(variances)[:, None]
         _core.propagate(graph.order, neighbors, weights, values, job.silent())
-        total[rows] += loadings[rows, None] * values
-    return np.split(total, np.cumsum([len(side) for side in sides])[:-1])
+
+    return summed_draws(covariance, sides, draws, rng, correlate)
 
 
 def _places(rows: Codes | Indices, n: int) -> Codes:

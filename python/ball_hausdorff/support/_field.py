@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from .._base import Flags, Floats, Job
 from ..covariance import AveragedMatern, Covariance, Parameter, Sites, Term, lifted
-from ..model import Design, Model, Structure, naming_singular
+from ..model import COEFFICIENT_SD, Design, Model, Structure, naming_singular
 from ..solvers import Counts, Draw, Readings, Solution, Trend, choose_neighbors, estimate
 from ._bounds import Bounds
 from ._pieces import Shares, ratio
@@ -31,8 +31,6 @@ _DETAIL = 0.125
 #: Its variance is about this multiple of the semivariance between neighbouring zones, to
 #: within this sd of its logarithm. The zones alone would hardly bound it.
 _ROUGHNESS, _ROUGHNESS_SD = 2.0, 1.0
-#: The sd of the prior on a slope of a log or a logit, for two sds of a covariate or for a class.
-_SLOPE_SD = 2.5
 #: The variance of a log or a logit, where a lone zone cannot show it.
 _UNSEEN = 0.3
 
@@ -146,7 +144,7 @@ def _readings(
         # Covariates vary more within zones than between, so a loose slope would do real harm.
         own = problem.shares.regressors
         scales = np.where(((own == 0) | (own == 1)).all(axis=0), 1, 2 * own.std(axis=0))
-        scales = np.append(scales / _SLOPE_SD, np.reciprocal(POWER_SDS)[2 + p - x.shape[1] :])
+        scales = np.append(scales / COEFFICIENT_SD, np.reciprocal(POWER_SDS)[2 + p - x.shape[1] :])
         prior = np.diag(np.append(scales, 0))[1:-1]
     basis = np.ones((1, 1)) if x.shape == (1, 1) else design.basis(x[:, :p])
     for k in range(p, x.shape[1]):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from .._base import Flags, Floats
 from ._pieces import Shares, ratio
@@ -37,11 +38,15 @@ class Power(NamedTuple):
         """From the power ``between`` zones of those log ``sizes``, and its sampling ``variance``.
 
         Whatever else sets the zones apart could go with size, so the two powers may differ by
-        as much as would mimic the variance that is ``unexplained``.
+        as much as would mimic the variance that is ``unexplained``. Beforehand it is as likely
+        as not that size says nothing, so a power within its sampling error is taken for chance.
         """
         doubt = variance + unexplained / sizes.var()
         trust = 1 / (1 + doubt / POWER_SDS[1] ** 2)
-        return cls(float(max(trust * between, _LEAST_POWER)), float(trust * doubt))
+        share = variance / (variance + POWER_SDS[1] ** 2)
+        chance = special.expit((np.log(share) + (1 - share) * between**2 / variance) / 2)
+        power = max(trust * between, _LEAST_POWER)
+        return cls(float(chance * power), float(chance * (trust * doubt + (1 - chance) * power**2)))
 
 
 def log_sizes(shares: Shares) -> tuple[Floats, Flags] | None:
