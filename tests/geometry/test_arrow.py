@@ -27,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ball_hausdorff.MissingWarning")
 
 HOLED = "((0 0, 9 0, 9 9, 0 9, 0 0), (1 1, 8 1, 8 8, 1 1))"
 NATIVE = {
-    "point": ["POINT (1 2)", "POINT EMPTY", "POINT (-3 4.5)"],
+    "point": ["POINT (1 2)", "POINT (0 0)", "POINT (-3 4.5)"],
     "linestring": ["LINESTRING (0 0, 1 2, 5 1)", "LINESTRING EMPTY", "LINESTRING (7 7, 8 9)"],
     "polygon": [f"POLYGON {HOLED}", "POLYGON EMPTY", "POLYGON ((6 2, 7 2, 7 3, 6 2))"],
     "multipoint": ["MULTIPOINT (0 0, 3 4, 1 1)", "MULTIPOINT EMPTY", "MULTIPOINT (5 5)"],
@@ -39,6 +39,7 @@ NATIVE = {
     ],
 }
 ODD = [
+    "POINT EMPTY",
     "GEOMETRYCOLLECTION (POLYGON EMPTY, POINT (1 1))",
     f"GEOMETRYCOLLECTION (MULTIPOINT (0 0, 1 1), GEOMETRYCOLLECTION (POLYGON {HOLED}))",
     "GEOMETRYCOLLECTION EMPTY",
@@ -104,6 +105,13 @@ def test_members_have_their_own_byte_order_and_dimensions():
     ]
     found = bh.balls(column([struct.pack("<BII", 1, 4, 3) + b"".join(members)]))
     assert (found.centers.tolist(), found.radii.tolist()) == ([[3, 4]], [5])
+
+
+def test_a_native_point_of_nans_is_empty():
+    # Built by hand, since the oldest geopandas and shapely write an empty point in the wrong row.
+    points = pa.array([[1, 2], [np.nan, np.nan], [3, 4]], pa.list_(pa.float64(), 2))
+    series = gpd.GeoSeries.from_wkt(["POINT (1 2)", "POINT EMPTY", "POINT (3 4)"])
+    assert_same(column(points, "point"), series)
 
 
 @pytest.mark.parametrize("z", [False, True])
