@@ -141,6 +141,15 @@ def test_counts_are_scored_by_their_own_distribution(rng):
     assert stats.kstest(found.predictions["rank"], "uniform").pvalue > 0.01
 
 
+def test_rounding_takes_no_chance_below_zero(rng):
+    table = gpd.GeoDataFrame(geometry=shapely.points(rng.uniform(0, 100, (100, 2))))
+    table["births"] = rng.integers(300, 30_000, 100)
+    table["deaths"] = rng.poisson(0.002 * table["births"])
+    fit = bh.fit(table, "deaths", family="poisson", offset="births")
+    for found in (fit.relative_risk(), fit.predict(table, above=1000)):
+        assert found["exceedance"].between(0, 1e-9).all()
+
+
 def test_only_counts_have_a_relative_risk(rng):
     with pytest.raises(ValueError, match="family='poisson'"):
         bh.fit(counts(rng, 20, "poisson", 9), "y").relative_risk()

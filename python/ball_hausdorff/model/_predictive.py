@@ -37,7 +37,7 @@ class Predictive:
         if not self.links.is_identity:
             found["median"] = self.quantile(0.5)
         if above is not None:
-            found["exceedance"] = 1 - self.cdf(above)
+            found["exceedance"] = np.clip(1 - self.cdf(above), 0, 1)
         return found
 
     def moments(self) -> tuple[Floats, Floats]:

@@ -61,7 +61,8 @@ def _summary(
     found = {"mean": mean, "sd": np.sqrt((weights * (rates - mean) ** 2).sum(axis=0))}
     for name, p in {"lower": (1 - level) / 2, "upper": (1 + level) / 2, "median": 0.5}.items():
         found[name] = links.inverse(_interpolated(p * ones, below, grid)) / reference
-    return found | {"exceedance": 1 - _interpolated(links.forward(reference * ones), grid, below)}
+    under = _interpolated(links.forward(reference * ones), grid, below)
+    return found | {"exceedance": np.clip(1 - under, 0, 1)}
 
 
 def _interpolated(at: Floats, x: Floats, y: Floats) -> Floats:
