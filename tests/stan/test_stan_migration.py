@@ -1,4 +1,7 @@
-"""A posterior that commit c390b52 pickled. This needs no CmdStan."""
+"""A posterior that commit c390b52 pickled. This needs no CmdStan.
+
+Its labels are Python objects, since pandas 2 cannot unpickle the strings of pandas 3.
+"""
 
 import json
 from pathlib import Path
