@@ -67,6 +67,8 @@ class Bound(NamedTuple):
     ) -> _core.Summand:
         """Given one object twice, the core computes only half of a costly matrix."""
         rows = self.places(x)
+        if loadings is not None:
+            loadings = np.require(loadings[0], None, "CA"), np.require(loadings[1], None, "CA")
         return self.correlation(), (rows, rows if y is x else self.places(y)), variance, loadings
 
 

@@ -170,8 +170,11 @@ class Sites:
         if is_labelled:
             times = np.zeros((len(self), 2)) if self.times is None else self.times
             labels = np.ascontiguousarray(np.column_stack([times, self.sources]))
-        sets = None if parts.offsets is None else (parts.shares, parts.offsets.astype(np.uintp))
-        centers, radii = np.ascontiguousarray(centers), np.ascontiguousarray(parts.radii)
+        # Arrays that came over a network may be misaligned.
+        centers, radii = (np.require(a, None, "CA") for a in (centers, parts.radii))
+        sets = None
+        if parts.offsets is not None:
+            sets = np.require(parts.shares, None, "CA"), parts.offsets.astype(np.uintp)
         return _core.Places(native_space(space, centers.shape[1]), centers, radii, sets, labels)
 
 
