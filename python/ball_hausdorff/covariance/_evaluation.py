@@ -68,7 +68,8 @@ class Bound(NamedTuple):
         """Given one object twice, the core computes only half of a costly matrix."""
         rows = self.places(x)
         if loadings is not None:
-            loadings = np.require(loadings[0], None, "CA"), np.require(loadings[1], None, "CA")
+            left, right = (np.require(side, None, ("C", "A")) for side in loadings)
+            loadings = left, right
         return self.correlation(), (rows, rows if y is x else self.places(y)), variance, loadings
 
 

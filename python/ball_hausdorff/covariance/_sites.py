@@ -171,10 +171,10 @@ class Sites:
             times = np.zeros((len(self), 2)) if self.times is None else self.times
             labels = np.ascontiguousarray(np.column_stack([times, self.sources]))
         # Arrays that came over a network may be misaligned.
-        centers, radii = (np.require(a, None, "CA") for a in (centers, parts.radii))
+        centers, radii = (np.require(a, None, ("C", "A")) for a in (centers, parts.radii))
         sets = None
         if parts.offsets is not None:
-            sets = np.require(parts.shares, None, "CA"), parts.offsets.astype(np.uintp)
+            sets = np.require(parts.shares, None, ("C", "A")), parts.offsets.astype(np.uintp)
         return _core.Places(native_space(space, centers.shape[1]), centers, radii, sets, labels)
 
 
