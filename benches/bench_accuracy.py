@@ -6,9 +6,8 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
-import shapely
 from calibration import SUPPORTS, coverage
-from trials import fusion_set, held_out_stations, january, jura_cadmium, rmse
+from trials import county_means, fusion_set, held_out_stations, january, jura_cadmium, rmse
 
 import ball_hausdorff as bh
 
@@ -49,11 +48,7 @@ def test_published_models(report, data_file):
 
 def test_county_means(report, real_map):
     state = real_map("pm25_california")
-    cells = state[state["support"] != "point"]
-    counties = real_map("us_counties").query("STATE == '06'").to_crs(state.crs).make_valid()
-    county, cell = cells.sindex.query(counties.array, predicate="intersects")
-    areas = shapely.area(shapely.intersection(counties.array[county], cells.geometry.array[cell]))
-    truth = np.bincount(county, areas * cells["pm25"].to_numpy()[cell]) / np.bincount(county, areas)
+    counties, truth = county_means(state, real_map("us_counties"))
     for name, options in MODELS.items():
         found = bh.fit(state, "pm25", **options).predict(counties, source="area", target="latent")
         covered = ((found["lower"] <= truth) & (truth <= found["upper"])).mean()

@@ -3,6 +3,7 @@
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import shapely
 
 import ball_hausdorff as bh
 
@@ -39,6 +40,16 @@ def fusion_set(name, load):
 def means(table, key, column):
     found = table.groupby(key).agg({column: "mean", "geometry": "first"})
     return gpd.GeoDataFrame(found, crs=table.crs)
+
+
+def county_means(state, us_counties):
+    """California's counties, and the mean of the cells over each."""
+    cells = state[state["support"] != "point"]
+    counties = us_counties.query("STATE == '06'").to_crs(state.crs).make_valid()
+    county, cell = cells.sindex.query(counties.array, predicate="intersects")
+    areas = shapely.area(shapely.intersection(counties.array[county], cells.geometry.array[cell]))
+    truth = np.bincount(county, areas * cells["pm25"].to_numpy()[cell]) / np.bincount(county, areas)
+    return counties, truth
 
 
 def held_out_stations(table):

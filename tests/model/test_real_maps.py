@@ -1,20 +1,14 @@
 """The default model on real data, beside its simplest rival."""
 
-import numpy as np
 import pandas as pd
-import shapely
-from trials import fusion_set, held_out_stations, january, jura_cadmium, rmse
+from trials import county_means, fusion_set, held_out_stations, january, jura_cadmium, rmse
 
 import ball_hausdorff as bh
 
 
 def test_county_means_follow_the_cells_that_cover_them(real_map):
     state = real_map("pm25_california")
-    cells = state[state["support"] != "point"]
-    counties = real_map("us_counties").query("STATE == '06'").to_crs(state.crs).make_valid()
-    county, cell = cells.sindex.query(counties.array, predicate="intersects")
-    areas = shapely.area(shapely.intersection(counties.array[county], cells.geometry.array[cell]))
-    truth = np.bincount(county, areas * cells["pm25"].to_numpy()[cell]) / np.bincount(county, areas)
+    counties, truth = county_means(state, real_map("us_counties"))
     found = bh.fit(state, "pm25").predict(counties, source="area", target="latent")
     assert rmse(found["mean"], truth) < 0.05
     assert pd.Series(truth, found.index).between(found["lower"], found["upper"]).mean() > 0.9
