@@ -8,7 +8,7 @@ import dask_geopandas
 import geopandas as gpd
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from zoo import mixed
 
 import ball_hausdorff as bh
@@ -45,3 +45,13 @@ def test_a_prediction(table, options):
     lazy = bh.dask.predict(fit, dask_geopandas.from_geopandas(table, npartitions=2))
     assert_allclose(computed(lazy)["mean"], fit.predict(table)["mean"], rtol=1e-9)
     assert_allclose(shifted(fit).predict(table)["mean"], fit.predict(table)["mean"], rtol=1e-9)
+
+
+def test_balls_and_their_strided_views(table):
+    balls = bh.balls(table)
+    expected = bh.pairwise(balls)
+    assert not shifted(balls).centers.flags.aligned
+    assert_array_equal(bh.pairwise(shifted(balls)), expected)
+    assert_array_equal(bh.pairwise(balls[::-3]), expected[::-3, ::-3])
+    found, _ = bh.NeighborIndex(shifted(balls)).query(balls[::-3], k=2)
+    assert_array_equal(found, np.sort(expected[::-3])[:, :2])

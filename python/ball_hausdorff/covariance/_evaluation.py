@@ -67,9 +67,6 @@ class Bound(NamedTuple):
     ) -> _core.Summand:
         """Given one object twice, the core computes only half of a costly matrix."""
         rows = self.places(x)
-        if loadings is not None:
-            left, right = (np.require(side, None, ("C", "A")) for side in loadings)
-            loadings = left, right
         return self.correlation(), (rows, rows if y is x else self.places(y)), variance, loadings
 
 

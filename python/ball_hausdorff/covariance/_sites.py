@@ -169,13 +169,10 @@ class Sites:
             centers, space = stretch.apply(centers, space), Euclidean()
         if is_labelled:
             times = np.zeros((len(self), 2)) if self.times is None else self.times
-            labels = np.ascontiguousarray(np.column_stack([times, self.sources]))
-        # Arrays that came over a network may be misaligned.
-        centers, radii = (np.require(a, None, ("C", "A")) for a in (centers, parts.radii))
-        sets = None
-        if parts.offsets is not None:
-            sets = np.require(parts.shares, None, ("C", "A")), parts.offsets.astype(np.uintp)
-        return _core.Places(native_space(space, centers.shape[1]), centers, radii, sets, labels)
+            labels = np.column_stack([times, self.sources])
+        sets = None if parts.offsets is None else (parts.shares, parts.offsets.astype(np.uintp))
+        native = native_space(space, centers.shape[1])
+        return _core.Places(native, centers, parts.radii, sets, labels)
 
 
 def lifted(centers: Floats, space: Space) -> Floats:

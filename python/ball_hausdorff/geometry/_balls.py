@@ -104,7 +104,6 @@ class Balls:
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         for name, value in zip(self.__dataclass_fields__, state, strict=True):
             if isinstance(value, np.ndarray):
-                value = value if value.flags.carray else np.require(value, None, ("C", "A"))
                 value.setflags(write=False)
             vars(self)[name] = value
 

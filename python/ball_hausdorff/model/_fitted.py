@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
@@ -62,10 +61,6 @@ class Fitted:
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if not k.startswith("_")}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Arrays that came over a network may be misaligned, and their copies are not.
-        vars(self).update(deepcopy(state))
 
     def save(self, path: FilePath) -> None:
         """Writes one file, at exactly ``path``, for :func:`load`. It holds the observations."""

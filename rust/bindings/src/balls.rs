@@ -5,10 +5,11 @@ use std::sync::Arc;
 use ball_hausdorff_core::base::matrix::CHEAP_GRAIN;
 use ball_hausdorff_core::shapes::VertexSets;
 use ball_hausdorff_core::{balls, distance, sites, space};
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
 use crate::hausdorff::ShapeArrays;
+use crate::input::{Rows, Values};
 use crate::output::{Output, named_pairing};
 use crate::runtime::{Job, OrRaise};
 
@@ -16,14 +17,14 @@ pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
 
 /// Centres and radii.
 #[derive(FromPyObject)]
-struct Balls<'py>(PyReadonlyArray2<'py, f64>, PyReadonlyArray1<'py, f64>);
+struct Balls<'py>(Rows<'py>, Values<'py>);
 
 impl Balls<'_> {
-    fn view(&self) -> PyResult<balls::Balls<'_>> {
-        Ok(balls::Balls {
-            centers: self.0.as_slice()?.into(),
-            radii: self.1.as_slice()?.into(),
-        })
+    fn view(&self) -> balls::Balls<'_> {
+        balls::Balls {
+            centers: self.0[..].into(),
+            radii: self.1[..].into(),
+        }
     }
 }
 
@@ -43,16 +44,11 @@ impl Space {
     fn enclose<'py>(
         &self,
         py: Python<'py>,
-        coordinates: PyReadonlyArray2<'py, f64>,
-        offsets: PyReadonlyArray1<'py, usize>,
+        coordinates: Rows<'py>,
+        offsets: Values<'py, usize>,
         job: Job,
     ) -> PyResult<(Vector<'py>, Vector<'py>, Vec<usize>)> {
-        let sets = VertexSets::new(
-            coordinates.as_slice()?,
-            offsets.as_slice()?,
-            self.0.dimension(),
-        );
-        let sets = sets.or_raise()?;
+        let sets = VertexSets::new(&coordinates, &offsets, self.0.dimension()).or_raise()?;
         let is_brief = sets.coordinates().len() <= balls::GRAIN;
         let (found, unsettled) = job.run_here_if(is_brief, py, |control| {
             balls::of_vertices(&*self.0, sets, control)
@@ -88,15 +84,15 @@ impl Space {
         mut out: Output<'_>,
         job: Job,
     ) -> PyResult<()> {
-        let (x, y, pairing) = (x.view()?, y.view()?, named_pairing(pairing)?);
+        let (x, y, pairing) = (x.view(), y.view(), named_pairing(pairing)?);
         out.run(&job, CHEAP_GRAIN, |out, control| {
             distance::bh_of_balls(&self.0, &x, &y, pairing, out, control)
         })
     }
 
     /// Raises `RowError` for the first point that is not in the space.
-    fn check(&self, points: PyReadonlyArray2<'_, f64>) -> PyResult<()> {
-        let points = points.as_slice()?.chunks_exact(self.0.dimension());
+    fn check(&self, points: Rows<'_>) -> PyResult<()> {
+        let points = points.chunks_exact(self.0.dimension());
         (points.enumerate())
             .try_for_each(|(row, point)| space::admit(&*self.0, point, row))
             .or_raise()
@@ -109,13 +105,8 @@ pub struct Sites(pub sites::Sites);
 #[pymethods]
 impl Sites {
     #[new]
-    fn new(
-        py: Python<'_>,
-        space: &Space,
-        centers: PyReadonlyArray2<'_, f64>,
-        radii: PyReadonlyArray1<'_, f64>,
-    ) -> PyResult<Self> {
-        let (centers, radii) = (centers.as_slice()?, radii.as_slice()?);
+    fn new(py: Python<'_>, space: &Space, centers: Rows<'_>, radii: Values<'_>) -> PyResult<Self> {
+        let (centers, radii) = (&*centers, &*radii);
         let sites = py.detach(|| sites::Sites::new(space.0.clone(), centers, radii));
         sites.map(Self).or_raise()
     }

@@ -1,16 +1,16 @@
 //! Correlations, the places that they are evaluated on, and their matrices.
 
 use ball_hausdorff_core::covariance::{self, Combinations, Summand};
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArrayDyn};
+use numpy::{IntoPyArray, PyArray1, PyReadwriteArrayDyn};
 use pyo3::prelude::*;
 
 use crate::balls::{Space, Vector};
 use crate::hausdorff::ShapeArrays;
+use crate::input::{Rows, Values};
 use crate::output::Output;
 use crate::runtime::{Job, OrRaise};
 
-pub type Values<'py> = PyReadonlyArray1<'py, f64>;
-type Offsets<'py> = PyReadonlyArray1<'py, usize>;
+type Offsets<'py> = Values<'py, usize>;
 
 #[pyclass(frozen, module = "ball_hausdorff._core")]
 pub struct Places(pub covariance::Places);
@@ -20,17 +20,16 @@ impl Places {
     #[new]
     fn new(
         space: &Space,
-        centers: PyReadonlyArray2<'_, f64>,
+        centers: Rows<'_>,
         radii: Values<'_>,
         sets: Option<(Values<'_>, Offsets<'_>)>,
-        labels: PyReadonlyArray2<'_, f64>,
+        labels: Rows<'_>,
     ) -> PyResult<Self> {
-        let sets = match &sets {
-            Some((weights, offsets)) => Some((weights.as_slice()?, offsets.as_slice()?)),
-            None => None,
-        };
-        let (py, centers, radii) = (centers.py(), centers.as_slice()?, radii.as_slice()?);
-        let labels = labels.as_slice()?;
+        let sets = sets
+            .as_ref()
+            .map(|(weights, offsets)| (&**weights, &**offsets));
+        let (py, centers, radii) = (centers.py(), &*centers, &*radii);
+        let labels = &*labels;
         let places =
             py.detach(|| covariance::Places::new(space.0.clone(), centers, radii, sets, labels));
         places.map(Self).or_raise()
@@ -76,14 +75,11 @@ impl Correlation {
         sums: Option<(Offsets<'_>, Offsets<'_>, Values<'_>)>,
         job: Job,
     ) -> PyResult<Vector<'py>> {
-        let sums = match &sums {
-            Some((starts, rows, weights)) => Some(Combinations {
-                starts: starts.as_slice()?,
-                rows: rows.as_slice()?,
-                weights: weights.as_slice()?,
-            }),
-            None => None,
-        };
+        let sums = sums.as_ref().map(|(starts, rows, weights)| Combinations {
+            starts,
+            rows,
+            weights,
+        });
         let mut out = vec![0.0; sums.map_or(x.0.len(), |sums| sums.starts.len().saturating_sub(1))];
         job.run(py, |control| {
             covariance::variances(&self.0, &x.0, sums, &mut out, control)
@@ -102,16 +98,13 @@ struct Term<'py>(
 );
 
 impl Term<'_> {
-    fn view(&self) -> PyResult<Summand<'_>> {
-        Ok(Summand {
+    fn view(&self) -> Summand<'_> {
+        Summand {
             correlation: &self.0.get().0,
             places: self.1.each_ref().map(|side| &side.get().0),
             variance: self.2,
-            loadings: match &self.3 {
-                Some([left, right]) => Some([left.as_slice()?, right.as_slice()?]),
-                None => None,
-            },
-        })
+            loadings: self.3.as_ref().map(|[left, right]| [&**left, &**right]),
+        }
     }
 }
 
@@ -122,7 +115,7 @@ fn covariances(
     mut out: Output<'_>,
     job: Job,
 ) -> PyResult<()> {
-    let terms = terms.iter().map(Term::view).collect::<PyResult<Vec<_>>>()?;
+    let terms: Vec<_> = terms.iter().map(Term::view).collect();
     out.run(&job, 0, |out, control| {
         covariance::matrix(&terms, condensed, out, control)
     })
@@ -137,7 +130,7 @@ fn correlate(
     mut out: PyReadwriteArrayDyn<'_, f64>,
     job: Job,
 ) -> PyResult<()> {
-    let (py, distances, out) = (out.py(), distances.as_slice()?, out.as_slice_mut()?);
+    let (py, distances, out) = (out.py(), &*distances, out.as_slice_mut()?);
     job.run(py, |control| {
         covariance::correlate((name, scale, nu), distances, out, control)
     })
@@ -146,13 +139,13 @@ fn correlate(
 #[pyfunction]
 fn sample(
     shapes: ShapeArrays<'_>,
-    centers: PyReadonlyArray2<'_, f64>,
+    centers: Rows<'_>,
     spherical: bool,
     shifts: [f64; 3],
     mut out: PyReadwriteArrayDyn<'_, f64>,
     job: Job,
 ) -> PyResult<()> {
-    let (py, shapes, centers) = (out.py(), shapes.view()?, centers.as_slice()?.as_chunks().0);
+    let (py, shapes, centers) = (out.py(), shapes.view()?, centers.as_chunks().0);
     let out = out.as_slice_mut()?.as_chunks_mut().0;
     job.run(py, |control| {
         covariance::sample(&shapes, centers, spherical, shifts, out, control)
@@ -163,14 +156,14 @@ fn sample(
 #[pyfunction]
 fn split<'py>(
     shapes: ShapeArrays<'py>,
-    centers: PyReadonlyArray2<'py, f64>,
+    centers: Rows<'py>,
     sphere: Option<f64>,
     sizes: Values<'py>,
     depth: u32,
     job: Job,
 ) -> PyResult<(Bound<'py, PyArray1<isize>>, Vector<'py>)> {
-    let (py, shapes, sizes) = (centers.py(), shapes.view()?, sizes.as_slice()?);
-    let centers = centers.as_slice()?.as_chunks().0;
+    let (py, shapes, sizes) = (centers.py(), shapes.view()?, &*sizes);
+    let centers = centers.as_chunks().0;
     let parts = job.run(py, |control| {
         covariance::split(&shapes, centers, sphere, (sizes, depth), control)
     })?;

@@ -4,30 +4,31 @@ use std::sync::Arc;
 
 use ball_hausdorff_core::shapes::{Shapes, VertexSets};
 use ball_hausdorff_core::{distance, globe, hausdorff, space};
-use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
 use crate::balls::{Space, Vector};
+use crate::input::{Rows, Values};
 use crate::output::{Output, named_pairing};
 use crate::runtime::{Job, OrRaise};
 
 /// Python's `Paths`: coordinates, row offsets, path lengths and path kinds.
 #[derive(FromPyObject)]
 pub struct ShapeArrays<'py>(
-    PyReadonlyArray2<'py, f64>,
-    PyReadonlyArray1<'py, usize>,
-    PyReadonlyArray1<'py, usize>,
-    PyReadonlyArray1<'py, u8>,
+    Rows<'py>,
+    Values<'py, usize>,
+    Values<'py, usize>,
+    Values<'py, u8>,
 );
 
 impl ShapeArrays<'_> {
     fn vertices(&self, dimension: usize) -> PyResult<VertexSets<'_>> {
-        VertexSets::new(self.0.as_slice()?, self.1.as_slice()?, dimension).or_raise()
+        VertexSets::new(&self.0, &self.1, dimension).or_raise()
     }
 
     /// The core's view of two-dimensional shapes.
     pub fn view(&self) -> PyResult<Shapes<'_>> {
-        Shapes::new(self.vertices(2)?, self.2.as_slice()?, self.3.as_slice()?).or_raise()
+        Shapes::new(self.vertices(2)?, &self.2, &self.3).or_raise()
     }
 }
 

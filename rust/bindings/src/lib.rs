@@ -4,6 +4,7 @@ mod arrow;
 mod balls;
 mod covariance;
 mod hausdorff;
+mod input;
 mod neighbors;
 mod output;
 mod runtime;

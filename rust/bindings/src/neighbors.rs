@@ -1,15 +1,15 @@
 //! The neighbour trees.
 
 use ball_hausdorff_core::neighbors;
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadwriteArray2, PyUntypedArrayMethods};
+use numpy::{IntoPyArray, PyArray1, PyReadwriteArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use crate::balls::{Sites, Vector};
 use crate::hausdorff::Figures;
+use crate::input::Values;
 use crate::runtime::Job;
 
 type Counts<'py> = Bound<'py, PyArray1<usize>>;
-type Values<'py> = PyReadonlyArray1<'py, f64>;
 type Lists<'py> = (Counts<'py>, Vector<'py>, Bound<'py, PyArray1<isize>>);
 
 fn lists(py: Python<'_>, found: neighbors::Lists) -> Lists<'_> {
@@ -31,13 +31,10 @@ impl Tree {
         py: Python<'_>,
         sites: &Sites,
         weight: f64,
-        sources: Option<PyReadonlyArray1<'_, i32>>,
+        sources: Option<Values<'_, i32>>,
         job: Job,
     ) -> PyResult<Self> {
-        let sources = sources
-            .as_ref()
-            .map(|sources| sources.as_slice())
-            .transpose()?;
+        let sources = sources.as_deref();
         job.run(py, |control| {
             neighbors::Tree::new(&sites.0, weight, sources, control)
         })
@@ -59,7 +56,7 @@ impl Tree {
     }
 
     fn count_within<'py>(&self, y: &Sites, radii: Values<'py>, job: Job) -> PyResult<Counts<'py>> {
-        let (py, radii) = (radii.py(), radii.as_slice()?);
+        let (py, radii) = (radii.py(), &*radii);
         let counts = job.run(py, |control| self.0.count_within(&y.0, radii, control))?;
         Ok(counts.into_pyarray(py))
     }
@@ -68,10 +65,10 @@ impl Tree {
         &self,
         y: &Sites,
         radii: Values<'py>,
-        counts: PyReadonlyArray1<'py, usize>,
+        counts: Values<'py, usize>,
         job: Job,
     ) -> PyResult<Lists<'py>> {
-        let (py, radii, counts) = (radii.py(), radii.as_slice()?, counts.as_slice()?.to_vec());
+        let (py, radii, counts) = (radii.py(), &*radii, counts.to_vec());
         let found = job.run(py, |control| self.0.within(&y.0, radii, counts, control))?;
         Ok(lists(py, found))
     }
@@ -97,7 +94,7 @@ impl ShapeTree {
         radii: Values<'py>,
         job: Job,
     ) -> PyResult<Counts<'py>> {
-        let (py, radii) = (radii.py(), radii.as_slice()?);
+        let (py, radii) = (radii.py(), &*radii);
         let counts = job.run(py, |control| self.0.count_within(&y.0, radii, control))?;
         Ok(counts.into_pyarray(py))
     }
@@ -109,7 +106,7 @@ impl ShapeTree {
         radii: Values<'py>,
         job: Job,
     ) -> PyResult<Lists<'py>> {
-        let (py, radii) = (radii.py(), radii.as_slice()?);
+        let (py, radii) = (radii.py(), &*radii);
         let found = job.run(py, |control| self.0.nearest(&y.0, k, radii, control))?;
         Ok(lists(py, found))
     }

@@ -2,14 +2,15 @@
 
 use ball_hausdorff_core::neighbors::{Quotas, Tree};
 use ball_hausdorff_core::vecchia::{self, Derivative};
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
+use numpy::{IntoPyArray, PyArray1, PyReadwriteArray2};
 use pyo3::prelude::*;
 
 use crate::balls::{Sites, Vector};
-use crate::covariance::{Correlation, Places, Values};
+use crate::covariance::{Correlation, Places};
+use crate::input::{Rows, Values};
 use crate::runtime::Job;
 
-type Codes<'py> = PyReadonlyArray1<'py, i32>;
+type Codes<'py> = Values<'py, i32>;
 
 /// A tree for choosing the order and the neighbours.
 #[pyclass(frozen, module = "ball_hausdorff._core")]
@@ -19,7 +20,7 @@ struct Conditioning(Tree);
 impl Conditioning {
     #[new]
     fn new(sites: &Sites, weight: f64, sources: Codes<'_>, job: Job) -> PyResult<Self> {
-        let (py, sources) = (sources.py(), sources.as_slice()?);
+        let (py, sources) = (sources.py(), &*sources);
         job.run(py, |control| {
             Tree::new(&sites.0, weight, Some(sources), control)
         })
@@ -40,24 +41,17 @@ impl Conditioning {
         &self,
         sites: &Sites,
         sources: Codes<'_>,
-        ranks: Option<[PyReadonlyArray1<'_, u32>; 2]>,
+        ranks: Option<[Values<'_, u32>; 2]>,
         quotas: (usize, usize, Codes<'_>),
         mut out: PyReadwriteArray2<'_, i32>,
         job: Job,
     ) -> PyResult<()> {
-        let (py, out, sites) = (
-            out.py(),
-            out.as_slice_mut()?,
-            (&sites.0, sources.as_slice()?),
-        );
-        let ranks = match &ranks {
-            Some([rows, own]) => Some([rows.as_slice()?, own.as_slice()?]),
-            None => None,
-        };
+        let (py, out, sites) = (out.py(), out.as_slice_mut()?, (&sites.0, &*sources));
+        let ranks = ranks.as_ref().map(|[rows, own]| [&**rows, &**own]);
         let quotas = Quotas {
             own: quotas.0,
             others: quotas.1,
-            companions: quotas.2.as_slice()?,
+            companions: &quotas.2,
         };
         job.run(py, |control| {
             self.0.condition(sites, ranks, quotas, out, control)
@@ -74,7 +68,7 @@ struct Field<'py>(
 );
 
 impl Field<'_> {
-    fn view(&self) -> PyResult<vecchia::Field<'_>> {
+    fn view(&self) -> vecchia::Field<'_> {
         let terms = self
             .0
             .iter()
@@ -83,11 +77,11 @@ impl Field<'_> {
                 places: &places.get().0,
                 loadings,
             });
-        Ok(vecchia::Field {
+        vecchia::Field {
             terms: terms.collect(),
-            sources: self.1.as_slice()?,
-            noise: self.2.as_slice()?,
-        })
+            sources: &self.1,
+            noise: &self.2,
+        }
     }
 }
 
@@ -96,16 +90,13 @@ impl Field<'_> {
 struct Change<'py>(usize, usize, Vec<f64>, Option<Values<'py>>);
 
 impl Change<'_> {
-    fn view(&self) -> PyResult<Derivative<'_>> {
+    fn view(&self) -> Derivative<'_> {
         let Self(term, part, change, shape) = self;
-        Ok(match (shape, *term, *part) {
-            (Some(shape), ..) => Derivative::Noise {
-                change,
-                shape: shape.as_slice()?,
-            },
+        match (shape, *term, *part) {
+            (Some(shape), ..) => Derivative::Noise { change, shape },
             (None, term, 0) => Derivative::Loading { term, change },
             (None, term, part) => Derivative::Shape { term, part },
-        })
+        }
     }
 }
 
@@ -113,23 +104,15 @@ impl Change<'_> {
 #[pyfunction]
 fn vecchia_sums<'py>(
     field: Field<'py>,
-    graph: (Codes<'py>, PyReadonlyArray2<'py, i32>),
-    data: PyReadonlyArray2<'py, f64>,
+    graph: (Codes<'py>, Rows<'py, i32>),
+    data: Rows<'py>,
     derivatives: Vec<Change<'py>>,
     mut out: PyReadwriteArray2<'py, f64>,
     job: Job,
 ) -> PyResult<(f64, Vector<'py>, Vector<'py>)> {
-    let (py, field, data, out) = (
-        data.py(),
-        field.view()?,
-        data.as_slice()?,
-        out.as_slice_mut()?,
-    );
-    let graph = (graph.0.as_slice()?, graph.1.as_slice()?);
-    let derivatives = derivatives
-        .iter()
-        .map(Change::view)
-        .collect::<PyResult<Vec<_>>>()?;
+    let (py, field, data, out) = (data.py(), field.view(), &*data, out.as_slice_mut()?);
+    let graph = (&*graph.0, &*graph.1);
+    let derivatives: Vec<_> = derivatives.iter().map(Change::view).collect();
     let sums = job.run(py, |control| {
         vecchia::sums(&field, graph, data, &derivatives, out, control)
     })?;
@@ -144,11 +127,11 @@ fn vecchia_sums<'py>(
 fn conditionals<'py>(
     field: Field<'py>,
     targets: Field<'py>,
-    neighbors: PyReadonlyArray2<'py, i32>,
+    neighbors: Rows<'py, i32>,
     job: Job,
 ) -> PyResult<(Vector<'py>, Vector<'py>)> {
-    let (py, neighbors) = (neighbors.py(), neighbors.as_slice()?);
-    let (field, targets) = (field.view()?, targets.view()?);
+    let (py, neighbors) = (neighbors.py(), &*neighbors);
+    let (field, targets) = (field.view(), targets.view());
     let (weights, variances) = job.run(py, |control| {
         vecchia::conditionals(&field, &targets, neighbors, control)
     })?;
@@ -157,14 +140,14 @@ fn conditionals<'py>(
 
 #[pyfunction]
 fn propagate(
-    order: PyReadonlyArray1<'_, i32>,
-    neighbors: PyReadonlyArray2<'_, i32>,
-    weights: PyReadonlyArray1<'_, f64>,
+    order: Values<'_, i32>,
+    neighbors: Rows<'_, i32>,
+    weights: Values<'_>,
     mut values: PyReadwriteArray2<'_, f64>,
     job: Job,
 ) -> PyResult<()> {
-    let (py, order, neighbors) = (order.py(), order.as_slice()?, neighbors.as_slice()?);
-    let (weights, values) = (weights.as_slice()?, values.as_slice_mut()?);
+    let (py, order, neighbors) = (order.py(), &*order, &*neighbors);
+    let (weights, values) = (&*weights, values.as_slice_mut()?);
     job.run(py, |control| {
         vecchia::propagate(order, neighbors, weights, values, control)
     })

@@ -1,0 +1,42 @@
+//! Arrays that Python hands over and the core reads.
+
+use std::ops::Deref;
+
+use numpy::ndarray::{Dimension, Ix1, Ix2};
+use numpy::{Element, PyArrayMethods, PyReadonlyArray, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+
+/// An array of any layout, read as a slice in C order. It is copied only if it must be:
+/// a view may have strides, and an array that came over a network may start at any byte.
+pub struct Input<'py, T: Element, D: Dimension>(PyReadonlyArray<'py, T, D>);
+
+/// An input with one axis.
+pub type Values<'py, T = f64> = Input<'py, T, Ix1>;
+/// An input with two axes.
+pub type Rows<'py, T = f64> = Input<'py, T, Ix2>;
+
+impl<'py, T: Element, D: Dimension> Input<'py, T, D> {
+    pub fn py(&self) -> Python<'py> {
+        self.0.py()
+    }
+}
+
+impl<'a, 'py, T: Element + 'a, D: Dimension + 'a> FromPyObject<'a, 'py> for Input<'py, T, D> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'a, 'py, PyAny>) -> PyResult<Self> {
+        let array: PyReadonlyArray<'py, T, D> = object.extract()?;
+        if array.is_aligned() && array.is_c_contiguous() {
+            return Ok(Self(array));
+        }
+        Ok(Self(array.cast_array(false)?.try_readonly()?))
+    }
+}
+
+impl<T: Element, D: Dimension> Deref for Input<'_, T, D> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        self.0.as_slice().expect("extraction settles the layout")
+    }
+}
