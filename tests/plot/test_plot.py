@@ -194,3 +194,29 @@ def test_axes_have_units_and_labels_that_stay_apart(crs, corner, side, label, wi
     boxes = [text.get_window_extent() for text in ax.get_xticklabels()]
     assert not any(a.overlaps(b) for a, b in itertools.pairwise(boxes))
     assert ax.get_xlabel() == label
+
+
+def test_values_that_hide_others_get_a_warning(ax, recwarn):
+    day = gpd.GeoDataFrame({"mean": [1.0, 2.0]}, geometry=shapely.box([0, 1], 0, [1, 2], 1))
+    bh.plot.prediction(pd.concat([day, day]), ax=ax)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="1 of the values lie under another"):
+        bh.plot.prediction(pd.concat([day, day.assign(mean=[1.0, 5.0])]), ax=ax)
+
+
+@pytest.mark.parametrize(("style", "limits"), [({}, (0, 1)), ({"vmin": 0.5}, (0.5, 1))])
+def test_a_chance_is_coloured_from_zero_to_one(style, limits, ax):
+    points = shapely.points([0, 1, 7], [3, 0, 9])
+    table = gpd.GeoDataFrame({"exceedance": [1e-9, 1e-6, 1e-3]}, geometry=points)
+    bh.plot.prediction(table, "exceedance", ax=ax, **style)
+    assert ax.collections[0].get_clim() == limits
+
+
+@pytest.mark.parametrize("x", [[0, 1, 2], [0, 1, 7.3]], ids=["image", "shapes"])
+def test_a_norm_may_be_named(x, ax):
+    boxes = shapely.box(x, 0, np.add(x, 1), 1)
+    table = gpd.GeoDataFrame({"mean": [0.0, 10, 100]}, geometry=boxes)
+    bh.plot.prediction(table, norm="log", vmax=1000, ax=ax)
+    bar = ax.figure.axes[1]
+    assert bar.get_yscale() == "log"
+    assert_allclose(bar.get_ylim(), (10, 1000))

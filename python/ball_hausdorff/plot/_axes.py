@@ -53,7 +53,7 @@ class _Roomy(MaxNLocator):
 
 def axes(ax: Axes | None) -> Axes:
     """``ax``, or new axes in their own figure."""
-    return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+    return pyplot.subplots(layout="compressed")[1] if ax is None else ax
 
 
 def literal(label: Any) -> str:
@@ -63,7 +63,7 @@ def literal(label: Any) -> str:
 
 def legend(ax: Axes, handles: Mapping[Any, Any], **options: Any) -> None:
     """A legend of users' labels, even those that start with an underscore."""
-    made = ax.legend(list(handles.values()), ["-"] * len(handles), **{"frameon": False, **options})
+    made = ax.legend(list(handles.values()), ["-"] * len(handles), **options)
     for text, label in zip(made.get_texts(), handles, strict=True):
         text.set_text(literal(label))
 

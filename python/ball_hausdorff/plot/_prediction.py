@@ -9,10 +9,11 @@ import pandas as pd
 import shapely
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
-from .._base import Floats, warn_missing
+from .._base import Floats, warn, warn_missing
 from ..geometry import Shapes, as_drawn, choose_space, read
 from ..model import columns
 from ._axes import axes, eastward, legend, literal, mark_map, pieces
@@ -46,7 +47,7 @@ def prediction(
     table : GeoDataFrame or xarray.Dataset
         A raster, or cells or points on a regular grid, are drawn as an image.
     column : column name
-        Numbers get a colour bar, and labels a legend.
+        Numbers get a colour bar, and labels a legend. For skewed ones, pass ``norm="log"``.
     **style
         As in ``GeoDataFrame.plot``. An image takes ``cmap``, ``vmin``, ``vmax``, ``norm``,
         ``alpha``, ``zorder``, ``legend`` and ``legend_kwds``. With any other, a table's
@@ -66,9 +67,11 @@ def prediction(
         if missing.all():
             return axes(ax)
         image = _from_grid(shapes, values) if style.keys() <= _OF_IMAGES else None
+        if image is None:
+            _warn_hidden(shapes, values)
     ax, has_key, key = axes(ax), style.pop("legend", True), style.pop("legend_kwds", None) or {}
     if classes is None:
-        style.setdefault("cmap", "magma" if column == "sd" else "viridis")
+        style = _colour_scale(style, column, values if image is None else image.values)
         key = key if "scheme" in style else {"label": literal(column), "shrink": 0.7, **key}
     else:
         colours = _colours(len(classes), style.get("cmap"))
@@ -92,6 +95,17 @@ def prediction(
     return ax
 
 
+def _warn_hidden(shapes: Shapes, values: Floats) -> None:
+    """A table of several times or sources would otherwise pass for a map of them all."""
+    rows = pd.DataFrame({"place": shapely.to_wkb(shapes.geometries()), "value": values})
+    if hidden := rows.drop_duplicates().duplicated("place").sum():
+        warn(
+            f"{hidden:,} of the values lie under another on the same geometry, where only the "
+            "last shows; select one time or source, or take a mean for each place",
+            UserWarning,
+        )
+
+
 def _coded(values: pd.Series) -> tuple[Floats, tuple[Hashable, ...] | None]:
     """Numbers, or else each label's position and the labels. A blank is NaN."""
     if values.dtype.kind == "f":
@@ -106,6 +120,20 @@ def _coded(values: pd.Series) -> tuple[Floats, tuple[Hashable, ...] | None]:
         )
     codes = columns.codes(values, classes, "column")
     return np.where(codes < 0, np.nan, codes), classes
+
+
+def _colour_scale(style: dict[str, Any], column: Hashable, values: Floats) -> dict[str, Any]:
+    """``style``, with the defaults for a column of numbers."""
+    style = {"cmap": "magma" if column == "sd" else "viridis", **style}
+    if isinstance(style.get("norm"), str):
+        # GeoPandas takes a norm, but not its name.
+        scale = ScalarMappable(style["norm"])
+        scale.set_clim(style.pop("vmin", None), style.pop("vmax", None))
+        scale.norm.autoscale_None(np.ma.masked_invalid(values))
+        style["norm"] = scale.norm
+    elif column == "exceedance" and not style.keys() & {"norm", "scheme"}:
+        return {"vmin": 0, "vmax": 1, **style}
+    return style
 
 
 def _colours(n: int, name: Any) -> list[Any]:
