@@ -180,3 +180,35 @@ def test_one_column_holds_instants_and_periods():
 def test_times_of_each_dtype(values, middle, half, dated):
     assert_array_equal(_columns.times(values), [middle, half])
     assert _columns.is_dated(values) is dated
+
+
+@pytest.mark.parametrize("kind", [int, float, str])
+@pytest.mark.parametrize("layout", ["%Y%m", "%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M"])
+def test_dates_packed_into_numbers_are_refused_with_a_remedy_that_works(layout, kind):
+    dates = pd.Series(pd.date_range("2020-11-01", periods=4, freq="MS"))
+    packed = dates.dt.strftime(layout).astype(kind)
+    with pytest.raises(ValueError, match=f"dates as numbers.*format='{layout}'"):
+        _columns.times(packed.reindex(range(5)))
+    assert (pd.to_datetime(packed.astype("Int64").astype("string"), format=layout) == dates).all()
+
+
+@pytest.mark.parametrize(
+    ("start", "step"),
+    [(1990, 10), (45_000, 1), (200_001, 6), (20_200_101, 0.5), (2_000_010_100, 3600), (0, 1e7)],
+)
+def test_other_numbers_are_times_as_they_stand(start, step):
+    values = start + step * np.arange(5)
+    assert_array_equal(_columns.times(pd.Series(values))[0], values)
+
+
+def test_a_misspelt_column_gets_the_nearest_name():
+    table = pd.DataFrame(columns=[*range(40), "PM2.5"])
+    with pytest.raises(ValueError, match=r"did you mean 'PM2\.5'.* and 11 more"):
+        _columns.column(table, "pm25", "response")
+    with pytest.raises(ValueError, match="response; the columns are"):
+        _columns.column(table, "ozone", "response")
+
+
+def test_a_path_in_place_of_a_table_says_how_to_read_it():
+    with pytest.raises(TypeError, match=r"read_file.*bh\.raster\.cells"):
+        _columns.require_table("data", "map.gpkg")

@@ -113,3 +113,10 @@ def test_californias_stations(real_map):
     scores = bh.cross_validate(data, "pm25", folds=folds).scores.loc["point"]
     assert scores["rmse"] <= 3.4
     assert scores["coverage"] >= 0.9
+
+
+def test_the_baseline_of_points_is_the_default_model(data):
+    points = data[data.geom_type == "Point"]
+    found = bh.compare(points, "y", {"paper": {"kernel": bh.Exponential()}, "own": {}}, folds=2)
+    alone = bh.compare(points, "y", {}, folds=2)
+    pd.testing.assert_frame_equal(found.loc["centroids only"], alone.loc["centroids only"])

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterable, Sequence
+from difflib import get_close_matches
+from os import PathLike
 from typing import Any
 from unicodedata import normalize
 
@@ -23,16 +25,27 @@ _LOOKS_DATED = re.compile(
 )
 _AS_NUMBERS = "correct those rows, or read the file with its decimal=, thousands= and na_values="
 _AS_DATES = "convert it with pandas.to_datetime, giving its format="
+#: Dates that a file spells as whole numbers, by their digits.
+_PACKED = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M"}
+_SHOWN = 30
 
 
 def require_table(name: str, table: Any) -> gpd.GeoDataFrame:
     """``table``, if it is a GeoDataFrame."""
-    if not isinstance(table, gpd.GeoDataFrame):
-        raise TypeError(
-            f"{name} must be a GeoDataFrame, not {type_name(table)}; for coordinates in "
-            "columns use geopandas.GeoDataFrame(table, geometry=points_from_xy(x, y), crs=...)"
-        )
-    return table
+    if isinstance(table, gpd.GeoDataFrame):
+        return table
+    remedy = (
+        "read a map with geopandas.read_file, or a raster with bh.raster.cells"
+        if is_raster(table)
+        else "for coordinates in columns use "
+        "geopandas.GeoDataFrame(table, geometry=points_from_xy(x, y), crs=...)"
+    )
+    raise TypeError(f"{name} must be a GeoDataFrame, not {type_name(table)}; {remedy}")
+
+
+def is_raster(given: Any) -> bool:
+    """Whether it is an xarray or a file's path, without importing xarray."""
+    return isinstance(given, str | PathLike) or type(given).__module__.partition(".")[0] == "xarray"
 
 
 def names(value: str | Iterable[Hashable] | None) -> tuple[Hashable, ...]:
@@ -46,10 +59,7 @@ def column(table: Any, name: Hashable, role: str) -> pd.Series:
         raise TypeError(f"the {role} must be a column's name, not {type(name).__name__}")
     present = list(table.columns) if isinstance(table, pd.DataFrame) else []
     if name not in present:
-        raise ValueError(
-            f"there is no column {name!r} for the {role}; "
-            + (f"the columns are {present[:30]}" if present else "pass a GeoDataFrame that has it")
-        )
+        raise ValueError(f"there is no column {name!r} for the {role}; {_instead(name, present)}")
     if present.count(name) > 1:
         raise ValueError(f"several columns are called {name!r}; rename all but one")
     return table[name]
@@ -71,6 +81,12 @@ def times(values: pd.Series, role: str = "time") -> tuple[Floats, Floats]:
     and a number, a date or a timestamp is an instant.
     """
     start, end, _ = _spans(values, role)
+    if layout := _packed_layout(start):
+        raise ValueError(
+            f"the {role} {values.name!r} holds dates as numbers, such as {np.nanmin(start):.0f}, "
+            f"whose differences are not times; convert it with "
+            f"pandas.to_datetime(column.astype('Int64').astype('string'), format={layout!r})"
+        )
     half = (end - start) / 2
     return start + half, half
 
@@ -149,7 +165,7 @@ def codes(values: pd.Series, known: Sequence[Hashable], role: str) -> Codes:
         raise ValueError(
             f"the {role} {values.name!r} is {values.iloc[unseen[:1]].tolist()[0]!r} at "
             f"{describe_rows(unseen, values.index)}, which the model has not seen; "
-            f"it knows {list(known)[:30]}"
+            f"it knows {list(known)[:_SHOWN]}"
         )
     return found
 
@@ -186,6 +202,29 @@ def _spans(values: pd.Series, role: str) -> tuple[Floats, Floats, bool]:
             "give one kind"
         )
     return start, end, bool(dated.any())
+
+
+def _instead(name: Hashable, present: list[Hashable]) -> str:
+    """What to say of a table that lacks the column ``name``."""
+    if not present:
+        return "pass a GeoDataFrame that has it"
+    spellings = {_essence(other): other for other in present}
+    close = get_close_matches(_essence(name), spellings, 1, 0.75)
+    guess = f"did you mean {spellings[close[0]]!r}? If not, " if close else ""
+    more = f" and {len(present) - _SHOWN} more" if len(present) > _SHOWN else ""
+    return f"{guess}the columns are {present[:_SHOWN]}{more}"
+
+
+def _packed_layout(values: Floats) -> str | None:
+    """The format of numbers such as 20240630, if that is beyond chance."""
+    distinct = np.unique(values[values >= 190_001])
+    if len(distinct) < 3 or (values < 190_001).any() or (distinct % 1).any():
+        return None
+    digits = len(f"{distinct[0]:.0f}")
+    if digits not in _PACKED or not 1900 <= distinct[0] / 10 ** (digits - 4) < 2200:
+        return None
+    dates = pd.to_datetime([f"{v:.0f}" for v in distinct], format=_PACKED[digits], errors="coerce")
+    return None if dates.hasnans else _PACKED[digits]
 
 
 def _at(values: pd.Series, flagged: Flags) -> str:

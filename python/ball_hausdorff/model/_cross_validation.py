@@ -156,9 +156,14 @@ def compare(
     warn_missing(
         ~is_kept, data.index, "a value that some model needs", "those rows are left out of all"
     )
-    tables, labels = {}, None
+    tables, labels = dict[str, pd.DataFrame](), None
     for name, model in (runs | baselines).items():
         rows = read_as[name].rows[np.flatnonzero(is_kept[read_as[name].rows.positions])]
+        twins = [other for other, own in runs.items() if own == model]
+        if name in baselines and twins and not rows.balls.radii.any():
+            # Points are their own centroids.
+            tables[name] = tables[twins[0]]
+            continue
         labels = _fold_labels(data, rows, folds, seed) if labels is None else labels
         observed = replace(read_as[name], rows=_centroids(rows) if name in baselines else rows)
         result = _validate(data, model, observed, labels, level, workers, progress)

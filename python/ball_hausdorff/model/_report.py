@@ -112,6 +112,9 @@ def heading(model: Model, observed: Observed, neighbors: int | None) -> Iterator
     options |= {"Transform": model.transform, "Known errors": model.error, "Time": model.time}
     if given := [f"{name}: {value}" for name, value in options.items() if value is not None]:
         yield "    ".join(given) + " (in days)" * bool(observed.is_dated)
+    baselines = [f"{c.name}[{c.levels[0]}]" for c in observed.design.covariates if c.levels]
+    if baselines:
+        yield "Baseline: " + ", ".join(dict.fromkeys(baselines))
 
 
 def reaches(kernel: Kernel, observed: Observed) -> Iterator[str]:
@@ -120,12 +123,17 @@ def reaches(kernel: Kernel, observed: Observed) -> Iterator[str]:
     unit = length_unit(balls.crs, balls.space, balls.centers)
     for summand in kernel.summands:
         reach, values = summand.practical_range(), summand.values()
-        yield f"Practical range (correlation 0.05): {reach:.5g} {unit}".rstrip()
+        yield f"Practical range (correlation 0.05): {_length(reach)} {unit}".rstrip()
         if (ratio := values.get("anisotropy", 1)) != 1:
             yield (
-                f"Anisotropy: a ratio of {ratio:.3g}, from {reach * ratio**0.5:.5g} at a bearing "
-                f"of {values['angle']:.0f}° to {reach / ratio**0.5:.5g} across it"
+                f"Anisotropy: a ratio of {ratio:.3g}, from {_length(reach * ratio**0.5)} at a "
+                f"bearing of {values['angle']:.0f}° to {_length(reach / ratio**0.5)} across it"
             )
+
+
+def _length(value: float) -> str:
+    """To five digits, with no exponent at the size of a map in metres."""
+    return f"{float(f'{value:.5g}'):.10g}"
 
 
 def _kernel(covariance: Covariance, term: Term) -> Kernel:

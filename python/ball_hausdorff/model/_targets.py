@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import replace
-from os import PathLike
 from typing import Any
 
 import geopandas as gpd
@@ -14,6 +13,7 @@ import pandas as pd
 from .._base import Flags, Spatial, describe_rows, warn, warn_missing
 from ..geometry import Balls, Shapes, enclose, read_together, require_plausible
 from . import _columns
+from ._columns import is_raster as is_raster
 from ._model import Model, Observed
 from ._rows import Rows
 
@@ -26,11 +26,6 @@ def is_latent(target: str) -> bool:
     if target not in ("observed", "latent"):
         raise ValueError(f"target must be 'observed' or 'latent', not {target!r}")
     return target == "latent"
-
-
-def is_raster(new: Any) -> bool:
-    """Whether a target is an xarray or a file's path, without importing xarray."""
-    return isinstance(new, str | PathLike) or type(new).__module__.partition(".")[0] == "xarray"
 
 
 def read_targets(
@@ -81,7 +76,8 @@ def target_rows(
             kinds = ("numbers", "dates") if observed.is_dated else ("dates", "numbers")
             raise ValueError(
                 f"the time {model.time!r} holds {kinds[0]}, but the model was fitted to "
-                f"{kinds[1]}; give the same kind"
+                f"{kinds[1]}; give the same kind. A spreadsheet's serial dates convert with "
+                "pandas.to_datetime(days, unit='D', origin='1899-12-30')"
             )
     missing = np.any(list(gaps.values()), axis=0)
     if model.error is not None and model.error in columns:
