@@ -2,9 +2,8 @@
 
 import argparse
 
-import geopandas as gpd
 from matplotlib import pyplot
-from quickstart import north_carolina
+from quickstart import north_carolina, read
 
 import ball_hausdorff as bh
 
@@ -14,14 +13,13 @@ def main() -> None:
     parser.add_argument("file", nargs="?", help="a map; by default North Carolina's counties")
     parser.add_argument("--picture", default="balls.png", help="where to save the picture")
     options = parser.parse_args()
-    gdf = north_carolina() if options.file is None else gpd.read_file(options.file)
+    gdf = north_carolina() if options.file is None else read(options.file)
 
     figure, (left, right) = pyplot.subplots(
         1, 2, figsize=(11, 3.4), width_ratios=[2.6, 1], layout="constrained"
     )
     bh.plot.balls(gdf, ax=left).set_title("Each region's smallest enclosing ball")
     bh.plot.distances(gdf, ax=right).set_title("Every pair of regions")
-    right.ticklabel_format(scilimits=(-3, 4))
     figure.savefig(options.picture, dpi=110)
     print(f"saved {options.picture}")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import geopandas as gpd
 import matplotlib.pyplot as plt
 from matplotlib.colors import LogNorm
-from quickstart import north_carolina
+from quickstart import north_carolina, read
 
 import ball_hausdorff as bh
 
@@ -28,10 +28,6 @@ def arguments() -> argparse.Namespace:
     )
     parser.add_argument("--out", default="disease_map.png", help="a new file for the picture")
     return parser.parse_args()
-
-
-def read(file: str) -> gpd.GeoDataFrame:
-    return (gpd.read_parquet if file.endswith(".parquet") else gpd.read_file)(file)
 
 
 def survey(counties: gpd.GeoDataFrame) -> gpd.GeoDataFrame:

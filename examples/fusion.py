@@ -9,6 +9,7 @@ import geopandas as gpd
 import numpy as np
 import shapely
 from matplotlib import pyplot
+from quickstart import read
 
 import ball_hausdorff as bh
 
@@ -37,12 +38,12 @@ def simulated() -> gpd.GeoDataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", help="anything that geopandas.read_file opens")
+    parser.add_argument("file", nargs="?", help="GeoParquet, or what geopandas.read_file opens")
     parser.add_argument("--response", default="pm25", help="the column to model")
     parser.add_argument("--source", help="the column that names each row's instrument")
     parser.add_argument("--picture", default="fusion.png", help="where to save the picture")
     options = parser.parse_args()
-    data = simulated() if options.file is None else gpd.read_file(options.file)
+    data = simulated() if options.file is None else read(options.file)
 
     model = bh.fit(data, options.response, source=options.source)
     print(model.summary(), end="\n\n")
@@ -58,7 +59,7 @@ def main() -> None:
     top, bottom = figure.add_gridspec(2, height_ratios=[4, 3])
     maps, charts = top.subgridspec(1, 2).subplots(), bottom.subgridspec(1, 3).subplots()
     for ax, column, title in zip(maps, ["mean", "sd"], ["Prediction", "Uncertainty"], strict=True):
-        bh.plot.prediction(surface, column, ax=ax).set(title=title, xticks=[], yticks=[])
+        bh.plot.prediction(surface, column, ax=ax).set_title(title)
     bh.plot.ecdf(data, options.response, source=options.source, ax=charts[0])
     bh.plot.variogram(model, ax=charts[1])
     bh.plot.calibration(held_out, ax=charts[2])
