@@ -155,9 +155,6 @@ def test_only_counts_have_a_relative_risk(rng):
         bh.fit(counts(rng, 20, "poisson", 9), "y").relative_risk()
 
 
-def test_the_summary_names_each_baseline_and_writes_the_range_in_full(rng):
+def test_the_summary_names_each_baseline(rng):
     table = counts(rng, 30, "poisson", 20).assign(soil=["sand", "clay"] * 15)
-    kernel = bh.Exponential().with_practical_range(1_234_567)
-    summary = fitted(table, "poisson", covariates="soil", kernel=kernel).summary()
-    assert "Baseline: soil[clay]\n" in summary
-    assert "(correlation 0.05): 1234600\n" in summary
+    assert "Baseline: soil[clay]\n" in fitted(table, "poisson", covariates="soil").summary()

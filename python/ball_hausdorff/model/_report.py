@@ -123,17 +123,12 @@ def reaches(kernel: Kernel, observed: Observed) -> Iterator[str]:
     unit = length_unit(balls.crs, balls.space, balls.centers)
     for summand in kernel.summands:
         reach, values = summand.practical_range(), summand.values()
-        yield f"Practical range (correlation 0.05): {_length(reach)} {unit}".rstrip()
+        yield f"Practical range (correlation 0.05): {reach:.5g} {unit}".rstrip()
         if (ratio := values.get("anisotropy", 1)) != 1:
             yield (
-                f"Anisotropy: a ratio of {ratio:.3g}, from {_length(reach * ratio**0.5)} at a "
-                f"bearing of {values['angle']:.0f}° to {_length(reach / ratio**0.5)} across it"
+                f"Anisotropy: a ratio of {ratio:.3g}, from {reach * ratio**0.5:.5g} at a bearing "
+                f"of {values['angle']:.0f}° to {reach / ratio**0.5:.5g} across it"
             )
-
-
-def _length(value: float) -> str:
-    """To five digits, with no exponent at the size of a map in metres."""
-    return f"{float(f'{value:.5g}'):.10g}"
 
 
 def _kernel(covariance: Covariance, term: Term) -> Kernel:
