@@ -1,14 +1,18 @@
 import json
+from functools import partial
 
+import dask
+import dask.array as da
 import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
 import xarray as xr
+from dask.distributed import Client
 from raster_support import grid
 
 import ball_hausdorff as bh
-from ball_hausdorff.raster import _downscale
+from ball_hausdorff.raster import _blocks, _downscale
 
 COLUMNS = ["mean", "sd", "lower", "upper"]
 KINDS = {
@@ -51,8 +55,9 @@ def assert_close(found, wanted, tolerance, columns=COLUMNS):
 @pytest.fixture
 def tiled(monkeypatch):
     def start():
-        for name, value in {"_WHOLE": 0, "_TILES": 300, "_BATCH": 500}.items():
+        for name, value in {"_WHOLE": 0, "_TILES": 300}.items():
             monkeypatch.setattr(_downscale, name, value)
+        monkeypatch.setattr(_blocks, "_BATCH", 500)
 
     return start
 
@@ -80,7 +85,10 @@ def test_a_raster_is_downscaled_as_its_cells(kind):
 def test_on_other_grids(raster, margin):
     coarse = zones_on(raster, 6, margin)
     found = bh.downscale(coarse, "cases", raster, counts=True)
-    assert_close(found, bh.downscale(coarse, "cases", bh.raster.cells(raster), counts=True), 0.02)
+    wanted = bh.downscale(coarse, "cases", bh.raster.cells(raster), counts=True)
+    assert_close(found, wanted, 0.02, ["mean"])
+    # The two cut a border's cells into different balls, most of all near a pole.
+    assert_close(found, wanted, 0.07, ["sd"])
 
 
 def test_a_globe_that_holds_one_meridian_twice():
@@ -88,8 +96,23 @@ def test_a_globe_that_holds_one_meridian_twice():
     quarters = shapely.box(west, -90, west + 90, 90)
     coarse = gpd.GeoDataFrame({"cases": [100, 200, 400, 300]}, geometry=quarters, crs=4326)
     found = bh.downscale(coarse, "cases", raster, counts=True)
-    assert found["mean"][:, :36].sum() == pytest.approx(1000, rel=0.02)
-    assert_close(found, bh.downscale(coarse, "cases", bh.raster.cells(raster), counts=True), 0.02)
+    assert found["mean"][:, :36].sum() == pytest.approx(1000, rel=1e-9)
+    np.testing.assert_allclose(found["mean"][:, 36], found["mean"][:, 0])
+    wanted = bh.downscale(coarse, "cases", bh.raster.cells(raster), counts=True)
+    assert_close(found, wanted, 0.03, ["mean", "sd"])
+
+
+@pytest.mark.parametrize("is_tiled", [False, True])
+def test_a_raster_that_cuts_off_a_little_of_a_zone_does_not_get_all_of_it(tiled, is_tiled):
+    if is_tiled:
+        tiled()
+    raster = grid(50, 50, 1, 0, 50, None)
+    coarse = gpd.GeoDataFrame({"cases": [1000]}, geometry=[shapely.box(25, 10, 52, 37)])
+    with pytest.warns(bh.CoverageWarning, match="the rest keeps its share"):
+        found = bh.downscale(coarse, "cases", raster, counts=True)
+    assert found["mean"].sum() == pytest.approx(1000 * 25 / 27, rel=0.01)
+    found = bh.downscale(coarse, "cases", raster, counts=True, gaps_are_empty=True)
+    assert found["mean"].sum() == pytest.approx(1000)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -100,7 +123,7 @@ def test_a_large_raster_is_fitted_on_tiles(tiled, kind):
     wanted = bh.downscale(coarse, response, raster, **options)
     tiled()
     found = bh.downscale(coarse, response, raster, **options)
-    assert_close(found, wanted, 0.05, ["mean"])
+    assert_close(found, wanted, 0.06, ["mean"])
     # The doubt about the parameters is measured on a sample, which differs.
     assert_close(found, wanted, 0.2)
     assert not found.equals(wanted)
@@ -146,6 +169,98 @@ def test_no_data_keeps_its_share_unless_the_gaps_are_empty(tiled, is_tiled):
             )
         assert found["mean"].sum() / coarse["cases"].sum() == share
         assert found["mean"].where(raster.people.isnull()).count() == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*is never negative")
+@pytest.mark.parametrize("bounds", [(0, 100), (0, None), (None, 100), None])
+def test_wild_covariates_and_labels_keep_the_zones_values(tiled, rng, bounds):
+    tiled()
+    raster, labels = grid(60, 60), np.arange(60)[:, None] // 20 * 3 + np.arange(60) // 20
+    raster["height"] += labels + 9 * rng.standard_cauchy((60, 60)).clip(-9, 9)
+    raster["soil"] = ("y", "x"), rng.choice(["clay", "sand"], (60, 60))
+    raster["soil"][-3:, -3:] = "peat"
+    cells = bh.raster.cells(raster).assign(zone=labels.ravel())
+    coarse = cells[["zone", "height", "geometry"]].dissolve("zone", "mean")
+    coarse["rate"] = 100 / (1 + np.exp(4 - coarse["height"] + rng.normal(0, 0.1, 9)))
+    found = bh.downscale(coarse, "rate", raster, covariates=["height", "soil"], bounds=bounds)
+    means = np.bincount(labels.ravel(), found["mean"].values.ravel()) / 400
+    np.testing.assert_allclose(means, coarse["rate"], rtol=1e-9)
+    assert {"soil[peat]", "soil[sand]"} < set(json.loads(found.attrs["params"]))
+
+
+def test_a_large_raster_gets_the_warnings_of_a_small_one(tiled):
+    raster = peopled(grid(40, 40))
+    raster["height"][33, 7:9] = np.nan
+    coarse = zones_on(raster).assign(rate=lambda table: table["rate"] - table["rate"].min())
+
+    def said():
+        with pytest.warns(UserWarning, match=".") as caught:
+            found = bh.downscale(coarse, "rate", raster, covariates="height")
+        texts = [str(w.message) for w in caught if issubclass(w.category, UserWarning)]
+        return texts, found.attrs["summary"].splitlines()[2], found["mean"]
+
+    wanted, counted, _ = said()
+    tiled()
+    texts, units, mean = said()
+    assert [text[-22:] for text in texts] == [text[-22:] for text in wanted]
+    assert units == counted
+    assert "missing in fine at the cell (3766500.0, 407500.0) and 1 more;" in texts[0]
+    assert f"and {mean.isnull().sum().item() - 3} more: no coarse unit" in texts[1]
+    assert f"and {(mean < 0).sum().item() - 1} more; if it cannot be" in texts[-1]
+
+
+def test_no_cell_becomes_a_shapely_object(monkeypatch):
+    sizes, coarse = [], zones_on(grid(90, 90), margin=-0.1)
+
+    def counted(original, *args, **options):
+        sizes.append(np.size(found := original(*args, **options)))
+        return found
+
+    for name in ("box", "polygons", "points", "intersection", "clip_by_rect", "area"):
+        monkeypatch.setattr(shapely, name, partial(counted, getattr(shapely, name)))
+    assert bh.downscale(coarse, "rate", grid(90, 90))["mean"].notnull().all()
+    assert 0 < max(sizes) <= 2 * len(coarse)
+
+
+@pytest.mark.parametrize("is_tiled", [False, True])
+@pytest.mark.parametrize("kind", ["rate", "count"])
+def test_a_chunked_raster_gives_the_same_in_its_own_chunks(tiled, is_tiled, kind):
+    if is_tiled:
+        tiled()
+    raster, (response, options) = peopled(grid(40, 50)), KINDS[kind]
+    coarse, chunked = zones_on(raster), raster.chunk(y=(7, 30, 3), x=16)
+    found = bh.downscale(coarse, response, chunked, **options)
+    assert all(found[name].chunks == chunked.height.chunks for name in COLUMNS)
+    assert found.compute().identical(bh.downscale(coarse, response, raster, **options, workers=1))
+
+
+def test_a_large_chunked_raster_is_read_and_estimated_only_as_needed(tiled, monkeypatch):
+    tiled()
+    raster, reads, estimated = peopled(grid(66, 66)), [], []
+    coarse, moments = zones_on(raster), _downscale.Refinement.moments
+    monkeypatch.setattr(
+        _downscale.Refinement, "moments", lambda *args: estimated.append(1) or moments(*args)
+    )
+    people = da.from_array(raster.people.values, 22)
+    people = people.map_blocks(lambda block: reads.append(1) or block, meta=np.empty((0, 0)))
+    raster["people"] = raster.people.dims, people
+    with dask.config.set(scheduler="synchronous"):
+        bh.downscale(coarse, "cases", raster, counts=True)
+        assert not reads
+        found = bh.downscale(coarse, "cases", raster, counts=True, weights="people")
+        assert (len(reads), len(estimated)) == (3 * 9, 0)
+        assert found["mean"][30, 30].compute() > 0
+        assert (len(reads), len(estimated)) == (3 * 9 + 1, 1)
+        assert found["mean"].sum().compute() == pytest.approx(coarse["cases"].sum(), rel=1e-9)
+
+
+def test_on_a_cluster(tiled):
+    tiled()
+    raster, (response, options) = peopled(grid(40, 50)), KINDS["share"]
+    coarse = zones_on(raster)
+    with Client(n_workers=1, threads_per_worker=2, dashboard_address=None):
+        found = bh.downscale(coarse, response, raster.chunk(20).persist(), **options).compute()
+    xr.testing.assert_allclose(found, bh.downscale(coarse, response, raster, **options), 1e-9)
 
 
 def test_draws_and_files(tmp_path):

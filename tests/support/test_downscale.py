@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from supports import blocks, california_cells, glasgow_groups, merged, shapes, squares
 
 import ball_hausdorff as bh
-from ball_hausdorff.support import _rows
+from ball_hausdorff.support import _interpolation, _rows
 from ball_hausdorff.support._bounds import spread
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -76,6 +76,23 @@ def test_a_field_that_misses_the_zones_is_an_error_and_is_not_patched(monkeypatc
     monkeypatch.setattr(_rows.Patches, "krige", broken)
     with pytest.raises(ValueError, match="cannot reproduce the values"):
         bh.downscale(coarse, "v", fine)
+
+
+@pytest.mark.parametrize(
+    ("crs", "options"),
+    [(None, {}), (4326, {"bounds": (0, None)}), (None, {"kernel": bh.Exponential()})],
+    ids=["plane", "sphere", "a kernel with cusps"],
+)
+def test_interpolated_kriging_agrees_with_that_of_each_unit(monkeypatch, rng, crs, options):
+    zones = squares(2, 3).assign(v=rng.uniform(5, 9, 4)).set_crs(crs, allow_override=True)
+    cells = squares(120, 0.05).set_crs(crs, allow_override=True)
+    cells["x"] = np.sin(cells.bounds["minx"])
+    found = bh.downscale(zones, "v", cells, covariates="x", **options)
+    monkeypatch.setattr(_interpolation, "_WORTH", np.inf)
+    wanted = bh.downscale(zones, "v", cells, covariates="x", **options)
+    errors = (found[COLUMNS] - wanted[COLUMNS]).abs().div(wanted["sd"], axis=0).max()
+    assert errors[["mean", "sd"]].max() < 0.01
+    assert errors["mean"] > 1e-9 or "kernel" in options
 
 
 def test_patches_agree_with_one_solve(monkeypatch, rng):

@@ -75,6 +75,16 @@ def test_an_uncovered_part_keeps_its_share_unless_it_is_empty():
     assert shared(zones, cells, gaps_are_empty=True).sum() == pytest.approx(1e5)
 
 
+@pytest.mark.parametrize("role", ["weights", "covariates"])
+def test_a_unit_that_lacks_a_value_is_a_gap(rng, role):
+    zones = squares(3, 3).assign(n=rng.integers(900, 1100, 9))
+    cells = squares(9).assign(x=np.where(np.arange(81) % 10, rng.uniform(1, 2, 81), np.nan))
+    with pytest.warns(bh.MissingWarning):
+        found = bh.downscale(zones, "n", cells, counts=True, gaps_are_empty=True, **{role: "x"})
+    assert found["mean"].isna().equals(cells["x"].isna())
+    assert found["mean"].sum() == pytest.approx(zones["n"].sum())
+
+
 def test_untouched_units_are_reported(rng):
     zones, cells = squares(3, 2).assign(v=rng.normal(size=9)), squares(6)
     first = cells.within(zones.geometry[0])

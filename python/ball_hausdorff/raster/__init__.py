@@ -4,7 +4,8 @@ from .._base import needs_extra
 
 with needs_extra("raster"):
     from ._cells import cells
-    from ._downscale import Downscaling as Downscaling
+    from ._downscale import cut_raster as cut_raster
     from ._predict import Prediction as Prediction
+    from ._reading import opened as opened
 
 __all__ = ["cells"]

@@ -115,6 +115,13 @@ class Layout:
                     found[name] = xr.Variable(layer.dims, _dates(values).reshape(layer.shape))
         return found
 
+    def chunks(self, raster: xr.Dataset) -> tuple[Any, ...] | None:
+        """The raster's along each dimension, if it has any."""
+        # A variable that is added to a chunked raster has no chunks of its own.
+        found = {d: c for v in raster.variables.values() for d, c in v.chunksizes.items()}
+        usual = {d: (n,) if d in self.grid.dims else (1,) * n for d, n in raster.sizes.items()}
+        return tuple((usual | found)[dim] for dim in self.dims) if found else None
+
     def spread(self, layer: xr.Variable) -> xr.Variable:
         """With all the dimensions, of size 1 where it does not vary."""
         found: xr.Variable = layer.set_dims(self.dims)  # type: ignore[no-untyped-call]

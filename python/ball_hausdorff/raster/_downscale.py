@@ -1,263 +1,261 @@
 """A raster as the fine map of ``downscale``.
 
 A large one is fitted on tiles: groups of cells in one zone that are near and alike. Each cell is
-then predicted from that fit, a band at a time, and each zone is shifted to keep its value.
+then predicted from that fit, a window at a time, and each zone is shifted to keep its value.
 """
 
 from __future__ import annotations
 
-import json
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base import Floats, Indices, Job, require_memory
+from .._base import Flags, Floats, Indices, Job, require_memory
 from ..covariance import Parts
 from ..geometry import Shapes
-from ..support import Estimates, Options, Pieces, Shares, Sums, Units, bisected, estimates
-from ._cells import Layout, require_variables
+from ..model import Design
+from ..support import (
+    Options,
+    Outcome,
+    Pieces,
+    Reached,
+    Reader,
+    Refinement,
+    Rows,
+    Table,
+    Tally,
+    Target,
+    Units,
+    bisected,
+    fitted,
+    ratio,
+    totals,
+)
+from ._blocks import Blocks
+from ._cells import Layout, Window, require_variables
+from ._cover import Cover
 from ._grid import Grid
-from ._reading import opened
-from ._runs import Runs, cut_grid
 
-#: Up to so many cells within the zones, each is a piece of the fit, and takes so many bytes.
-_WHOLE, _PIECE_BYTES = 2**20, 700
+#: A raster of up to so many cells is held whole, and then each piece takes so many bytes.
+_WHOLE, _PIECE_BYTES = 2**18, 700
 #: Otherwise there are about twice this many tiles, and at least the second number in a zone.
-_TILES, _IN_ZONE = 2**17, 32
-#: Cells in a band.
-_BATCH = 2**17
+_TILES, _IN_ZONE = 2**16, 32
 #: Tiles are made by halving a square of this many.
 _SQUARE = 8
 #: A tile is halved by a covariate before its place, if that varies in it by more than about
-#: a third of this share of its sd.
-_ALIKE = 0.3
+#: a third of this share of its sd, which is measured on one cell in so many.
+_ALIKE, _SAMPLED = 0.3, 997
+#: Passes over the raster to match the zones. One is enough but for wild covariates.
+_PASSES = 20
+
+#: How many cells of some kind a window has, and the coordinates of the first.
+_Found = tuple[int, list[Any]]
 
 
-class Downscaling:
-    """A raster's weights and covariates as a table, and the way back."""
-
-    def __init__(self, raster: Any, weights: Hashable, covariates: Sequence[Hashable]) -> None:
-        with opened(raster) as data:
-            self.grid = grid = Grid.of(data)
-            weighting = [] if weights is None else [weights]
-            require_variables(data, weighting, "weights")
-            require_variables(data, covariates, "covariate")
-            names = [*weighting, *covariates]
-            layout = Layout.of(data, grid, names)
-            if others := [dim for dim in layout.dims[:-2] if data.sizes[dim] != 1]:
-                raise ValueError(
-                    f"the weights or covariates also vary along {others}; choose one layer, as "
-                    f"with raster.isel({{{others[0]!r}: 0}})"
-                )
-            table = layout.table(layout.layers(data, names), layout.whole)
-            self.table = gpd.GeoDataFrame(table, copy=False)
-            self.frame = data.drop_vars(list(data.data_vars)).compute()
-
-    def cut(
-        self,
-        coarse: Shapes,
-        rows: Indices,
-        units: Units,
-        gaps_are_empty: bool,
-        draws: int,
-        job: Job,
-    ) -> Cut:
-        """By those ``rows`` of ``coarse``. If the ``gaps_are_empty``, so is no-data."""
-        self.grid.require_crs(coarse.crs, "coarse")
-        border, runs = cut_grid(self.grid, coarse[rows], gaps_are_empty, job)
-        border = replace(border, zones=np.append(rows, -1)[border.zones])
-        runs, size = replace(runs, zones=rows[runs.zones]), int(runs.lengths.sum())
-        # Joint draws need every cell at once.
-        most = 1 if draws or size <= _WHOLE else -(-size // _TILES)
-        side = int(np.ceil(np.sqrt(_SQUARE * most)))
-        height = side * max(_BATCH // (side * len(self.grid.x)), 1)
-        if most == 1:
-            remedy = "coarsen or clip the raster, or leave out draws="
-            require_memory(_PIECE_BYTES * size, "downscaling", remedy)
-            sets = [_own(_joined([border, *runs.bands(height)]), units)]
-        else:
-            sizes = np.clip(np.bincount(runs.zones, runs.lengths) / _IN_ZONE, 1, most)
-            spreads = np.array([np.std(x, where=units.is_present) for x in units.regressors.T])
-            sets = [_own(border, units)]
-            for band in runs.bands(height):
-                places = np.column_stack(np.divmod(band.units, len(self.grid.x))) / side
-                sets.append(_tiles(band, units, places, spreads, sizes[band.zones]))
-                job.advance(1)
-        firsts = np.cumsum([0, *(len(own.cells) for own in sets)])
-        pieces = _joined(
-            [
-                replace(own.pieces, units=own.pieces.units + first * (own.pieces.units >= 0))
-                for own, first in zip(sets, firsts, strict=False)
-            ]
+def cut_raster(
+    coarse: Shapes,
+    valued: Indices,
+    raster: xr.Dataset,
+    reader: Reader,
+    gaps_are_empty: bool,
+    options: Options,
+    job: Job,
+) -> Target:
+    """By the ``valued`` zones. If the ``gaps_are_empty``, so is no-data."""
+    blocks = _blocks(raster, reader)
+    layout, cover = blocks.layout, Cover.of(blocks.layout.grid, coarse, valued, job)
+    # Joint draws need every cell at once.
+    if is_whole := bool(options.draws) or layout.size <= _WHOLE:
+        size = int(_PIECE_BYTES * cover.counts.sum()) + 16 * len(options.labels) * layout.size
+        require_memory(size, "downscaling", "coarsen or clip the raster, or leave out draws=")
+        table = layout.table(blocks.layers, layout.whole)
+        pieces, units = cover.pieces(layout.whole), reader.units(table)
+    else:
+        samples, gaps = zip(*blocks.each(partial(_survey, reader), job), strict=True)
+        sample = reader.units(pd.concat(samples))
+        cells = _Cells(cover, reader, sample.design)
+        most = np.clip(cover.counts / _IN_ZONE, 1, max(cover.counts.sum() / _TILES, 1))
+        spreads = sample.regressors[sample.is_present].std(axis=0)
+        sets, values, radii = zip(
+            *blocks.each(partial(cells.tiles, most, spreads), job), strict=True
         )
-        cells, regressors, weights = (np.concatenate([s[k] for s in sets]) for k in (1, 2, 3))
-        given = None if units.weights is None else weights
-        tiles = Units(units.design, regressors, given, units.is_present[cells], True)
-        if gaps_are_empty:
-            pieces = pieces[np.append(tiles.is_present, True)[pieces.units]]
-        return Cut(pieces, tiles, cells, int(firsts[1]), units, runs, height)
+        pieces, units = _joined(sets, values)
+    pieces = Pieces.joined([pieces, cover.rests])
+    if gaps_are_empty:
+        pieces = cover.closed(pieces, units.is_present)
+    if is_whole:
+        return _Whole(table, units, pieces, raster, blocks)
+    return _Tiled(raster, blocks, cells, pieces, units, _rows(gaps), max(radii))
 
-    def dataset(self, found: Estimates, labels: list[str], attrs: dict[str, Any]) -> xr.Dataset:
-        """With ``attrs`` that a NetCDF file can hold."""
-        shape = len(self.grid.y), len(self.grid.x)
-        arrays = [values.reshape(shape) for values in (*found.moments, *found.draws)]
-        result = self.grid.dataset(
-            self.frame, self.grid.dims, dict(zip(labels, arrays, strict=True))
+
+def _blocks(raster: xr.Dataset, reader: Reader) -> Blocks:
+    weights = [] if reader.weights is None else [reader.weights]
+    require_variables(raster, weights, "weights")
+    require_variables(raster, reader.covariates, "covariate")
+    names, grid = [*weights, *reader.covariates], Grid.of(raster)
+    others = Layout.of(raster, grid, names).dims[:-2]
+    if several := [dim for dim in others if raster.sizes[dim] != 1]:
+        raise ValueError(
+            f"the weights or covariates also vary along {several}; choose one layer, as "
+            f"with raster.isel({{{several[0]!r}: 0}})"
         )
-        result.attrs |= attrs | {
-            "params": json.dumps(attrs["params"]),
-            "converged": int(attrs["converged"]),
-        }
-        return result
+    layout = Layout.of(raster, grid, [])
+    return Blocks(layout, layout.layers(raster.squeeze(others), names), layout.chunks(raster))
 
 
 @dataclass(frozen=True, eq=False)
-class Cut:
-    """The pieces to fit on, whose units are some cells and then any tiles."""
+class _Whole(Table):
+    """A raster with a unit for each cell."""
 
+    raster: xr.Dataset
+    blocks: Blocks
+
+    def downscaled(self, zones: pd.Series, options: Options, job: Job) -> tuple[Any, Outcome]:
+        table, outcome = super().downscaled(zones, options, job)
+        layout, chunks = self.blocks.layout, self.blocks.chunks
+        values = table.to_numpy(copy=True).T.reshape(-1, *layout.shape)
+        found = layout.grid.dataset(self.raster, layout.dims, options.labels, values)
+        return found.chunk(
+            dict(zip(layout.dims, chunks, strict=True))
+        ) if chunks else found, outcome
+
+
+@dataclass(frozen=True, eq=False)
+class _Tiled:
+    """A raster with a unit for each tile."""
+
+    raster: xr.Dataset
+    blocks: Blocks
+    cells: _Cells
     pieces: Pieces
-    own: Units
-    #: The number of each one's cell, or of one in its tile, and how many are no tiles.
-    cells: Indices
-    single: int
-    #: All of the raster's cells.
     units: Units
-    runs: Runs
-    #: Rows in a band.
-    height: int
-
-    def __len__(self) -> int:
-        """The balls to predict."""
-        return len(self.pieces.zones) + int(self.runs.lengths.sum()) * self._has_tiles
+    missing: Rows
+    #: That of a cell's ball.
+    radius: float
 
     @property
-    def _has_tiles(self) -> bool:
-        return self.single < len(self.cells)
+    def work(self) -> int:
+        return 2 * len(self.blocks.windows)
 
-    def estimates(self, zones: pd.Series, options: Options, job: Job) -> Estimates:
-        """As if each cell of the raster had been a unit."""
-        found, size = (
-            estimates(self.pieces, zones, self.own, options, job),
-            len(self.units.is_present),
-        )
-        values = np.full((4 + options.draws, size), np.nan)
-        if self._has_tiles:
-            self._refine(found, options.level, values, job)
-        own = np.vstack([found.moments, found.draws])
-        values[:, self.cells[: self.single]] = own[:, : self.single]
-        shares = found.problem.shares
-        pieces = replace(shares.pieces, units=np.append(self.cells, -1)[shares.pieces.units])
-        problem = replace(found.problem, shares=replace(shares, pieces=pieces, unit_count=size))
-        return found._replace(problem=problem, moments=values[:4], draws=values[4:])
-
-    def _refine(self, found: Estimates, level: float, values: Floats, job: Job) -> None:
-        """Writes the moments of the tiles' cells into ``values``."""
-        problem, shares = found.problem, found.problem.shares
-        tiles = np.flatnonzero(shares.pieces.units >= self.single)
-        known, firsts, groups = np.unique(shares.pieces.zones[tiles], True, True)
-        lookup = np.full(shares.zone_count, -1)
-        lookup[known] = np.arange(len(known))
-        # Where the tiles of a zone have no weight, they still have a rate.
-        is_void = np.bincount(groups, shares.masses[tiles]) == 0
-        sizes = np.where(is_void[groups], shares.pieces.areas[tiles], shares.masses[tiles])
-        totals, each = np.bincount(groups, sizes), problem.bounds.value(found.surface.levels[tiles])
-
-        # Until the moments are known, their places hold what they are made from.
-        levels, variances, masses, places = values
-        for cells in self.runs.bands(self.height):
-            job.advance(2 * len(cells.zones))
-            cells = cells[self.units.is_present[cells.units] & (lookup[cells.zones] >= 0)]
-            rows, at = cells.units, lookup[cells.zones]
-            balls, regressors = Parts(cells.centers, cells.radii), self.units.regressors[rows]
-            levels[rows], variances[rows] = found.surface.at(balls, regressors, tiles[firsts[at]])
-            masses[rows] = np.where(is_void[at], cells.areas, _masses(cells, self.units))
-            places[rows] = at
-        if not (is_used := ~np.isnan(places)).any():
-            return
-        at = places[is_used].astype(np.int32)
-        means = np.bincount(groups, sizes * each) / totals
-        shifts = problem.bounds.shifts(levels[is_used], at, masses[is_used] / totals[at], means)
-
-        for rows in _batches(is_used):
-            at = places[rows].astype(np.intp)
-            part = _beside_the_rest(shares, known[at], masses[rows] * ~is_void[at])
-            rest, own = np.zeros(shares.zone_count), variances[rows]
-            values[:, rows] = Sums(replace(problem, shares=part)).moments(
-                np.append(levels[rows] + shifts[at], rest),
-                lambda slopes, own=own: slopes[: len(own)] ** 2 * own,  # type: ignore[misc]
-                level,
+    def downscaled(self, zones: pd.Series, options: Options, job: Job) -> tuple[Any, Outcome]:
+        surface = fitted(self.pieces, zones, self.units, options, job.silent())
+        refinement = Refinement.of(surface, zones.notna().to_numpy(), self.radius)
+        for again in range(_PASSES):
+            work = partial(self.cells.reached, refinement)
+            parts, kinds = zip(*self.blocks.each(work, job.silent() if again else job), strict=True)
+            refinement, is_met = refinement.corrected(parts)
+            if is_met:
+                break
+        else:
+            raise ValueError(
+                f"the cells cannot be made to keep the zones' values of {zones.name!r}; look for "
+                "wild values in the covariates, such as a code for missing data"
             )
-            job.advance(0)
-        if np.isnan(found.moments[1, shares.pieces.units[tiles]]).any():
-            values[1:] = np.nan
+        values = self.blocks.stacked(partial(self.cells.moments, refinement, options.level), 4, job)
+        tally, layout = Tally(*map(_rows, zip(*kinds, strict=True))), self.blocks.layout
+        found = layout.grid.dataset(self.raster, layout.dims, options.labels, values)
+        return found, Outcome(surface, self.units.design, tally)
 
 
-class _Units(NamedTuple):
-    """Pieces whose units are numbered from 0, and for each unit a cell and its values."""
+@dataclass(frozen=True, eq=False)
+class _Cells:
+    """The work on one window, given the table of its cells."""
 
-    pieces: Pieces
-    cells: Indices
-    regressors: Floats
-    weights: Floats
+    cover: Cover
+    reader: Reader
+    design: Design
+
+    def tiles(
+        self, most: Floats, spreads: Floats, window: Window, table: pd.DataFrame, job: Job
+    ) -> tuple[Pieces, Units, float]:
+        """Tiles of up to their zone's ``most`` pieces, and the largest radius of those.
+
+        The ``spreads`` are the regressors' sds.
+        """
+        cells, units = self._read(window, table)
+        masses = cells.areas
+        if units.weights is not None:
+            masses = (
+                masses * ratio(units.weights, totals(cells.units, masses, len(table)))[cells.units]
+            )
+        cells, masses = cells[cells.is_tile], masses[cells.is_tile]
+        is_present = units.is_present[cells.units]
+        regressors = np.where(is_present[:, None], units.regressors[cells.units], 0)
+        places = np.column_stack(np.divmod(cells.units, window[1].stop - window[1].start))
+        places = places / np.ceil(np.sqrt(_SQUARE * most.max()))
+        keys = np.array([cells.zones, is_present, *places.astype(np.intp).T])
+        groups = np.ravel_multi_index(tuple(keys), tuple(keys.max(axis=1, initial=0) + 1))
+        points = np.hstack([places, regressors[:, spreads > 0] / (_ALIKE * spreads[spreads > 0])])
+        labels = bisected(groups, points, np.ones(len(points)), most[cells.zones])
+
+        order, counts = np.argsort(labels, kind="stable"), np.bincount(labels)
+        masses, firsts = np.where(is_present, masses, 0), order[np.cumsum(counts) - counts]
+        weights, areas = (totals(labels, own, len(counts)) for own in (masses, cells.areas))
+        shares = np.where(
+            weights[labels] > 0, ratio(masses, weights[labels]), cells.areas / areas[labels]
+        )
+        parts = Parts.of(cells.centers[order], cells.radii[order], shares[order], counts)
+        balls, numbers = parts.merged(cells.space), np.arange(len(counts))
+        tiles = replace(
+            cells[firsts], centers=balls.centers, radii=balls.radii, areas=areas, units=numbers
+        )
+        given = None if units.weights is None else weights
+        units = Units(self.design, parts.means @ regressors[order], given, is_present[firsts], True)
+        return tiles, units, cells.radii.max(initial=0)
+
+    def reached(
+        self, refinement: Refinement, window: Window, table: pd.DataFrame, job: Job
+    ) -> tuple[Reached, list[_Found]]:
+        """What the cells add to the zones, and those of each kind in a :class:`Tally`."""
+        cells, units = self._read(window, table)
+        reached, shares, means = refinement.reached(cells, units, job)
+        return reached, [_found(own, table) for own in Tally.flags(shares, units.is_present, means)]
+
+    def moments(
+        self, refinement: Refinement, level: float, window: Window, table: pd.DataFrame, job: Job
+    ) -> Floats:
+        return refinement.moments(*self._read(window, table), level, job)
+
+    def _read(self, window: Window, table: pd.DataFrame) -> tuple[Pieces, Units]:
+        return self.cover.pieces(window), self.reader.units(table, design=self.design)
 
 
-def _own(pieces: Pieces, units: Units) -> _Units:
-    """With a unit for each cell that has a piece."""
-    cells, numbers = np.unique(np.append(-1, pieces.units), return_inverse=True)
-    cells = cells[1:]
-    weights = np.ones(len(cells)) if units.weights is None else units.weights[cells]
-    return _Units(replace(pieces, units=numbers[1:] - 1), cells, units.regressors[cells], weights)
+def _survey(
+    reader: Reader, _: Window, table: pd.DataFrame, job: Job
+) -> tuple[pd.DataFrame, _Found]:
+    """Some complete cells, among them the heaviest and one with each label, and the others."""
+    is_complete, weights = reader.complete(table)
+    own = table[is_complete].reset_index(drop=True)
+    is_kept = np.arange(len(own)) % _SAMPLED == 0
+    if weights is not None and len(own):
+        is_kept[weights[is_complete].argmax()] = True
+    for name in reader.covariates:
+        if own[name].dtype.kind not in "biufmM":
+            is_kept |= ~own[name].duplicated().to_numpy()
+    return own[is_kept], _found(~is_complete, table)
 
 
-def _tiles(cells: Pieces, units: Units, places: Floats, spreads: Floats, most: Floats) -> _Units:
-    """Merges up to ``most`` cells into one, within the unit squares of their ``places``."""
-    is_present, squares = units.is_present[cells.units], places.astype(np.intp).T
-    regressors = np.where(is_present[:, None], units.regressors[cells.units], 0)
-    keys = np.array([cells.zones, is_present, *squares])
-    groups = np.ravel_multi_index(tuple(keys), tuple(keys.max(axis=1) + 1))
-    points = np.hstack([places, regressors[:, spreads > 0] / (_ALIKE * spreads[spreads > 0])])
-    labels = bisected(groups, points, np.ones(len(points)), most)
-    order, counts = np.argsort(labels, kind="stable"), np.bincount(labels)
-    cells, labels, firsts = cells[order], labels[order], np.cumsum(counts) - counts
-    masses = np.where(is_present[order], _masses(cells, units), 0)
-    weights = np.bincount(labels, masses).astype(float)
-    shares = np.where(weights[labels] > 0, masses, cells.areas)
-    parts = Parts.of(
-        cells.centers, cells.radii, shares / np.bincount(labels, shares)[labels], counts
-    )
-    balls, areas = parts.merged(cells.space), np.bincount(labels, cells.areas).astype(float)
-    numbers = np.arange(len(counts))
-    pieces = replace(
-        cells[firsts], centers=balls.centers, radii=balls.radii, areas=areas, units=numbers
-    )
-    return _Units(pieces, cells.units[firsts], parts.means @ regressors[order], weights)
+def _joined(sets: Sequence[Pieces], units: Sequence[Units]) -> tuple[Pieces, Units]:
+    """The tiles of all windows."""
+    pieces = Pieces.joined(sets)
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(own, name) for own in units])
+        for name in ("regressors", "weights", "is_present")
+        if getattr(units[0], name) is not None
+    }
+    return replace(pieces, units=np.arange(len(pieces.units))), units[0]._replace(**arrays)
 
 
-def _masses(cells: Pieces, units: Units) -> Floats:
-    return cells.areas if units.weights is None else units.weights[cells.units]
+def _found(flags: Flags, table: pd.DataFrame) -> _Found:
+    return int(flags.sum()), table.index[np.flatnonzero(flags)[:1]].tolist()
 
 
-def _beside_the_rest(whole: Shares, zones: Indices, masses: Floats) -> Shares:
-    """Some cells as units, and then one piece for the rest of each zone."""
-    n, count = len(zones), whole.zone_count
-    rest = np.maximum(whole.zone_masses - np.bincount(zones, masses, count), 0)
-    owners = np.append(zones, np.arange(count)), np.append(np.arange(n), np.full(count, -1))
-    ones, nothing = np.ones(n + count), np.empty((n + count, 0))
-    pieces = Pieces(whole.pieces.space, nothing, ones, ones, *owners, ones > 0)
-    return Shares(pieces, count, n, np.append(masses, rest), nothing, whole.seen)
-
-
-def _joined(sets: Sequence[Pieces]) -> Pieces:
-    names = [field.name for field in fields(Pieces)][1:]
-    return Pieces(sets[0].space, *(np.concatenate([getattr(s, n) for s in sets]) for n in names))
-
-
-def _batches(flags: Any) -> Iterator[Indices]:
-    for start in range(0, len(flags), _BATCH):
-        if len(rows := start + np.flatnonzero(flags[start : start + _BATCH])):
-            yield rows
+def _rows(windows: Sequence[_Found]) -> Rows:
+    size, firsts = sum(n for n, _ in windows), [first for _, own in windows for first in own]
+    more = f" and {size - 1} more" if size > 1 else ""
+    return Rows(size, f"the cell {firsts[0]}{more}" if firsts else "")

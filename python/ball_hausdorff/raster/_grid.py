@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from ..geometry import boxes, choose_space, same_crs
 _X = "X", {"lon", "long", "longitude", "degrees_east"}, {"x", "projection_x_coordinate", "easting"}
 _Y = "Y", {"lat", "latitude", "degrees_north"}, {"y", "projection_y_coordinate", "northing"}
 #: Of a cell's side: coordinates that were rounded, or stored as float32, are off by less.
-_ROUNDING = 0.01
+ROUNDING = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,18 +77,18 @@ class Grid:
         raise ValueError(f"the CRSs differ: the raster has {own} and {owner} has {other}; {remedy}")
 
     def dataset(
-        self, raster: xr.Dataset, dims: tuple[Hashable, ...], arrays: Mapping[str, Any]
+        self, raster: xr.Dataset, dims: tuple[Hashable, ...], names: Sequence[str], values: Any
     ) -> xr.Dataset:
-        """The ``arrays`` on the coordinates of ``raster``, with its CRS and NaN as no-data."""
+        """The stacked ``values`` on the coordinates and CRS of ``raster``, with NaN as no-data."""
         mapping = raster.rio.grid_mapping
         coords = {k: v.variable for k, v in raster.coords.items() if set(v.dims) <= set(dims)}
-        found = xr.Dataset({name: (dims, a) for name, a in arrays.items()}, coords).copy()
+        found = xr.Dataset({name: (dims, values[k]) for k, name in enumerate(names)}, coords).copy()
         for dim in found.coords:
             found[dim].encoding.pop("bounds", None)
         # By these, rioxarray knows the axes of each variable, whatever their names.
         for dim, letter in zip(self.dims, "YX", strict=True):
             found[dim].attrs["axis"] = letter
-        for name in arrays:
+        for name in names:
             found[name].encoding["_FillValue"] = np.nan
         if self.crs is not None:
             found.rio.write_crs(self.crs, mapping, inplace=True)
@@ -154,7 +154,7 @@ def _edges(raster: xr.Dataset, dim: Hashable, step: float | None, turn: float | 
 def _around(middles: Floats) -> Floats:
     """Cells that meet halfway between their ``middles``."""
     even, step = np.linspace(middles[0], middles[-1], len(middles), retstep=True)
-    if np.abs(middles - even).max() <= _ROUNDING * abs(step):
+    if np.abs(middles - even).max() <= ROUNDING * abs(step):
         middles = even
     padded = np.pad(middles, 1, "reflect", reflect_type="odd")
     edges = (padded[1:] + padded[:-1]) / 2

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from .._base import Flags, Floats, Indices, Job, blas_for, floats, require_memory, warn_missing
+from .._base import Flags, Floats, Indices, Job, floats, warn_missing
 from ..geometry import boxes, enclose
 from ..model import Fitted, target_rows, unlike_areas, warn_unlike
+from ._blocks import blank, mapped
 from ._cells import Layout, Window, require_variables
 from ._grid import Grid
 from ._reading import opened
@@ -43,17 +45,17 @@ class Prediction:
             layers = layout.layers(data, names)
             if above is not None:
                 layers[_ABOVE] = _limits(above, data, layout)
-            chunks = {d: c for v in data.variables.values() for d, c in v.chunksizes.items()}
             with running(layout.size * len(self.draws)) as job:
                 # No cells: this names the results, and raises now what a lazy one would later.
                 nothing = tuple(slice(0, 0) for _ in layout.dims)
                 empty = xr.Variable(layout.dims, np.empty((0,) * len(nothing)))
                 keys = list(self._batch(layout, dict.fromkeys(layers, empty), nothing, job)[0])
-                if chunks:
-                    values = self._lazily(layout, layers, len(keys), chunks)
+                task = partial(self._block, layout, len(keys))
+                if chunks := layout.chunks(data):
+                    values = mapped(partial(task, Job(1)), layout, layers, chunks, len(keys))
                 else:
-                    values = self._block(layout, layers, len(keys), layout.whole, job)
-            return grid.dataset(data, layout.dims, {key: values[k] for k, key in enumerate(keys)})
+                    values = task(job, layers, layout.whole)
+            return grid.dataset(data, layout.dims, keys, values)
 
     def _names(self, raster: xr.Dataset) -> list[Hashable]:
         """The variables that the model reads."""
@@ -86,16 +88,14 @@ class Prediction:
     def _block(
         self,
         layout: Layout,
-        layers: Mapping[Hashable, xr.Variable],
         count: int,
-        block: Window,
         job: Job,
+        layers: Mapping[Hashable, xr.Variable],
+        block: Window,
     ) -> Floats:
         """The ``count`` results, stacked, in a ``block`` that the ``layers`` span."""
         shape = tuple(w.stop - w.start for w in block)
-        remedy = "make it lazy with raster.chunk"
-        require_memory(8 * count * int(np.prod(shape)), "the predicted raster", remedy)
-        values = np.full((count, *shape), np.nan)
+        values = blank(count, shape)
         is_missing, is_unlike = np.ones(shape, bool), np.zeros(shape, bool)
         for part in _windows(shape):
             window = tuple(
@@ -114,56 +114,6 @@ class Prediction:
                 is_missing.ravel(), index, "a variable of the raster", "those cells get NaN"
             )
         return values
-
-    def _lazily(
-        self,
-        layout: Layout,
-        layers: Mapping[Hashable, xr.Variable],
-        count: int,
-        chunks: Mapping[Hashable, Any],
-    ) -> Any:
-        """:meth:`_block` for each of the raster's chunks, as one Dask array."""
-        import dask.array as da
-        from dask.delayed import delayed
-
-        sizes = dict(zip(layout.dims, layout.shape, strict=True))
-        # A variable that is added to a chunked raster has no chunks of its own.
-        own = da.core.normalize_chunks(
-            tuple(chunks.get(dim, -1 if dim in layout.grid.dims else 1) for dim in sizes),
-            layout.shape,
-        )
-        arrays = [
-            da.broadcast_to(_chunked(layer, layout, own), layout.shape, own)
-            for layer in layers.values()
-        ]
-        return da.map_blocks(
-            _chunk,
-            # As a key of its own, the fit stays on each worker from one chunk to the next.
-            delayed((self, layout, list(layers)), traverse=False),
-            da.empty(layout.shape, chunks=own, dtype=bool),
-            *arrays,
-            new_axis=0,
-            chunks=((count,), *own),
-            meta=np.empty((0,) * (len(own) + 1)),
-        )
-
-    def chunk(self, layout: Layout, layers: dict[Hashable, Any], where: Any) -> Floats:
-        """The results in the chunk at those ranges, the first of which numbers the results."""
-        (_, count), *ranges = where
-        own = {name: xr.Variable(layout.dims, array) for name, array in layers.items()}
-        with blas_for():
-            return self._block(layout, own, count, tuple(slice(*r) for r in ranges), Job(1))
-
-
-def _chunk(shared: Any, _: Any, *arrays: Any, block_info: Any) -> Floats:
-    task: Prediction = shared[0]
-    layers = dict(zip(shared[2], arrays, strict=True))
-    return task.chunk(shared[1], layers, block_info[None]["array-location"])
-
-
-def _chunked(layer: xr.Variable, layout: Layout, chunks: tuple[Any, ...]) -> Any:
-    own = {dim: c for dim, c in zip(layout.dims, chunks, strict=True) if dim in layer.dims}
-    return layout.spread(layer.chunk(own)).data
 
 
 def _windows(shape: tuple[int, ...]) -> Iterator[Window]:

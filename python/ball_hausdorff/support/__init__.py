@@ -1,20 +1,32 @@
 """Change of support between two maps of areas."""
 
-from ._cutting import cut
+from ._cutting import ball_sizes, flat_cut
 from ._downscale import downscale
-from ._estimates import Estimates, Options, Sums, Units, estimates
-from ._pieces import Pieces, Shares
+from ._estimates import Options, fitted
+from ._pieces import Pieces, ratio, totals
+from ._refinement import Reached, Refinement
+from ._report import Outcome, Rows, Tally
 from ._rows import bisected
+from ._table import Table, Target
+from ._units import Reader, Units
 
 __all__ = [
-    "Estimates",
     "Options",
+    "Outcome",
     "Pieces",
-    "Shares",
-    "Sums",
+    "Reached",
+    "Reader",
+    "Refinement",
+    "Rows",
+    "Table",
+    "Tally",
+    "Target",
     "Units",
+    "ball_sizes",
     "bisected",
-    "cut",
     "downscale",
-    "estimates",
+    "fitted",
+    "flat_cut",
+    "ratio",
+    "totals",
 ]

@@ -68,6 +68,21 @@ class Bounds:
             return np.exp(cut if self.low > -np.inf else -cut)
         return np.ones_like(levels)
 
+    def stepped(self, levels: Floats, steps: Floats) -> Floats:
+        """The levels whose values are greater by exactly ``steps`` times their slopes."""
+        if self.scale == "logit":
+            above = special.expit(levels)
+            return np.asarray(levels + np.log1p(steps * (1 - above)) - np.log1p(-steps * above))
+        if self.scale == "log":
+            return levels + (np.log1p(steps) if self.low > -np.inf else -np.log1p(-steps))
+        return levels + steps
+
+    def damped(self, steps: Floats) -> Floats:
+        """Newton's ``steps`` as shifts that do not overshoot, and on the log scale are exact."""
+        if self.scale == "logit":
+            return np.asarray(np.sign(steps) * np.log1p(np.abs(steps)))
+        return self.stepped(0 * steps, steps)
+
     def centred(self, levels: Floats, variances: Floats) -> Floats:
         """The means of normal levels whose values average those of ``levels``."""
         if self.scale == "logit":

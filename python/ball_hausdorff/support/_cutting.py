@@ -1,13 +1,15 @@
 """Makes pieces from two maps of polygons."""
 
+from dataclasses import replace
+
 import numpy as np
 import shapely
+from pyproj import CRS
 
-from .._base import Floats, Job
+from .._base import Flags, Floats, Job
 from ..covariance import split
 from ..geometry import (
     Euclidean,
-    Overlay,
     Shapes,
     Sphere,
     ground_per_area,
@@ -28,11 +30,17 @@ _BATCH = 2**15
 
 def cut(coarse: Shapes, fine: Shapes, gaps_are_empty: bool, job: Job) -> Pieces:
     """The maps' overlay, with each polygon as one ball or several."""
+    pieces = flat_cut(coarse, fine, gaps_are_empty, job)
+    return replace(pieces, areas=pieces.areas * ground_per_area(coarse.crs, pieces.centers))
+
+
+def flat_cut(coarse: Shapes, fine: Shapes, gaps_are_empty: bool, job: Job) -> Pieces:
+    """The same, with a projection's areas taken at their word."""
     found = overlay(coarse, fine, job, gaps_are_empty=gaps_are_empty)
-    drawn, space, crs = shapely.area(found.polygons), coarse.space, coarse.crs
-    sizes = _sizes(found, drawn, len(coarse))
-    if crs is not None and crs.is_projected:
-        sizes = np.minimum(sizes, _FLAT / crs.axis_info[0].unit_conversion_factor)
+    drawn, space = shapely.area(found.polygons), coarse.space
+    widths = np.sqrt(totals(found.zones, drawn * found.is_tile, len(coarse)))
+    is_cut = totals(found.zones, np.ones(len(drawn)), len(coarse)) > 1
+    sizes = ball_sizes(widths, is_cut, coarse.crs)[found.zones]
     batches = []
     for rows in (slice(start, start + _BATCH) for start in range(0, len(drawn), _BATCH)):
         # The overlay is flat in degrees too, where the core would bend its edges.
@@ -49,16 +57,17 @@ def cut(coarse: Shapes, fine: Shapes, gaps_are_empty: bool, job: Job) -> Pieces:
         batches.append((parts.centers, radii, shares * areas[owners], rows.start + owners))
         job.advance(1)
     centers, radii, areas, owners = map(np.concatenate, zip(*batches, strict=True))
-    areas *= ground_per_area(crs, centers)
     owned = found.zones[owners], found.units[owners], found.is_tile[owners]
     return Pieces(space, centers, radii, areas, *owned)
 
 
-def _sizes(found: Overlay, areas: Floats, zones: int) -> Floats:
-    """The longest that a ball of each polygon may be."""
-    widths = np.sqrt(totals(found.zones, areas * found.is_tile, zones))
+def ball_sizes(widths: Floats, is_cut: Flags | bool, crs: CRS | None) -> Floats:
+    """The longest that a ball may be in zones of those ``widths``, and last outside them."""
     sizes = widths / _ACROSS
-    if zones > _MANY:
-        sizes = np.where(totals(found.zones, np.ones(len(areas)), zones) > 1, 2 * sizes, 2 * widths)
+    if len(widths) > _MANY:
+        sizes = np.where(is_cut, 2 * sizes, 2 * widths)
     # A little more, so that rounding does not decide whether a cell is halved once again.
-    return 1.2 * np.append(sizes, np.median(widths) / _ACROSS)[found.zones]
+    sizes = 1.2 * np.append(sizes, np.median(widths) / _ACROSS)
+    if crs is not None and crs.is_projected:
+        sizes = np.minimum(sizes, _FLAT / crs.axis_info[0].unit_conversion_factor)
+    return sizes

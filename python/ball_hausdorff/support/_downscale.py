@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Hashable, Iterable
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -10,14 +12,15 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from .._base import Flags, MissingWarning, blas_for, count, describe_rows, fraction, running, warn
+from .._base import Flags, MissingWarning, blas_for, count, fraction, running, warn
 from ..covariance import Kernel
 from ..geometry import read_together
-from ..model import Design, Model, columns, is_raster, refuse
+from ..model import Model, columns, is_raster, refuse
 from ._bounds import Bounds
-from ._cutting import cut
-from ._estimates import Options, Units, estimates
-from ._report import attributes, cautions
+from ._estimates import Options
+from ._report import Rows, attributes, cautions
+from ._table import Table, Target, cut_table
+from ._units import Reader
 
 
 def downscale(
@@ -105,58 +108,45 @@ def downscale(
         )
     if draws and seed is None:
         raise ValueError("draws= needs a seed, such as seed=0")
-    covariates, grid = columns.names(covariates), None
-    if is_raster(fine):
-        from ..raster import Downscaling
-
-        grid = Downscaling(fine, weights, covariates)
-        fine = grid.table
-    for name, table in (("coarse", coarse), ("fine", fine)):
+    reader = Reader(weights, columns.names(covariates), is_raster(fine))
+    tables = {"coarse": coarse} if reader.is_grid else {"coarse": coarse, "fine": fine}
+    for name, table in tables.items():
         if not len(columns.require_table(name, table)):
             raise ValueError(f"{name} has no rows; check the filter or join that made it")
     is_list = pd.api.types.is_list_like(response) and not isinstance(response, pd.Series | tuple)
     names: list[Any] = list(response) if is_list else [response]  # type: ignore[arg-type]
     if not names:
         raise ValueError("the list of responses is empty; name a column of coarse")
-    maps = read_together({"coarse": coarse} if grid else {"coarse": coarse, "fine": fine})
-    has_shape = np.ones(len(fine), bool) if grid else ~maps[1].missing
+    maps = read_together(tables)
     responses = [_zones(coarse, key, ~maps[0].missing, options) for key in names]
-    units = _units(fine, has_shape, weights, covariates)
     is_blank = np.isnan(responses)
-    _warn_missing(
-        coarse=(is_blank.sum(axis=0) > 0, coarse.index), fine=(~units.is_present, fine.index)
-    )
+    valued, are_empty = np.flatnonzero(~is_blank.all(axis=0)), bool(gaps_are_empty)
 
-    with running("downscale (steps of the overlay)", None, workers, progress) as job:
-        valued = np.flatnonzero(~is_blank.all(axis=0))
-        if grid:
-            cells = grid.cut(maps[0], valued, units, bool(gaps_are_empty), draws, job)
-        else:
-            rows = valued, np.flatnonzero(has_shape)
-            pieces = cut(maps[0][rows[0]], maps[1][rows[1]], bool(gaps_are_empty), job)
-            owners = np.append(rows[0], -1)[pieces.zones], np.append(rows[1], -1)[pieces.units]
-            pieces = replace(pieces, zones=owners[0], units=owners[1])
-
-    found: dict[Hashable, gpd.GeoDataFrame] = {}
+    found: dict[Hashable, Any] = {}
     notes: dict[tuple[str, type[Warning]], None] = {}
-    labels = ["mean", "sd", "lower", "upper", *(f"draw_{i}" for i in range(draws))]
-    total = 2 * len(cells if grid else pieces.zones) * len(names)
-    with blas_for(), running("downscale", total, workers, progress) as job:
-        for key, zones in zip(names, responses, strict=True):
-            if grid:
-                result = cells.estimates(zones, options, job)
+    with ExitStack() as stack:
+        target: Target
+        with running("downscale (steps of the overlay)", None, workers, progress) as job:
+            if reader.is_grid:
+                from ..raster import cut_raster, opened
+
+                data = stack.enter_context(opened(fine))
+                target = cut_raster(maps[0], valued, data, reader, are_empty, options, job)
             else:
-                result = estimates(pieces, zones, units, options, job)
-            attrs = attributes(result, zones, units, maps[0].crs, options)
-            if grid:
-                found[key] = grid.dataset(result, labels, attrs)
-            else:
-                values = pd.DataFrame(
-                    np.vstack([result.moments, result.draws]).T, fine.index, labels
-                )
-                found[key] = gpd.GeoDataFrame(values, geometry=fine.geometry.array.copy())
-                found[key].attrs = attrs
-            notes |= dict.fromkeys(cautions(result, zones, units, fine.index, options))
+                units = reader.units(fine, ~maps[1].missing)
+                pieces = cut_table(maps[0], valued, maps[1], units, are_empty, job)
+                target = Table(fine, units, pieces)
+        _warn_missing(coarse=Rows.of(is_blank.sum(axis=0) > 0, coarse.index), fine=target.missing)
+        with blas_for(), running("downscale", target.work * len(names), workers, progress) as job:
+            for key, zones in zip(names, responses, strict=True):
+                found[key], outcome = target.downscaled(zones, options, job)
+                attrs = attributes(outcome, zones, maps[0].crs, options)
+                if reader.is_grid:
+                    # A NetCDF file holds neither a dict nor a bool.
+                    attrs["params"] = json.dumps(attrs["params"])
+                    attrs["converged"] = int(attrs["converged"])
+                found[key].attrs |= attrs
+                notes |= dict.fromkeys(cautions(outcome, zones, options))
     for note in notes:
         warn(*note)
     return found if is_list else found[names[0]]
@@ -183,39 +173,7 @@ def _zones(
     return pd.Series(values, coarse.index, name=name)
 
 
-def _units(
-    fine: gpd.GeoDataFrame,
-    has_shape: Flags,
-    weights: Hashable | None,
-    covariates: tuple[Hashable, ...],
-) -> Units:
-    is_present, sizes = has_shape.copy(), None
-    for name in covariates:
-        is_present &= ~columns.blank(columns.column(fine, name, "covariate"))
-    if weights is not None:
-        given = columns.column(fine, weights, "weights")
-        sizes = columns.numbers(given, "weight")
-        refuse(sizes < 0, given, "weight", "is negative", "blank any code for missing data")
-        is_present &= ~np.isnan(sizes)
-        if is_present.any() and not sizes[is_present].any():
-            raise ValueError(
-                f"the weights {weights!r} are all zero; leave them out to weight by area"
-            )
-    if not is_present.any():
-        raise ValueError(
-            "no row of fine has a geometry and every value; check the join that made it"
-        )
-    design = Design.learn(fine, np.ones(len(fine), bool), covariates, present=is_present)
-    regressors = design.matrix(fine, np.where(is_present, 0, -1).astype(np.int32))
-    return Units(design, regressors, sizes, is_present & ~np.isnan(regressors).any(axis=1))
-
-
-def _warn_missing(**maps: tuple[Flags, pd.Index]) -> None:
-    places = [
-        f"in {name} at {describe_rows(np.flatnonzero(rows), index)}"
-        for name, (rows, index) in maps.items()
-        if rows.any()
-    ]
-    if places:
+def _warn_missing(**maps: Rows) -> None:
+    if places := [f"in {name} at {rows.text}" for name, rows in maps.items() if rows.size]:
         where = ", and ".join(places)
         warn(f"a geometry or a value is missing {where}; those rows are left out", MissingWarning)

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from .._base import Flags, Floats, Job, describe_rows
-from ..model import Design, Model
+from .._base import Floats, Job, describe_rows
+from ..model import Model
 from ..solvers import require_draws
 from ._bounds import Bounds, spread, with_counting
-from ._field import Field, Problem, fit_field
+from ._field import Problem, fit_field
 from ._pieces import Pieces, Shares, groups_of, ratio, totals
 from ._surface import Surface
+from ._units import Units
 
 
 @dataclass(frozen=True)
@@ -30,52 +31,35 @@ class Options:
     draws: int
     seed: Any
 
-
-class Units(NamedTuple):
-    """What the fine map says of its units."""
-
-    design: Design
-    regressors: Floats
-    weights: Floats | None
-    #: Which are not missing.
-    is_present: Flags
-    #: Whether they are known to be a raster's, whose sizes say nothing.
-    is_grid: bool = False
+    @property
+    def labels(self) -> list[str]:
+        """The names of the results."""
+        return ["mean", "sd", "lower", "upper", *(f"draw_{i}" for i in range(self.draws))]
 
 
-class Estimates(NamedTuple):
-    """The model, and for each unit its results, which are NaN where no zone gives any."""
-
-    problem: Problem
-    field: Field
-    #: The mean, the sd, and the lower and the upper limit.
-    moments: Floats
-    #: A row for each draw.
-    draws: Floats
-    surface: Surface
+def fitted(pieces: Pieces, zones: pd.Series, units: Units, options: Options, job: Job) -> Surface:
+    """The field at every piece. ``zones`` holds a number for each zone, or NaN."""
+    problem = _problem(pieces, zones, units, options)
+    field = fit_field(problem, units.design, options.model, zones.index, job.silent())
+    wanted = np.ones(len(problem.shares.masses), bool)
+    return Surface(problem, field, options.model.kernel_in(pieces.space), wanted, job)
 
 
 def estimates(
     pieces: Pieces, zones: pd.Series, units: Units, options: Options, job: Job
-) -> Estimates:
-    """``zones`` holds a number for each zone, or NaN. Progress counts each piece twice."""
-    problem = _problem(pieces, zones, units, options)
-    field = fit_field(problem, units.design, options.model, zones.index, job.silent())
-    shares, sums = problem.shares, Sums(problem)
+) -> tuple[Surface, Floats]:
+    """With a row for each of the options' labels. Progress counts each piece twice."""
+    surface = fitted(pieces, zones, units, options, job)
+    shares, sums = surface.problem.shares, Sums(surface.problem)
     wanted = sums.is_free | (shares.at_pieces(shares.by_zone(sums.is_free)) > 0)
-    surface = Surface(problem, field, options.model.kernel_in(pieces.space), wanted, job)
+    surface = replace(surface, wanted=wanted)
     job.advance(int(2 * len(pieces.zones) - wanted.sum() - sums.is_free.sum()))
     moments = sums.moments(surface.levels, surface.variances, options.level)
-    draws = np.empty((0, shares.unit_count))
-    if options.draws:
-        require_draws(options.draws, len(wanted))
-        draws = sums.draws(surface, options.draws, np.random.default_rng(options.seed))
-    if field.is_read.sum() == 1 and problem.bounds.scale == "linear":
-        is_unknown = shares.by_unit(sums.is_free) > 0
-        moments[1:, is_unknown] = draws[:, is_unknown] = np.nan
-    is_missing = shares.by_unit(shares.pieces.areas) == 0
-    moments[:, is_missing] = draws[:, is_missing] = np.nan
-    return Estimates(problem, field, moments, draws, surface)
+    if not options.draws:
+        return surface, moments
+    require_draws(options.draws, len(wanted))
+    draws = sums.draws(surface, options.draws, np.random.default_rng(options.seed))
+    return surface, np.vstack([moments, np.where(np.isnan(moments[1]), np.nan, draws)])
 
 
 class Sums:
@@ -96,12 +80,15 @@ class Sums:
         #: The pieces that add something uncertain to a unit.
         self.is_free = (self.least < self.most)[shares.pairs[1]] & (self.factors > 0)
 
+    def means(self, levels: Floats) -> Floats:
+        """Each unit's, which is NaN where no zone gives any."""
+        return self._value(self._each(levels)) + self._blanks
+
     def moments(
         self, levels: Floats, variances: Callable[[Floats], Floats], level: float
     ) -> Floats:
         """The mean, the sd, and the lower and the upper limit."""
-        each = self.shares.by_pair(self.factors * self.bounds.value(levels))
-        each, z = np.clip(each, self.least, self.most), float(special.ndtri((1 + level) / 2))
+        each, z = self._each(levels), float(special.ndtri((1 + level) / 2))
         floor, mean, ceiling = map(self._value, (self.least, each, self.most))
         slopes = self.is_free * self.factors * self.bounds.slope(levels)
         sd, lower, upper = spread(mean, np.sqrt(variances(slopes)), floor, ceiling, z)
@@ -109,7 +96,8 @@ class Sums:
             noise = self._total(grain * (each - self.least) * (1 - ratio(each, self.most)))
             ends = with_counting(mean - floor, lower - floor, upper - floor, noise, z)
             sd, lower, upper = np.hypot(sd, np.sqrt(noise)), floor + ends[0], floor + ends[1]
-        return np.array([mean, sd, np.clip(lower, floor, mean), np.clip(upper, mean, ceiling)])
+        lower, upper = np.clip(lower, floor, mean), np.clip(upper, mean, ceiling)
+        return np.array([mean, sd, lower, upper]) + self._blanks
 
     def draws(self, surface: Surface, draws: int, rng: np.random.Generator) -> Floats:
         """A row for each, which keeps every zone's value."""
@@ -123,6 +111,14 @@ class Sums:
             )
             each = means * masses * _dealt(problem, ratio(each, means), rng)
         return np.array([self._value(own) for own in np.clip(each, self.least, self.most)])
+
+    @property
+    def _blanks(self) -> Floats:
+        return np.where(self.shares.by_unit(self.shares.pieces.areas) == 0, np.nan, 0)
+
+    def _each(self, levels: Floats) -> Floats:
+        each = self.shares.by_pair(self.factors * self.bounds.value(levels))
+        return np.clip(each, self.least, self.most)
 
     def _total(self, each: Floats) -> Floats:
         return totals(self.shares.pieces.units[self.shares.pairs[0]], each, self.shares.unit_count)

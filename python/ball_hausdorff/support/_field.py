@@ -59,14 +59,18 @@ class Problem:
         """The zones' means, strictly within the bounds."""
         return self.bounds.inside(self.means[self.is_zone])
 
-    def matched(self, levels: Floats) -> Floats:
-        """The pieces' ``levels``, shifted in each zone so that it has its mean."""
+    def shifts(self, levels: Floats) -> Floats:
+        """What to add to the pieces' ``levels`` in each zone, so that it has its mean."""
         shares, shifts = self.shares, np.zeros(len(self.means))
         tiles = shares.pieces.is_tile & (shares.in_zone > 0)
         zones = (np.cumsum(self.is_zone) - 1)[shares.pieces.zones[tiles]]
         own = levels[tiles], zones, shares.in_zone[tiles]
         shifts[self.is_zone] = self.bounds.shifts(*own, self.inside)
-        return levels + shares.at_pieces(shifts)
+        return shifts
+
+    def matched(self, levels: Floats) -> Floats:
+        """The ``levels`` with those shifts."""
+        return levels + self.shares.at_pieces(self.shifts(levels))
 
     def weights(self, levels: Floats) -> Floats:
         """How much each piece's level moves its zone's mean, near those ``levels``."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -32,6 +32,12 @@ class Pieces:
     #: Whether it is among the pieces that make up its zone, which overlapping units cannot.
     is_tile: Flags
 
+    @classmethod
+    def joined(cls, sets: Sequence[Pieces]) -> Pieces:
+        """Those of each in turn."""
+        names = [field.name for field in fields(cls)][1:]
+        return cls(sets[0].space, *(np.concatenate([getattr(s, n) for s in sets]) for n in names))
+
     def __getitem__(self, rows: Flags | Indices) -> Pieces:
         balls = self.centers[rows], self.radii[rows], self.areas[rows]
         return Pieces(self.space, *balls, self.zones[rows], self.units[rows], self.is_tile[rows])
@@ -58,6 +64,8 @@ class Shares:
     regressors: Floats
     #: The share of each zone whose mass and regressors come from units, and is not guessed.
     seen: Floats
+    #: The zones' masses, where these pieces are only some of theirs.
+    wholes: Floats | None = None
 
     @classmethod
     def of(cls, pieces: Pieces, zones: int, weights: Floats | None, regressors: Floats) -> Shares:
@@ -101,12 +109,14 @@ class Shares:
     @cached_property
     def zone_masses(self) -> Floats:
         """The area or the weight of each zone."""
+        if self.wholes is not None:
+            return self.wholes
         return self.by_zone(self.masses * self.pieces.is_tile)
 
     @cached_property
     def in_zone(self) -> Floats:
         """Each piece's share of its zone's mass."""
-        return self.normalised(self.masses)
+        return ratio(self.masses, self.at_pieces(self.zone_masses))
 
     @cached_property
     def pairs(self) -> tuple[Indices, Indices]:

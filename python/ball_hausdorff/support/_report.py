@@ -3,63 +3,98 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pyproj import CRS
 
-from .._base import Flags, describe_rows
+from .._base import Flags, Floats, describe_rows
 from ..geometry import CoverageWarning, length_unit
-from ..model import ConvergenceWarning, estimates_table, fitted_kernel
-from ._estimates import Estimates, Options, Units
+from ..model import ConvergenceWarning, Design, estimates_table, fitted_kernel
+from ._estimates import Options
+from ._pieces import Shares
+from ._surface import Surface
+
+
+class Rows(NamedTuple):
+    """How many rows of a map, and words that name the first few."""
+
+    size: int
+    text: str
+
+    @classmethod
+    def of(cls, flags: Flags, index: pd.Index) -> Rows:
+        """Those that are flagged."""
+        rows = np.flatnonzero(flags)
+        return cls(len(rows), describe_rows(rows, index))
+
+
+class Tally(NamedTuple):
+    """The units of each kind."""
+
+    estimated: Rows
+    missing: Rows
+    untouched: Rows
+    partial: Rows
+    negative: Rows
+
+    @staticmethod
+    def flags(shares: Shares, is_present: Flags, means: Floats) -> list[Flags]:
+        """Of each kind in turn."""
+        is_blank, is_partial = np.isnan(means), shares.by_unit(shares.pieces.zones < 0) > 0
+        return [~is_blank, ~is_present, is_blank & is_present, is_partial, means < 0]
+
+
+class Outcome(NamedTuple):
+    """The model of one response, and what became of the units."""
+
+    surface: Surface
+    design: Design
+    tally: Tally
 
 
 def cautions(
-    found: Estimates, zones: pd.Series, units: Units, index: pd.Index | None, options: Options
+    found: Outcome, zones: pd.Series, options: Options
 ) -> Iterator[tuple[str, type[Warning]]]:
-    """The text and the class of each warning. ``index`` is that of the units."""
-    shares, mean = found.problem.shares, found.moments[0]
-    pieces = shares.pieces
+    """The text and the class of each warning."""
+    surface, _, tally = found
+    shares, pieces = surface.problem.shares, surface.problem.shares.pieces
     is_touched = shares.by_zone(pieces.units >= 0) > 0
     is_open = shares.by_zone((pieces.units < 0) & pieces.is_tile) > 0
-    gaps: list[tuple[str, Flags, str]] = [
-        ("fine", np.isnan(mean) & units.is_present, "no coarse unit touches it, so it gets NaN"),
+    gaps = [
+        ("fine", tally.untouched, "no coarse unit touches it, so it gets NaN"),
         (
             "coarse",
-            ~is_touched & zones.notna().to_numpy(),
+            Rows.of(~is_touched & zones.notna().to_numpy(), zones.index),
             "no fine unit touches it, so none gets its value",
         ),
         (
             "coarse",
-            is_touched & is_open & (shares.seen < 1 - 1e-9),
+            Rows.of(is_touched & is_open & (shares.seen < 1 - 1e-9), zones.index),
             "the fine map covers only part of it, so the rest keeps its share of the value; "
             "if nothing lies there, pass gaps_are_empty=True",
         ),
-        (
-            "fine",
-            (shares.by_unit(pieces.zones < 0) > 0) & options.counts,
-            "the coarse map covers only part of it, so its count is for that part",
-        ),
     ]
+    if options.counts:
+        problem = "the coarse map covers only part of it, so its count is for that part"
+        gaps.append(("fine", tally.partial, problem))
     for name, rows, problem in gaps:
-        if rows.any():
-            where = describe_rows(np.flatnonzero(rows), index if name == "fine" else zones.index)
-            yield f"{name} at {where}: {problem}", CoverageWarning
-    if options.bounds.low == -np.inf and zones.min() >= 0 and (mean < 0).any():
+        if rows.size:
+            yield f"{name} at {rows.text}: {problem}", CoverageWarning
+    if options.bounds.low == -np.inf and zones.min() >= 0 and tally.negative.size:
         yield (
-            f"{zones.name!r} is never negative, but its estimate is at "
-            f"{describe_rows(np.flatnonzero(mean < 0), index)}; if it cannot be, pass "
-            "bounds=(0, None), or for a percentage bounds=(0, 100)",
+            f"{zones.name!r} is never negative, but its estimate is at {tally.negative.text}; "
+            "if it cannot be, pass bounds=(0, None), or for a percentage bounds=(0, 100)",
             UserWarning,
         )
-    if (np.isnan(found.moments[1]) & ~np.isnan(mean)).any():
+    if surface.is_unknown and surface.wanted.any():
         yield (
             f"one zone cannot show how much {zones.name!r} varies, so the sd and the limits are "
             "NaN; give more zones, or bounds=",
             UserWarning,
         )
-    if not found.field.solution.converged:
+    if not surface.field.solution.converged:
         yield (
             f"the fit of {zones.name!r} did not converge; raise max_iterations, or hold a "
             "parameter fixed",
@@ -68,18 +103,19 @@ def cautions(
 
 
 def attributes(
-    found: Estimates, zones: pd.Series, units: Units, crs: CRS | None, options: Options
+    found: Outcome, zones: pd.Series, crs: CRS | None, options: Options
 ) -> dict[str, Any]:
     """Plain numbers and text, which any copy or file of the result can keep."""
-    problem, field, solution = found.problem, found.field, found.field.solution
-    added = len(solution.draw.coefficients) - len(units.design.names)
+    surface, design, tally = found
+    problem, field, solution = surface.problem, surface.field, surface.field.solution
+    added = len(solution.draw.coefficients) - len(design.names)
     sized = ["zone_size_power", "size_power_between"][2 - added :]
-    table = estimates_table([*units.design.names, *sized], ["area"], solution).drop("nugget_nu")
+    table = estimates_table([*design.names, *sized], ["area"], solution).drop("nugget_nu")
     if sized:
         within = field.power.mean, np.sqrt(field.power.variance), "within zones, where it is used"
         table.loc["size_power"] = within
     space = problem.shares.pieces.space
-    kernel = fitted_kernel(solution.draw.covariance, len(options.model.kernel_in(space).summands))
+    kernel = fitted_kernel(solution.draw.covariance, len(surface.kernel.summands))
     unit = length_unit(crs, space, solution.readings.sites.balls.centers)
     solver = "dense" if solution.neighbors is None else f"NNGP, {solution.neighbors} neighbours"
     lines = [
@@ -87,8 +123,7 @@ def attributes(
         f"{problem.bounds.scale} scale",
         f"Zones: {zones.count():,}, of which {field.is_read.sum():,} fitted; "
         f"{zones.isna().sum():,} missing and left out",
-        f"Units: {np.isfinite(found.moments[0]).sum():,} estimated; "
-        f"{(~units.is_present).sum():,} missing and left out",
+        f"Units: {tally.estimated.size:,} estimated; {tally.missing.size:,} missing and left out",
         f"Kernel: {' + '.join(type(k).__name__ for k in kernel.summands)} in {space} ({solver})",
         f"Practical range (correlation 0.05): {kernel.practical_range():.5g} {unit}".rstrip(),
         f"Log-likelihood: {solution.log_likelihood:.2f}; "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -11,7 +12,8 @@ from .._base import Flags, Floats, Indices, Job
 from ..covariance import SHAPE, Kernel, Parts, Sites, lifted
 from ..geometry import Space
 from ..solvers import Case, Kriged, SingularError, Solver, solver_for
-from ._pieces import Shares, groups_of, ratio
+from ._interpolation import interpolate
+from ._pieces import Pieces, Shares, groups_of, ratio
 
 #: Up to so many parts and zones, every prediction uses every zone.
 _EXACT_PARTS, _EXACT_ZONES = 2500, 400
@@ -91,8 +93,13 @@ class Merger:
 class Patches:
     """Groups of neighbouring zones. All the targets in one share a dense solve."""
 
-    def __init__(self, sites: Sites) -> None:
-        self.sites, self.sizes = sites, sites.parts(SHAPE).counts
+    def __init__(self, sites: Sites, kernel: Kernel, is_zone: Flags, is_needed: Flags) -> None:
+        """``sites`` has a row for each that ``is_zone``.
+
+        A patch takes in the neighbours of those of them that are needed, whatever the targets.
+        """
+        self.sites, self.kernel, self.sizes = sites, kernel, sites.parts(SHAPE).counts
+        self.is_zone, self._needed = is_zone, np.flatnonzero(is_needed[is_zone])
         #: Of the zones' centres.
         self.tree = KDTree(lifted(sites.balls.centers, sites.space))
         self.is_exact = self.sizes.sum() <= _EXACT_PARTS and len(sites) <= _EXACT_ZONES
@@ -101,7 +108,19 @@ class Patches:
         if not self.is_exact:
             weights = np.minimum(self.sizes**2 / _PATCH_WORK, 1 / _PATCH_ZONES)
             self.numbers = bisected(self.numbers, self.tree.data, weights, 1.0)
-        self._latest: dict[int, tuple[Indices, Solver, Case]] = {}
+        self._latest: dict[tuple[int, bool], tuple[Indices, Solver, Case]] = {}
+
+    def homes(self, pieces: Pieces) -> Indices:
+        """The row of each piece's zone, or else of the nearest."""
+        homes = np.append(np.where(self.is_zone, np.cumsum(self.is_zone) - 1, -1), -1)[pieces.zones]
+        homes[homes < 0] = self.tree.query(lifted(pieces.centers[homes < 0], pieces.space))[1]
+        return homes
+
+    def at(self, case: Case, pieces: Pieces, job: Job) -> Kriged:
+        """The prediction of each of the ``pieces``."""
+        homes, balls = self.homes(pieces), Parts(pieces.centers, pieces.radii)
+        targets = sites_of(balls, pieces.space, self.kernel)
+        return self.krige(case, targets, self.numbers[homes], homes, job)
 
     def krige(
         self, case: Case, targets: Sites, patches: Indices, needs: Indices, job: Job
@@ -110,35 +129,53 @@ class Patches:
 
         ``needs`` gives the zone of each of the targets' parts, which progress counts.
         """
-        found = Kriged(np.empty((len(targets), case.columns.shape[1])), np.empty(len(targets)))
-        counts = targets.parts(SHAPE).counts
-        needed = dict(groups_of(np.repeat(patches, counts)))
+        found = np.empty((len(targets), case.columns.shape[1] + 1))
+        counts, balls = targets.parts(SHAPE).counts, targets.balls
+        needed, homes = dict(groups_of(np.repeat(patches, counts))), needs[np.cumsum(counts) - 1]
         for patch, rows in groups_of(patches):
-            zones, solver, own = self._solver(case, patch, np.unique(needs[needed[patch]]), job)
-            for _, batch in groups_of(np.cumsum(counts[rows]) * self.sizes[zones].sum() // _BATCH):
-                some = rows[batch]
-                try:
-                    kriged = solver.condition([own], targets[some], job)[0]
-                except SingularError as error:
-                    error.args = ("neighbouring zones determine each other; leave out nugget=",)
-                    raise
-                found.columns[some], found.variances[some] = kriged
-                job.advance(int(counts[some].sum()))
-        return found
+            solver, own, size = self._solver(case, patch, needs[needed[patch]], job)
+            plain = rows[counts[rows] == 1]
+            known = np.full((len(plain), found.shape[1]), np.nan)
+            at_balls = partial(self._at_balls, solver, own, job)
+            interpolate(at_balls, balls.centers[plain], balls.radii[plain], homes[plain], known)
+            found[plain], is_known = known, ~np.isnan(known[:, 0])
+            job.advance(int(is_known.sum()))
+            rows = np.concatenate([plain[~is_known], rows[counts[rows] > 1]])
+            for _, batch in groups_of(np.cumsum(counts[rows]) * size // _BATCH):
+                found[rows[batch]] = _conditioned(solver, own, targets[rows[batch]], job)
+                job.advance(int(counts[rows[batch]].sum()))
+        return Kriged(found[:, :-1], np.maximum(found[:, -1], 0))
 
-    def _solver(
-        self, case: Case, patch: int, needs: Indices, job: Job
-    ) -> tuple[Indices, Solver, Case]:
-        """A patch's zones, their solver and their case, with its last factor if that serves."""
-        if patch in self._latest:
-            zones, solver, own = self._latest[patch]
-            is_same = own.covariance is case.covariance and (own.noise == case.noise[zones]).all()
-            if is_same and np.isin(needs, zones).all():
-                return zones, solver, replace(own, columns=case.columns[zones])
+    def _at_balls(
+        self, solver: Solver, case: Case, job: Job, centers: Floats, radii: Floats
+    ) -> Floats:
+        targets = sites_of(Parts(centers, radii), self.sites.space, self.kernel)
+        return _conditioned(solver, case, targets, job)
+
+    def _solver(self, case: Case, patch: int, needs: Indices, job: Job) -> tuple[Solver, Case, int]:
+        """A patch's solver, its case with the last factor if that serves, and its balls."""
         zones = np.arange(len(self.sites))
         if not self.is_exact:
-            middles = self.tree.data[needs[self.numbers[needs] == patch]]
+            needs = np.flatnonzero(np.bincount(needs))
+            own = np.union1d(needs, self._needed)
+            middles = self.tree.data[own[self.numbers[own] == patch]]
             zones = np.union1d(needs, self.tree.query(middles, min(_NEIGHBORS + 1, len(zones)))[1])
-        own = Case(case.covariance, case.noise[zones], case.columns[zones])
-        self._latest[patch] = zones, solver_for(self.sites[zones], None, case.covariance, job), own
-        return self._latest[patch]
+        key, size = (patch, bool(case.noise.any())), int(self.sizes[zones].sum())
+        fresh = Case(case.covariance, case.noise[zones], case.columns[zones])
+        if key in self._latest:
+            earlier, solver, kept = self._latest[key]
+            is_same = kept.covariance is case.covariance and np.array_equal(earlier, zones)
+            if is_same and (kept.noise == fresh.noise).all():
+                return solver, replace(kept, columns=fresh.columns), size
+        solver = solver_for(self.sites[zones], None, case.covariance, job)
+        self._latest[key] = zones, solver, fresh
+        return solver, fresh, size
+
+
+def _conditioned(solver: Solver, case: Case, targets: Sites, job: Job) -> Floats:
+    """The kriged columns, and last the variance."""
+    try:
+        return np.column_stack(solver.condition([case], targets, job)[0])
+    except SingularError as error:
+        error.args = ("neighbouring zones determine each other; leave out nugget=",)
+        raise

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .._base import Flags, Floats, Indices, Job
-from ..covariance import SHAPE, Kernel, Parts, Sites, lifted
+from ..covariance import SHAPE, Kernel, Parts, Sites
 from ..solvers import Case, Draw, choose_neighbors, field_draws
 from ._field import Field, Problem
-from ._pieces import totals
+from ._pieces import Shares, totals
 from ._rows import Merger, Patches, gathered, sites_of
 
 #: The balls that describe a zone in predictions.
@@ -40,6 +41,74 @@ class _Targets(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class Kriging:
+    """What predicts any pieces, without those of the fit."""
+
+    draw: Draw
+    #: The zones linearised about the trend, with their residuals.
+    fitted: Patches
+    case: Case
+    #: The zones linearised about the final levels, with their regressors and last those levels.
+    exact: Patches
+    columns: Floats
+    #: Whether the field has no variance, and whether that is only because it cannot be seen.
+    is_flat: bool
+    is_unknown: bool
+
+    def levels(self, shares: Shares, job: Job) -> Floats:
+        """Of each piece, before the zones are matched."""
+        levels = shares.regressors @ self.draw.coefficients
+        if self.is_flat:
+            return levels
+        return levels + self.fitted.at(self.case, shares.pieces, job).columns[:, 0]
+
+    def variances(
+        self, shares: Shares, slopes: Floats, inflation: Callable[[_Targets], float], job: Job
+    ) -> Floats:
+        """Of each unit's sum of its pieces' levels times ``slopes``, given the zones' means."""
+        if self.is_flat or self.is_unknown or not slopes.any():
+            job.advance(int(np.count_nonzero(slopes)))
+            return np.where(self.is_unknown & (shares.by_unit(slopes) > 0), np.nan, 0)
+        units, sums, targets = self.targets(shares, slopes)
+        each = self.moments(targets, job)[1] * inflation(targets)
+        return totals(units, sums**2 * each, shares.unit_count)
+
+    def targets(self, shares: Shares, slopes: Floats) -> tuple[Indices, Floats, _Targets]:
+        """Rows for the units' weighted means, after the unit and the sum of slopes of each."""
+        pieces, patches, rows = shares.pieces, self.exact, np.flatnonzero(slopes > 0)
+        units, homes = pieces.units[rows], patches.homes(pieces)[rows]
+        cut = shares.pairs[0][shares.by_pair(slopes) > 0]
+        is_large = totals(pieces.units[cut], np.ones(len(cut)), shares.unit_count) > _LOCAL
+        first = np.zeros(shares.unit_count, np.intp)
+        first[units] = homes
+        # Errors beyond the zones reach far, so those pieces stay together.
+        where = patches.numbers[
+            np.where(is_large[units] & (pieces.zones[rows] >= 0), homes, first[units])
+        ]
+        order = np.lexsort((where, units))
+        rows, units, homes, where = rows[order], units[order], homes[order], where[order]
+        is_new = (np.diff(units, prepend=-1) != 0) | (np.diff(where, prepend=-1) != 0)
+        owners = np.cumsum(is_new) - 1
+        parts = gathered(pieces.centers[rows], pieces.radii[rows], slopes[rows], owners)
+        regressors = parts.means @ shares.regressors[rows]
+        sites = sites_of(parts, pieces.space, patches.kernel)
+        targets = _Targets(sites, regressors, where[is_new], homes)
+        return units[is_new], totals(owners, slopes[rows], len(sites)), targets
+
+    def moments(self, targets: _Targets, job: Job) -> tuple[Floats, Floats]:
+        """Universal kriging, given the zones' levels exactly."""
+        (sites, regressors, patches, homes), draw = targets, self.draw
+        # Every column is in the field's units: the doubt about the trend, and last the residual.
+        own = np.column_stack([draw.factor, draw.coefficients])[: regressors.shape[1]]
+        seen, trends = self.columns[:, :-1] @ own, regressors @ own
+        seen[:, -1] = self.columns[:, -1] - seen[:, -1]
+        case = Case(draw.covariance, np.zeros(len(seen)), seen)
+        columns, left = self.exact.krige(case, sites, patches, homes, job)
+        unexplained = trends[:, :-1] - columns[:, :-1]
+        return trends[:, -1] + columns[:, -1], left + (unexplained**2).sum(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
 class Surface:
     """Predictions at the ``wanted`` pieces, which must be all those of their zones."""
 
@@ -52,46 +121,41 @@ class Surface:
     @cached_property
     def levels(self) -> Floats:
         """Of each piece, such that every zone has its mean."""
-        problem, field, shares = self.problem, self.field, self.problem.shares
-        levels = shares.regressors @ self._draw.coefficients[: shares.regressors.shape[1]]
-        if field.sizes is not None:
-            levels += field.power.mean * field.sizes
-        if self._sill and self.wanted.any():
-            case, found = self._case, 0 * levels
-            found[self.wanted] = self._at_pieces(self._fitted, case, self.job)[0][:, 0]
-            self._require_fit(found, case.columns[:, 0], case.noise)
-            levels += found
-        else:
-            self.job.advance(int(self.wanted.sum()))
-        return problem.matched(levels)
+        return self._unmatched + self.problem.shares.at_pieces(self.shifts)
+
+    @cached_property
+    def shifts(self) -> Floats:
+        """What each zone added to its pieces' levels for that."""
+        return self.problem.shifts(self._unmatched)
+
+    @cached_property
+    def is_unknown(self) -> bool:
+        """Whether nothing shows how much the variable varies, as with a lone zone."""
+        return self.field.is_read.sum() == 1 and self.problem.bounds.scale == "linear"
+
+    @cached_property
+    def kriging(self) -> Kriging:
+        """Its levels have no effect of size."""
+        problem = self.problem
+        exact = self._fitted if problem.bounds.scale == "linear" else self._patches(self._weights)
+        columns = np.column_stack([problem.shares.regressors, self.levels])
+        columns = problem.averages(self._weights, columns)[problem.is_zone]
+        return Kriging(
+            self._draw, self._fitted, self._case, exact, columns, not self._sill, self.is_unknown
+        )
+
+    def usual_inflation(self, radius: float = np.inf) -> float:
+        """The factor for the doubt about the parameters, if no piece passed that ``radius``."""
+        shares, pieces = self.problem.shares, self.problem.shares.pieces
+        shares = replace(shares, pieces=replace(pieces, radii=np.minimum(pieces.radii, radius)))
+        slopes = 1.0 * self.wanted * (pieces.units >= 0)
+        return self._inflation(self.kriging.targets(shares, slopes)[2])
 
     def variances(self, slopes: Floats) -> Floats:
-        """Of each unit's sum of its pieces' levels times ``slopes``, given the zones' means."""
+        """As :meth:`Kriging.variances`, with the doubt about the parameters."""
         shares, power = self.problem.shares, self.field.power
-        found = np.zeros(shares.unit_count)
-        if self._sill and slopes.any():
-            units, sums, targets = self._targets(slopes)
-            each = self._moments(self._exact, self._draw, targets, self.job)[1]
-            each *= self._inflation(targets)
-            found += totals(units, sums**2 * each, len(found))
-        else:
-            self.job.advance(int(np.count_nonzero(slopes)))
+        found = self.kriging.variances(shares, slopes, self._inflation, self.job)
         return found + power.variance * shares.by_unit(slopes * self._size_gaps) ** 2
-
-    def at(self, balls: Parts, regressors: Floats, beside: Indices) -> tuple[Floats, Floats]:
-        """The unmatched levels and the variances of more balls, each in the zone of a piece."""
-        levels = regressors @ self._draw.coefficients
-        if not (self._sill and self.wanted.any() and len(balls)):
-            return levels, 0 * levels
-        sites, job = (
-            sites_of(balls, self.problem.shares.pieces.space, self.kernel),
-            self.job.silent(),
-        )
-        homes = self._homes(self._fitted, beside)
-        kriged = self._fitted.krige(self._case, sites, self._fitted.numbers[homes], homes, job)
-        targets = _Targets(sites, regressors, self._exact.numbers[homes], homes)
-        variances = self._moments(self._exact, self._draw, targets, job)[1]
-        return levels + kriged.columns[:, 0], self._usual_inflation * variances
 
     def draws(self, draws: int, rng: np.random.Generator) -> Floats:
         """Joint draws of the pieces' levels before the zones are matched, a column each."""
@@ -107,10 +171,9 @@ class Surface:
             shifts = factor @ rng.standard_normal((factor.shape[1], draws))
             world += shares.regressors @ shifts[: shares.regressors.shape[1]]
             seen = problem.averages(self._weights, world)[problem.is_zone]
-            kriged, left = self._at_pieces(
-                self._exact, Case(covariance, 0 * seen[:, 0], seen), self.job.silent()
-            )
-            inflation = self._usual_inflation
+            case = Case(covariance, 0 * seen[:, 0], seen)
+            kriged, left = self.kriging.exact.at(case, pieces[self.wanted], self.job.silent())
+            inflation = self.usual_inflation()
             errors[self.wanted] += np.sqrt(inflation) * (world[self.wanted] - kriged)
             variances[self.wanted] += inflation * left
         return problem.bounds.centred(self.levels, variances)[:, None] + errors
@@ -135,17 +198,28 @@ class Surface:
         return Case(self._draw.covariance, noise, residuals[:, None])
 
     @cached_property
-    def _usual_inflation(self) -> float:
-        in_units = self.problem.shares.pieces.units >= 0
-        return self._inflation(self._targets(1.0 * self.wanted * in_units)[2])
+    def _unmatched(self) -> Floats:
+        field, shares = self.field, self.problem.shares
+        levels = shares.regressors @ self._draw.coefficients[: shares.regressors.shape[1]]
+        if field.sizes is not None:
+            levels += field.power.mean * field.sizes
+        if not (self._sill and self.wanted.any()):
+            self.job.advance(int(self.wanted.sum()))
+            return levels
+        case, found = self._case, 0 * levels
+        kriged = self._fitted.at(case, shares.pieces[self.wanted], self.job)
+        found[self.wanted] = kriged.columns[:, 0]
+        self._require_fit(found, case.columns[:, 0], case.noise)
+        return levels + found
 
     @cached_property
     def _merger(self) -> Merger:
         return Merger(self.problem.shares, self.problem.is_zone, _PARTS, self.job)
 
     def _patches(self, weights: Floats) -> Patches:
-        space = self.problem.shares.pieces.space
-        return Patches(sites_of(self._merger.parts(weights), space, self.kernel))
+        shares, is_zone = self.problem.shares, self.problem.is_zone
+        sites = sites_of(self._merger.parts(weights), shares.pieces.space, self.kernel)
+        return Patches(sites, self.kernel, is_zone, shares.by_zone(self.wanted) > 0)
 
     @cached_property
     def _weights(self) -> Floats:
@@ -157,32 +231,12 @@ class Surface:
         return self._patches(self.field.weights)
 
     @cached_property
-    def _exact(self) -> Patches:
-        """The zones, linearised about the final levels."""
-        is_linear = self.problem.bounds.scale == "linear"
-        return self._fitted if is_linear else self._patches(self._weights)
-
-    @cached_property
     def _size_gaps(self) -> Floats:
         """Each piece's log size less its zone's."""
         shares, sizes = self.problem.shares, self.field.sizes
         if sizes is None:
             return np.zeros(len(shares.masses))
         return sizes - shares.at_pieces(shares.by_zone(self._weights * sizes))
-
-    def _homes(self, patches: Patches, rows: Indices) -> Indices:
-        """The model's row for the zone of each of some pieces, or else for the nearest zone."""
-        pieces, is_zone = self.problem.shares.pieces, self.problem.is_zone
-        homes = np.append(np.where(is_zone, np.cumsum(is_zone) - 1, -1), -1)[pieces.zones[rows]]
-        outside = lifted(pieces.centers[rows[homes < 0]], pieces.space)
-        homes[homes < 0] = patches.tree.query(outside)[1]
-        return homes
-
-    def _at_pieces(self, patches: Patches, case: Case, job: Job) -> tuple[Floats, Floats]:
-        pieces, rows = self.problem.shares.pieces, np.flatnonzero(self.wanted)
-        homes, balls = self._homes(patches, rows), Parts(pieces.centers[rows], pieces.radii[rows])
-        targets = sites_of(balls, pieces.space, self.kernel)
-        return patches.krige(case, targets, patches.numbers[homes], homes, job)
 
     def _require_fit(self, found: Floats, residuals: Floats, noise: Floats) -> None:
         """Bounds what is left for the shift that matches each zone, so that it hides no fault."""
@@ -199,46 +253,6 @@ class Surface:
                 "kernel=, or choose a rougher kernel"
             )
 
-    def _targets(self, slopes: Floats) -> tuple[Indices, Floats, _Targets]:
-        """Rows for the units' weighted means, after the unit and the sum of slopes of each."""
-        shares, pieces, patches = self.problem.shares, self.problem.shares.pieces, self._exact
-        rows = np.flatnonzero(slopes > 0)
-        units, homes = pieces.units[rows], self._homes(patches, rows)
-        cut = shares.pairs[0][shares.by_pair(slopes) > 0]
-        is_large = totals(pieces.units[cut], np.ones(len(cut)), shares.unit_count) > _LOCAL
-        first = np.zeros(shares.unit_count, np.intp)
-        first[units] = homes
-        # Errors beyond the zones reach far, so those pieces stay together.
-        where = patches.numbers[
-            np.where(is_large[units] & (pieces.zones[rows] >= 0), homes, first[units])
-        ]
-        order = np.lexsort((where, units))
-        rows, units, homes, where = rows[order], units[order], homes[order], where[order]
-        is_new = (np.diff(units, prepend=-1) != 0) | (np.diff(where, prepend=-1) != 0)
-        owners = np.cumsum(is_new) - 1
-        parts = gathered(pieces.centers[rows], pieces.radii[rows], slopes[rows], owners)
-        regressors = parts.means @ shares.regressors[rows]
-        sites = sites_of(parts, pieces.space, self.kernel)
-        targets = _Targets(sites, regressors, where[is_new], homes)
-        return units[is_new], totals(owners, slopes[rows], len(sites)), targets
-
-    @cached_property
-    def _columns(self) -> Floats:
-        """The zones' regressors, and last their levels."""
-        columns = np.column_stack([self.problem.shares.regressors, self.levels])
-        return self.problem.averages(self._weights, columns)[self.problem.is_zone]
-
-    def _moments(
-        self, zones: Patches, draw: Draw, targets: _Targets, job: Job
-    ) -> tuple[Floats, Floats]:
-        """Universal kriging, given the zones' levels exactly."""
-        sites, regressors, patches, homes = targets
-        case = Case(draw.covariance, np.zeros(len(self._columns)), self._columns)
-        columns, left = zones.krige(case, sites, patches, homes, job)
-        unexplained, own = regressors - columns[:, :-1], slice(regressors.shape[1])
-        mean = columns[:, -1] + unexplained @ draw.coefficients[own]
-        return mean, left + ((unexplained @ draw.factor[own]) ** 2).sum(axis=1)
-
     def _inflation(self, targets: _Targets) -> float:
         """The factor on variances for the doubt about the parameters.
 
@@ -251,11 +265,16 @@ class Surface:
         is_kept = patches == np.bincount(patches).argmax()
         is_kept &= np.cumsum(is_kept) % (is_kept.sum() // _SAMPLE + 1) == 0
         rows, homes = np.flatnonzero(is_kept), homes[is_kept.repeat(sites.parts(SHAPE).counts)]
-        zones = Patches(sites_of(self._exact.sites.balls, sites.space, self.kernel))
+        balls, is_zone = self.kriging.exact.sites.balls, self.problem.is_zone
+        coarse = sites_of(balls, sites.space, self.kernel)
+        zones = Patches(coarse, self.kernel, is_zone, np.zeros_like(is_zone))
         sample = _Targets(
             sites[rows], regressors[rows], zones.numbers[homes[:1]].repeat(len(rows)), homes
         )
-        found = [self._moments(zones, draw, sample, self.job.silent()) for draw in doubt.draws]
+        found = [
+            replace(self.kriging, draw=draw, exact=zones).moments(sample, self.job.silent())
+            for draw in doubt.draws
+        ]
         means, variances = np.swapaxes(found, 0, 1)
         if not variances[0].any():
             return 1.0
