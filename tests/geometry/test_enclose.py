@@ -123,21 +123,48 @@ def assert_smallest(gaps, reach, radius, slack):
     assert nnls(system, np.eye(len(system))[-1], maxiter=10_000)[1] < 1e-6
 
 
+def gaps_and_reach(points, center, space):
+    if not space.angular:
+        return points - center, np.hypot(*(points - center).T)
+    vectors, middle = unit_vectors(points), unit_vectors(center[None])[0]
+    gaps = np.cross(vectors, middle)
+    return gaps, oracles.EARTH * np.arctan2(np.linalg.norm(gaps, axis=1), vectors @ middle)
+
+
+@pytest.mark.parametrize(
+    ("space", "slack"), [(bh.Euclidean(), RELATIVE), (bh.Sphere(), MICROMETRE)]
+)
+@pytest.mark.parametrize("growth", [1e-6, 1e-3, 1])
+@pytest.mark.parametrize("spikes", [0, 6])
+def test_a_huge_set_is_covered_as_its_centre_moves(rng, space, slack, growth, spikes):
+    """Runs of vertices that lay well inside one trial ball may lie outside the next."""
+    turns = np.linspace(0, 2 * np.pi, 150_001)
+    radii = 1 + growth * turns
+    radii[rng.integers(0, len(turns), spikes)] += growth * rng.uniform(0, 9, spikes)
+    points = radii[:, None] * np.column_stack([np.cos(turns), np.sin(turns)])
+    found = bh.balls([points], space=space)
+    assert_smallest(*gaps_and_reach(points, found.centers[0], space), found.radii[0], slack)
+
+
+@pytest.mark.parametrize("space", [bh.Euclidean(), bh.Sphere()])
+@pytest.mark.parametrize("size", [3, 7, 8, 9, 16, 17])
+def test_every_position_in_a_set_counts(rng, space, size):
+    ends = np.array([[-30.0, 5], [20, 11]])
+    sets = rng.uniform(-1, 1, (size, size, 2))
+    for at, points in enumerate(sets):
+        points[[at - 1, at]] = ends
+    expected = bh.balls([ends] * size, space=space).embed()
+    assert_array_equal(bh.balls(sets, space=space).embed(), expected)
+
+
 @pytest.mark.parametrize("name", MAPS)
 def test_every_real_ball_covers_and_is_smallest(real_map, name):
     gdf = real_map(name)[:6000]
     found = bh.balls(gdf)
     for geometry, center, radius in zip(gdf.geometry, found.centers, found.radii, strict=True):
         points = shapely.get_coordinates(geometry)
-        if found.space.angular:
-            vectors, middle = unit_vectors(points), unit_vectors(center[None])[0]
-            gaps = np.cross(vectors, middle)
-            reach = oracles.EARTH * np.arctan2(np.linalg.norm(gaps, axis=1), vectors @ middle)
-        else:
-            gaps = points - center
-            reach = np.hypot(*gaps.T)
         if len(points) > 1:
-            assert_smallest(gaps, reach, radius, MICROMETRE)
+            assert_smallest(*gaps_and_reach(points, center, found.space), radius, MICROMETRE)
         else:
             assert radius == 0
             assert_array_equal(center, points[0])

@@ -135,37 +135,11 @@ fn take<const D: usize>(columns: Columns<'_>, first: usize, rows: usize) -> [&[f
     taken
 }
 
-/// Row `i` of `D` columns.
 #[inline(always)]
-pub fn row<const D: usize>(columns: &[&[f64]; D], i: usize) -> [f64; D] {
+fn row<const D: usize>(columns: &[&[f64]; D], i: usize) -> [f64; D] {
     let mut values = [0.0; D];
     for k in 0..D {
         values[k] = columns[k][i];
     }
     values
-}
-
-/// Writes `f` of each of `points` to `D` columns that start `stride` apart, vectorised.
-/// Mark `f` `#[inline(always)]`.
-#[inline(always)]
-pub fn to_columns<const D: usize>(
-    points: &[[f64; 2]],
-    data: &mut [f64],
-    stride: usize,
-    f: impl Fn([f64; 2]) -> [f64; D],
-) {
-    let mut chunks = data.chunks_exact_mut(stride.max(1));
-    let columns: [&mut [f64]; D] = std::array::from_fn(|_| chunks.next().unwrap_or_default());
-    simd::dispatch(
-        #[inline(always)]
-        || {
-            let used = columns.map(|column| &mut column[..points.len()]);
-            for i in 0..points.len() {
-                let point = f(points[i]);
-                for k in 0..D {
-                    used[k][i] = point[k];
-                }
-            }
-        },
-    );
 }

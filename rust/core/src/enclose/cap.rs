@@ -12,6 +12,7 @@ impl Surface<3> for UnitSphere {
     /// pass antipodes off as lying within one.
     const REACH: f64 = SQRT_2 - 1e-9;
 
+    #[inline(always)]
     fn between(a: [f64; 3], b: [f64; 3]) -> [f64; 3] {
         let (sum, gap) = (add(a, b), sub(a, b));
         if dot(a, b) >= 0.0 {
@@ -21,6 +22,7 @@ impl Surface<3> for UnitSphere {
         normalize(sub(sum, scale(gap, dot(sum, gap) / dot(gap, gap))))
     }
 
+    #[inline(always)]
     fn through(apex: [f64; 3], u: [f64; 3], v: [f64; 3]) -> [f64; 3] {
         // The circumcentre nears the origin for a wide cap, and the normal is
         // noise for a tiny one, so each serves where the other fails.

@@ -1,6 +1,6 @@
 //! The smallest disc in the plane.
 
-use super::frame::frame;
+use super::frame::{frame, widened};
 use super::welzl::{Surface, circumcenter, smallest_ball};
 use crate::base::math::{add, scale, sub};
 
@@ -9,10 +9,12 @@ struct Plane;
 impl Surface<2> for Plane {
     const REACH: f64 = f64::INFINITY;
 
+    #[inline(always)]
     fn between(a: [f64; 2], b: [f64; 2]) -> [f64; 2] {
         scale(add(a, b), 0.5)
     }
 
+    #[inline(always)]
     fn through(apex: [f64; 2], u: [f64; 2], v: [f64; 2]) -> [f64; 2] {
         add(apex, circumcenter(u, v))
     }
@@ -22,8 +24,11 @@ impl Surface<2> for Plane {
 ///
 /// The radius is right to a few ulps at any offset and scale.
 pub fn disc(points: &[[f64; 2]], scratch: &mut Vec<f64>) -> ([f64; 2], f64) {
+    let ranges = (points.iter()).fold(points[0].map(|value| (value, value)), |[x, y], point| {
+        [widened(x, point[0]), widened(y, point[1])]
+    });
     let mut origin = [0.0; 2];
-    let Some(unit) = frame(points.as_flattened(), &mut origin) else {
+    let Some(unit) = frame(ranges, &mut origin) else {
         return (origin, 0.0);
     };
     let shrink = 1.0 / unit;

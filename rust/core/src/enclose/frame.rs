@@ -3,28 +3,24 @@
 
 use crate::base::math::power_of_two;
 
-/// Writes the middle of the vertices' bounding box to `origin`, and gives a power
-/// of two that scales them to within 2 of it, or `None` if they all coincide.
+/// The range from `low` to `high`, widened to hold `value`.
 #[inline(always)]
-pub fn frame(vertices: &[f64], origin: &mut [f64]) -> Option<f64> {
+pub fn widened((low, high): (f64, f64), value: f64) -> (f64, f64) {
+    // Unlike f64::min, which must handle NaN, each of these is one instruction.
+    (
+        if value < low { value } else { low },
+        if value > high { value } else { high },
+    )
+}
+
+/// Writes the middle of the axes' `ranges` to `origin`, and gives a power of two
+/// that scales them to within 2 of it, or `None` if they hold just one point.
+#[inline(always)]
+pub fn frame(ranges: impl IntoIterator<Item = (f64, f64)>, origin: &mut [f64]) -> Option<f64> {
     let mut reach = 0.0_f64;
-    for axis in 0..origin.len() {
-        let (mut low, mut high) = (vertices[axis], vertices[axis]);
-        for vertex in vertices.chunks_exact(origin.len()) {
-            // Unlike f64::min, which must handle NaN, each of these is one instruction.
-            low = if vertex[axis] < low {
-                vertex[axis]
-            } else {
-                low
-            };
-            high = if vertex[axis] > high {
-                vertex[axis]
-            } else {
-                high
-            };
-        }
-        origin[axis] = 0.5 * (low + high);
-        reach = reach.max(origin[axis] - low).max(high - origin[axis]);
+    for (middle, (low, high)) in origin.iter_mut().zip(ranges) {
+        *middle = 0.5 * (low + high);
+        reach = reach.max(*middle - low).max(high - *middle);
     }
     (reach > 0.0).then(|| power_of_two(reach))
 }
@@ -37,7 +33,12 @@ pub fn in_frame(
     center: &mut [f64],
     solve: impl FnOnce(&[f64]) -> (Vec<f64>, f64),
 ) -> f64 {
-    let Some(unit) = frame(vertices, center) else {
+    let dimension = center.len();
+    let range = |axis: usize| {
+        let values = vertices[axis..].iter().copied().step_by(dimension);
+        values.fold((vertices[axis], vertices[axis]), widened)
+    };
+    let Some(unit) = frame((0..dimension).map(range), center) else {
         return 0.0;
     };
     let origins = center.iter().cycle();

@@ -1,5 +1,6 @@
 //! Smallest enclosing balls of finite sets.
 
+mod blocks;
 mod cap;
 mod diamond;
 mod disc;

@@ -4,12 +4,10 @@
 //! farthest from the centre; by Welzl's lemma it lies on the boundary of the
 //! ball around it and the old support. Real shapes take two to six passes.
 
-use std::array::from_fn;
-
 use rayon::prelude::*;
 
+use super::blocks::{Block, farthest, get, lay_out};
 use crate::base::math::{add, distance2, dot, scale, sub};
-use crate::base::pairs::{row, to_columns};
 use crate::base::simd;
 
 /// A point this little outside the ball is rounding, for coordinates near 1.
@@ -37,104 +35,125 @@ pub trait Surface<const D: usize> {
 pub fn smallest_ball<const D: usize, S: Surface<D>>(
     points: &[[f64; 2]],
     scratch: &mut Vec<f64>,
-    f: impl Fn([f64; 2]) -> [f64; D] + Sync,
+    f: impl Fn([f64; 2]) -> [f64; D] + Copy + Sync,
 ) -> Option<([f64; D], f64)> {
-    /// Points mapped at once. Their columns stay in the L2 cache.
+    /// Points mapped at once. Their blocks stay in the L2 cache.
     const CHUNK: usize = 1 << 13;
     if points.len() <= 4 * CHUNK {
-        return pivot::<D, S>(columns(points, scratch, &f));
+        return pivot::<D, S>(lay_out(points, scratch, f));
     }
     // Rather than copy a huge set, enclose a sample and add what each chunk leaves out.
     let mut sample: Vec<_> = points.iter().step_by(CHUNK / 8).copied().collect();
+    // No point of a chunk is farther than its bound from the `last` centre.
+    let (mut bounds, mut last) = (vec![f64::INFINITY; points.len().div_ceil(CHUNK)], [0.0; D]);
     loop {
-        let (center, radius) = pivot::<D, S>(columns(&sample, scratch, &f))?;
-        let extremes: Vec<_> = (points.par_chunks(CHUNK))
-            .map_init(Vec::new, |scratch, chunk| {
-                let (at, distance) = farthest(columns(chunk, scratch, &f), center);
-                (chunk[at], distance)
+        let (center, radius) = pivot::<D, S>(lay_out(&sample, scratch, f))?;
+        let shift = distance2(center, last).sqrt();
+        let outliers: Vec<_> = (points.par_chunks(CHUNK).zip(&mut bounds))
+            .map_init(Vec::new, |scratch, (chunk, bound)| {
+                *bound = (*bound + shift) * (1.0 + 2.0 * SLACK);
+                (*bound > radius).then_some(())?;
+                let blocks = lay_out(chunk, scratch, f);
+                let (at, distance) = simd::dispatch(
+                    #[inline(always)]
+                    || farthest(blocks, center),
+                );
+                *bound = distance;
+                (distance > radius).then_some(chunk[at])
             })
+            .flatten()
             .collect();
-        let reach = extremes
-            .iter()
-            .fold(radius, |reach, extreme| extreme.1.max(reach));
+        let reach = bounds.iter().copied().fold(radius, f64::max);
         if reach <= radius + SLACK {
             return Some((center, reach));
         }
-        sample.extend(
-            extremes
-                .iter()
-                .filter(|extreme| extreme.1 > radius)
-                .map(|extreme| extreme.0),
-        );
+        sample.extend(outliers);
+        last = center;
     }
 }
 
-fn pivot<const D: usize, S: Surface<D>>(points: [&[f64]; D]) -> Option<([f64; D], f64)> {
-    let first = row(&points, 0);
-    let mut ball = Ball {
-        support: [first; 3],
-        center: first,
-        radius: 0.0,
-    };
-    let mut slack = SLACK;
-    for pass in 0.. {
-        let (at, distance) = farthest(points, ball.center);
-        if distance <= ball.radius + slack {
-            ball.radius = distance;
-            break;
-        }
-        ball = ball.grown::<S>(row(&points, at));
-        // Exact antipodes have no midpoint, and NaN must not pass.
-        (ball.radius < S::REACH).then_some(())?;
-        if pass >= PATIENCE {
-            slack *= 2.0;
-        }
-    }
-    Some((ball.center, ball.radius))
+fn pivot<const D: usize, S: Surface<D>>(points: &[Block<D>]) -> Option<([f64; D], f64)> {
+    simd::dispatch(
+        #[inline(always)]
+        || {
+            // Two sweeps find a pair that is nearly the widest, and often the answer.
+            let a = get(points, farthest(points, get(points, 0)).0);
+            let (at, width) = farthest(points, a);
+            if width == 0.0 {
+                return Some((a, 0.0));
+            }
+            let b = get(points, at);
+            let mut ball = Ball::fitted([a, b, b], S::between(a, b), [a, b, b]).1;
+            let (mut slack, mut passes) = (SLACK, 0);
+            // Exact antipodes have no midpoint, and NaN must not pass.
+            while ball.radius < S::REACH {
+                let (at, distance) = farthest(points, ball.center);
+                if distance <= ball.radius + slack {
+                    return Some((ball.center, distance));
+                }
+                ball = ball.grown::<S>(get(points, at));
+                passes += 1;
+                if passes >= PATIENCE {
+                    slack *= 2.0;
+                }
+            }
+            None
+        },
+    )
 }
 
 #[derive(Clone, Copy)]
 struct Ball<const D: usize> {
-    /// Repeats a point if fewer than three are needed.
+    /// Repeats its last point if two are enough.
     support: [[f64; D]; 3],
     center: [f64; D],
     radius: f64,
 }
 
 impl<const D: usize> Ball<D> {
+    /// The ball at `center` that covers `others` too, after how far they overshoot its `support`.
+    #[inline(always)]
+    fn fitted(support: [[f64; D]; 3], center: [f64; D], others: [[f64; D]; 3]) -> (f64, Self) {
+        let (mut least, mut most) = (distance2(support[0], center), distance2(support[0], center));
+        for i in 0..3 {
+            let (own, other) = (distance2(support[i], center), distance2(others[i], center));
+            least = if own < least { own } else { least };
+            most = if other > most { other } else { most };
+        }
+        let radius = most.sqrt();
+        (
+            radius - least.sqrt(),
+            Self {
+                support,
+                center,
+                radius,
+            },
+        )
+    }
+
     /// The smallest ball around the support and `pivot`.
     ///
     /// Each candidate is smallest for its own support, so the right one is the
     /// one that the other points overshoot least. Comparing radii would not do:
     /// a centre can be off by 1e-8 with a radius right to the last bit.
+    #[inline(always)]
     fn grown<S: Surface<D>>(&self, pivot: [f64; D]) -> Self {
-        let candidate = |support: [[f64; D]; 3], center| {
-            let reach = |points: [[f64; D]; 3]| points.map(|point| distance2(point, center));
-            let ([a, b, c], [d, e, f]) = (reach(support), reach(self.support));
-            let radius = a.max(d).max(e.max(f)).sqrt();
-            let ball = Self {
-                support,
-                center,
-                radius,
-            };
-            (radius - a.min(b).min(c).sqrt(), ball)
-        };
         let [a, b, c] = self.support;
         // Only the farthest point can pair with the pivot to cover the others.
-        let further = |p, q| {
-            if distance2(p, pivot) >= distance2(q, pivot) {
-                p
-            } else {
-                q
+        let mut far = a;
+        for point in [b, c] {
+            if distance2(point, pivot) > distance2(far, pivot) {
+                far = point;
             }
-        };
-        let far = further(further(a, b), c);
-        let mut best = candidate([pivot, far, far], S::between(pivot, far));
-        for (p, q) in [(a, b), (a, c), (b, c)] {
-            if best.0 > SLACK / 2.0
-                && let Some((apex, u, v)) = acute_triangle(pivot, p, q)
-            {
-                let next = candidate([pivot, p, q], S::through(apex, u, v));
+        }
+        let mut best = Self::fitted([pivot, far, far], S::between(pivot, far), self.support);
+        for (i, j) in [(0, 1), (0, 2), (1, 2)] {
+            let (p, q) = (self.support[i], self.support[j]);
+            if best.0 <= SLACK / 2.0 {
+                break;
+            }
+            if let Some((apex, u, v)) = acute_triangle(pivot, p, q) {
+                let next = Self::fitted([pivot, p, q], S::through(apex, u, v), self.support);
                 best = if next.0 < best.0 { next } else { best };
             }
         }
@@ -144,77 +163,30 @@ impl<const D: usize> Ball<D> {
 
 /// The widest corner and its two edges, if that corner is acute. Starting there
 /// is the best conditioned, and makes the result independent of vertex order.
+#[inline(always)]
 fn acute_triangle<const D: usize>(
     a: [f64; D],
     b: [f64; D],
     c: [f64; D],
 ) -> Option<([f64; D], [f64; D], [f64; D])> {
-    let (ab, bc, ca) = (sub(b, a), sub(c, b), sub(a, c));
+    let (corners, edges) = ([a, b, c], [sub(c, a), sub(a, b), sub(b, c)]);
     // Edge products find the widest corner of a needle, whose long sides tie.
-    let corners = [(a, ab, ca), (b, bc, ab), (c, ca, bc)];
-    let (apex, u, back) =
-        (corners.into_iter()).max_by(|p, q| dot(p.1, p.2).total_cmp(&dot(q.1, q.2)))?;
-    (dot(u, back) < 0.0).then(|| (apex, u, scale(back, -1.0)))
+    let products = [
+        dot(edges[1], edges[0]),
+        dot(edges[2], edges[1]),
+        dot(edges[0], edges[2]),
+    ];
+    let mut at = usize::from(products[1] >= products[0]);
+    at = if products[2] >= products[at] { 2 } else { at };
+    let ahead = scale(edges[[1, 2, 0][at]], -1.0);
+    (products[at] < 0.0).then_some((corners[at], ahead, edges[at]))
 }
 
 /// The circumcentre of the triangle 0, `u`, `v`, in its own plane.
+#[inline(always)]
 pub fn circumcenter<const D: usize>(u: [f64; D], v: [f64; D]) -> [f64; D] {
     let (uu, vv, uv) = (dot(u, u), dot(v, v), dot(u, v));
     // The corner is between 60° and 90°, so nothing here cancels.
     let sum = add(scale(u, vv * (uu - uv)), scale(v, uu * (vv - uv)));
     scale(sum, 0.5 / (uu * vv - uv * uv))
-}
-
-/// Points searched at once for the farthest.
-const BLOCK: usize = 32;
-
-/// `points` mapped by `f` into columns in `scratch`, which repeat the first
-/// point to fill their last block.
-#[inline(always)]
-fn columns<'a, const D: usize>(
-    points: &[[f64; 2]],
-    scratch: &'a mut Vec<f64>,
-    f: &impl Fn([f64; 2]) -> [f64; D],
-) -> [&'a [f64]; D] {
-    let (n, padded) = (points.len(), points.len().next_multiple_of(BLOCK));
-    scratch.resize(scratch.len().max(D * padded), 0.0);
-    to_columns(points, scratch, padded, f);
-    let mut chunks = scratch.chunks_exact_mut(padded);
-    from_fn(|_| {
-        let column = chunks.next().unwrap_or_default();
-        let first = column[0];
-        column[n..].fill(first);
-        &*column
-    })
-}
-
-/// The first point at the greatest distance from `center`, and that distance.
-fn farthest<const D: usize>(points: [&[f64]; D], center: [f64; D]) -> (usize, f64) {
-    simd::dispatch(
-        #[inline(always)]
-        || {
-            let (mut greatest, mut from, mut best) = (-1, 0, [0; BLOCK]);
-            for start in (0..points[0].len()).step_by(BLOCK) {
-                let mut block = points;
-                for k in 0..D {
-                    block[k] = &points[k][start..start + BLOCK];
-                }
-                // Non-negative floats order as their bits, whose maximum vectorises.
-                let (mut keys, mut most) = ([0; BLOCK], -1);
-                for i in 0..BLOCK {
-                    keys[i] = distance2(row(&block, i), center).to_bits() as i64;
-                    most = most.max(keys[i]);
-                }
-                if most > greatest {
-                    (greatest, from, best) = (most, start, keys);
-                }
-            }
-            let mut ties = 0_u32;
-            for i in 0..BLOCK {
-                ties |= u32::from(best[i] == greatest) << i;
-            }
-            let at = from + ties.trailing_zeros() as usize;
-            (at, f64::from_bits(greatest as u64).sqrt())
-        },
-    )
 }

@@ -61,9 +61,9 @@ pub trait Space: Send + Sync {
         }
     }
 
-    /// The cause and remedy if some of these finite vertices are not in the space.
-    fn refusal(&self, _vertices: &[f64]) -> Option<String> {
-        None
+    /// The cause and remedy if some of these vertices are not in the space.
+    fn refusal(&self, vertices: &[f64]) -> Option<String> {
+        unbounded(vertices)
     }
 
     /// The distance between the lifted centres of each pair, exactly symmetric.
@@ -149,20 +149,23 @@ pub fn named(name: &str, dimension: usize, parameters: &[f64]) -> Result<Arc<dyn
 /// # Errors
 /// [`Error::Row`] with the cause and remedy.
 pub fn admit(space: &dyn Space, vertices: &[f64], row: usize) -> Result<()> {
+    (space.refusal(vertices)).map_or(Ok(()), |problem| Err(Error::Row { row, problem }))
+}
+
+/// The cause and remedy if some coordinates are in no space at all.
+fn unbounded(coordinates: &[f64]) -> Option<String> {
     // Leaves room to add distances, and catches -1.8e308 for "no data".
     const MAX_COORDINATE: f64 = 1e300;
-    let problem = if simd::all(vertices, |value| value.abs() <= MAX_COORDINATE) {
-        space.refusal(vertices)
-    } else if simd::all(vertices, f64::is_finite) {
-        let problem = "has a coordinate beyond 1e300, which may stand for missing data; \
-                       correct or drop the row";
-        Some(problem.to_owned())
+    if simd::all(coordinates, |value| value.abs() <= MAX_COORDINATE) {
+        return None;
+    }
+    let cause = if coordinates.iter().all(|value| value.is_finite()) {
+        "a coordinate beyond 1e300, which may stand for missing data"
     } else {
-        let problem = "has a non-finite coordinate (NaN or infinity), as a blank cell or a \
-                       failed reprojection leaves behind; correct or drop the row";
-        Some(problem.to_owned())
+        "a non-finite coordinate (NaN or infinity), as a blank cell or a failed reprojection \
+         leaves behind"
     };
-    problem.map_or(Ok(()), |problem| Err(Error::Row { row, problem }))
+    Some(format!("has {cause}; correct or drop the row"))
 }
 
 fn add_radii(column: usize, weight: f64, pairs: &Pairs<'_>, out: &mut [f64]) {

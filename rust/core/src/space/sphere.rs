@@ -1,7 +1,7 @@
 //! The sphere.
 
-use super::{Euclidean, Outcome, Space, Surface};
-use crate::base::pairs::{Pairs, to_columns};
+use super::{Euclidean, Outcome, Space, Surface, unbounded};
+use crate::base::pairs::Pairs;
 use crate::base::{math, simd};
 use crate::{enclose, globe};
 
@@ -32,12 +32,16 @@ impl Space for Sphere {
     }
 
     fn lift_all(&self, centers: &[f64], columns: &mut [f64]) {
-        to_columns(
-            centers.as_chunks().0,
-            columns,
-            centers.len() / 2,
+        let (centers, n) = (centers.as_chunks().0, centers.len() / 2);
+        simd::dispatch(
             #[inline(always)]
-            |[lon, lat]| math::unit_vector(lon, lat),
+            move || {
+                let (x, rest) = columns.split_at_mut(n);
+                let (y, z) = rest.split_at_mut(n);
+                for (((x, y), z), &[lon, lat]) in x.iter_mut().zip(y).zip(z).zip(centers) {
+                    [*x, *y, *z] = math::unit_vector(lon, lat);
+                }
+            },
         );
     }
 
@@ -48,6 +52,9 @@ impl Space for Sphere {
         let vertices = vertices.as_chunks().0;
         if simd::all(vertices, in_range) {
             return None;
+        }
+        if let Some(problem) = unbounded(vertices.as_flattened()) {
+            return Some(problem);
         }
         let [lon, lat] = *vertices.iter().find(|&&vertex| !in_range(vertex))?;
         Some(if lat.abs() > Self::MAX_LATITUDE {
