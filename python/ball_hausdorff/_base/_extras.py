@@ -2,6 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
+
+#: The packages that each extra installs and that its code imports.
+_PACKAGES = {
+    "dask": ("dask", "dask_geopandas"),
+    "plot": ("matplotlib",),
+    "raster": ("xarray", "rioxarray"),
+    "sklearn": ("sklearn",),
+    "stan": ("arviz", "cmdstanpy", "platformdirs"),
+}
 
 
 @contextmanager
@@ -10,8 +20,12 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
+        absent = [name for name in _PACKAGES[extra] if find_spec(name) is None]
+        # With all of them installed the cause lies elsewhere, and the error names it.
+        if not absent:
+            raise
         raise ModuleNotFoundError(
-            f"bh.{extra} needs {error.name}; install the {extra} extra: "
+            f"bh.{extra} needs {', '.join(absent)}; install the {extra} extra: "
             f'pip install ".[{extra}]" in a checkout of ball-hausdorff',
-            name=error.name,
+            name=absent[0],
         ) from error
