@@ -258,7 +258,10 @@ def test_missing_rows_are_predicted_as_nan():
         expected = fitted().predict(frame)
     with pytest.warns(bh.MissingWarning) as found:
         assert_same_predictions(bh.dask.predict(fitted(), split(frame)), expected)
-    assert sorted("'site 23'" in str(w.message) for w in found) == [False, True]
+    first, second = sorted(str(w.message) for w in found)
+    assert first.startswith("in partition 1, ")
+    assert second.startswith("in partition 2, ")
+    assert "position 3 (index 'site 23')" in second
     assert expected["mean"].isna().sum() == 11
 
 

@@ -18,7 +18,7 @@ from ._html import html
 from ._output import matrix_output, require_memory
 from ._runtime import Job, running
 from ._types import Codes, Flags, Floats, Geometries, Indices, Matrix, Spatial
-from ._warnings import MissingWarning, warn, warn_missing, warn_missing_in
+from ._warnings import MissingWarning, prefixing_warnings, warn, warn_missing, warn_missing_in
 
 __all__ = [
     "Codes",
@@ -44,6 +44,7 @@ __all__ = [
     "one_each",
     "one_size_each",
     "positive",
+    "prefixing_warnings",
     "read_archive",
     "require_memory",
     "running",

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from ._checks import describe_rows
 from ._types import Flags
 
 _PACKAGE = __name__.partition(".")[0]
+_PREFIX = ContextVar("prefix", default="")
 
 
 class MissingWarning(UserWarning):
@@ -29,7 +32,17 @@ def warn(message: str, category: type[Warning]) -> None:
         if str(frame.f_globals.get("__name__")).partition(".")[0] == _PACKAGE:
             level = depth
         frame = frame.f_back
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(_PREFIX.get() + message, category, stacklevel=level)
+
+
+@contextmanager
+def prefixing_warnings(prefix: str) -> Iterator[None]:
+    """Starts this thread's warnings with ``prefix``. ``catch_warnings`` would take all threads'."""
+    token = _PREFIX.set(prefix)
+    try:
+        yield
+    finally:
+        _PREFIX.reset(token)
 
 
 def warn_missing(missing: Flags, index: pd.Index | None, what: str, consequence: str) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.dispatch import make_meta
 
-from .._base import Spatial, warn_missing_in
+from .._base import Spatial, prefixing_warnings, warn_missing_in
 from ..covariance import Kernel, Sites
 from ..geometry import Balls, Shapes, Space, enclose, read, read_together, trusted_balls
 
@@ -85,11 +85,13 @@ def warn_of_gaps(sides: list[Gathered], consequence: str) -> None:
 
 @contextmanager
 def naming_partition(info: dict[str, Any]) -> Iterator[None]:
-    """Says which partition an error's positions count from, given Dask's ``partition_info``."""
+    """Says which partition a message's positions count from, given Dask's ``partition_info``."""
+    prefix = f"in partition {info['number']}, "
     try:
-        yield
+        with prefixing_warnings(prefix):
+            yield
     except (TypeError, ValueError) as error:
-        error.args = (f"in partition {info['number']}, {error}",)
+        error.args = (f"{prefix}{error}",)
         raise
 
 
