@@ -7,7 +7,7 @@ from ._crs import choose_space, length_unit, same_crs
 from ._distances import directed_hausdorff, distance, pairwise, require_metric
 from ._enclose import balls, enclose
 from ._lon_lat import as_drawn
-from ._mistakes import require_aligned, require_plausible
+from ._mistakes import require_plausible
 from ._neighbors import NeighborIndex
 from ._overlay import CoverageWarning, Overlay, overlay
 from ._polygons import repaired
@@ -54,7 +54,6 @@ __all__ = [
     "read_pair",
     "read_together",
     "repaired",
-    "require_aligned",
     "require_metric",
     "require_plausible",
     "same_crs",

@@ -17,7 +17,7 @@ from pyproj.exceptions import CRSError
 
 from .. import _core
 from .._base import Flags, Floats, Geometries, Indices, Spatial, naming_rows, type_name
-from ._forms import Form, Kind
+from ._forms import Form, Kind, items_of, offsets_of
 
 #: Rows and vertices decoded at a time. So few stay in the cache until they are enclosed.
 _PIECE = 2**17
@@ -46,10 +46,10 @@ class ArrowForm(Form):
         super().__init__(counts)
         self.points, self.types = coordinates.reshape(-1, 2), types
         self.path_counts, self.lengths, self.kinds = path_counts, lengths, kinds
-        self.path_offsets = np.concatenate([[0], np.cumsum(path_counts)])
+        self.path_offsets = offsets_of(path_counts)
 
     def take(self, rows: slice | Indices) -> Form:
-        vertices, paths = _items(self.offsets, rows), _items(self.path_offsets, rows)
+        vertices, paths = items_of(self.offsets, rows), items_of(self.path_offsets, rows)
         by_row = self.counts[rows], self.path_counts[rows], self.types[rows]
         return ArrowForm(self.points[vertices], *by_row, self.lengths[paths], self.kinds[paths])
 
@@ -91,17 +91,6 @@ class ArrowForm(Form):
     def _owners(self) -> Indices:
         """The row of each path."""
         return np.repeat(np.arange(len(self.counts)), self.path_counts)
-
-
-def _items(offsets: Indices, rows: slice | Indices) -> slice | Indices:
-    """Where the items of some ``rows`` lie."""
-    if isinstance(rows, slice):
-        start, stop, _ = rows.indices(len(offsets) - 1)
-        return slice(offsets[start], offsets[stop])
-    ends = offsets[1:][rows]
-    counts = ends - offsets[:-1][rows]
-    found: Indices = np.repeat(ends - np.cumsum(counts), counts) + np.arange(counts.sum())
-    return found
 
 
 def _assemble(make: Any, items: Any, owners: Indices, chosen: Flags, out: Geometries) -> None:

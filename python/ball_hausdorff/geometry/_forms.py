@@ -41,7 +41,7 @@ class Form(ABC):
         #: The vertices in each row. A missing row has none.
         self.counts = counts
         #: Where each row's vertices start, and then where the last one's end.
-        self.offsets = _offsets(counts)
+        self.offsets = offsets_of(counts)
 
     @abstractmethod
     def take(self, rows: slice | Indices) -> Form:
@@ -144,12 +144,7 @@ class PointsForm(Form):
         self.points, self.dimension = points, points.shape[1]
 
     def take(self, rows: slice | Indices) -> Form:
-        counts = self.counts[rows]
-        if isinstance(rows, slice):
-            start, stop, _ = rows.indices(len(self.counts))
-            return PointsForm(self.points[self.offsets[start] : self.offsets[stop]], counts)
-        shifts = np.repeat(self.offsets[:-1][rows] - _offsets(counts)[:-1], counts)
-        return PointsForm(self.points[shifts + np.arange(len(shifts))], counts)
+        return PointsForm(self.points[items_of(self.offsets, rows)], self.counts[rows])
 
     def coordinates(self) -> Floats:
         return self.points
@@ -189,7 +184,19 @@ class BallsForm(Form):
         return self.balls.has_area
 
 
-def _offsets(counts: Indices) -> Indices:
+def offsets_of(counts: Indices) -> Indices:
+    """Where each row's items start, and then where the last one's end."""
     offsets = np.zeros(len(counts) + 1, np.intp)
     offsets[1:] = counts
     return np.add.accumulate(offsets)
+
+
+def items_of(offsets: Indices, rows: slice | Indices) -> slice | Indices:
+    """Where the items of some ``rows`` lie."""
+    if isinstance(rows, slice):
+        start, stop, _ = rows.indices(len(offsets) - 1)
+        return slice(offsets[start], offsets[stop])
+    ends = offsets[1:][rows]
+    counts = ends - offsets[:-1][rows]
+    found: Indices = np.repeat(ends - np.cumsum(counts), counts) + np.arange(counts.sum())
+    return found

@@ -28,6 +28,12 @@ impl Balls<'_> {
     }
 }
 
+fn arrays<'py>(py: Python<'py>, found: balls::Balls<'_>) -> (Vector<'py>, Vector<'py>) {
+    [found.centers, found.radii]
+        .map(|values| values.into_owned().into_pyarray(py))
+        .into()
+}
+
 #[pyclass(frozen, module = "ball_hausdorff._core")]
 pub struct Space(pub Arc<dyn space::Space>);
 
@@ -53,11 +59,8 @@ impl Space {
         let (found, unsettled) = job.run_here_if(is_brief, py, |control| {
             balls::of_vertices(&*self.0, sets, control)
         })?;
-        Ok((
-            found.centers.into_owned().into_pyarray(py),
-            found.radii.into_owned().into_pyarray(py),
-            unsettled,
-        ))
+        let (centers, radii) = arrays(py, found);
+        Ok((centers, radii, unsettled))
     }
 
     /// Flat centres and radii; see `balls::of_shapes`.
@@ -69,10 +72,7 @@ impl Space {
     ) -> PyResult<(Vector<'py>, Vector<'py>)> {
         let shapes = shapes.view()?;
         let found = job.run(py, |control| balls::of_shapes(&*self.0, &shapes, control))?;
-        Ok((
-            found.centers.into_owned().into_pyarray(py),
-            found.radii.into_owned().into_pyarray(py),
-        ))
+        Ok(arrays(py, found))
     }
 
     /// Fills `out` with bh; see `distance::bh_of_balls`.

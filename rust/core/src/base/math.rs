@@ -35,13 +35,13 @@ pub fn exp(x: f64) -> f64 {
     exp_each([x])[0]
 }
 
-/// Values that [`exp_each`] should take at once: four of the widest vectors.
+/// Values that a loop should take at once: four of the widest vectors.
 pub const BLOCK: usize = 32;
 
 /// [`exp`] of each value. Taking each step for all of them in turn keeps the
 /// core busy, where one vector at a time waits on its own chain of products.
 #[inline(always)]
-pub fn exp_each<const N: usize>(mut x: [f64; N]) -> [f64; N] {
+fn exp_each<const N: usize>(mut x: [f64; N]) -> [f64; N] {
     const LOWEST: f64 = -708.396;
     // exp(r) for |r| ≤ ln(2)/2, from the highest power down.
     const TERMS: [f64; 12] = [
@@ -283,6 +283,16 @@ pub fn cross(a: [f64; 3], b: [f64; 3]) -> [f64; 3] {
 #[inline(always)]
 pub fn normalize<const D: usize>(a: [f64; D]) -> [f64; D] {
     scale(a, 1.0 / dot(a, a).sqrt())
+}
+
+/// The range from `low` to `high`, widened to hold `value`.
+#[inline(always)]
+pub fn widened((low, high): (f64, f64), value: f64) -> (f64, f64) {
+    // Unlike f64::min, which must handle NaN, each of these is one instruction.
+    (
+        if value < low { value } else { low },
+        if value > high { value } else { high },
+    )
 }
 
 /// A power of two near `size` whose inverse is finite, so scaling by it is exact.

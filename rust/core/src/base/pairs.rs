@@ -60,15 +60,6 @@ impl<'a> Pairs<'a> {
         }
     }
 
-    /// The pairs with each side's columns counted from the given one.
-    pub fn starting_at(&self, left: usize, right: usize) -> Self {
-        Self {
-            left: self.left.skip(left * self.left.stride),
-            right: self.right.skip(right * self.right.stride),
-            ..*self
-        }
-    }
-
     /// The two values of one pair in one column.
     pub fn get(&self, pair: usize, column: usize) -> (f64, f64) {
         let left = if self.left_repeats { 0 } else { pair };

@@ -1,8 +1,8 @@
 //! The smallest disc in the plane.
 
-use super::frame::{frame, widened};
+use super::frame::frame;
 use super::welzl::{Surface, circumcenter, smallest_ball};
-use crate::base::math::{add, scale, sub};
+use crate::base::math::{add, scale, sub, widened};
 
 struct Plane;
 

@@ -1,17 +1,7 @@
 //! Local coordinates for a flat set, near the origin and of size 1. Squared UTM
 //! northings would swamp a small parcel, and fourth powers overflow early.
 
-use crate::base::math::power_of_two;
-
-/// The range from `low` to `high`, widened to hold `value`.
-#[inline(always)]
-pub fn widened((low, high): (f64, f64), value: f64) -> (f64, f64) {
-    // Unlike f64::min, which must handle NaN, each of these is one instruction.
-    (
-        if value < low { value } else { low },
-        if value > high { value } else { high },
-    )
-}
+use crate::base::math::{power_of_two, widened};
 
 /// Writes the middle of the axes' `ranges` to `origin`, and gives a power of two
 /// that scales them to within 2 of it, or `None` if they hold just one point.

@@ -176,10 +176,8 @@ where
 /// The k below `axes` for which `key(item, k)` has the widest range.
 fn widest<T>(items: &[T], axes: usize, key: impl Fn(&T, usize) -> f64) -> usize {
     let range = |k| {
-        let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
-        for value in items.iter().map(|item| key(item, k)) {
-            (low, high) = (low.min(value), high.max(value));
-        }
+        let values = items.iter().map(|item| key(item, k));
+        let (low, high) = values.fold((f64::MAX, f64::MIN), math::widened);
         (k, high - low)
     };
     let ranges = (0..axes).map(range);

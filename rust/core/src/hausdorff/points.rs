@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Set;
+use crate::base::math::widened;
 use crate::base::pairs::{Columns, Pairs};
 use crate::space::Space;
 use crate::{Control, Result};
@@ -139,8 +140,8 @@ impl Set for PointSet {
     fn marks(&self, out: &mut Vec<f64>) {
         for (axis, column) in self.data.chunks_exact(self.len).enumerate() {
             let places = column.iter().map(|&value| self.space.gauge(axis, value));
-            out.push(places.clone().fold(f64::MAX, f64::min));
-            out.push(places.fold(f64::MIN, f64::max));
+            let (low, high) = places.fold((f64::MAX, f64::MIN), widened);
+            out.extend([low, high]);
         }
     }
 

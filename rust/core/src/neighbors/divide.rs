@@ -1,6 +1,7 @@
 //! Puts sites in the order of a k-d tree.
 
 use super::Node;
+use crate::base::math::widened;
 use crate::sites::Sites;
 use crate::{Control, Result};
 
@@ -84,13 +85,8 @@ impl<V: Sync, R: Sync> Divider<'_, V, R> {
         let (columns, value) = (self.units.len(), &self.value);
         let (own, rest) = boxes.split_at_mut(2 * columns);
         for k in 0..columns {
-            let (mut low, mut high) = (f64::MAX, f64::MIN);
-            // Unlike f64::min, which must handle NaN, each of these is one instruction.
-            for value in items.iter().map(|item| value(item, k)) {
-                low = if value < low { value } else { low };
-                high = if value > high { value } else { high };
-            }
-            (own[k], own[columns + k]) = (low, high);
+            let values = items.iter().map(|item| value(item, k));
+            (own[k], own[columns + k]) = values.fold((f64::MAX, f64::MIN), widened);
         }
         let Some([left, right]) = node.children() else {
             return Ok(());
