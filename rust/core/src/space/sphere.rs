@@ -123,7 +123,7 @@ impl Space for Sphere {
 
     fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Outcome {
         let vertices = vertices.as_chunks().0;
-        let settled = globe::is_plain(vertices).then(|| enclose::cap(vertices, scratch));
+        let settled = (!globe::needs_paths(vertices)).then(|| enclose::cap(vertices, scratch));
         let Some((found, angle)) = settled.flatten() else {
             return Outcome::NeedsShape;
         };
