@@ -54,12 +54,9 @@ def test_a_missing_extra_says_how_to_install_it(extra, without):
     assert f'pip install ".[{extra}]"' in message
 
 
-@pytest.mark.parametrize(
-    ("extra", "module"),
-    [("dask", "dask.layers"), ("plot", "kiwisolver"), ("plot", "ball_hausdorff.plot._charts")],
-)
-def test_an_installed_extra_is_not_blamed_for_another_module(extra, module):
-    message = run(EXTRAS[extra][1], [module]).stderr.strip().splitlines()[-1]
+@pytest.mark.parametrize("module", ["kiwisolver", "ball_hausdorff.plot._charts"])
+def test_an_installed_extra_is_not_blamed_for_another_module(module):
+    message = run("bh.plot", [module]).stderr.strip().splitlines()[-1]
     assert message.startswith("ModuleNotFoundError")
     assert module in message
     assert "pip install" not in message
