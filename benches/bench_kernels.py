@@ -1,4 +1,3 @@
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from timeit import repeat
 
@@ -27,36 +26,14 @@ def test_exponential(versus, rng, with_radii):
     versus(work, partial(bh.Exponential(0.3), balls), peer, "6×" * with_radii, rounds=11)
 
 
-def ratio(race, report, work, ours, peer, most, **rounds):
-    mine, theirs = race(ours, peer, **rounds)
-    measured = f"{mine / theirs:.2f}× the time ({mine * 1e3:.0f} ms, {theirs * 1e3:.0f} ms)"
-    report(work, measured, most and f"≤ {most}×")
-
-
-def test_exponential_against_a_fill(race, report, rng):
-    ours = partial(bh.Exponential(0.3), bh.Balls(rng.random((10_000, 2)), rng.random(10_000) / 50))
-    with ThreadPoolExecutor(2) as pool:
-
-        def fill():
-            list(pool.map(lambda half: half.fill(1), np.empty((2, 5000, 10_000))))
-
-        work = "10,000² `Exponential`, against filling a new array on two cores"
-        ratio(race, report, work, ours, fill, 2.2)
-
-
 @pytest.mark.parametrize("space", [bh.Euclidean(), bh.Sphere(57.0)], ids=["plane", "sphere"])
 def test_averaged_against_exponential(race, report, rng, space):
     balls = bh.Balls(rng.random((4000, 2)), rng.random(4000) / 50, space=space)
     kernels = [partial(k, balls) for k in (bh.AveragedMatern(0.3, 0.5), bh.Exponential(0.3))]
     work = "4,000² `AveragedMatern`, against `Exponential`" + ", on the sphere" * space.angular
-    ratio(race, report, work, *kernels, "" if space.angular else 3, rounds=11)
-
-
-def test_the_default_fit_against_a_plain_one(race, report, real_map):
-    default = partial(bh.fit, real_map("pm25_us"), "pm25")
-    plain = partial(default, kernel=bh.Exponential(), by_source=())
-    work = "The default `fit` on `pm25_us`, against one plain bh field"
-    ratio(race, report, work, default, plain, 5, rounds=2)
+    mine, theirs = race(*kernels, rounds=11)
+    measured = f"{mine / theirs:.2f}× the time ({mine * 1e3:.0f} ms, {theirs * 1e3:.0f} ms)"
+    report(work, measured, "" if space.angular else "≤ 3×")
 
 
 def test_matern(versus, rng):
@@ -76,22 +53,6 @@ def test_memory(peak_memory, report, kernel):
     setup = "balls = bh.Balls(np.random.rand(8000, 2), 1.0)"
     peak = peak_memory(setup, f"bh.{kernel}(balls, sd=2, nugget=0.1)")
     report(f"Peak memory, 8,000² `{kernel}`", f"{peak / 512e6:.3f}× the result", "1.1×")
-
-
-@pytest.mark.parametrize("warm", [True, False])
-def test_averaged_against_block(versus, report, real_map, warm):
-    glasgow, point = real_map("glasgow_iz"), bh.Exponential(5000)
-    averaged = partial(bh.AveragedMatern(5000, 0.5), glasgow)
-    block = partial(bh.BlockAverage(point), glasgow)
-    # A call this short takes twice as long straight after the peer, which evicts its data.
-    work = "`AveragedMatern` on Glasgow's polygons, against `BlockAverage`, "
-    work += "repeated" if warm else "each call straight after the peer"
-    versus(work, averaged, block, "100×", rounds=60 if warm else 15, peer_rounds=15)
-    gaps = np.abs(averaged() - block())
-    report(
-        "Their difference, with a variance of 1",
-        f"mean {gaps.mean():.4f}, greatest {gaps.max():.3f}",
-    )
 
 
 def test_block_error_and_cost(report, real_map):

@@ -199,12 +199,6 @@ def test_a_smaller_fit_is_no_slower(survey, rng, n, areas):
     )
 
 
-def test_the_averaged_kernel(survey, rng):
-    x = scattered(rng, 4000)
-    ours, peer = partial(bh.AveragedMatern(50, 0.5), x), partial(bh.Exponential(50), x)
-    survey("4,000² `AveragedMatern`; `Exponential`", ours, peer, 3)
-
-
 def test_the_default_fit(survey, real_map):
     ours = partial(bh.fit, real_map("pm25_us"), "pm25")
     peer = partial(ours, kernel=bh.Exponential(), by_source=("intercept", "variance", "nugget"))
