@@ -1,9 +1,7 @@
-import time
-
 import pytest
 
 SETUP = """
-import warnings, geopandas as gpd, shapely, xarray as xr, rioxarray
+import time, warnings, geopandas as gpd, shapely, xarray as xr, rioxarray
 warnings.simplefilter("ignore", bh.CoverageWarning)
 rng, axis = np.random.default_rng(0), (np.arange({side}) + 0.5) * 1e5 / {side}
 raster = xr.Dataset(coords=dict(y=axis[::-1], x=axis)).rio.write_crs(3035)
@@ -12,24 +10,38 @@ raster["people"] = ("y", "x"), rng.poisson(3, ({side}, {side})).astype("float32"
 points = shapely.points(1e5 * rng.random(({rows}, 2)))
 data = gpd.GeoDataFrame(dict(height=rng.random({rows})), geometry=points, crs=3035)
 data["value"] = np.round(1e3 * (3 + data["height"] + np.sin(data.geometry.x / 2e4)))
-model = bh.fit(data, "value", covariates="height")
 outline = shapely.box(0, 0, 1e5, 1e5)
 zones = shapely.voronoi_polygons(shapely.multipoints(points), extend_to=outline)
 zones = data.set_geometry(shapely.intersection(shapely.get_parts(zones), outline), crs=3035)
 """
-CALLS = {
-    "predict": 'assert model.predict(raster)["mean"].notnull().all()',
-    "downscale": """
+DOWNSCALE = """
 found = bh.downscale(zones, "value", raster, weights="people", covariates="height", counts=True)
-assert np.isclose(found["mean"].sum(), zones["value"].sum(), rtol=1e-9)
-""",
+assert np.isclose(float(found["mean"].sum()), zones["value"].sum(), rtol=1e-9)
+"""
+#: What each adds to the setup, and its work.
+CALLS = {
+    "predict": (
+        'model = bh.fit(data, "value", covariates="height")',
+        'assert model.predict(raster)["mean"].notnull().all()',
+    ),
+    "downscale": ("", DOWNSCALE),
+    "chunked downscale": ("raster = raster.chunk(1000)", DOWNSCALE),
 }
+TIMED = """
+start = time.perf_counter(), time.process_time()
+{work}
+wall, processor = time.perf_counter() - start[0], time.process_time() - start[1]
+open({log!r}, "w").write(f"{{wall:.0f}} s, {{processor:.0f}} s of processor time")
+"""
 
 
-@pytest.mark.parametrize("call", CALLS)
-def test_ten_million_cells(peak_memory, report, call):
-    start = time.perf_counter()
-    peak = peak_memory(SETUP.format(side=3163, rows=10), CALLS[call])
-    measured = f"{peak / 1e9:.2f} GB, {time.perf_counter() - start:.0f} s"
-    report(f"{call} on 10 million cells from 10 rows, with a covariate", measured, "under 2 GB")
+@pytest.mark.parametrize(
+    ("call", "rows"), [("predict", 10), ("downscale", 10), ("chunked downscale", 3000)]
+)
+def test_ten_million_cells(peak_memory, report, tmp_path, call, rows):
+    (setup, work), log = CALLS[call], tmp_path / "log"
+    setup = SETUP.format(side=3163, rows=rows) + setup
+    peak = peak_memory(setup, TIMED.format(work=work, log=str(log)))
+    work = f"{call} on 10 million cells from {rows:,} rows, with a covariate"
+    report(work, f"{peak / 1e9:.2f} GB, {log.read_text()}", "under 2 GB")
     assert peak < 2e9
