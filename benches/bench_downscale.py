@@ -2,6 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from spending import spent
 from supports import COUNTS, blocks, california_cells, glasgow_groups, recovered, squares
 
 import ball_hausdorff as bh
@@ -86,23 +87,31 @@ def test_ten_times_the_cells(race, report):
     report("400 zones to 100,000 cells, against 10,000", measured, "about 10")
 
 
-def test_a_million_cells(peak_memory, report, real_map, tmp_path):
-    real_map("us_counties_ncovr").to_crs(5070).to_parquet(tmp_path / "counties")
-    setup = f"""
-import geopandas as gpd, shapely, time, warnings
-warnings.simplefilter("ignore", bh.CoverageWarning)
-counties = gpd.read_parquet({str(tmp_path / "counties")!r})
-land, side = counties.make_valid().union_all(), (counties.area.sum() / 1e6) ** 0.5
-x, y = np.meshgrid(*(np.arange(*land.bounds[k::2], side) for k in (0, 1)))
+CELLS = {
+    "table": """
+land = counties.make_valid().union_all()
+x, y = np.meshgrid(x, y)
 inside = shapely.contains_xy(land, x + side / 2, y + side / 2)
 x, y = x[inside], y[inside]
 cells = gpd.GeoDataFrame(geometry=shapely.box(x, y, x + side, y + side), crs=5070)
-"""
-    work = f"""
-start = time.perf_counter()
-assert bh.downscale(counties, "po90", cells, counts=True).attrs["converged"]
-text = f"{{time.perf_counter() - start:.0f}} s, whole process {{status('VmHWM') / 1e9:.2f}} GB"
-open({str(tmp_path / "log")!r}, "w").write(text)
-"""
-    peak_memory(setup, work)
-    report("3,085 counties to a million cells", (tmp_path / "log").read_text(), "120 s, 3 GB")
+""",
+    "raster": """
+import rioxarray, xarray
+cells = xarray.Dataset(coords=dict(y=y + side / 2, x=x + side / 2)).rio.write_crs(5070)
+""",
+}
+
+
+@pytest.mark.parametrize("form", CELLS)
+def test_a_million_cells(peak_memory, report, real_map, tmp_path, form):
+    real_map("us_counties_ncovr").to_crs(5070).to_parquet(tmp_path / "counties")
+    setup = f"""
+import geopandas as gpd, shapely, warnings
+warnings.simplefilter("ignore", bh.CoverageWarning)
+counties = gpd.read_parquet({str(tmp_path / "counties")!r})
+side = (counties.area.sum() / 1e6) ** 0.5
+x, y = (np.arange(*counties.total_bounds[k::2], side) for k in (0, 1))
+{CELLS[form]}"""
+    work = 'assert bh.downscale(counties, "po90", cells, counts=True).attrs["converged"]'
+    measured = spent(peak_memory, setup, work, tmp_path)[1]
+    report(f"3,085 counties to a million cells, as a {form}", measured, "120 s, 3 GB")

@@ -1,7 +1,8 @@
 import pytest
+from spending import spent
 
 SETUP = """
-import time, warnings, geopandas as gpd, shapely, xarray as xr, rioxarray
+import warnings, geopandas as gpd, shapely, xarray as xr, rioxarray
 warnings.simplefilter("ignore", bh.CoverageWarning)
 rng, axis = np.random.default_rng(0), (np.arange({side}) + 0.5) * 1e5 / {side}
 raster = xr.Dataset(coords=dict(y=axis[::-1], x=axis)).rio.write_crs(3035)
@@ -27,21 +28,13 @@ CALLS = {
     "downscale": ("", DOWNSCALE),
     "chunked downscale": ("raster = raster.chunk(1000)", DOWNSCALE),
 }
-TIMED = """
-start = time.perf_counter(), time.process_time()
-{work}
-wall, processor = time.perf_counter() - start[0], time.process_time() - start[1]
-open({log!r}, "w").write(f"{{wall:.0f}} s, {{processor:.0f}} s of processor time")
-"""
 
 
 @pytest.mark.parametrize(
     ("call", "rows"), [("predict", 10), ("downscale", 10), ("chunked downscale", 3000)]
 )
 def test_ten_million_cells(peak_memory, report, tmp_path, call, rows):
-    (setup, work), log = CALLS[call], tmp_path / "log"
-    setup = SETUP.format(side=3163, rows=rows) + setup
-    peak = peak_memory(setup, TIMED.format(work=work, log=str(log)))
-    work = f"{call} on 10 million cells from {rows:,} rows, with a covariate"
-    report(work, f"{peak / 1e9:.2f} GB, {log.read_text()}", "under 2 GB")
+    setup, work = SETUP.format(side=3163, rows=rows) + CALLS[call][0], CALLS[call][1]
+    peak, measured = spent(peak_memory, setup, work, tmp_path)
+    report(f"{call} on 10 million cells from {rows:,} rows, with a covariate", measured, "2 GB")
     assert peak < 2e9

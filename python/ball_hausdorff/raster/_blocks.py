@@ -79,7 +79,8 @@ class Blocks:
 
     def _in_threads(self, work: Work[T], job: Job) -> Iterator[T]:
         def run(window: Window) -> T:
-            return _applied(self.layout, work, self.layout.within(self.layers, window), window)
+            with blas_for():
+                return _applied(self.layout, work, self.layout.within(self.layers, window), window)
 
         with ThreadPoolExecutor(min(job.workers or os.cpu_count() or 1, _THREADS)) as pool:
             try:
@@ -135,8 +136,7 @@ def _chunk(shared: Any, _: Any, *arrays: Any, block_info: Any) -> Any:
 def _applied(
     layout: Layout, work: Work[T], layers: Mapping[Hashable, xr.Variable], window: Window
 ) -> T:
-    with blas_for():
-        return work(window, layout.table(layers, window), Job(1))
+    return work(window, layout.table(layers, window), Job(1))
 
 
 def _boxed(layout: Layout, work: Work[Any], layers: Any, window: Window) -> Any:
