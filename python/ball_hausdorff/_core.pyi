@@ -4,7 +4,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ._base import Codes, Floats, Indices, Job, Matrix
+from ._base import Codes, Flags, Floats, Indices, Job, Matrix
 from .geometry import Paths
 
 __version__: str
@@ -26,6 +26,9 @@ class ArrowStream:
     def read(
         self, column: int | None, encoding: str, size: int
     ) -> tuple[Floats, Indices, Indices, NDArray[np.uint8], Indices, NDArray[np.uint8]] | None: ...
+    def enclose(
+        self, column: int | None, encoding: str, size: int, space: Space, factor: float, job: Job
+    ) -> tuple[Floats, Floats, Flags] | None: ...
     def close(self) -> None: ...
 
 class Space:

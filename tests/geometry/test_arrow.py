@@ -220,6 +220,20 @@ def test_missing_rows_warn_once_and_errors_count_from_the_start():
             call(once(column(rows)))
 
 
+@pytest.mark.parametrize("crs", [4326, 4807], ids=["degrees", "grads"])
+@pytest.mark.parametrize("workers", [1, 3])
+def test_threads_share_out_a_long_batch(rng, monkeypatch, crs, workers):
+    monkeypatch.setattr(_arrow, "_PIECE", 700)
+    shapes = np.array([*mixed(rng, 1000, 60), *shapely.from_wkt(ODD)])
+    # Some tasks then take several pieces.
+    shapes[::50] = shapely.MultiPoint(rng.uniform(0, 9, (5000, 2)))
+    series = gpd.GeoSeries(shapes, crs=crs)
+    assert_same_balls(bh.balls(table_of(series), workers=workers), bh.balls(series))
+    series[[851, 990]] = shapely.Point(0, 101)
+    with pytest.raises(ValueError, match="position 851 has a latitude"):
+        bh.balls(table_of(series), workers=workers)
+
+
 def test_streams_without_rows(series):
     table = table_of(series)
     for batches in ([], table.slice(0, 0).to_batches()):

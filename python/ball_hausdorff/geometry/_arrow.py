@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -16,10 +16,13 @@ from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 from .. import _core
-from .._base import Flags, Floats, Geometries, Indices, Spatial, naming_rows, type_name
+from .._base import Flags, Floats, Geometries, Indices, Job, Spatial, naming_rows, type_name
+from ._balls import Balls, trusted_balls
+from ._crs import choose_space, degrees_per_unit
 from ._forms import Form, Kind, items_of, offsets_of
+from ._spaces import Space, native_space
 
-#: Rows and vertices decoded at a time. So few stay in the cache until they are enclosed.
+#: Rows that are enclosed at a time, or rows and vertices that are decoded.
 _PIECE = 2**17
 _NAME, _METADATA = "ARROW:extension:name", "ARROW:extension:metadata"
 #: What joins the parts of each type that has them, by its number in WKB.
@@ -102,8 +105,8 @@ class Source(NamedTuple):
     """A geometry column that is being read."""
 
     crs: CRS | None
-    #: The arguments of :class:`ArrowForm` for one or more runs of rows.
-    pieces: Iterator[Any]
+    #: Repeats a method of the stream to its end, given that and its last arguments.
+    pieces: Callable[..., Iterator[Any]]
     labels: tuple[str, ...]
 
 
@@ -129,12 +132,24 @@ def is_arrow(x: Spatial) -> bool:
 
 def read_column(x: Spatial, name: str, noun: str) -> Column:
     """All of ``x``, in one pass."""
-    with streaming(x, name, noun) as source:
-        return Column(source.crs, ArrowForm(*joined(source.pieces)), source.labels)
+    with _streaming(x, name, noun) as (crs, pieces, labels):
+        kinds = float, np.intp, np.intp, np.uint8, np.intp, np.uint8
+        return Column(crs, ArrowForm(*_joined(pieces(_core.ArrowStream.read), kinds)), labels)
+
+
+def enclose_column(x: Spatial, space: Space | None, noun: str, job: Job) -> Balls:
+    """The balls of ``x``, whose geometries are dropped as soon as they are enclosed."""
+    with _streaming(x, "x", noun) as (crs, pieces, _):
+        space = choose_space(crs, space)
+        native, factor = native_space(space, 2), degrees_per_unit(crs, space)
+        found = pieces(_core.ArrowStream.enclose, native, factor, job)
+        centers, radii, has_area = _joined(found, (float, float, bool))
+    has_area &= radii > 0
+    return trusted_balls(centers.reshape(-1, 2), radii, has_area, space, crs, None)
 
 
 @contextmanager
-def streaming(x: Spatial, name: str, noun: str) -> Iterator[Source]:
+def _streaming(x: Spatial, name: str, noun: str) -> Iterator[Source]:
     """Opens ``x``, and releases it afterwards."""
     if id(x) in _SPENT:
         raise ValueError(
@@ -146,33 +161,27 @@ def streaming(x: Spatial, name: str, noun: str) -> Iterator[Source]:
     else:
         stream = _core.ArrowStream.from_array(*x.__arrow_c_array__())
 
-    def pieces() -> Iterator[Any]:
-        # A stream may have no batch at all.
-        yield [np.empty(0, kind) for kind in (float, np.intp, np.intp, np.uint8, np.intp, np.uint8)]
+    def pieces(method: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
         if isinstance(x, Iterator):
             # Not every extension type can be weakly referred to.
             with suppress(TypeError):
                 _SPENT[id(x)] = x
         with naming_rows(noun, None):
-            while piece := stream.read(column, encoding, _PIECE):
+            while piece := method(stream, column, encoding, _PIECE, *arguments):
                 yield piece
 
     with closing(stream):
         column, encoding, crs = _geometry_column(stream, name, type_name(x))
-        yield Source(crs, pieces(), tuple(label for label, _ in stream.columns))
+        yield Source(crs, pieces, tuple(label for label, _ in stream.columns))
 
 
-def joined(pieces: Iterable[Sequence[NDArray[Any]]]) -> list[NDArray[Any]]:
+def _joined(pieces: Iterable[Sequence[NDArray[Any]]], kinds: Sequence[type]) -> list[NDArray[Any]]:
     """Concatenates each piece's first arrays, its second and so on, without holding them twice."""
-    first = next(pieces := iter(pieces))
-    buffers = [bytearray(array.data) for array in first]
+    buffers = [bytearray() for _ in kinds]
     for piece in pieces:
         for buffer, array in zip(buffers, piece, strict=True):
             buffer += array.data
-    return [
-        np.frombuffer(buffer, array.dtype).reshape(-1, *array.shape[1:])
-        for buffer, array in zip(buffers, first, strict=True)
-    ]
+    return [np.frombuffer(buffer, kind) for buffer, kind in zip(buffers, kinds, strict=True)]
 
 
 def _geometry_column(

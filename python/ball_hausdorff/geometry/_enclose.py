@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from .._base import Flags, Floats, Job, Spatial, running, warn_missing
-from ._arrow import ArrowForm, is_arrow, joined, streaming
+from ._arrow import enclose_column, is_arrow
 from ._balls import Balls, trusted_balls
-from ._crs import choose_space
 from ._reading import read
 from ._shapes import Shapes
 from ._spaces import Space, native_space
@@ -49,7 +46,8 @@ def balls(
         For null, empty or masked rows, whose centres and radii are NaN.
     """
     if is_arrow(x):
-        found = _enclose_stream(x, space, workers, progress)
+        with running("balls", None, workers, progress) as job:
+            found = enclose_column(x, space, Shapes.noun, job)
         missing, noun = found.missing, Shapes.noun
     else:
         shapes = read(x, space)
@@ -64,27 +62,6 @@ def enclose(x: Shapes, workers: int | None = None, progress: bool | None = None)
         return x.balls
     with running("balls", len(x), workers, progress) as job:
         return trusted_balls(*_fields(x, job), x.space, x.crs, x.index)
-
-
-def _enclose_stream(
-    x: Spatial, space: Space | None, workers: int | None, progress: bool | None
-) -> Balls:
-    """The balls of Arrow data, whose geometries are dropped as soon as they are enclosed."""
-
-    def fields() -> Iterator[tuple[Floats, Floats, Flags]]:
-        rows = range(0)
-        for piece in pieces:
-            form = ArrowForm(*piece)
-            rows = range(rows.stop, rows.stop + len(form.counts))
-            yield _fields(Shapes(form, chosen, crs, None, origin=(rows, None)), job)
-
-    with (
-        streaming(x, "x", Shapes.noun) as (crs, pieces, _),
-        running("balls", None, workers, progress) as job,
-    ):
-        chosen = choose_space(crs, space)
-        centers, radii, has_area = joined(fields())
-    return trusted_balls(centers, radii, has_area, chosen, crs, None)
 
 
 def _fields(x: Shapes, job: Job) -> tuple[Floats, Floats, Flags]:

@@ -3,15 +3,19 @@
 //! Only X and Y are kept. A null or empty geometry is a row without vertices.
 
 mod binary;
+mod enclose;
 mod flat;
 mod native;
+mod rows;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayReader, ArrayRef};
+use arrow_array::{Array, ArrayReader};
 use arrow_schema::{ArrowError, Field};
 use ball_hausdorff_core::{Error, Result};
 
+pub use enclose::{Enclosed, enclose};
 pub use flat::{Flat, Type};
+pub use rows::{MISMATCH, Rows};
 
 /// How a column stores its geometries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,8 +49,9 @@ impl Encoding {
 /// A stream of arrays or tables, of which it holds one batch at a time.
 pub struct Stream {
     batches: Box<dyn ArrayReader + Send>,
-    /// The batch in hand, and how many of its rows have been read.
-    batch: Option<(ArrayRef, usize)>,
+    /// What is unread of the batch in hand.
+    rest: Option<Rows>,
+    /// The rows in all batches so far.
     position: usize,
 }
 
@@ -55,7 +60,7 @@ impl Stream {
     pub fn new(batches: Box<dyn ArrayReader + Send>) -> Self {
         Self {
             batches,
-            batch: None,
+            rest: None,
             position: 0,
         }
     }
@@ -65,51 +70,30 @@ impl Stream {
         self.batches.field()
     }
 
-    /// The next rows of one batch, until they reach `size` rows and vertices, or `None` at the end.
+    /// The unread rows of the batch in hand, or else of the next, or `None` at the end.
     ///
     /// `column` numbers the geometry among a table's columns, and is `None` for an array.
     ///
     /// # Errors
-    /// [`Error::Row`], counted from the start of the stream, for a damaged geometry, and
     /// [`Error::Invalid`] if the producer fails.
     ///
     /// # Panics
     /// If there is no such `column`.
-    pub fn read(
-        &mut self,
-        column: Option<usize>,
-        encoding: Encoding,
-        size: usize,
-    ) -> Result<Option<Flat>> {
-        let (batch, start) = match self.batch.take() {
-            Some(rest) => rest,
-            None => match self.batches.next() {
-                Some(batch) => (batch.map_err(|error| self.failure(&error))?, 0),
-                None => return Ok(None),
-            },
-        };
-        let array = column.map_or(&batch, |column| batch.as_struct().column(column));
-        if encoding == Encoding::Wkb && start == 0 {
-            // Arrow's accessors trust the offsets of binary values.
-            (array.to_data().validate_full()).map_err(|error| self.failure(&error))?;
+    pub fn rows(&mut self, column: Option<usize>, encoding: Encoding) -> Result<Option<&mut Rows>> {
+        self.rest.take_if(|rest| rest.is_empty());
+        if self.rest.is_none()
+            && let Some(batch) = self.batches.next()
+        {
+            let batch = batch.map_err(|error| self.failure(&error))?;
+            let array = column.map_or(&batch, |column| batch.as_struct().column(column));
+            if encoding == Encoding::Wkb {
+                // Arrow's accessors trust the offsets of binary values.
+                (array.to_data().validate_full()).map_err(|error| self.failure(&error))?;
+            }
+            self.rest = Some(Rows::new(&batch, array, encoding, self.position));
+            self.position += batch.len();
         }
-        let (mut flat, mut row) = (Flat::default(), start);
-        while row < batch.len() && flat.size() < size {
-            let found = flat.row(|flat| match encoding {
-                _ if batch.is_null(row) || array.is_null(row) => Ok(Type::Point),
-                Encoding::Wkb => binary::read(array, row, flat),
-                Encoding::Native(kind) => native::read(array, row, kind, flat).map(|()| kind),
-                Encoding::Mixed => native::read_mixed(array, row, flat),
-            });
-            found.map_err(|problem| Error::Row {
-                row: self.position,
-                problem,
-            })?;
-            row += 1;
-            self.position += 1;
-        }
-        self.batch = (row < batch.len()).then_some((batch, row));
-        Ok(Some(flat))
+        Ok(self.rest.as_mut())
     }
 
     fn failure(&self, error: &ArrowError) -> Error {

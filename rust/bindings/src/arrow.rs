@@ -8,13 +8,15 @@ use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
 use arrow_array::ffi_stream::{ArrayStreamReader, FFI_ArrowArrayStream};
 use arrow_array::{ArrayIterator, make_array};
 use arrow_schema::{ArrowError, DataType, Field};
-use ball_hausdorff_arrow::{Encoding, Stream};
+use ball_hausdorff_arrow::{Encoding, MISMATCH, Rows, Stream, enclose};
+use ball_hausdorff_core::Result;
 use numpy::IntoPyArray;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyTuple};
 
-use crate::runtime::OrRaise;
+use crate::balls::Space;
+use crate::runtime::{Job, OrRaise};
 
 /// A name and its metadata.
 type Column = (String, HashMap<String, String>);
@@ -73,7 +75,7 @@ impl ArrowStream {
         Encoding::named(encoding).is_some()
     }
 
-    /// The fields of the next `Flat`, in order; see `Stream::read`.
+    /// The fields of the next `Flat`, in order; see `Rows::decode`.
     fn read<'py>(
         &self,
         py: Python<'py>,
@@ -81,13 +83,7 @@ impl ArrowStream {
         encoding: &str,
         size: usize,
     ) -> PyResult<Option<Bound<'py, PyTuple>>> {
-        let encoding = Encoding::named(encoding)
-            .ok_or_else(|| PyValueError::new_err("not an encoding that it reads"))?;
-        let next = || match &mut *self.stream.lock().unwrap_or_else(PoisonError::into_inner) {
-            Some(stream) => stream.read(column, encoding, size),
-            None => Ok(None),
-        };
-        let Some(flat) = guarded(py, next)?.or_raise()? else {
+        let Some(flat) = self.next(py, column, encoding, |rows| rows.decode(size))? else {
             return Ok(None);
         };
         let arrays = (
@@ -97,6 +93,29 @@ impl ArrowStream {
             flat.types.into_pyarray(py),
             flat.lengths.into_pyarray(py),
             flat.kinds.into_pyarray(py),
+        );
+        arrays.into_pyobject(py).map(Some)
+    }
+
+    /// The fields of `Enclosed` for up to `size` more rows; see `enclose`.
+    fn enclose<'py>(
+        &self,
+        column: Option<usize>,
+        encoding: &str,
+        size: usize,
+        space: &Bound<'py, Space>,
+        factor: f64,
+        job: Job,
+    ) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        let (py, space) = (space.py(), &*space.get().0);
+        let Some(rows) = self.next(py, column, encoding, |rows| Ok(rows.take(size)))? else {
+            return Ok(None);
+        };
+        let found = job.run(py, |control| enclose(rows, space, factor, control))?;
+        let arrays = (
+            found.centers.into_pyarray(py),
+            found.radii.into_pyarray(py),
+            found.has_polygon.into_pyarray(py),
         );
         arrays.into_pyobject(py).map(Some)
     }
@@ -122,12 +141,29 @@ impl ArrowStream {
             stream: Mutex::new(Some(stream)),
         }
     }
+
+    /// What `work` takes from the unread rows, or `None` at the end.
+    fn next<T: Send>(
+        &self,
+        py: Python<'_>,
+        column: Option<usize>,
+        encoding: &str,
+        work: impl FnOnce(&mut Rows) -> Result<T> + Send,
+    ) -> PyResult<Option<T>> {
+        let encoding = Encoding::named(encoding)
+            .ok_or_else(|| PyValueError::new_err("not an encoding that it reads"))?;
+        let next = || match &mut *self.stream.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(stream) => stream.rows(column, encoding)?.map(work).transpose(),
+            None => Ok(None),
+        };
+        guarded(py, next)?.or_raise()
+    }
 }
 
 /// Runs `work` without the GIL. Arrow asserts that an array is laid out as its schema says.
 fn guarded<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> PyResult<T> {
     py.detach(|| catch_unwind(AssertUnwindSafe(work)))
-        .map_err(|_| PyValueError::new_err("the Arrow data do not match their schema"))
+        .map_err(|_| PyValueError::new_err(MISMATCH))
 }
 
 fn unreadable(error: ArrowError) -> PyErr {
