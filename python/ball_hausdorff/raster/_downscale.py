@@ -27,6 +27,7 @@ from ..support import (
     Reader,
     Refinement,
     Rows,
+    Sums,
     Table,
     Tally,
     Target,
@@ -145,8 +146,9 @@ class _Tiled:
     def downscaled(self, zones: pd.Series, options: Options, job: Job) -> tuple[Any, Outcome]:
         surface = fitted(self.pieces, zones, self.units, options, job.silent())
         refinement = Refinement.of(surface, zones.notna().to_numpy(), self.radius)
+        cells = replace(self.cells, kriged=None if self.blocks.chunks else {})
         for again in range(_PASSES):
-            work = partial(self.cells.reached, refinement)
+            work = partial(cells.reached, refinement)
             parts, kinds = zip(*self.blocks.each(work, job.silent() if again else job), strict=True)
             refinement, is_met = refinement.corrected(parts)
             if is_met:
@@ -156,7 +158,7 @@ class _Tiled:
                 f"the cells cannot be made to keep the zones' values of {zones.name!r}; look for "
                 "wild values in the covariates, such as a code for missing data"
             )
-        values = self.blocks.stacked(partial(self.cells.moments, refinement, options.level), 4, job)
+        values = self.blocks.stacked(partial(cells.moments, refinement, options.level), 4, job)
         tally, layout = Tally(*map(_rows, zip(*kinds, strict=True))), self.blocks.layout
         found = layout.grid.dataset(self.raster, layout.dims, options.labels, values)
         return found, Outcome(surface, self.units.design, tally)
@@ -169,6 +171,8 @@ class _Cells:
     cover: Cover
     reader: Reader
     design: Design
+    #: One response's levels by the corner of their window, where the result is held anyway.
+    kriged: dict[tuple[int, ...], Floats] | None = None
 
     def tiles(
         self, most: Floats, spreads: Floats, window: Window, table: pd.DataFrame, job: Job
@@ -212,14 +216,24 @@ class _Cells:
         self, refinement: Refinement, window: Window, table: pd.DataFrame, job: Job
     ) -> tuple[Reached, list[_Found]]:
         """What the cells add to the zones, and those of each kind in a :class:`Tally`."""
-        cells, units = self._read(window, table)
-        reached, shares, means = refinement.reached(cells, units, job)
-        return reached, [_found(own, table) for own in Tally.flags(shares, units.is_present, means)]
+        sums, kriged, is_present = self._part(refinement, window, table, job)
+        reached, means = refinement.reached(sums, kriged)
+        return reached, [_found(own, table) for own in Tally.flags(sums.shares, is_present, means)]
 
     def moments(
         self, refinement: Refinement, level: float, window: Window, table: pd.DataFrame, job: Job
     ) -> Floats:
-        return refinement.moments(*self._read(window, table), level, job)
+        """The four results."""
+        return refinement.moments(*self._part(refinement, window, table, job)[:2], level, job)
+
+    def _part(
+        self, refinement: Refinement, window: Window, table: pd.DataFrame, job: Job
+    ) -> tuple[Sums, Floats, Flags]:
+        cells, units = self._read(window, table)
+        sums, kept = refinement.part(cells, units), {} if self.kriged is None else self.kriged
+        if (corner := tuple(w.start for w in window)) not in kept:
+            kept[corner] = refinement.kriging.levels(sums.shares, job)
+        return sums, kept[corner], units.is_present
 
     def _read(self, window: Window, table: pd.DataFrame) -> tuple[Pieces, Units]:
         return self.cover.pieces(window), self.reader.units(table, design=self.design)

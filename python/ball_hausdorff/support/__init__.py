@@ -2,7 +2,7 @@
 
 from ._cutting import ball_sizes, flat_cut
 from ._downscale import downscale
-from ._estimates import Options, fitted
+from ._estimates import Options, Sums, fitted
 from ._pieces import Pieces, ratio, totals
 from ._refinement import Reached, Refinement
 from ._report import Outcome, Rows, Tally
@@ -18,6 +18,7 @@ __all__ = [
     "Reader",
     "Refinement",
     "Rows",
+    "Sums",
     "Table",
     "Tally",
     "Target",

@@ -56,14 +56,21 @@ class Refinement:
         zones = shares.by_zone(values), surface.shifts, np.zeros(shares.zone_count)
         return cls(problem, has_value, surface.kriging, surface.usual_inflation(radius), *zones)
 
-    def reached(self, pieces: Pieces, units: Units, job: Job) -> tuple[Reached, Shares, Floats]:
-        """Of one part of the map, with its shares and nearly the means of its units."""
-        sums, levels = self._part(pieces, units, job)
+    def part(self, pieces: Pieces, units: Units) -> Sums:
+        """One part of the map, which the other methods take with its kriged levels."""
+        pieces, whole = pieces.among(self.has_value, units.is_present), self.problem.shares
+        pieces = pieces[pieces.units >= 0]
+        shares = Shares.of(pieces, whole.zone_count, units.weights, units.regressors)
+        return Sums(replace(self.problem, shares=replace(shares, wholes=whole.wholes)))
+
+    def reached(self, sums: Sums, kriged: Floats) -> tuple[Reached, Floats]:
+        """With nearly the means of the part's units."""
         shares, bounds = sums.shares, sums.bounds
         masses = shares.masses * shares.pieces.is_tile
+        levels = kriged + shares.at_pieces(self.shifts)
         values, slopes = (shares.by_zone(masses * f(levels)) for f in (bounds.value, bounds.slope))
         zones = np.flatnonzero(slopes)
-        return Reached(zones, values[zones], slopes[zones]), shares, sums.means(levels)
+        return Reached(zones, values[zones], slopes[zones]), sums.means(levels)
 
     def corrected(self, parts: Iterable[Reached]) -> tuple[Refinement, bool]:
         """By Newton's step from all the ``parts``, and whether the zones now have their values."""
@@ -74,21 +81,12 @@ class Refinement:
             return replace(self, steps=steps), True
         return replace(self, shifts=self.shifts + self.problem.bounds.damped(steps)), False
 
-    def moments(self, pieces: Pieces, units: Units, level: float, job: Job) -> Floats:
-        """The mean, the sd, and the lower and the upper limit of the units in one part."""
-        sums, levels = self._part(pieces, units, job)
-        shares = sums.shares
+    def moments(self, sums: Sums, kriged: Floats, level: float, job: Job) -> Floats:
+        """The mean, the sd, and the lower and the upper limit of the part's units."""
+        shares, levels = sums.shares, kriged + sums.shares.at_pieces(self.shifts)
 
         def variances(slopes: Floats) -> Floats:
             return self.kriging.variances(shares, slopes, lambda _: self.inflation, job)
 
         levels = sums.bounds.stepped(levels, shares.at_pieces(self.steps))
         return sums.moments(levels, variances, level)
-
-    def _part(self, pieces: Pieces, units: Units, job: Job) -> tuple[Sums, Floats]:
-        pieces, whole = pieces.among(self.has_value, units.is_present), self.problem.shares
-        pieces = pieces[pieces.units >= 0]
-        shares = Shares.of(pieces, whole.zone_count, units.weights, units.regressors)
-        shares = replace(shares, wholes=whole.wholes)
-        levels = self.kriging.levels(shares, job) + shares.at_pieces(self.shifts)
-        return Sums(replace(self.problem, shares=shares)), levels
