@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from functools import partial
 
 import dask
@@ -186,6 +187,26 @@ def test_wild_covariates_and_labels_keep_the_zones_values(tiled, rng, bounds):
     means = np.bincount(labels.ravel(), found["mean"].values.ravel()) / 400
     np.testing.assert_allclose(means, coarse["rate"], rtol=1e-9)
     assert {"soil[peat]", "soil[sand]"} < set(json.loads(found.attrs["params"]))
+
+
+@pytest.mark.parametrize("bounds", [(0, 100), (0, None), (None, 100)])
+def test_tiles_that_are_far_from_their_cells_only_take_more_passes(tiled, monkeypatch, bounds):
+    tiled()
+    raster, start = peopled(grid(30, 30)), _downscale.Refinement.of
+    call = partial(
+        bh.downscale, zones_on(raster), "rate", raster, covariates="height", bounds=bounds
+    )
+    wanted = call()
+
+    def misled(*args):
+        found = start(*args)
+        return replace(found, shifts=found.shifts + np.linspace(-12, 12, len(found.shifts)))
+
+    monkeypatch.setattr(_downscale.Refinement, "of", misled)
+    assert_close(call(), wanted, 0.01)
+    monkeypatch.setattr(_downscale, "_PASSES", 1)
+    with pytest.raises(ValueError, match="cannot be made to keep"):
+        call()
 
 
 def test_a_large_raster_gets_the_warnings_of_a_small_one(tiled):
