@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from .. import _core
-from .._base import Floats, Job
+from .._base import Floats, Indices, Job
 from ._evaluation import Bound
 from ._kernel import Kernel
 from ._parameters import Parameter
@@ -169,6 +169,20 @@ class Covariance:
                     found.derivatives.append(Derivative(t, 0, self.loadings(term, by=name)))
                     found.owners.append(numbers[name])
         return found
+
+    def multipliers(self) -> Indices:
+        """For each free parameter, the free variance that its whole effect grows with, or -1."""
+        found: dict[str, set[str]] = {name: {name} for name in self.nuggets}
+        for term in self.terms:
+            loadings = [names for names in term.loadings if names]
+            for names in loadings:
+                for name in names:
+                    found.setdefault(name, set()).add(names[0])
+            for name in term.names.values():
+                found.setdefault(name, set()).update(names[0] for names in loadings)
+        numbers = {name: j for j, name in enumerate(self.free)}
+        sole = {name: numbers.get(min(own), -1) for name, own in found.items() if len(own) == 1}
+        return np.array([sole.get(name, -1) for name in numbers], np.intp)
 
     def field(
         self, sites: Sites, noise: Floats, sides: Sequence[Sites], slopes: Slopes | None = None

@@ -40,6 +40,15 @@ class Metric(NamedTuple):
         speed = bound.values.get("scale", 1) / bound.values.get("time_scale", math.inf)
         return cls(bound.values.get("radius_weight", weight), bound.stretch, speed)
 
+    @classmethod
+    def under(cls, covariance: Covariance, sites: Sites) -> Metric:
+        """That of the field that changes the most in a unit of time, or else of the first."""
+        fields = [term for term in covariance.terms if not term.is_noise] or covariance.terms
+        variances = np.array([covariance.loadings(term) ** 2 for term in fields])
+        shares = (variances / np.maximum(variances.sum(axis=0), 1e-300)).sum(axis=1)
+        lengths = [covariance.values(term).get("time_scale", math.inf) for term in fields]
+        return cls.of(covariance, fields[int(np.argmax(shares / lengths))], sites)
+
     def is_like(self, other: Metric) -> bool:
         """Whether the two choose much the same neighbours."""
         pairs = (self.weight, other.weight), (self.speed, other.speed)
@@ -97,8 +106,8 @@ class Neighborhoods:
 
     @classmethod
     def under(cls, covariance: Covariance, sites: Sites, job: Job) -> Neighborhoods:
-        """Those that suit a covariance, by the metric of its first term."""
-        metric, terms = Metric.of(covariance, covariance.terms[0], sites), covariance.terms
+        """Those that suit a covariance."""
+        metric, terms = Metric.under(covariance, sites), covariance.terms
         has_own = any(term.is_separate or None in term.loadings for term in terms)
         lasts = bool(metric.speed) and any("time_scale" not in term.names for term in terms)
         return cls(sites, metric, job, has_own, lasts)

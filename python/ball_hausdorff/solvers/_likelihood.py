@@ -51,6 +51,10 @@ class Score(NamedTuple):
     factor: Floats
     gradient: Floats
     information: Floats
+    position: Floats
+    #: Of each position from the middle of its prior, and that prior's precision or 0.
+    gaps: Floats
+    precisions: Floats
 
 
 class Likelihood:
@@ -104,7 +108,14 @@ class Likelihood:
             information += owners @ sums.information(residual) @ owners.T
         linear = trend.coefficients + readings.basis @ along, readings.basis @ root
         return Score(
-            float(value - precisions @ gaps**2 / 2), float(ordinary), *linear, gradient, information
+            float(value - precisions @ gaps**2 / 2),
+            float(ordinary),
+            *linear,
+            gradient,
+            information,
+            covariance.position,
+            gaps,
+            precisions,
         )
 
     def _slopes(self, covariance: Covariance, pooled: Pooled) -> Slopes:

@@ -6,22 +6,22 @@ times as many passes over the data.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg
 
-from .._base import Floats
+from .._base import Floats, Indices
+from ._forecast import AT_LIMIT, Forecast, Secants, newton, plain_step
 from ._likelihood import Score
 
 #: Bounds on the change in a position at one step.
-_LARGEST_RADIUS, _SMALLEST_RADIUS = 4.0, 1e-6
-#: Only steps shorter than this measure the curvature where the search now is.
+_LARGEST_RADIUS, _SMALLEST_RADIUS = 4.0, 4 * AT_LIMIT
+#: A plain search learns the curvature only from steps shorter than this.
 _LOCAL = 0.5
-
-#: Recent steps, each with the change in the gradient over it.
-Secants = Sequence[tuple[Floats, Floats]]
+#: The information may understate what is left to gain by this factor.
+_HOPE = 3.0
 
 
 class Rule(NamedTuple):
@@ -34,14 +34,14 @@ class Rule(NamedTuple):
     patience: int = 8
     stalled: float = 1e-3
     little: float = 0.05
-    #: Whether to learn from long steps too, and to bend those that leave a ridge.
-    is_bold: bool = False
     first_radius: float = 1.5
+    #: It gives up when this value is out of reach.
+    floor: float = -np.inf
 
     @classmethod
     def within(cls, tolerance: float) -> Rule:
         """A quicker one, for a surface that priors keep near a quadratic even along a ridge."""
-        return cls(tolerance, 4, 2 * tolerance, max(20 * tolerance, 0.05), True)
+        return cls(tolerance, 4, 2 * tolerance, max(20 * tolerance, 0.05))
 
 
 class Optimum(NamedTuple):
@@ -62,47 +62,43 @@ def maximise(
     limit: int,
     rule: Rule,
     secants: Secants = (),
+    multipliers: Indices | None = None,
 ) -> Optimum:
-    """Takes at most ``limit`` steps, knowing any ``secants`` from a like surface."""
+    """Takes at most ``limit`` steps, knowing any ``secants`` from a like surface.
+
+    With ``multipliers`` it follows a :class:`Forecast`, which needs priors to hold it in.
+    """
     point, score, radius = start, evaluate(start), rule.first_radius
     history: list[float] = []
     for iteration in range(limit + 1):
         down, up = low - point, high - point
         # As relative changes, so that a parameter near 0 still shows what growing would gain.
-        if _newton(score, score.information, np.expm1(down), np.expm1(up))[1] < rule.tolerance:
+        hope = _promise(score, np.expm1(down), np.expm1(up))
+        if hope < rule.tolerance:
             return Optimum(point, score, iteration, True, secants)
+        if iteration > 1 and score.value + _HOPE * (hope + 1) < rule.floor:
+            return Optimum(point, score, iteration, False, secants)
         history.append(score.value)
         if iteration >= rule.patience and history[-1] - history[-1 - rule.patience] < rule.stalled:
-            left = _newton(score, score.information, np.maximum(down, -1), np.minimum(up, 1))[1]
+            left = _promise(score, np.maximum(down, -1), np.minimum(up, 1))
             if left < rule.little or radius < _SMALLEST_RADIUS:
                 return Optimum(point, score, iteration, left < rule.little, secants)
         if iteration == limit:
             break
-        curvature = _corrected(score.information, secants)
-        step, hoped = _newton(score, curvature, np.maximum(down, -radius), np.minimum(up, radius))
+        box = np.maximum(down, -radius), np.minimum(up, radius)
+        if multipliers is None:
+            step, hoped = plain_step(score, secants, *box)
+        else:
+            step, hoped = Forecast(score, secants, multipliers).best(*box)
         size = float(np.abs(step).max())
         try:
             trial = evaluate(point + step)
-            if rule.is_bold and (short := score.value + hoped - trial.value) > 0.75 * hoped:
-                # A straight step leaves a curved ridge, and a short one from there regains it.
-                # The damping keeps that from moving along the ridge.
-                damped = _corrected(trial.information, secants) + short / size**2 * np.eye(
-                    len(step)
-                )
-                ends = np.maximum(down - step, -size / 5), np.minimum(up - step, size / 5)
-                back, regained = _newton(trial, damped, *ends)
-                if regained > short - 0.75 * hoped:
-                    step = step + back
-                    trial = evaluate(point + step)
         except linalg.LinAlgError:
             radius = max(size / 4, _SMALLEST_RADIUS / 2)
             continue
         gained = trial.value - score.value
-        secant = (step, score.gradient - trial.gradient)
-        if size < _LOCAL or (rule.is_bold and gained > -hoped):
-            secants = [*secants, secant][-len(point) :]
-        elif not rule.is_bold:
-            secants = []
+        is_telling = size < _LOCAL or multipliers is not None
+        secants = [*secants, (score, trial)][-len(point) :] if is_telling else []
         if gained > 0:
             point, score = point + step, trial
         if not gained > hoped / 4:
@@ -112,37 +108,11 @@ def maximise(
     return Optimum(point, score, limit, False, secants)
 
 
-def _newton(score: Score, curvature: Floats, low: Floats, high: Floats) -> tuple[Floats, float]:
-    """The best step of the quadratic model within a box, and the gain that it promises."""
-    step = np.zeros(len(low))
-    # A parameter that presses on its limit stays there, and would swamp the others.
-    moves = np.where(score.gradient > 0, high, -low) > _SMALLEST_RADIUS / 4
-    if not moves.any():
-        return step, 0.0
-    gradient, low, high = score.gradient[moves], low[moves], high[moves]
-    # The ridge bounds the step along a direction that has slope but no curvature.
-    curvature = curvature[np.ix_(moves, moves)] + np.diag(1e-4 * np.abs(gradient) + 1e-24)
-    units = np.sqrt(np.abs(curvature.diagonal()))
-    values, vectors = np.linalg.eigh(curvature / units / units[:, None])
-    roots = np.sqrt(np.maximum(values, 1e-11))
-    target = (gradient / units) @ vectors / roots
-    bounds = (low * units, high * units)
-    best = optimize.lsq_linear((vectors * roots).T, target, bounds, "bvls", 1e-14, max_iter=999)
-    step[moves] = found = np.clip(best.x / units, low, high)
-    return step, float(gradient @ found - found @ curvature @ found / 2)
-
-
-def _corrected(information: Floats, secants: Secants) -> Floats:
-    """BFGS updates, since the information misses the curvature of a model that is not true."""
-    for step, change in secants:
-        expected = information @ step
-        if step @ change > 1e-3 * (step @ expected) > 0:
-            lost = np.outer(expected, expected) / (step @ expected)
-            information = information - lost + np.outer(change, change) / (step @ change)
-    return information
-
-
 def promised(score: Score) -> float:
     """The value that a step of at most 1 in each position should reach."""
     ones = np.ones(len(score.gradient))
-    return score.value + _newton(score, score.information, -ones, ones)[1]
+    return score.value + _promise(score, -ones, ones)
+
+
+def _promise(score: Score, low: Floats, high: Floats) -> float:
+    return newton(score.gradient, score.information, low, high)[1]

@@ -14,10 +14,11 @@ from ..covariance import Covariance, Parts, Sites
 from ..geometry import Euclidean
 from ._choice import solver_for
 from ._doubt import Doubt, Draw, doubt
+from ._forecast import Secants
 from ._laplace import Counts, sweep
 from ._likelihood import Likelihood, Score
 from ._readings import Readings, pools_of
-from ._scoring import Rule, Secants, maximise, promised
+from ._scoring import Rule, maximise, promised
 from ._solver import SingularError, Solver
 
 #: The tolerance of a stage that another follows, and of the last under a prior, which leaves
@@ -142,7 +143,8 @@ class _Search:
             high,
             left if limit is None else min(limit, left),
             rule,
-            self.secants.get(tuple(start.free), ()) if rule.is_bold else (),
+            () if self.is_plain else self.secants.get(tuple(start.free), ()),
+            None if self.is_plain else start.multipliers(),
         )
         self.secants[tuple(start.free)] = best.secants
         return start.at(best.point), best.score, best.iterations, best.converged
@@ -192,8 +194,10 @@ class _Search:
         """Moves to the peak above ``start``, if that is clearly higher."""
         before = self.iterations, self.secants
         self.iterations, self.secants = 0, {}
-        covariance, top, steps, _ = self.climb(self.rough, start, self.loose)
-        if top.value > self.top.value + _ROUGH:
+        floor = self.value(self.covariance) + _ROUGH
+        rule = self.loose if self.is_plain else self.loose._replace(floor=floor)
+        covariance, top, steps, _ = self.climb(self.rough, start, rule)
+        if top.value > floor:
             self.covariance, self.top, self.iterations = covariance, top, steps
         else:
             self.iterations, self.secants = before
@@ -243,7 +247,7 @@ class _Search:
         angle = float(np.degrees(np.arctan2(slopes[1], slopes[0])) / 2)
         start = directed.with_values({"anisotropy": _FIRST_RATIO, "angle": angle})
         turned, top, steps, _ = self.climb(self.rough, start, self.loose)
-        gain = top.value - self.top.value
+        gain = top.value - found.value
         # A thinned likelihood overstates a gain, so the whole one settles a close call.
         if self.rough is not self.whole and price < gain < 20 * self.spread + 2 * price:
             gain = promised(self.score(self.whole, turned)) - promised(

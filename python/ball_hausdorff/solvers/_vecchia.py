@@ -128,7 +128,7 @@ class Vecchia(Solver):
         return Vecchia(self.near, self.count, self.width, ranks, strides)
 
     def suited(self, covariance: Covariance, job: Job) -> Solver:
-        if self.near.metric.is_like(Metric.of(covariance, covariance.terms[0], self.sites)):
+        if self.near.metric.is_like(Metric.under(covariance, self.sites)):
             return self
         # The order hardly depends on the metric, and takes the longest to find.
         near = Neighborhoods.under(covariance, self.sites, job)
