@@ -84,7 +84,7 @@ def main() -> None:
     fit = bh.fit(zones, given.counts, family="poisson", offset=given.offset, covariates=covariates)
     print(fit.summary())
 
-    # Dividing by the overall rate lets the offset be a population.
+    # The raw ratios are to the overall rate, so the risks must be too.
     used = fit.relative_risk()["mean"].notna()
     counts, offset = (zones[name][used].astype(float) for name in (given.counts, given.offset))
     overall = counts.sum() / offset.sum()

@@ -44,7 +44,7 @@ def test_small_counts_match_importance_sampling(rng, family, neighbors):
     weights = law(3, rates).pmf(y).prod(axis=1) / stats.norm.pdf(shifts[:, 0])
     mean = np.average(rates, 0, weights)
     sd = np.sqrt(np.average((rates - mean) ** 2, 0, weights))
-    found = model.relative_risk()
+    found = model.relative_risk(reference=1)
     assert_allclose((found["mean"] - mean) / sd, 0, atol=0.08)
     assert_allclose(found["sd"], sd, rtol=0.08)
 
@@ -125,7 +125,7 @@ def test_every_kernel_smooths_fractional_counts_on_any_support(rng, kernel, neig
 def test_no_cases_give_a_small_risk_with_an_honest_limit(rng, family):
     table = counts(rng, 60, family, 20).assign(soil=["rare"] * 3 + ["common"] * 57)
     table.loc[:2, "y"] = 0
-    risks = fitted(table, family, covariates="soil").relative_risk()[:3]
+    risks = fitted(table, family, covariates="soil").relative_risk(reference=1)[:3]
     assert risks["mean"].between(1e-3, 0.1).all()
     assert risks["upper"].between(0.02, 0.5).all()
     none = fitted(table.assign(y=0), family)
@@ -146,8 +146,25 @@ def test_rounding_takes_no_chance_below_zero(rng):
     table["births"] = rng.integers(300, 30_000, 100)
     table["deaths"] = rng.poisson(0.002 * table["births"])
     fit = bh.fit(table, "deaths", family="poisson", offset="births")
-    for found in (fit.relative_risk(), fit.predict(table, above=1000)):
+    for found in (fit.relative_risk(reference=1), fit.predict(table, above=1000)):
         assert found["exceedance"].between(0, 1e-9).all()
+
+
+def test_a_population_gives_the_risks_of_its_expected_counts(rng):
+    table = counts(rng, 60, "poisson", 20_000, level=-7)
+    overall = table["y"].sum() / table["size"].sum()
+    people, expected = (fitted(t, "poisson") for t in (table, table.assign(size=20_000 * overall)))
+    assert f"against the overall rate, {overall:.5g}" in people.summary()
+    risks = [fit.relative_risk(above=1.5).iloc[:, :-1] for fit in (people, expected)]
+    assert_allclose(*risks, atol=1e-3)
+    assert (risks[0]["exceedance"] > 0.5).equals(risks[0]["median"] > 1.5)
+    assert 0.1 < (risks[0]["median"] > 1.5).mean() < 0.5
+
+
+@pytest.mark.parametrize(("family", "mean"), [("poisson", 0.5), ("binomial", 1)])
+def test_only_expected_counts_keep_their_own_standard(rng, family, mean):
+    table = counts(rng, 40, family, 100).assign(y=[40, 60] * 20)
+    assert fitted(table, family).relative_risk()["mean"].mean() == pytest.approx(mean, rel=0.02)
 
 
 def test_only_counts_have_a_relative_risk(rng):

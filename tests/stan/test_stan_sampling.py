@@ -224,7 +224,7 @@ def test_relative_risks_follow_the_counts(table, new, poisson, gaussian):
 
 @short_run
 def test_a_missing_row_keeps_its_place_and_counts_may_be_fractional(table, binomial):
-    risk, is_missing = binomial.relative_risk()["mean"], table.index == "r2"
+    risk, is_missing = binomial.relative_risk(reference=1)["mean"], table.index == "r2"
     np.testing.assert_array_equal(risk.isna(), is_missing)
     np.testing.assert_array_equal(np.isnan(binomial.field(2, seed=0)), [is_missing] * 2)
     assert "1 missing and left out" in binomial.summary()

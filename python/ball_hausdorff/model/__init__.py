@@ -1,6 +1,7 @@
 """Gaussian-process models over points, lines and areas together."""
 
 from . import _columns as columns
+from ._columns import is_raster
 from ._cross_validation import CrossValidation, compare, cross_validate, spatial_folds
 from ._design import Covariate, Design
 from ._estimation import COEFFICIENT_SD, naming_singular, readings_of
@@ -22,7 +23,7 @@ from ._report import (
 )
 from ._rows import Rows, frame_of, table
 from ._structure import Structure, typical_distance
-from ._targets import is_raster, target_rows, unlike_areas, warn_unlike
+from ._targets import target_rows, unlike_areas, warn_unlike
 
 __all__ = [
     "BY_SOURCE",

@@ -18,9 +18,7 @@ from .._base import (
     Spatial,
     blas_for,
     count,
-    fraction,
     html,
-    positive,
     running,
     warn,
 )
@@ -169,24 +167,26 @@ class Fit(Fitted):
         chosen, rng = _ONLY_DRAW.repeat(count("draws", draws)), np.random.default_rng(seed)
         return self._simulate(new, chosen, rng, target, source, workers, progress)
 
-    def relative_risk(self, *, level: float = 0.95, reference: float = 1.0) -> gpd.GeoDataFrame:
-        """Each observed row's rate for a unit of offset, or its probability, over ``reference``.
+    def relative_risk(
+        self, *, level: float = 0.95, reference: float | None = None, above: float = 1.0
+    ) -> gpd.GeoDataFrame:
+        """Each observed row's rate or probability, with its own effect, over a reference.
 
-        It includes the row's own effect. If the offset is a population rather than an
-        expected count, pass the rate to compare with as ``reference``.
+        The columns are ``mean``, ``sd``, ``lower``, ``upper``, ``median`` and ``exceedance``,
+        on the data's index and geometries.
 
-        The columns are ``mean``, ``sd``, ``lower``, ``upper``, ``median`` and ``exceedance``, the
-        probability that it is above 1, on the data's index and geometries.
+        Parameters
+        ----------
+        level : float
+            The probability between ``lower`` and ``upper``.
+        reference : float, optional
+            By default 1 for expected counts, and else the overall rate; the summary says which.
+            Offsets are expected counts if their total is within a factor of 5 of the cases'.
+            Pass 1 for the rates themselves.
+        above : float
+            ``exceedance`` is the chance of a relative risk above it.
         """
-        self._require_counts()
-        level, reference = fraction("level", level), positive("reference", reference)
-        rows = self.observed.rows
-        assert rows.values is not None
-        assert rows.sizes is not None
-        counts = Counts(rows.values, rows.sizes, self.model.family == "binomial")
-        with self._running("relative risk", len(rows), None, None) as job:
-            (predictor,), links = self.predictors(_ONLY_DRAW, job), self._links(rows)
-            return self._risk_table(risks(predictor, counts, links, level, reference, job))
+        return self._relative_risk(level, reference, above)
 
     def predictors(self, draws: Indices, job: Job) -> Iterator[Predictor]:
         """Its only one, which is kept."""
@@ -197,6 +197,13 @@ class Fit(Fitted):
                     found.readings, found.neighbors, found.draw, job, found.doubt
                 )
         yield self._predictor
+
+    def _rates(self, level: float, limit: float, job: Job) -> dict[str, Floats]:
+        rows, (predictor,) = self.observed.rows, self.predictors(_ONLY_DRAW, job)
+        assert rows.values is not None
+        assert rows.sizes is not None
+        counts = Counts(rows.values, rows.sizes, self.model.family == "binomial")
+        return risks(predictor, counts, self._links(rows), level, limit, job)
 
     def _lines(self) -> list[str]:
         state = "yes" if self.converged else "NO, it did not converge, so do not rely on it;"

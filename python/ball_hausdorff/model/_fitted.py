@@ -23,19 +23,22 @@ from .._base import (
     floats,
     fraction,
     one_each,
+    positive,
     running,
     warn,
     write_archive,
 )
 from ..covariance import Resolution, Sites
 from ..solvers import Predictor, require_draws
+from ._columns import is_raster
 from ._estimation import sites_of
 from ._links import Links
 from ._model import Model, Observed
 from ._prediction import latent
 from ._predictive import Counted, Predictive
+from ._risk import overall_rate
 from ._rows import Rows, frame_of, table
-from ._targets import is_latent, is_raster, read_targets
+from ._targets import is_latent, read_targets
 
 #: Means held at once while predicting from many draws: 32 MB.
 _BATCH = 2**22
@@ -142,16 +145,28 @@ class Fitted:
         )
         return result
 
-    def _risk_table(self, columns: dict[str, Any]) -> gpd.GeoDataFrame:
-        """``columns`` for the observed rows, on the whole table's geometries."""
-        assert self.frame is not None
-        found = table(self.frame.copy(), self.observed.rows.positions, columns)
-        # Under the usual name, it could not be joined to the table that it came from.
-        return found.rename_geometry("risk_geometry")
-
-    def _require_counts(self) -> None:
-        if self.model.family == "gaussian":
+    def _relative_risk(
+        self, level: float, reference: float | None, above: float
+    ) -> gpd.GeoDataFrame:
+        if self.frame is None:
             raise ValueError("only family='poisson' or 'binomial' has a relative risk; use predict")
+        level, rows = fraction("level", level), self.observed.rows
+        reference = self._reference if reference is None else positive("reference", reference)
+        with self._running("relative risk", len(rows), None, None) as job:
+            rates = self._rates(level, reference * positive("above", above), job)
+        risks: dict[str, Any] = {
+            name: v if name == "exceedance" else v / reference for name, v in rates.items()
+        }
+        # Under the usual name, it could not be joined to the table that it came from.
+        return table(self.frame.copy(), rows.positions, risks).rename_geometry("risk_geometry")
+
+    def _rates(self, level: float, limit: float, job: Job) -> dict[str, Floats]:
+        """The columns of each observed row's rate, with its chance of passing ``limit``."""
+        raise NotImplementedError
+
+    @property
+    def _reference(self) -> float:
+        return overall_rate(self.model, self.observed.rows) or 1.0
 
     @contextmanager
     def _running(

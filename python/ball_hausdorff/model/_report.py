@@ -13,6 +13,7 @@ from ..covariance import Covariance, Kernel, Parameter, Sum, Term
 from ..geometry import length_unit
 from ..solvers import Solution
 from ._model import Model, Observed
+from ._risk import overall_rate
 from ._structure import FEW_ROWS
 
 #: Within this distance of a limit's position, the search has run into it.
@@ -112,6 +113,10 @@ def heading(model: Model, observed: Observed, neighbors: int | None) -> Iterator
     options |= {"Transform": model.transform, "Known errors": model.error, "Time": model.time}
     if given := [f"{name}: {value}" for name, value in options.items() if value is not None]:
         yield "    ".join(given) + " (in days)" * bool(observed.is_dated)
+    if family is not None:
+        rate = overall_rate(model, rows)
+        against = f"the overall rate, {rate:.5g}" if rate else "1, as for expected counts"
+        yield f"Relative risks are against {against}"
     baselines = [f"{c.name}[{c.levels[0]}]" for c in observed.design.covariates if c.levels]
     if baselines:
         yield "Baseline: " + ", ".join(dict.fromkeys(baselines))

@@ -10,16 +10,29 @@ from .._base import Floats, Indices, Job
 from ..covariance import Covariance
 from ..solvers import Counts, Predictor
 from ._links import Links
+from ._model import Model
+from ._rows import Rows
 
 #: In sds: where a row's posterior is evaluated. Its quantiles are then right to 0.002 of one.
 _GRID = np.linspace(-8, 8, 161)[:, None]
 _BATCH = 2**12
+#: Offsets whose total is within this factor of the cases' are expected counts.
+_EXPECTED = 5
+
+
+def overall_rate(model: Model, rows: Rows) -> float | None:
+    """What a risk is relative to. None for expected counts, which are their own standard."""
+    if rows.values is None or rows.sizes is None:
+        return None
+    rate = float(rows.values.sum() / rows.sizes.sum())
+    is_expected = model.offset is not None and 1 / _EXPECTED <= rate <= _EXPECTED
+    return None if is_expected or rate == 0 else rate
 
 
 def risks(
-    predictor: Predictor, counts: Counts, links: Links, level: float, reference: float, job: Job
+    predictor: Predictor, counts: Counts, links: Links, level: float, limit: float, job: Job
 ) -> dict[str, Floats]:
-    """The columns of ``relative_risk``.
+    """The columns of each row's rate, with the chance of passing ``limit``.
 
     A small count makes its own row's posterior skewed. So each row's pseudo-reading is taken out
     again, and its true likelihood put in.
@@ -48,21 +61,21 @@ def risks(
         logs -= precision[rows] * (mean[rows] + steps - without[rows]) ** 2 / 2
         weights = np.exp(logs - logs.max(axis=0))
         grid = mean[rows] + steps * np.sqrt(inflation[rows])
-        parts.append(_summary(grid, weights / weights.sum(axis=0), links[rows], level, reference))
+        parts.append(_summary(grid, weights / weights.sum(axis=0), links[rows], level, limit))
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _summary(
-    grid: Floats, weights: Floats, links: Links, level: float, reference: float
+    grid: Floats, weights: Floats, links: Links, level: float, limit: float
 ) -> dict[str, Floats]:
     """Of the distribution in each column."""
-    rates, below = links.inverse(grid) / reference, weights.cumsum(axis=0) - weights / 2
+    rates, below = links.inverse(grid), weights.cumsum(axis=0) - weights / 2
     mean, ones = (weights * rates).sum(axis=0), np.ones(grid.shape[1])
     found = {"mean": mean, "sd": np.sqrt((weights * (rates - mean) ** 2).sum(axis=0))}
     for name, p in {"lower": (1 - level) / 2, "upper": (1 + level) / 2, "median": 0.5}.items():
-        found[name] = links.inverse(_interpolated(p * ones, below, grid)) / reference
-    under = _interpolated(links.forward(reference * ones), grid, below)
-    return found | {"exceedance": np.clip(1 - under, 0, 1)}
+        found[name] = links.inverse(_interpolated(p * ones, below, grid))
+    under = _interpolated(links.forward(limit * ones), grid, below)
+    return found | {"exceedance": np.clip(1 - under, 0, 1).round(12)}
 
 
 def _interpolated(at: Floats, x: Floats, y: Floats) -> Floats:

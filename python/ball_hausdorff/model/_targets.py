@@ -13,7 +13,6 @@ import pandas as pd
 from .._base import Flags, Spatial, describe_rows, warn, warn_missing
 from ..geometry import Balls, Shapes, enclose, read_together, require_plausible
 from . import _columns
-from ._columns import is_raster as is_raster
 from ._model import Model, Observed
 from ._rows import Rows
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._base import Floats, Indices, Job, Spatial, count, fraction, html, positive
+from .._base import Floats, Indices, Job, Spatial, count, html
 from ..covariance import Covariance
 from ..model import (
     Fitted,
@@ -109,8 +109,9 @@ class Posterior(Fitted):
         The log-likelihood ``y`` is that of each row given the others, with its own value of the
         field integrated out. That suits ``arviz.loo``, but not WAIC, and it has no useful sum.
         """
-        rows = self.observed.rows
-        risks = {} if self.eta is None else {"relative_risk": self._links(rows).inverse(self.eta)}
+        rows, risks = self.observed.rows, {}
+        if self.eta is not None:
+            risks["relative_risk"] = self._links(rows).inverse(self.eta) / self._reference
         logs = {} if self.pointwise is None else {"y": self.pointwise}
         return _draws.to_arviz(
             self.observed.design,
@@ -193,18 +194,11 @@ class Posterior(Fitted):
                 values[np.ix_(own, rows.positions)] = mean + errors.T
         return values
 
-    def relative_risk(self, *, level: float = 0.95, reference: float = 1.0) -> gpd.GeoDataFrame:
+    def relative_risk(
+        self, *, level: float = 0.95, reference: float | None = None, above: float = 1.0
+    ) -> gpd.GeoDataFrame:
         """The table of :meth:`Fit.relative_risk`, from the draws."""
-        self._require_counts()
-        assert self.eta is not None
-        level, reference = fraction("level", level), positive("reference", reference)
-        rows, eta = self.observed.rows, self.eta.reshape(self._size, -1)
-        with self._running("relative risk", len(rows), None, False):
-            draws = Predictive(self._links(rows), eta, np.zeros_like(eta))
-            found = draws.columns(level, np.full(len(rows), reference))
-        return self._risk_table(
-            {name: v if name == "exceedance" else v / reference for name, v in found.items()}
-        )
+        return self._relative_risk(level, reference, above)
 
     def predictors(self, draws: Indices, job: Job) -> Iterator[Predictor]:
         """Kriging with the parameters of each draw, from the data or from its log rates."""
@@ -223,6 +217,12 @@ class Posterior(Fitted):
             known = np.array([v.flat[draw] for v in linear]), np.zeros((len(linear), 0))
             parameters = Draw(self.covariance.with_values(values), *known)
             yield Predictor(readings, neighbors, parameters, job)
+
+    def _rates(self, level: float, limit: float, job: Job) -> dict[str, Floats]:
+        assert self.eta is not None
+        rows, eta = self.observed.rows, self.eta.reshape(self._size, -1)
+        draws = Predictive(self._links(rows), eta, np.zeros_like(eta))
+        return draws.columns(level, np.full(len(rows), limit))
 
     @property
     def _size(self) -> int:
