@@ -175,3 +175,23 @@ def test_only_counts_have_a_relative_risk(rng):
 def test_the_summary_names_each_baseline(rng):
     table = counts(rng, 30, "poisson", 20).assign(soil=["sand", "clay"] * 15)
     assert "Baseline: soil[clay]\n" in fitted(table, "poisson", covariates="soil").summary()
+
+
+def test_the_habits_of_glm_are_refused(rng):
+    table = counts(rng, 30, "binomial", 50).assign(size=rng.integers(50, 900, 30))
+    expected = table["size"] * table["y"].sum() / table["size"].sum()
+    for offset in (table["size"], expected):
+        with pytest.raises(ValueError, match="holds logarithms"):
+            fitted(table.assign(size=np.log(offset)), "poisson")
+    with pytest.raises(ValueError, match="holds proportions"):
+        fitted(table.assign(y=table["y"] / table["size"]), "binomial")
+    # Single trials, and cases that were shared out, are no such mistake.
+    assert fitted(table.assign(y=table["y"] % 2, size=1), "binomial").converged
+    assert fitted(table.assign(y=table["y"] % 3 / 2, size=2), "binomial").converged
+
+
+def test_the_warning_names_an_offset_of_zero_and_a_source_that_is_lost(rng):
+    table = counts(rng, 30, "poisson", 20).assign(kind=["a"] * 28 + ["b"] * 2)
+    table.loc[28:, ["y", "size"]] = 0
+    with pytest.warns(bh.MissingWarning, match="a positive 'size'.*every row of the source 'b'"):
+        fitted(table, "poisson", source="kind")

@@ -162,7 +162,8 @@ class Model:
         if times is not None:
             gaps[repr(self.time)] = np.isnan(times[:, 0])
         if sizes is not None:
-            gaps[repr(self.sizes)] = np.isnan(sizes) | (sizes == 0)
+            gaps[repr(self.sizes)] = np.isnan(sizes)
+            gaps[f"a positive {self.sizes!r}"] = sizes == 0
         present = ~np.any(list(gaps.values()), axis=0)
         owners = pd.factorize(labels if self.source is None else _columns.trimmed(labels))[0]
         for name, role in [*((c, "covariate") for c in self.covariates), (self.error, "error")]:
@@ -190,7 +191,13 @@ class Model:
             np.flatnonzero(present)
         ]
         design.basis(rows.regressors)
-        warn_missing(~present & warns, data.index, what, "those rows are left out")
+        consequence = "those rows are left out"
+        lost = np.setdiff1d(owners[~present & (owners >= 0) & ~shapes.missing], owners[present])
+        if len(lost):
+            # As when two tables that were stacked call their readings by different names.
+            whole = [labels.iloc[np.argmax(owners == owner)] for owner in lost[:5]]
+            consequence += f", which is every row of the source {' and '.join(map(repr, whole))}"
+        warn_missing(~present & warns, data.index, what, consequence)
         is_dated = None if self.time is None else _columns.is_dated(data[self.time])
         return Observed(design, rows, data.index, is_dated)
 
@@ -228,14 +235,32 @@ class Model:
         if self.family == "binomial":
             remedy = "name the column of trials with trials=, or correct those rows"
             refuse(counts > sizes * (1 + 1e-9), response, "count", "is above its trials", remedy)
+            if _are_whole(counts * sizes, counts) and np.nanmax(counts) <= 1:
+                raise ValueError(
+                    f"the response {self.response!r} holds proportions; give the number of "
+                    "cases, which is that times the trials"
+                )
         elif self.offset is not None:
             remedy = "a count above 0 needs an offset above 0, so correct or blank those rows"
             refuse(
                 (sizes == 0) & (counts > 0), data[self.offset], "offset", "is not positive", remedy
             )
+            powers, is_known = np.exp(np.minimum(sizes, 50)), ~np.isnan(sizes + counts)
+            cases, expected = counts[is_known].sum(), powers[is_known].sum()
+            if _are_whole(powers, sizes) or abs(expected - cases) < 1e-9 * cases:
+                raise ValueError(
+                    f"the offset {self.offset!r} holds logarithms; give the expected count or "
+                    "the population itself"
+                )
         return np.asarray(
             np.maximum(sizes, counts * (self.family == "binomial"), where=counts > 0, out=sizes)
         )
+
+
+def _are_whole(values: Floats, given: Floats) -> bool:
+    """Whether ``values`` are whole beyond chance, where the ``given`` ones are fractions."""
+    values = values[(given % 1 > 0) & (values < 1e9)]
+    return len(np.unique(values.round())) >= 5 and np.allclose(values, values.round(), 0, 1e-4)
 
 
 def refuse(bad: Flags, column: pd.Series, role: str, cause: str, remedy: str) -> None:
