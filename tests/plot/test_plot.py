@@ -161,6 +161,31 @@ def test_a_raster_is_an_image(ax):
         bh.plot.prediction(raster, "sd", ax=ax)
 
 
+@pytest.mark.parametrize("name", ["map.tif", "map.nc"])
+def test_a_saved_raster_is_drawn_with_its_crs(name, tmp_path, ax):
+    xarray = pytest.importorskip("xarray")
+    pytest.importorskip("rioxarray")
+    x, y = 4.5e6 + 2000 * np.arange(5), 5.6e6 - 2000 * np.arange(3)
+    layer = ("y", "x"), x + 7 * y[:, None]
+    raster = xarray.Dataset({"mean": layer, "sd": layer}, {"x": x, "y": y}).rio.write_crs(3035)
+    (raster.rio.to_raster if name.endswith("tif") else raster.to_netcdf)(tmp_path / name)
+    assert_shows(bh.plot.prediction(tmp_path / name, ax=ax), cells(x, y, 2000, 3035))
+    assert ax.get_xlabel() == "easting (km)"
+
+
+@pytest.mark.parametrize("west", [-20, 160, 330])
+def test_a_raster_in_degrees_is_drawn_in_one_piece(west, ax):
+    xarray = pytest.importorskip("xarray")
+    pytest.importorskip("rioxarray")
+    lon = west + 10 * np.arange(5)
+    raster = xarray.DataArray([lon, lon], {"lat": [10, 0], "lon": lon}, name="ozone")
+    bh.plot.prediction(raster, ax=ax)
+    assert ax.figure.axes[1].get_ylabel() == "ozone"
+    assert np.ptp(ax.get_xlim()) == 50
+    assert_allclose(ax.images[0].get_array()[0], lon)
+    assert ax.get_xlabel() == "longitude (°)"
+
+
 @pytest.mark.parametrize("style", [{}, {"linewidth": 1}])
 @pytest.mark.parametrize("dtype", [object, "string", "category"])
 def test_each_label_has_its_colour_in_the_legend(style, dtype, ax):

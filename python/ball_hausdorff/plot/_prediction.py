@@ -12,10 +12,11 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
+from pyproj import CRS
 
 from .._base import Floats, warn, warn_missing
 from ..geometry import Shapes, as_drawn, choose_space, read
-from ..model import columns
+from ..model import columns, is_raster
 from ._axes import axes, eastward, legend, literal, mark_map, pieces
 
 #: The options that an image can follow.
@@ -44,7 +45,7 @@ def prediction(
 
     Parameters
     ----------
-    table : GeoDataFrame or xarray.Dataset
+    table : GeoDataFrame, xarray, or a raster file's path
         A raster, or cells or points on a regular grid, are drawn as an image.
     column : column name
         Numbers get a colour bar, and labels a legend. For skewed ones, pass ``norm="log"``.
@@ -54,9 +55,8 @@ def prediction(
         cells are drawn as shapes.
     """
     image: _Image | None
-    if type(table).__module__.startswith("xarray"):
-        (image, classes), crs = _from_raster(table, column), table.rio.crs
-        crs = gpd.GeoSeries([], crs=crs).crs
+    if is_raster(table):
+        image, column, classes, crs = _from_raster(table, column)
         space = choose_space(crs, None)
     else:
         shapes = read(columns.require_table("table", table), name="table")
@@ -141,30 +141,31 @@ def _colours(n: int, name: Any) -> list[Any]:
     return list(cmap(np.arange(n) if n <= cmap.N <= 20 else np.linspace(0, 1, n)))
 
 
-def _from_raster(raster: Any, column: Hashable) -> tuple[_Image, tuple[Hashable, ...] | None]:
-    import rioxarray  # noqa: F401
+def _from_raster(
+    raster: Any, column: Hashable
+) -> tuple[_Image, Hashable, tuple[Hashable, ...] | None, CRS | None]:
+    """One layer, with its name, any labels and its CRS."""
+    from ..raster import Grid, opened
 
-    if column not in (names := list(getattr(raster, "data_vars", [column]))):
-        raise ValueError(f"there is no variable {column!r} to map; the variables are {names}")
-    layer = raster[column] if hasattr(raster, "data_vars") else raster
-    y, x = raster.rio.y_dim, raster.rio.x_dim
-    layer = layer.squeeze([d for d, size in layer.sizes.items() if size == 1 and d not in (x, y)])
-    if others := [d for d in layer.dims if d not in (x, y)]:
-        raise ValueError(
-            f"{column!r} also varies along {others}; choose one layer, as with "
-            f".isel({{{others[0]!r}: 0}})"
-        )
-    layer = layer.transpose(y, x).sortby([y, x])
-    values, classes = _coded(pd.Series(layer.to_numpy().ravel(), name=column))
-    edges = [_edges(layer[name].to_numpy().astype(float)) for name in (x, y)]
-    return _Image(values.reshape(layer.shape), *edges), classes
-
-
-def _edges(middles: Floats) -> Floats:
-    if len(middles) == 1:
-        return np.add(middles, [-0.5, 0.5])
-    padded = np.pad(middles, 1, "reflect", reflect_type="odd")
-    return np.asarray((padded[1:] + padded[:-1]) / 2)
+    with opened(raster) as data:
+        grid, names = Grid.of(data), list(data.data_vars)
+        if column not in names and (len(names) != 1 or hasattr(raster, "data_vars")):
+            raise ValueError(f"there is no variable {column!r} to map; the variables are {names}")
+        layer = data[column if column in names else names[0]]
+        layer = layer.squeeze([d for d in layer.dims if layer.sizes[d] == 1 and d not in grid.dims])
+        if others := [d for d in layer.dims if d not in grid.dims]:
+            raise ValueError(
+                f"{column!r} also varies along {others}; choose one layer, as with "
+                f".isel({{{others[0]!r}: 0}})"
+            )
+        array = layer.transpose(*grid.dims).to_numpy()
+    x, y = grid.x, grid.y
+    if choose_space(grid.crs, None).angular:
+        x = x + eastward(*x.T)[:, None]
+    across, up = x[:, 0].argsort(), y[:, 0].argsort()
+    values, classes = _coded(pd.Series(array[np.ix_(up, across)].ravel(), name=column))
+    edges = np.append(x[across, 0], x.max()), np.append(y[up, 0], y.max())
+    return _Image(values.reshape(array.shape), *edges), layer.name, classes, grid.crs
 
 
 def _from_grid(shapes: Shapes, values: Floats) -> _Image | None:
