@@ -152,14 +152,32 @@ class Sites:
         sets = {key: flat(parts) for key, parts in self.sets.items()}
         return replace(self, space=Euclidean(), balls=flat(self.balls), sets=sets)
 
-    def split(self) -> tuple[Sites, sparse.csr_array]:
-        """A row for each part of the true shapes, and the matrix that averages them again."""
+    def split(self, groups: Indices | None = None) -> tuple[Sites, sparse.csr_array]:
+        """A row for each part of the true shapes, and the matrix that averages them again.
+
+        With a number for each part, those of one row that have the same stay together.
+        """
         parts = self.parts(SHAPE)
         if parts.offsets is None:
             return self, parts.means
-        owners = np.repeat(np.arange(len(self)), parts.counts)
+        owners, pieces = (
+            np.repeat(np.arange(len(self)), parts.counts),
+            Parts(parts.centers, parts.radii),
+        )
+        shares = parts.shares
+        if groups is not None:
+            order = np.lexsort([groups, owners])
+            starts = np.flatnonzero(
+                np.diff(groups[order], prepend=-1) | np.diff(owners, prepend=-1)
+            )
+            owners, counts = owners[starts], np.diff(starts, append=len(order))
+            shares = np.add.reduceat(parts.shares[order], starts)
+            weights = parts.shares[order] / shares.repeat(counts)
+            pieces = Parts.of(parts.centers[order], parts.radii[order], weights, counts)
         rest = replace(self, sets={k: v for k, v in self.sets.items() if k != SHAPE})
-        return rest[owners].with_shape(Parts(parts.centers, parts.radii)), parts.means
+        pattern = np.arange(len(owners)), np.searchsorted(owners, np.arange(len(self) + 1))
+        means = sparse.csr_array((shares, *pattern), (len(self), len(owners)))
+        return rest[owners].with_shape(pieces), means
 
     def places(self, support: str, stretch: Stretch | None, is_labelled: bool) -> _core.Places:
         """A copy laid out for the core, with each row's time and source if ``is_labelled``."""

@@ -8,16 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from .. import _core
-from .._base import Codes, Job
+from .._base import Codes, Floats, Job
 from ..covariance import SHAPE, Covariance, Sites, Stretch, Term, lifted
-from ..geometry import Euclidean, native_space
+from ..geometry import Euclidean, Space, native_space
 
 #: Neighbours are chosen again once lengths or times change this many times against the rest.
 _REWEIGH, _RESTRETCH = 2.0, 1.25
+_MOST_CUTS = 1023
 #: Under a term that lasts, times only break the ties among a place's readings.
 _LASTING = 1e-4
+#: Parts of a shape share their neighbours across the distance within which so large a share of
+#: those lie. Each part then has its own nearest well inside them.
+_SHARED = 1 / 5
 
 
 Ranks = NDArray[np.uint32]
@@ -62,6 +67,11 @@ class Metric(NamedTuple):
 
     def native(self, sites: Sites) -> _core.Sites:
         """Balls whose bh is this distance, or within √2 of it where time counts."""
+        centers, space = self.centers(sites)
+        return _core.Sites(native_space(space, centers.shape[1]), centers, sites.balls.radii)
+
+    def centers(self, sites: Sites) -> tuple[Floats, Space]:
+        """Those of the :meth:`native` balls."""
         space, centers = sites.space, sites.parts(SHAPE).merged(sites.space).centers
         if self.weight:
             centers = sites.balls.centers
@@ -70,8 +80,7 @@ class Metric(NamedTuple):
         if self.speed and sites.times is not None:
             moments = self.speed * sites.times[:, 0]
             centers, space = np.column_stack([lifted(centers, space), moments]), Euclidean()
-        centers, radii = np.ascontiguousarray(centers), np.ascontiguousarray(sites.balls.radii)
-        return _core.Sites(native_space(space, centers.shape[1]), centers, radii)
+        return centers, space
 
 
 class Graph(NamedTuple):
@@ -157,15 +166,31 @@ class Neighborhoods:
                 found[at] = out
         return found
 
+    def grouped(self, targets: Sites, count: int, job: Job) -> tuple[Sites, sparse.csr_array]:
+        """As :meth:`Sites.split`, into the pieces that ``count`` neighbours each can serve."""
+        parts = targets.parts(SHAPE)
+        if parts.offsets is None:
+            return targets.split()
+        last = self._nearest(targets, (0, 0), job, math.ceil(_SHARED * count))[:, -1]
+        middles, ends, points = (
+            lifted(*self.metric.centers(s)) for s in (targets, self.sites[last], targets.split()[0])
+        )
+        reach = np.maximum(np.linalg.norm(middles - ends, axis=1), 1e-300)
+        low, high = (f.reduceat(points, parts.offsets[:-1]) for f in (np.minimum, np.maximum))
+        cuts = np.minimum(np.floor((high - low) / reach[:, None]), _MOST_CUTS) + 1
+        low, sides = (a.repeat(parts.counts, axis=0) for a in (low, (high - low) / cuts))
+        cells = np.floor((points - low) / (sides * (1 + 1e-6) + 1e-300)).astype(np.intp)
+        return targets.split(cells @ (_MOST_CUTS + 1) ** np.arange(cells.shape[1]))
+
     def nearest_own(self, targets: Sites, job: Job) -> Codes:
         """Each target's nearest site from its own source, or else from any."""
-        return self._nearest(targets, (1, 0), job)
+        return self._nearest(targets, (1, 0), job)[:, 0]
 
-    def _nearest(self, targets: Sites, quotas: tuple[int, int], job: Job) -> Codes:
-        found, nobody = np.full((len(targets), 1), -1, np.int32), np.empty(0, np.int32)
+    def _nearest(self, targets: Sites, quotas: tuple[int, int], job: Job, count: int = 1) -> Codes:
+        found, nobody = np.full((len(targets), count), -1, np.int32), np.empty(0, np.int32)
         native = self.metric.native(targets)
         self.tree.condition(native, targets.sources, None, (*quotas, nobody), found, job.silent())
-        return found.ravel()
+        return found
 
     @cached_property
     def _companions(self) -> Codes:
@@ -173,5 +198,5 @@ class Neighborhoods:
         found = np.full(len(self.sites), -1, np.int32)
         # The largest source is crowded out nowhere that matters, and would cost the most.
         rows = np.flatnonzero(self.sites.sources != np.bincount(self.sites.sources).argmax())
-        found[rows] = self._nearest(self.sites[rows], (0, 1), self._quiet)
+        found[rows] = self._nearest(self.sites[rows], (0, 1), self._quiet)[:, 0]
         return found

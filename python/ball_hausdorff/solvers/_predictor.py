@@ -73,7 +73,7 @@ class Predictor:
             np.zeros(len(targets)),
             np.ones(len(targets)),
         )
-        for rows in () if self.is_certain else self._batches(targets):
+        for rows in () if self.is_certain else self._batches(targets, job):
             some, own = targets[rows], regressors[rows]
             found = self._moments(self.solver, [self.case], [self.draw], some, own, job)
             mean[rows], variance[rows] = outcome(self.draw.covariance, rows, *next(found))
@@ -103,7 +103,7 @@ class Predictor:
         world = np.zeros((len(case.noise), draws))
         world[used] = seen + case.columns[used, :-1] @ shifts
         errors += regressors @ shifts
-        for rows in self._batches(targets):
+        for rows in self._batches(targets, job):
             errors[rows] -= self.solver.condition(
                 [replace(case, columns=world)], targets[rows], job
             )[0].columns
@@ -129,12 +129,13 @@ class Predictor:
             mean += unexplained @ (draw.coefficients - self.draw.coefficients)
             yield mean, left + ((unexplained @ draw.factor) ** 2).sum(axis=1)
 
-    def _batches(self, targets: Sites) -> Iterator[Indices]:
+    def _batches(self, targets: Sites, job: Job) -> Iterator[Indices]:
         """Rows to predict together. Points go apart, so that no result depends on its company."""
         is_point = (targets.balls.radii == 0) & self.solver.sites.is_points
         size = max(1, BATCH // max(self.solver.width, self.case.columns.shape[1] * 4))
         counts = targets.parts(SHAPE).counts
-        for rows in map(np.flatnonzero, (is_point, ~is_point)):
+        order = self.solver.arranged(targets, job)
+        for rows in (order[own[order]] for own in (is_point, ~is_point)):
             starts = np.flatnonzero(np.diff(np.cumsum(counts[rows]) // size, prepend=-1))
             yield from (rows[a:b] for a, b in pairwise([*starts, len(rows)]))
 

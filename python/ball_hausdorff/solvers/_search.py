@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
 
@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from .._base import Floats, Job
-from ..covariance import Covariance, Parts, Sites
+from ..covariance import Covariance, Parts, Sites, Term
 from ..geometry import Euclidean
 from ._choice import solver_for
 from ._doubt import Doubt, Draw, doubt
@@ -35,8 +35,11 @@ _SETTLED, _ROUNDS = 0.02, 40
 #: So many rows crowd each other's neighbours, if the field differs among them by less than this
 #: share of its variance and of the noise's.
 _CROWD, _ALIKE = 8, 0.02
+_DIRECTION = ("anisotropy", "angle")
 #: Where a search for the anisotropy starts.
 _FIRST_RATIO = 1.2
+#: What one of several fields must gain from their direction to keep it: AIC's price.
+_SHOWN = 1.0
 #: With fewer sites, BIC would take a direction from chance more than one time in fifty.
 _MANY_SITES = 50
 
@@ -90,6 +93,7 @@ def estimate(
     search.pool_crowds()
     if directed is not None and len(search.whole.sites) >= _MANY_SITES:
         search.try_direction(directed(search.covariance))
+        search.confine_direction()
     if (traded := _traded(search.covariance, starts[0][0])) is not None:
         search.challenge(traded)
         search.follow()
@@ -190,11 +194,11 @@ class _Search:
             self.settle(self.rough, self.loose)
         self.follow()
 
-    def challenge(self, start: Covariance) -> None:
-        """Moves to the peak above ``start``, if that is clearly higher."""
+    def challenge(self, start: Covariance, margin: float = _ROUGH) -> None:
+        """Moves to the peak above ``start``, if that is higher by the ``margin``."""
         before = self.iterations, self.secants
         self.iterations, self.secants = 0, {}
-        floor = self.value(self.covariance) + _ROUGH
+        floor = self.value(self.covariance) + margin
         rule = self.loose if self.is_plain else self.loose._replace(floor=floor)
         covariance, top, steps, _ = self.climb(self.rough, start, rule)
         if top.value > floor:
@@ -257,6 +261,20 @@ class _Search:
             self.covariance, self.iterations = turned, self.iterations + steps
             self.follow()
 
+    def confine_direction(self) -> None:
+        """Takes it from each field that does not show it, as a satellite's stripes are its own."""
+        before, largest = self.covariance, np.bincount(self.whole.sites.sources).argmax()
+        for t in reversed(range(len(before.terms))):
+            terms = list(self.covariance.terms)
+            if "angle" not in terms[t].names or sum("angle" in k.names for k in terms) == 1:
+                continue
+            # Thinning blurs the evidence of the source that it thins.
+            blur = 0 if terms[t].loadings[largest] is None else self.spread - 1
+            terms[t] = _turned(terms[t], {})
+            self.challenge(replace(self.covariance, terms=tuple(terms)), blur - _SHOWN)
+        if self.covariance is not before:
+            self.follow()
+
     def finish(self) -> Solution:
         fine = min(max(_FINE, _FINE_A_SITE * len(self.whole.sites)), 1.0)
         rule = Rule() if self.is_plain else Rule.within(fine)._replace(first_radius=0.5)
@@ -297,27 +315,31 @@ def _traded(covariance: Covariance, start: Covariance) -> Covariance | None:
 
     That source alone cannot tell which is which, and no climb leads from one way to the other.
     """
-    shared, *others = covariance.terms
-    for own in others:
+    terms = list(covariance.terms)
+    for t, own in enumerate(terms[1:], 1):
+        shared = terms[0]
         pairs = [(a, b) for a, b in zip(shared.loadings, own.loadings, strict=True) if a and b]
         if len(pairs) != 1 or any(name in covariance.free for name in pairs[0][0][1:]):
             continue
-        if own.names.keys() != shared.names.keys():
+        first, second = (_turned(term, {}).names for term in (shared, own))
+        if first.keys() != second.keys():
             continue
-        names = [
-            (pairs[0][0][0], pairs[0][1][0]),
-            *((shared.names[k], own.names[k]) for k in own.names),
-        ]
+        names = [(pairs[0][0][0], pairs[0][1][0]), *((first[k], second[k]) for k in first)]
         names = [(a, b) for a, b in names if a != b]
-        ratio = covariance.values(shared)["scale"] / covariance.values(own)["scale"]
-        if (
-            all(n in covariance.free for pair in names for n in pair)
-            and max(ratio, 1 / ratio) > _APART
-        ):
+        ratio = covariance[first["scale"]] / covariance[second["scale"]]
+        differ = max(ratio, 1 / ratio) > _APART or shared.names.keys() != own.names.keys()
+        if differ and all(n in covariance.free for pair in names for n in pair):
             loadings = {name: start[name] for each in shared.loadings for name in (each or ())[1:]}
             swaps = {a: covariance[b] for pair in names for a, b in (pair, pair[::-1])}
-            return covariance.with_values(swaps | loadings)
+            terms[0], terms[t] = _turned(shared, own.names), _turned(own, shared.names)
+            return replace(covariance.with_values(swaps | loadings), terms=tuple(terms))
     return None
+
+
+def _turned(term: Term, like: Mapping[str, str]) -> Term:
+    """With the direction among those names, or with none."""
+    own = {k: name for k, name in term.names.items() if k not in _DIRECTION}
+    return replace(term, names=own | {k: like[k] for k in _DIRECTION if k in like})
 
 
 def _alike_within(covariance: Covariance, readings: Readings, job: Job) -> float:

@@ -82,6 +82,10 @@ class Solver(ABC):
     ) -> tuple[Indices, Floats, Floats]:
         """The sites that the targets use, and joint draws of the terms there and at the targets."""
 
+    def arranged(self, targets: Sites, job: Job) -> Indices:
+        """The quickest order in which to predict them."""
+        return np.arange(len(targets))
+
     def thinned(self, leverages: Floats, job: Job) -> Solver:
         """One whose sums estimate these more quickly, or itself."""
         return self

@@ -87,7 +87,7 @@ class Vecchia(Solver):
         )
 
     def condition(self, cases: Sequence[Case], targets: Sites, job: Job) -> list[Kriged]:
-        parts, means = targets.split()
+        parts, means = self.near.grouped(targets, self.width, job)
         return self._krige(cases, targets, parts, means, self.near.of(parts, self.width, job), job)
 
     def held_out(self, case: Case, job: Job) -> Kriged:
@@ -104,17 +104,21 @@ class Vecchia(Solver):
     def draw(
         self, covariance: Covariance, targets: Sites, draws: int, rng: np.random.Generator, job: Job
     ) -> tuple[Indices, Floats, Floats]:
-        parts, means = targets.split()
+        pieces = self.near.grouped(targets, self.width, job)[0]
         is_used, step = np.zeros(len(self.sites) + 1, bool), BATCH // self.width
-        for start in range(0, len(parts), step):
-            is_used[self.near.of(parts[start : start + step], self.width, job)] = True
+        for start in range(0, len(pieces), step):
+            is_used[self.near.of(pieces[start : start + step], self.width, job)] = True
         used = np.flatnonzero(is_used[:-1])
         if len(used) + len(targets) <= EXACT_DRAWS:
             seen, unseen = exact_draws(covariance, [self.sites[used], targets], draws, rng, job)
             return used, seen, unseen
-        count = max(self.count, 30)
+        count, (parts, means) = max(self.count, 30), targets.split()
         seen, unseen = local_draws(covariance, [self.sites[used], parts], count, draws, rng, job)
         return used, seen, means @ unseen
+
+    def arranged(self, targets: Sites, job: Job) -> Indices:
+        # Targets in turn then share most of their neighbours, whose correlations the core keeps.
+        return Neighborhoods(targets, self.near.metric, job).tree.rows().astype(np.intp)
 
     def thinned(self, leverages: Floats, job: Job) -> Solver:
         sizes = np.bincount(self.sites.sources)
