@@ -17,6 +17,7 @@ from ..geometry import Euclidean, Space, native_space
 
 #: Neighbours are chosen again once lengths or times change this many times against the rest.
 _REWEIGH, _RESTRETCH = 2.0, 1.25
+#: Along one axis of a shape. Four such numbers make one key.
 _MOST_CUTS = 1023
 #: Under a term that lasts, times only break the ties among a place's readings.
 _LASTING = 1e-4
@@ -109,7 +110,7 @@ class Neighborhoods:
         self.sites, self.metric, self.has_own = sites, metric, has_own
         native, self._quiet = metric.native(sites), Job(job.workers)
         self.tree = _core.Conditioning(native, metric.weight, sites.sources, job.silent())
-        self._is_mixed = bool(np.ptp(sites.sources))
+        self._is_mixed = bool((sites.sources != sites.sources[:1]).any())
         slow = metric._replace(speed=_LASTING * metric.speed)
         self._lasting = Neighborhoods(sites, slow, job) if lasts else None
 

@@ -18,8 +18,8 @@ from ._solver import Case, Solver
 from ._vecchia import BATCH, Vecchia
 
 #: The effect of the parameters' uncertainty is a ratio, which so many neighbours give well
-#: enough: with one source, and with several. Up to the third number of sites it is exact.
-_FEW, _FEW_MIXED, _FEW_SITES = 12, 16, 40
+#: enough. Up to so many sites it is exact. Several sources need more of both.
+_FEW, _FEW_MIXED = (12, 40), (16, 250)
 
 #: Turns the latent mean and variance of some rows into those of what is wanted there.
 Outcome = Callable[[Covariance, Indices, Floats, Floats], tuple[Floats, Floats]]
@@ -50,13 +50,13 @@ class Predictor:
         self.case = readings.pooled(draw.covariance, columns).case
         if doubt is not None:
             self.cases = [readings.pooled(other.covariance, columns).case for other in doubt.draws]
-            simple = sites.merged()
+            simple, (width, exact) = sites.merged(), _FEW_MIXED if np.ptp(sites.sources) else _FEW
             self.quick: Solver = Dense(simple)
-            if len(sites) > _FEW_SITES:
+            if len(sites) > exact:
                 is_made = simple is sites and isinstance(self.solver, Vecchia)
                 local = self.solver if is_made else solver_for(simple, 1, draw.covariance, job)
                 assert isinstance(local, Vecchia)
-                self.quick = Vecchia(local.near, 1, _FEW_MIXED if np.ptp(sites.sources) else _FEW)
+                self.quick = Vecchia(local.near, 1, width)
 
     def moments(
         self, targets: Sites, regressors: Floats, job: Job, outcome: Outcome | None = None

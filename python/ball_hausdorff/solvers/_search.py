@@ -38,8 +38,8 @@ _CROWD, _ALIKE = 8, 0.02
 _DIRECTION = ("anisotropy", "angle")
 #: Where a search for the anisotropy starts.
 _FIRST_RATIO = 1.2
-#: What one of several fields must gain from their direction to keep it: AIC's price.
-_SHOWN = 1.0
+#: What one of several fields must gain by leaving their direction: AIC's price for a choice.
+_CHOICE = 1.0
 #: With fewer sites, BIC would take a direction from chance more than one time in fifty.
 _MANY_SITES = 50
 
@@ -201,10 +201,17 @@ class _Search:
         floor = self.value(self.covariance) + margin
         rule = self.loose if self.is_plain else self.loose._replace(floor=floor)
         covariance, top, steps, _ = self.climb(self.rough, start, rule)
-        if top.value > floor:
+        if self.is_better(covariance, top.value - floor + margin, margin):
             self.covariance, self.top, self.iterations = covariance, top, steps
         else:
             self.iterations, self.secants = before
+
+    def is_better(self, rival: Covariance, gain: float, margin: float) -> bool:
+        """A thinned likelihood overstates a ``gain``, so the whole one settles a close call."""
+        if self.rough is not self.whole and margin < gain < 20 * self.spread + 2 * margin:
+            own, other = (promised(self.score(self.whole, c)) for c in (self.covariance, rival))
+            gain = other - own
+        return gain > margin
 
     @property
     def loose(self) -> Rule:
@@ -251,27 +258,19 @@ class _Search:
         angle = float(np.degrees(np.arctan2(slopes[1], slopes[0])) / 2)
         start = directed.with_values({"anisotropy": _FIRST_RATIO, "angle": angle})
         turned, top, steps, _ = self.climb(self.rough, start, self.loose)
-        gain = top.value - found.value
-        # A thinned likelihood overstates a gain, so the whole one settles a close call.
-        if self.rough is not self.whole and price < gain < 20 * self.spread + 2 * price:
-            gain = promised(self.score(self.whole, turned)) - promised(
-                self.score(self.whole, self.covariance)
-            )
-        if gain > price:
+        if self.is_better(turned, top.value - found.value, price):
             self.covariance, self.iterations = turned, self.iterations + steps
             self.follow()
 
     def confine_direction(self) -> None:
-        """Takes it from each field that does not show it, as a satellite's stripes are its own."""
-        before, largest = self.covariance, np.bincount(self.whole.sites.sources).argmax()
+        """Takes it from each field that is better without, as a satellite's stripes are its own."""
+        before = self.covariance
         for t in reversed(range(len(before.terms))):
             terms = list(self.covariance.terms)
             if "angle" not in terms[t].names or sum("angle" in k.names for k in terms) == 1:
                 continue
-            # Thinning blurs the evidence of the source that it thins.
-            blur = 0 if terms[t].loadings[largest] is None else self.spread - 1
             terms[t] = _turned(terms[t], {})
-            self.challenge(replace(self.covariance, terms=tuple(terms)), blur - _SHOWN)
+            self.challenge(replace(self.covariance, terms=tuple(terms)), _CHOICE)
         if self.covariance is not before:
             self.follow()
 

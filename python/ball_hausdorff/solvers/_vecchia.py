@@ -122,7 +122,7 @@ class Vecchia(Solver):
 
     def thinned(self, leverages: Floats, job: Job) -> Solver:
         sizes = np.bincount(self.sites.sources)
-        if sizes.max() < 2 * _THINNED:
+        if sizes.max() < 5 * _THINNED:
             return self
         ranks = self._ordered(job)
         strides = np.clip(sizes // _THINNED, 1, round(1 / _SHARE))[self.sites.sources]
