@@ -38,7 +38,7 @@ _CROWD, _ALIKE = 8, 0.02
 _DIRECTION = ("anisotropy", "angle")
 #: Where a search for the anisotropy starts.
 _FIRST_RATIO = 1.2
-#: What one of several fields must gain by leaving their direction: AIC's price for a choice.
+#: AIC's price for choosing whether one of several fields has their direction.
 _CHOICE = 1.0
 #: With fewer sites, BIC would take a direction from chance more than one time in fifty.
 _MANY_SITES = 50
@@ -208,7 +208,7 @@ class _Search:
 
     def is_better(self, rival: Covariance, gain: float, margin: float) -> bool:
         """A thinned likelihood overstates a ``gain``, so the whole one settles a close call."""
-        if self.rough is not self.whole and margin < gain < 20 * self.spread + 2 * margin:
+        if self.rough is not self.whole and 0 < margin < gain < 20 * self.spread + 2 * margin:
             own, other = (promised(self.score(self.whole, c)) for c in (self.covariance, rival))
             gain = other - own
         return gain > margin
@@ -264,13 +264,16 @@ class _Search:
 
     def confine_direction(self) -> None:
         """Takes it from each field that is better without, as a satellite's stripes are its own."""
-        before = self.covariance
+        before, largest = self.covariance, np.bincount(self.whole.sites.sources).argmax()
         for t in reversed(range(len(before.terms))):
             terms = list(self.covariance.terms)
             if "angle" not in terms[t].names or sum("angle" in k.names for k in terms) == 1:
                 continue
+            # The largest source set it. Another's own field must earn it, or else a grid that
+            # has nothing to do with some stations would still change their map.
+            margin = -_CHOICE if terms[t].loadings[largest] is None else _CHOICE
             terms[t] = _turned(terms[t], {})
-            self.challenge(replace(self.covariance, terms=tuple(terms)), _CHOICE)
+            self.challenge(replace(self.covariance, terms=tuple(terms)), margin)
         if self.covariance is not before:
             self.follow()
 
