@@ -50,6 +50,11 @@ def estimates_table(
         for name, p in covariance.parameters.items()
         if name
     }
+    fields = [term.names for term in covariance.terms if not term.is_noise]
+    turned = [names["scale"] for names in fields if names.get("angle") == "angle"]
+    if 0 < len(turned) < len(fields):
+        only = f"only with {' and '.join(turned)}"
+        rows |= {name: (*rows[name][:2], rows[name][2] or only) for name in ("anisotropy", "angle")}
     for name, shared, total in zip(
         covariance.repeats, covariance.noise()[1], covariance.nuggets, strict=True
     ):

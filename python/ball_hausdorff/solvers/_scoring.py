@@ -76,7 +76,8 @@ def maximise(
         hope = _promise(score, np.expm1(down), np.expm1(up))
         if hope < rule.tolerance:
             return Optimum(point, score, iteration, True, secants)
-        if score.value + _HOPE * (hope + 1) < rule.floor:
+        # Far from a peak the promise means little, but the steps still gain much.
+        if history and score.value + _HOPE * (hope + score.value - history[-1] + 1) < rule.floor:
             return Optimum(point, score, iteration, False, secants)
         history.append(score.value)
         if iteration >= rule.patience and history[-1] - history[-1 - rule.patience] < rule.stalled:

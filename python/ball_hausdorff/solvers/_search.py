@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
 
@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from .._base import Floats, Job
-from ..covariance import Covariance, Parts, Sites, Term
+from ..covariance import Covariance, Parts, Sites
 from ..geometry import Euclidean
 from ._choice import solver_for
 from ._doubt import Doubt, Draw, doubt
@@ -18,6 +18,7 @@ from ._forecast import Secants
 from ._laplace import Counts, sweep
 from ._likelihood import Likelihood, Score
 from ._readings import Readings, pools_of
+from ._rivals import traded, undirected
 from ._scoring import Rule, maximise, promised
 from ._solver import SingularError, Solver
 
@@ -28,14 +29,11 @@ _ROUGH, _FINE = 0.02, 1e-3
 _FINE_A_SITE = 1e-5
 #: A start within this of a peak may lead to a higher one, and this many are followed.
 _RIVAL, _RIVALS = 3.0, 3
-#: Two fields whose scales are this many times apart are different things.
-_APART = 3.0
 #: Pseudo-readings have settled when none moves its row by more sds than this.
 _SETTLED, _ROUNDS = 0.02, 40
 #: So many rows crowd each other's neighbours, if the field differs among them by less than this
 #: share of its variance and of the noise's.
 _CROWD, _ALIKE = 8, 0.02
-_DIRECTION = ("anisotropy", "angle")
 #: Where a search for the anisotropy starts.
 _FIRST_RATIO = 1.2
 #: AIC's price for choosing whether one of several fields has their direction.
@@ -94,8 +92,8 @@ def estimate(
     if directed is not None and len(search.whole.sites) >= _MANY_SITES:
         search.try_direction(directed(search.covariance))
         search.confine_direction()
-    if (traded := _traded(search.covariance, starts[0][0])) is not None:
-        search.challenge(traded)
+    if (rival := traded(search.covariance, starts[0][0])) is not None:
+        search.challenge(rival)
         search.follow()
     return search.finish()
 
@@ -266,14 +264,11 @@ class _Search:
         """Takes it from each field that is better without, as a satellite's stripes are its own."""
         before, largest = self.covariance, np.bincount(self.whole.sites.sources).argmax()
         for t in reversed(range(len(before.terms))):
-            terms = list(self.covariance.terms)
-            if "angle" not in terms[t].names or sum("angle" in k.names for k in terms) == 1:
-                continue
-            # The largest source set it. Another's own field must earn it, or else a grid that
-            # has nothing to do with some stations would still change their map.
-            margin = -_CHOICE if terms[t].loadings[largest] is None else _CHOICE
-            terms[t] = _turned(terms[t], {})
-            self.challenge(replace(self.covariance, terms=tuple(terms)), margin)
+            if (rival := undirected(self.covariance, t)) is not None:
+                # The largest source set it. Another's own field must earn it, or else a grid that
+                # has nothing to do with some stations would still change their map.
+                is_apart = rival.terms[t].loadings[largest] is None
+                self.challenge(rival, -_CHOICE if is_apart else _CHOICE)
         if self.covariance is not before:
             self.follow()
 
@@ -310,38 +305,6 @@ def _limits(covariance: Covariance) -> Floats:
     """The least and the greatest position of each free parameter."""
     ends = [[p.position(end) for end in p.limits or ()] for p in covariance.free.values()]
     return np.reshape(ends, (-1, 2)).T
-
-
-def _traded(covariance: Covariance, start: Covariance) -> Covariance | None:
-    """With the shared field and the reference source's own exchanged, if they differ.
-
-    That source alone cannot tell which is which, and no climb leads from one way to the other.
-    """
-    terms = list(covariance.terms)
-    for t, own in enumerate(terms[1:], 1):
-        shared = terms[0]
-        pairs = [(a, b) for a, b in zip(shared.loadings, own.loadings, strict=True) if a and b]
-        if len(pairs) != 1 or any(name in covariance.free for name in pairs[0][0][1:]):
-            continue
-        first, second = (_turned(term, {}).names for term in (shared, own))
-        if first.keys() != second.keys():
-            continue
-        names = [(pairs[0][0][0], pairs[0][1][0]), *((first[k], second[k]) for k in first)]
-        names = [(a, b) for a, b in names if a != b]
-        ratio = covariance[first["scale"]] / covariance[second["scale"]]
-        differ = max(ratio, 1 / ratio) > _APART or shared.names.keys() != own.names.keys()
-        if differ and all(n in covariance.free for pair in names for n in pair):
-            loadings = {name: start[name] for each in shared.loadings for name in (each or ())[1:]}
-            swaps = {a: covariance[b] for pair in names for a, b in (pair, pair[::-1])}
-            terms[0], terms[t] = _turned(shared, own.names), _turned(own, shared.names)
-            return replace(covariance.with_values(swaps | loadings), terms=tuple(terms))
-    return None
-
-
-def _turned(term: Term, like: Mapping[str, str]) -> Term:
-    """With the direction among those names, or with none."""
-    own = {k: name for k, name in term.names.items() if k not in _DIRECTION}
-    return replace(term, names=own | {k: like[k] for k in _DIRECTION if k in like})
 
 
 def _alike_within(covariance: Covariance, readings: Readings, job: Job) -> float:

@@ -1,0 +1,72 @@
+"""The search follows the ridges that sums of variances make."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize
+
+from ball_hausdorff.solvers import Score
+from ball_hausdorff.solvers._forecast import Forecast
+from ball_hausdorff.solvers._scoring import Rule, maximise
+
+#: Two fields, each with a log variance and a log scale.
+MULTIPLIERS = np.array([0, 0, 2, 2])
+START, ENDS = np.array([2.0, 4, 1, 0]), np.full(4, 20)
+
+
+def spectrum(position, frequencies):
+    """Of two exponential fields on a line, with its derivatives."""
+    variances, scales = np.exp(position[::2, None]), np.exp(position[1::2, None])
+    bends = (scales * frequencies) ** 2
+    parts = variances * scales / (1 + bends)
+    return parts.sum(axis=0), np.hstack([parts, parts * (1 - bends) / (1 + bends)]).reshape(4, -1)
+
+
+def whittle(rng):
+    frequencies = np.arange(1, 20_000) / 2000
+    powers = spectrum(np.log([1, 20, 0.1, 3]), frequencies)[0]
+    powers *= 1 if rng is None else rng.chisquare(1, 19_999)
+
+    def score(position):
+        total, slopes = spectrum(position, frequencies)
+        value = -(np.log(total) + powers / total).sum() / 2 - position @ position / 8
+        gradient = slopes @ ((powers / total - 1) / total) / 2 - position / 4
+        information = slopes / total**2 @ slopes.T / 2 + np.eye(4) / 4
+        none, precisions = np.empty(0), np.full(4, 0.25)
+        return Score(
+            value, value, none, none, gradient, information, position, position, precisions
+        )
+
+    return score
+
+
+@pytest.mark.parametrize("multipliers", [MULTIPLIERS, None], ids=["forecast", "plain"])
+@pytest.mark.parametrize("seed", range(3))
+def test_it_finds_scipys_peak_in_a_few_steps(seed, multipliers):
+    score = whittle(np.random.default_rng(seed))
+    found = maximise(score, START, -ENDS, ENDS, 25, Rule(1e-4), (), multipliers)
+    best = optimize.minimize(
+        lambda p: (-score(p).value, -score(p).gradient), found.point + 0.1, jac=True, tol=1e-9
+    )
+    assert found.converged
+    assert_allclose(found.score.value, -best.fun, rtol=0, atol=1e-3)
+
+
+def test_one_step_finds_the_variances_where_the_scales_are_known():
+    """The covariance is linear in them, and the powers here are exactly its own."""
+    truth = np.log([1, 20, 0.1, 3])
+    score, held = whittle(None), np.array([3, 1e-9, 3, 1e-9])
+    step, _ = Forecast(score(truth + [0.7, 0, -1, 0]), (), MULTIPLIERS).best(-held, held)
+    assert_allclose(step, [-0.7, 0, 1, 0], atol=0.03)
+
+
+def test_a_hopeless_rival_is_given_up():
+    score = whittle(np.random.default_rng(0))
+    top = maximise(score, START, -ENDS, ENDS, 200, Rule(), (), MULTIPLIERS)
+    near, far = (
+        maximise(score, START, -ENDS, ENDS, 200, Rule(floor=top.score.value + gap), (), MULTIPLIERS)
+        for gap in (-1, 1000)
+    )
+    assert near.score.value == top.score.value
+    assert far.iterations < top.iterations
+    assert not far.converged
