@@ -100,7 +100,7 @@ def test_bad_folds_are_named(data, options, message):
 def test_los_angeles(real_map):
     scores = bh.cross_validate(real_map("pm25_la"), "pm25", folds="fold").scores.loc["overall"]
     # The authors' own models give 1.11 and 1.15, and its standard error is 0.17.
-    assert scores["rmse"] <= 1.16
+    assert scores["rmse"] <= 1.15
     assert scores["coverage"] >= 0.92
     assert scores["interval_score"] <= 5.07
 

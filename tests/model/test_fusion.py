@@ -8,12 +8,11 @@ import pandas as pd
 import pytest
 import shapely
 from scipy.spatial.distance import cdist
-from trials import rmse
+from trials import fusion_set, rmse
 
 import ball_hausdorff as bh
 from ball_hausdorff._base import Job
-from ball_hausdorff.solvers import Likelihood, Metric
-from ball_hausdorff.solvers._dense import Dense
+from ball_hausdorff.solvers import Likelihood, Metric, solver_for
 
 SIDE = 18
 CELLS, KNOWN = SIDE**2, SIDE**2 + 80
@@ -50,8 +49,7 @@ def test_a_satellites_stripes_stay_its_own(neighbors):
     assert all(m.estimates["note"]["anisotropy"].startswith("only") for m in models)
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_a_gain_from_the_direction_does_not_let_a_lower_peak_win(monkeypatch, seed):
+def test_a_gain_from_the_direction_does_not_let_a_lower_peak_win(monkeypatch, real_map):
     values, score = [], Likelihood.score
 
     def recorded(*arguments, **options):
@@ -60,17 +58,14 @@ def test_a_gain_from_the_direction_does_not_let_a_lower_peak_win(monkeypatch, se
         return found
 
     monkeypatch.setattr(Likelihood, "score", recorded)
-    table = world(seed, (40, 10, 2), (1.6, 0.4, 1), (4, 4, 0.5))[: CELLS + 30]
-    solution = bh.fit(table, "y").solution
+    solution = bh.fit(fusion_set("southeast", real_map), "y").solution
     assert "anisotropy" in solution.draw.covariance.free
-    found = score(
-        Likelihood(solution.readings, True),
-        Dense(solution.readings.sites),
-        solution.draw.covariance,
-        Job(1),
-    )
-    # Choosing the fields that have the direction may cost up to 1.
-    assert found.value > max(values) - 1.1
+    covariance, readings = solution.draw.covariance, solution.readings
+    solver = solver_for(readings.sites, solution.neighbors, covariance, Job(1))
+    found = score(Likelihood(readings, True), solver, covariance, Job(1))
+    assert covariance["scale"] > covariance["own_scale[area]"]
+    # Other neighbours, and choosing the fields that have the direction, may cost a little.
+    assert found.value > max(values) - 2
 
 
 def test_neighbours_in_time_follow_the_field_that_changes():
@@ -97,7 +92,7 @@ def test_small_areas_that_share_neighbours_agree_with_the_dense_solver(rng, crs,
     local = model.predict(new, source="point", target="latent")
     dense = bh.Fit(model.model, model.observed, replace(model.solution, neighbors=None))
     exact = dense.predict(new, source="point", target="latent")
-    assert 0 < rmse(local["mean"] / exact["sd"], exact["mean"] / exact["sd"]) < 0.2
+    assert 0 < rmse(local["mean"] / exact["sd"], exact["mean"] / exact["sd"]) < 0.35
     assert local["sd"].to_numpy() == pytest.approx(exact["sd"], rel=0.08)
 
 

@@ -328,3 +328,8 @@ def test_glasgows_groups_keep_their_means(real_map):
     found = bh.downscale(groups, "incomedep", zones, bounds=(0, 100))
     group = gpd.sjoin(zones.set_geometry(zones.representative_point()), groups)["label"]
     assert_allclose(merged(found, group, "mean")["mean"], groups["incomedep"], rtol=1e-11)
+
+
+def test_swapped_arguments_are_named(coarse, fine):
+    with pytest.raises(TypeError, match="response is a table"):
+        bh.downscale(coarse, fine, "v")

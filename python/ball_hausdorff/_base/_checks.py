@@ -85,6 +85,9 @@ def describe_rows(rows: Sequence[int] | Indices, index: pd.Index | None = None) 
 
     def describe(row: int) -> str:
         label = row if index is None else index[row : row + 1].tolist()[0]
+        if isinstance(label, tuple):
+            # Such as a cell's coordinates.
+            label = tuple(float(f"{v:.9g}") if isinstance(v, float) else v for v in label)
         return f"{row}" if repr(label) == f"{row}" else f"{row} (index {label!r})"
 
     text = ", ".join(describe(int(row)) for row in rows[:shown])

@@ -11,4 +11,5 @@ def html(lines: Iterable[str], table: pd.DataFrame, rows: int = 40, digits: int 
     text, number = "<br>".join(map(escape, lines)), f"{{:.{digits}g}}".format
     body = table.to_html(float_format=number, na_rep="", max_rows=rows, max_cols=20, escape=True)
     # The classes keep a dollar sign in a name from being typeset.
-    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{text}</p>{body}</div>'
+    heading = f'<p style="white-space: pre-wrap">{text}</p>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{body}</div>'

@@ -7,12 +7,11 @@ from ._kernel import Kernel, Sum, is_surface, require_kernel, scaling
 from ._parameters import Parameter
 from ._parts import Resolution, split
 from ._radial import Exponential, Matern, PoweredExponential, SmoothMatern
-from ._sites import BALL, SHAPE, Parts, Sites, lifted
+from ._sites import SHAPE, Parts, Sites, lifted
 from ._terms import Coincident, Covariance, Derivative, Slopes, Term
 from ._validity import Cnd, Validity, check_cnd, check_validity, validity_scan
 
 __all__ = [
-    "BALL",
     "SHAPE",
     "AveragedMatern",
     "BlockAverage",

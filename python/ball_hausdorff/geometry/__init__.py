@@ -9,10 +9,10 @@ from ._enclose import balls, enclose
 from ._lon_lat import as_drawn
 from ._mistakes import require_plausible
 from ._neighbors import NeighborIndex
-from ._overlay import CoverageWarning, Overlay, overlay
+from ._overlay import CoverageWarning, overlay
 from ._polygons import repaired
 from ._reading import read, read_pair, read_together
-from ._shapes import Paths, Shapes
+from ._shapes import Shapes
 from ._spaces import (
     Euclidean,
     Manhattan,
@@ -30,8 +30,6 @@ __all__ = [
     "Euclidean",
     "Manhattan",
     "NeighborIndex",
-    "Overlay",
-    "Paths",
     "Shapes",
     "Space",
     "Sphere",

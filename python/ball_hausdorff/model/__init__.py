@@ -3,7 +3,7 @@
 from . import _columns as columns
 from ._columns import is_raster
 from ._cross_validation import CrossValidation, compare, cross_validate, spatial_folds
-from ._design import Covariate, Design
+from ._design import Design
 from ._estimation import COEFFICIENT_SD, naming_singular, readings_of
 from ._field import log_likelihood, simulate
 from ._fit import Fit, fit
@@ -21,15 +21,14 @@ from ._report import (
     heading,
     reaches,
 )
-from ._rows import Rows, frame_of, table
-from ._structure import Structure, typical_distance
+from ._rows import Rows, table
+from ._structure import Structure
 from ._targets import target_rows, unlike_areas, warn_unlike
 
 __all__ = [
     "BY_SOURCE",
     "COEFFICIENT_SD",
     "ConvergenceWarning",
-    "Covariate",
     "CrossValidation",
     "Design",
     "Fit",
@@ -49,7 +48,6 @@ __all__ = [
     "estimates_table",
     "fit",
     "fitted_kernel",
-    "frame_of",
     "heading",
     "is_raster",
     "log_likelihood",
@@ -62,7 +60,6 @@ __all__ = [
     "spatial_folds",
     "table",
     "target_rows",
-    "typical_distance",
     "unlike_areas",
     "unpickled",
     "warn_unlike",

@@ -8,8 +8,8 @@ from ._choice import (
     require_draws,
     solver_for,
 )
-from ._doubt import Doubt, Draw
-from ._graph import Graph, Metric, Neighborhoods
+from ._doubt import Draw
+from ._graph import Metric, Neighborhoods
 from ._laplace import NODES, WEIGHTS, Counts
 from ._likelihood import Likelihood, Score, Trend
 from ._predictor import Predictor
@@ -24,9 +24,7 @@ __all__ = [
     "WEIGHTS",
     "Case",
     "Counts",
-    "Doubt",
     "Draw",
-    "Graph",
     "Kriged",
     "Likelihood",
     "Metric",

@@ -108,6 +108,8 @@ def downscale(
         )
     if draws and seed is None:
         raise ValueError("draws= needs a seed, such as seed=0")
+    if isinstance(response, pd.DataFrame):
+        raise TypeError("response is a table; call downscale(coarse, 'column', fine)")
     reader = Reader(weights, columns.names(covariates), is_raster(fine))
     tables = {"coarse": coarse} if reader.is_grid else {"coarse": coarse, "fine": fine}
     for name, table in tables.items():

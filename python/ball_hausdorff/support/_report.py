@@ -85,7 +85,8 @@ def cautions(
     if options.bounds.low == -np.inf and zones.min() >= 0 and tally.negative.size:
         yield (
             f"{zones.name!r} is never negative, but its estimate is at {tally.negative.text}; "
-            "if it cannot be, pass bounds=(0, None), or for a percentage bounds=(0, 100)",
+            "if it is a total, pass counts=True, and if it is a rate that cannot be, "
+            "bounds=(0, None), or for a percentage bounds=(0, 100)",
             UserWarning,
         )
     if surface.is_unknown and surface.wanted.any():
