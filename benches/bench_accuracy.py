@@ -62,21 +62,25 @@ def test_county_means(report, real_map):
     "name", ["pm25_california", "rain_germany", "rain_emilia", "southeast", "pm25_la"]
 )
 def test_stations_under_a_grid(report, real_map, name):
-    fused, (alone, with_grid) = held_out_stations(fusion_set(name, real_map))
-    ratio = fused["rmse"] / min(alone, with_grid)
-    measured = (
-        f"{fused['n']:.0f} stations: RMSE {fused['rmse']:.4g}, alone {alone:.4g}, with the grid "
-        f"{with_grid:.4g}; ratio {ratio:.3f}; {fused['coverage']:.1%}"
-    )
-    report(f"Held-out stations, `{name}`", measured, "1.02; 92%")
+    table = fusion_set(name, real_map)
+    trials = [held_out_stations(table, seed) for seed in range(3 if len(table) > 10**5 else 10)]
+    runs = pd.DataFrame([{**fused, "alone": a, "grid": b} for fused, (a, b) in trials])
+    ratios = runs["rmse"] / runs[["alone", "grid"]].min(axis=1)
+    measured = "{n:.0f} stations: RMSE {rmse:.4g}, alone {alone:.4g}, with the grid {grid:.4g}"
+    measured = f"{measured.format(**runs.mean())}; {runs['coverage'].mean():.1%}"
+    report(f"Held-out stations, `{name}`", measured, "92%")
+    each = ", ".join(f"{ratio:.3f}" for ratio in ratios)
+    report("Its ratio to the better, over the splits", f"{ratios.mean():.3f}: {each}", "1.02")
 
 
-@pytest.mark.parametrize(("n", "worlds"), [(10, 150), (40, 60), (250, 30)])
-def test_calibration(report, n, worlds):
+@pytest.mark.parametrize(
+    ("n", "worlds", "scale"), [(10, 500, 12), (40, 60, 12), (250, 30, 12), (10, 200, 3)]
+)
+def test_calibration(report, n, worlds, scale):
     for observed in SUPPORTS:
-        shares = coverage(observed, n, range(1000, 1000 + worlds))
+        shares = coverage(observed, n, range(1000, 1000 + worlds), scale=scale)
         measured = ", ".join(f"{support} {share:.1%}" for support, share in shares.items())
-        report(f"Coverage from {n} {observed}", measured, "92% to 98%")
+        report(f"Coverage from {n} {observed}, scale {scale}", measured, "92% to 98%")
 
 
 def test_the_satellite_competition(report, real_map):

@@ -18,7 +18,7 @@ def _root(scale):
     return np.linalg.cholesky(np.exp(-cdist(pixels, pixels) / scale))
 
 
-def world(rng, scale=12):
+def world(rng, scale):
     """An exponential field on a lattice, drawn without the library."""
     return (_root(scale) @ rng.normal(size=SIDE**2)).reshape(SIDE, SIDE)
 
@@ -40,12 +40,12 @@ def means(field, support, n, rng):
     return gpd.GeoDataFrame({"truth": truth}, geometry=shapes)
 
 
-def coverage(observed, n, seeds, noise=0.3, **options):
+def coverage(observed, n, seeds, noise=0.3, scale=12, **options):
     """The share of 95% intervals that hold the true mean, on each support."""
     shares = []
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        field = world(rng)
+        field = world(rng, scale)
         table = means(field, observed, n, rng)
         model = bh.fit(table.assign(y=table["truth"] + rng.normal(0, noise, n)), "y", **options)
         for support in SUPPORTS:

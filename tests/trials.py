@@ -14,7 +14,6 @@ def stacked(stations, cells):
     stations = stations.to_crs(cells.crs)
     nearest = bh.NeighborIndex(cells, radius_weight=0).query(stations)[1][:, 0]
     stations["grid"] = cells["y"].to_numpy()[nearest]
-    stations["fold"] = np.random.default_rng(0).permutation(len(stations)) % 5
     return pd.concat([cells, stations], ignore_index=True)
 
 
@@ -52,15 +51,16 @@ def county_means(state, us_counties):
     return counties, truth
 
 
-def held_out_stations(table):
+def held_out_stations(table, seed=0):
     """The scores of the fusion, and the RMSE of kriging the stations alone and with the grid."""
-    fused = bh.cross_validate(table, "y", folds="fold").scores.loc["point"]
-    stations = table.dropna(subset="fold")
+    stations = table.dropna(subset="grid")
+    stations = stations.assign(fold=np.random.default_rng(seed).permutation(len(stations)) % 5)
+    fused = bh.cross_validate(table.assign(fold=stations["fold"]), "y", folds="fold")
     rivals = [
         bh.cross_validate(stations, "y", folds="fold", covariates=c).scores["rmse"].iloc[0]
         for c in ((), "grid")
     ]
-    return fused, rivals
+    return fused.scores.loc["point"], rivals
 
 
 def rmse(guess, truth):

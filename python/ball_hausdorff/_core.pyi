@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._base import Codes, Flags, Floats, Indices, Job, Matrix
-from .geometry import Paths
+from .geometry._shapes import Paths
 
 __version__: str
 

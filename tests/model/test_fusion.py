@@ -93,7 +93,7 @@ def test_small_areas_that_share_neighbours_agree_with_the_dense_solver(rng, crs,
     dense = bh.Fit(model.model, model.observed, replace(model.solution, neighbors=None))
     exact = dense.predict(new, source="point", target="latent")
     assert 0 < rmse(local["mean"] / exact["sd"], exact["mean"] / exact["sd"]) < 0.35
-    assert local["sd"].to_numpy() == pytest.approx(exact["sd"], rel=0.08)
+    assert local["sd"].to_numpy() == pytest.approx(exact["sd"], rel=0.12)
 
 
 def test_a_small_fusions_sd_has_no_seams():

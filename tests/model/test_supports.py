@@ -110,6 +110,10 @@ def test_intervals_from_a_few_rows_hold_the_means_on_every_support(observed):
     assert min(coverage(observed, 12, range(25)).values()) > 0.87
 
 
+def test_a_few_large_areas_leave_room_for_what_they_average_away():
+    assert min(coverage("areas", 10, range(40), scale=3).values()) > 0.87
+
+
 def test_the_fused_map_on_the_cells_uses_the_stations(rng):
     table = fusion(rng)
     table.loc[table["kind"] == "station", "y"] += table.centroid.x / 2000

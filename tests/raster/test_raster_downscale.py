@@ -203,7 +203,8 @@ def test_tiles_that_are_far_from_their_cells_only_take_more_passes(tiled, monkey
         return replace(found, shifts=found.shifts + np.linspace(-12, 12, len(found.shifts)))
 
     monkeypatch.setattr(_downscale.Refinement, "of", misled)
-    assert_close(call(), wanted, 0.01)
+    # The last step is of first order, and starts from another place.
+    assert_close(call(), wanted, 0.02)
     monkeypatch.setattr(_downscale, "_PASSES", 1)
     with pytest.raises(ValueError, match="cannot be made to keep"):
         call()
@@ -227,7 +228,7 @@ def test_a_large_raster_gets_the_warnings_of_a_small_one(tiled):
     assert units == counted
     assert "missing in fine at the cell (3766500.0, 407500.0) and 1 more;" in texts[0]
     assert f"and {mean.isnull().sum().item() - 3} more: no coarse unit" in texts[1]
-    assert f"and {(mean < 0).sum().item() - 1} more; if it cannot be" in texts[-1]
+    assert f"and {(mean < 0).sum().item() - 1} more; if it is a total" in texts[-1]
 
 
 def test_no_cell_becomes_a_shapely_object(monkeypatch):

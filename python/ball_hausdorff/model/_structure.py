@@ -48,6 +48,8 @@ _KINDS = {
 _LOADING_SD = 1.5
 #: The confidence in the limit on a source's variance that sets the scale of its priors.
 _HIGH_SIDE = 0.9
+#: Rows with one centre show no typical scale, and could seem to average away nearly all.
+_LEAST_KEPT = 0.1
 #: The typical variance of a log rate. Counts show it only roughly, so its prior is wider.
 _OF_RATES, _OF_RATES_SD = 0.3, 2.0
 
@@ -86,6 +88,8 @@ class Structure:
             self._repeats(readings, residuals),
         )
         self.covariance = Covariance(self.parameters, tuple(terms), *noise)
+        if not self.is_plain:
+            self.covariance = self._at_points(self.covariance, job)
 
     def starts(self) -> list[list[Covariance]]:
         """A group for each scale, with each share of noise and each time scale."""
@@ -150,6 +154,26 @@ class Structure:
         # A few values can agree by chance, so the priors start from the high side of their spread.
         spare = np.maximum(spare, 2)
         return np.asarray(own * spare / special.chdtri(spare, _HIGH_SIDE))
+
+    def _at_points(self, covariance: Covariance, job: Job) -> Covariance:
+        """With each variance's prior raised by what the rows average away at a typical scale."""
+        parameters = dict(covariance.parameters)
+        for term in covariance.terms:
+            # The reference comes last, and so speaks for a variance it shares.
+            owners = {
+                n[0]: s
+                for s in (*range(len(self.labels)), self.reference)
+                if (n := term.loadings[s])
+            }
+            for name, source in owners.items():
+                rows, own = np.flatnonzero(self.sites.sources == source), parameters[name]
+                if own.prior is not None and len(rows):
+                    some = self.sites[rows[:: len(rows) // 256 + 1]]
+                    bound = covariance.bound(term, [some])
+                    kept = bound.correlation().variances(bound.places(some), None, job.silent())
+                    middle = own.prior[0] / max(kept.mean(), _LEAST_KEPT)
+                    parameters[name] = replace(own, prior=(middle, own.prior[1]))
+        return replace(covariance, parameters=parameters)
 
     def _agreements(self, residuals: Floats, job: Job) -> Floats:
         """Each source's correlation with the nearest rows of the reference, kept away from 0."""
