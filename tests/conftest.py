@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from functools import cache
 from pathlib import Path
 
@@ -53,6 +54,12 @@ def _oracles_on_one_thread():
     """BLAS threads spin, which makes the dense oracles crawl on a busy machine."""
     with threadpool_limits(1, "blas"):
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c_interrupts():
+    """A shell's background job starts with it ignored, and a test of it would never end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
