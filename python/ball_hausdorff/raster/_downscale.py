@@ -147,9 +147,14 @@ class _Tiled:
         surface = fitted(self.pieces, zones, self.units, options, job.silent())
         refinement = Refinement.of(surface, zones.notna().to_numpy(), self.radius)
         cells = replace(self.cells, kriged=None if self.blocks.chunks else {})
-        for again in range(_PASSES):
+
+        def survey(job: Job) -> tuple[Sequence[Reached], Tally]:
             work = partial(cells.reached, refinement)
-            parts, kinds = zip(*self.blocks.each(work, job.silent() if again else job), strict=True)
+            parts, kinds = zip(*self.blocks.each(work, job), strict=True)
+            return parts, Tally(*map(_rows, zip(*kinds, strict=True)))
+
+        for again in range(_PASSES):
+            parts, tally = survey(job.silent() if again else job)
             refinement, is_met = refinement.corrected(parts)
             if is_met:
                 break
@@ -158,8 +163,11 @@ class _Tiled:
                 f"the cells cannot be made to keep the zones' values of {zones.name!r}; look for "
                 "wild values in the covariates, such as a code for missing data"
             )
+        if tally.is_wrongly_negative(zones, options):
+            # The last step may have carried cells across 0, and a warning names them.
+            tally = survey(job.silent())[1]
         values = self.blocks.stacked(partial(cells.moments, refinement, options.level), 4, job)
-        tally, layout = Tally(*map(_rows, zip(*kinds, strict=True))), self.blocks.layout
+        layout = self.blocks.layout
         found = layout.grid.dataset(self.raster, layout.dims, options.labels, values)
         return found, Outcome(surface, self.units.design, tally)
 

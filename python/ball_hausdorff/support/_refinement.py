@@ -64,13 +64,14 @@ class Refinement:
         return Sums(replace(self.problem, shares=replace(shares, wholes=whole.wholes)))
 
     def reached(self, sums: Sums, kriged: Floats) -> tuple[Reached, Floats]:
-        """With nearly the means of the part's units."""
+        """With the means of the part's units, which are final once it is corrected."""
         shares, bounds = sums.shares, sums.bounds
         masses = shares.masses * shares.pieces.is_tile
         levels = kriged + shares.at_pieces(self.shifts)
         values, slopes = (shares.by_zone(masses * f(levels)) for f in (bounds.value, bounds.slope))
         zones = np.flatnonzero(slopes)
-        return Reached(zones, values[zones], slopes[zones]), sums.means(levels)
+        means = sums.means(bounds.stepped(levels, shares.at_pieces(self.steps)))
+        return Reached(zones, values[zones], slopes[zones]), means
 
     def corrected(self, parts: Iterable[Reached]) -> tuple[Refinement, bool]:
         """By Newton's step from all the ``parts``, and whether the zones now have their values."""

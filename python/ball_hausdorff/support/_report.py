@@ -45,6 +45,10 @@ class Tally(NamedTuple):
         is_blank, is_partial = np.isnan(means), shares.by_unit(shares.pieces.zones < 0) > 0
         return [~is_blank, ~is_present, is_blank & is_present, is_partial, means < 0]
 
+    def is_wrongly_negative(self, zones: pd.Series, options: Options) -> bool:
+        """Whether some estimates are negative, though no zone is and no bound was given."""
+        return bool(options.bounds.low == -np.inf and zones.min() >= 0 and self.negative.size)
+
 
 class Outcome(NamedTuple):
     """The model of one response, and what became of the units."""
@@ -82,7 +86,7 @@ def cautions(
     for name, rows, problem in gaps:
         if rows.size:
             yield f"{name} at {rows.text}: {problem}", CoverageWarning
-    if options.bounds.low == -np.inf and zones.min() >= 0 and tally.negative.size:
+    if tally.is_wrongly_negative(zones, options):
         yield (
             f"{zones.name!r} is never negative, but its estimate is at {tally.negative.text}; "
             "if it is a total, pass counts=True, and if it is a rate that cannot be, "
