@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -229,6 +230,15 @@ def test_a_large_raster_gets_the_warnings_of_a_small_one(tiled):
     assert "missing in fine at the cell (3766500.0, 407500.0) and 1 more;" in texts[0]
     assert f"and {mean.isnull().sum().item() - 3} more: no coarse unit" in texts[1]
     assert f"and {(mean < 0).sum().item() - 1} more; if it is a total" in texts[-1]
+
+
+@pytest.mark.parametrize("side", [40, 700])
+def test_a_bad_cell_is_named_by_its_coordinates_alone(side):
+    raster = peopled(grid(side, side))
+    raster["people"][-3, 5] = -9999
+    place = re.escape(str((raster.y[-3].item(), raster.x[5].item())))
+    with pytest.raises(ValueError, match=f"is negative at the cell {place}, such as -9999"):
+        bh.downscale(zones_on(raster), "cases", raster, weights="people", counts=True)
 
 
 def test_no_cell_becomes_a_shapely_object(monkeypatch):

@@ -3,6 +3,7 @@
 from ._archive import FilePath, foreign, read_archive, write_archive
 from ._blas import blas_for
 from ._checks import (
+    CELLS,
     count,
     describe_rows,
     floats,
@@ -21,6 +22,7 @@ from ._types import Codes, Flags, Floats, Geometries, Indices, Matrix, Spatial
 from ._warnings import MissingWarning, prefixing_warnings, warn, warn_missing, warn_missing_in
 
 __all__ = [
+    "CELLS",
     "Codes",
     "FilePath",
     "Flags",

@@ -14,6 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 from .. import _core
 from ._types import Floats, Indices
 
+#: The name of an index's last level, where that index holds the coordinates of a raster's cells.
+CELLS = "a raster's cells"
+
 
 def positive(name: str, value: Any, *, or_zero: bool = False) -> float:
     """``value`` as a float, if it is a finite number above zero."""
@@ -81,18 +84,18 @@ def type_name(value: Any) -> str:
 
 def describe_rows(rows: Sequence[int] | Indices, index: pd.Index | None = None) -> str:
     """The first few ``rows`` by position, with their labels where those differ."""
-    shown = 5
+    # A raster is read a window at a time, so a position would mean nothing to its owner.
+    shown, are_cells = 5, index is not None and index.names[-1] == CELLS
 
     def describe(row: int) -> str:
-        label = row if index is None else index[row : row + 1].tolist()[0]
-        if isinstance(label, tuple):
-            # Such as a cell's coordinates.
-            label = tuple(float(f"{v:.9g}") if isinstance(v, float) else v for v in label)
+        label: Any = row if index is None else index[row : row + 1].tolist()[0]
+        if are_cells:
+            return str(tuple(float(f"{v:.9g}") if isinstance(v, float) else v for v in label))
         return f"{row}" if repr(label) == f"{row}" else f"{row} (index {label!r})"
 
     text = ", ".join(describe(int(row)) for row in rows[:shown])
     more = f" and {len(rows) - shown} more" if len(rows) > shown else ""
-    return f"position{'s' if len(rows) > 1 else ''} {text}{more}"
+    return f"{'the cell' if are_cells else 'position'}{'s' * (len(rows) > 1)} {text}{more}"
 
 
 class naming_rows:

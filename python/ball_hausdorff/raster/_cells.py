@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base import Floats, Indices, require_memory
+from .._base import CELLS, Floats, Indices, require_memory
 from ..geometry import boxes
 from ._grid import Grid
 from ._reading import opened
@@ -146,7 +146,7 @@ class Layout:
     def index(self, window: Window) -> pd.MultiIndex:
         """The coordinates of each row in a ``window``."""
         own = [labels[w] for labels, w in zip(self.labels.values(), window, strict=True)]
-        return pd.MultiIndex.from_product(own)
+        return pd.MultiIndex.from_product(own, names=[None] * (len(own) - 1) + [CELLS])
 
     def bounds(self, window: Window) -> Floats:
         """The west, south, east and north of each row in a ``window``."""
