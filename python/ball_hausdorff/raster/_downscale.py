@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base import Flags, Floats, Indices, Job, require_memory
+from .._base import Flags, Floats, Indices, Job, describe_rows, require_memory
 from ..covariance import Parts
 from ..geometry import Shapes
 from ..model import Design
@@ -54,8 +54,8 @@ _ALIKE, _SAMPLED = 0.3, 997
 #: Passes over the raster to match the zones. One is enough but for wild covariates.
 _PASSES = 20
 
-#: How many cells of some kind a window has, and the coordinates of the first.
-_Found = tuple[int, list[Any]]
+#: How many cells of some kind a window has, and words that name the first.
+_Found = tuple[int, str]
 
 
 def cut_raster(
@@ -148,13 +148,13 @@ class _Tiled:
         refinement = Refinement.of(surface, zones.notna().to_numpy(), self.radius)
         cells = replace(self.cells, kriged=None if self.blocks.chunks else {})
 
-        def survey(job: Job) -> tuple[Sequence[Reached], Tally]:
+        def reach(refinement: Refinement, job: Job) -> tuple[Sequence[Reached], Tally]:
             work = partial(cells.reached, refinement)
             parts, kinds = zip(*self.blocks.each(work, job), strict=True)
             return parts, Tally(*map(_rows, zip(*kinds, strict=True)))
 
         for again in range(_PASSES):
-            parts, tally = survey(job.silent() if again else job)
+            parts, tally = reach(refinement, job.silent() if again else job)
             refinement, is_met = refinement.corrected(parts)
             if is_met:
                 break
@@ -165,7 +165,7 @@ class _Tiled:
             )
         if tally.is_wrongly_negative(zones, options):
             # The last step may have carried cells across 0, and a warning names them.
-            tally = survey(job.silent())[1]
+            tally = reach(refinement, job.silent())[1]
         values = self.blocks.stacked(partial(cells.moments, refinement, options.level), 4, job)
         layout = self.blocks.layout
         found = layout.grid.dataset(self.raster, layout.dims, options.labels, values)
@@ -274,10 +274,10 @@ def _joined(sets: Sequence[Pieces], units: Sequence[Units]) -> tuple[Pieces, Uni
 
 
 def _found(flags: Flags, table: pd.DataFrame) -> _Found:
-    return int(flags.sum()), table.index[np.flatnonzero(flags)[:1]].tolist()
+    return int(flags.sum()), describe_rows(np.flatnonzero(flags)[:1], table.index)
 
 
 def _rows(windows: Sequence[_Found]) -> Rows:
-    size, firsts = sum(n for n, _ in windows), [first for _, own in windows for first in own]
+    size, firsts = sum(n for n, _ in windows), [first for n, first in windows if n]
     more = f" and {size - 1} more" if size > 1 else ""
-    return Rows(size, f"the cell {firsts[0]}{more}" if firsts else "")
+    return Rows(size, firsts[0] + more if firsts else "")
