@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 from ._base import Floats, Spatial, floats, needs_extra, require_memory, running, warn_missing
 from .covariance import Bound, Exponential, Kernel, lifted
 from .geometry import Balls, Space, Sphere, enclose, lon_lat, read, read_together
-from .model import BY_SOURCE, columns, fit
+from .model import BY_SOURCE, fit
+from .tables import columns
 
 with needs_extra("sklearn"):
     from joblib.parallel import get_active_backend

@@ -50,19 +50,19 @@ def test_a_satellites_stripes_stay_its_own(neighbors):
 
 
 def test_a_gain_from_the_direction_does_not_let_a_lower_peak_win(monkeypatch, real_map):
-    values, score = [], Likelihood.score
+    values, objective = [], Likelihood.objective
 
     def recorded(*arguments, **options):
-        found = score(*arguments, **options)
+        found = objective(*arguments, **options)
         values.append(found.value)
         return found
 
-    monkeypatch.setattr(Likelihood, "score", recorded)
+    monkeypatch.setattr(Likelihood, "objective", recorded)
     solution = bh.fit(fusion_set("southeast", real_map), "y").solution
-    assert "anisotropy" in solution.draw.covariance.free
-    covariance, readings = solution.draw.covariance, solution.readings
-    solver = solver_for(readings.sites, solution.neighbors, covariance, Job(1))
-    found = score(Likelihood(readings, True), solver, covariance, Job(1))
+    assert "anisotropy" in solution.estimate.covariance.free
+    covariance, observations = solution.estimate.covariance, solution.observations
+    solver = solver_for(observations.sites, solution.neighbors, covariance, Job(1))
+    found = objective(Likelihood(observations, True), solver, covariance, Job(1))
     assert covariance["scale"] > covariance["own_scale[area]"]
     # Other neighbours, and choosing the fields that have the direction, may cost a little.
     assert found.value > max(values) - 2
@@ -75,8 +75,8 @@ def test_neighbours_in_time_follow_the_field_that_changes():
     quick, slow = {"scale": 9, "time_scale": 1}, {"scale": 0.1, "time_scale": 1e4}
     for shared, own in [(quick, slow), (slow, quick)]:
         values = {f"own_{k}[{s}]": v for k, v in own.items() for s in ("area", "point")}
-        covariance = solution.draw.covariance.with_values(shared | values)
-        assert Metric.under(covariance, solution.readings.sites).speed == 9
+        covariance = solution.estimate.covariance.with_values(shared | values)
+        assert Metric.under(covariance, solution.observations.sites).speed == 9
 
 
 @pytest.mark.parametrize("options", [{}, {"time": "day"}], ids=str)
@@ -90,7 +90,7 @@ def test_small_areas_that_share_neighbours_agree_with_the_dense_solver(rng, crs,
     )
     model = bh.fit(table, "y", neighbors=30, **options)
     local = model.predict(new, source="point", target="latent")
-    dense = bh.Fit(model.model, model.observed, replace(model.solution, neighbors=None))
+    dense = bh.Fit(model.model, model.training, replace(model.solution, neighbors=None))
     exact = dense.predict(new, source="point", target="latent")
     assert 0 < rmse(local["mean"] / exact["sd"], exact["mean"] / exact["sd"]) < 0.35
     assert local["sd"].to_numpy() == pytest.approx(exact["sd"], rel=0.12)

@@ -19,13 +19,13 @@ def split(rng):
     return table[~held], table[held]
 
 
-def universal_kriging(model, train, new, observed):
+def universal_kriging(model, train, new, training):
     """The conditional mean and covariance, from the bordered system."""
     both, p, n = gpd.pd.concat([train, new]), model.params, len(train)
     variance, nugget = (
         both["kind"].map(lambda s, k=k: p[f"{k}[{s}]"]) for k in ("variance", "nugget")
     )
-    noise = nugget * (observed | (np.arange(len(both)) < n))
+    noise = nugget * (training | (np.arange(len(both)) < n))
     c = model.kernel(both, sd=np.sqrt(variance), nugget=noise)
     x = np.column_stack([both["kind"] == "cell", both["kind"] == "station", both["height"]])
     right = np.vstack([c[:n, n:], x[n:].T])

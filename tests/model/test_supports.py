@@ -106,8 +106,8 @@ def test_a_mean_across_the_antimeridian_is_that_of_its_halves(rng):
 
 
 @pytest.mark.parametrize("observed", SUPPORTS)
-def test_intervals_from_a_few_rows_hold_the_means_on_every_support(observed):
-    assert min(coverage(observed, 12, range(25)).values()) > 0.87
+def test_intervals_from_a_few_rows_hold_the_means_on_every_support(training):
+    assert min(coverage(training, 12, range(25)).values()) > 0.87
 
 
 def test_a_few_large_areas_leave_room_for_what_they_average_away():

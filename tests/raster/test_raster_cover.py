@@ -11,8 +11,8 @@ from shapely import affinity
 import ball_hausdorff as bh
 from ball_hausdorff._base import Job
 from ball_hausdorff.geometry import read
-from ball_hausdorff.raster._cover import Cover
-from ball_hausdorff.raster._grid import Grid
+from ball_hausdorff.support._cover import Cover
+from ball_hausdorff.tables.raster import Grid
 
 BACK = slice(None, None, -1)
 GRIDS = {

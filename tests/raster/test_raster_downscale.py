@@ -14,7 +14,8 @@ from dask.distributed import Client
 from raster_support import grid
 
 import ball_hausdorff as bh
-from ball_hausdorff.raster import _blocks, _downscale
+from ball_hausdorff.support import _raster as _downscale
+from ball_hausdorff.tables.raster import _blocks
 
 COLUMNS = ["mean", "sd", "lower", "upper"]
 KINDS = {

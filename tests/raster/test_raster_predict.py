@@ -8,7 +8,7 @@ import xarray as xr
 from raster_support import UTM, grid, stations
 
 import ball_hausdorff as bh
-from ball_hausdorff.raster import _predict
+from ball_hausdorff.model import _raster as _predict
 
 
 @pytest.fixture(autouse=True)

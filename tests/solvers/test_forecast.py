@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize
 
-from ball_hausdorff.solvers import Score
+from ball_hausdorff.solvers import Objective
 from ball_hausdorff.solvers._forecast import Forecast
 from ball_hausdorff.solvers._scoring import Rule, maximise
 
@@ -14,9 +14,9 @@ MULTIPLIERS = np.array([0, 0, 2, 2])
 START, ENDS = np.array([2.0, 4, 1, 0]), np.full(4, 20)
 
 
-def spectrum(position, frequencies):
+def spectrum(unconstrained, frequencies):
     """Of two exponential fields on a line, with its derivatives."""
-    variances, scales = np.exp(position[::2, None]), np.exp(position[1::2, None])
+    variances, scales = np.exp(unconstrained[::2, None]), np.exp(unconstrained[1::2, None])
     bends = (scales * frequencies) ** 2
     parts = variances * scales / (1 + bends)
     return parts.sum(axis=0), np.hstack([parts, parts * (1 - bends) / (1 + bends)]).reshape(4, -1)
@@ -27,46 +27,68 @@ def whittle(rng):
     powers = spectrum(np.log([1, 20, 0.1, 3]), frequencies)[0]
     powers *= 1 if rng is None else rng.chisquare(1, 19_999)
 
-    def score(position):
-        total, slopes = spectrum(position, frequencies)
-        value = -(np.log(total) + powers / total).sum() / 2 - position @ position / 8
-        gradient = slopes @ ((powers / total - 1) / total) / 2 - position / 4
+    def objective(unconstrained):
+        total, slopes = spectrum(unconstrained, frequencies)
+        value = -(np.log(total) + powers / total).sum() / 2 - unconstrained @ unconstrained / 8
+        gradient = slopes @ ((powers / total - 1) / total) / 2 - unconstrained / 4
         information = slopes / total**2 @ slopes.T / 2 + np.eye(4) / 4
         none, precisions = np.empty(0), np.full(4, 0.25)
-        return Score(
-            value, value, none, none, gradient, information, position, position, precisions
+        return Objective(
+            value,
+            value,
+            none,
+            none,
+            gradient,
+            information,
+            unconstrained,
+            unconstrained,
+            precisions,
         )
 
-    return score
+    return objective
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_it_finds_scipys_peak_in_a_few_steps(seed):
-    score = whittle(np.random.default_rng(seed))
-    found = maximise(score, START, -ENDS, ENDS, 25, Rule(1e-4), (), MULTIPLIERS)
+    objective = whittle(np.random.default_rng(seed))
+    found = maximise(objective, START, -ENDS, ENDS, 25, Rule(1e-4), (), MULTIPLIERS)
     best = optimize.minimize(
-        lambda p: (-score(p).value, -score(p).gradient), found.point + 0.1, jac=True, tol=1e-9
+        lambda p: (-objective(p).value, -objective(p).gradient),
+        found.point + 0.1,
+        jac=True,
+        tol=1e-9,
     )
     assert found.converged
-    assert_allclose(found.score.value, -best.fun, rtol=0, atol=1e-3)
+    assert_allclose(found.objective.value, -best.fun, rtol=0, atol=1e-3)
 
 
 def test_one_step_nearly_finds_the_variances_where_the_scales_are_known():
     """The covariance is linear in them, and the powers here are exactly its own."""
-    truth, score, box = np.log([1, 20, 0.1, 3]), whittle(None), np.array([3, 1e-9, 3, 1e-9])
-    start = score(truth - np.array([2, 0, 1, 0]))
+    truth, objective, box = np.log([1, 20, 0.1, 3]), whittle(None), np.array([3, 1e-9, 3, 1e-9])
+    start = objective(truth - np.array([2, 0, 1, 0]))
     step, _ = Forecast(start, (), MULTIPLIERS).best(-box, box)
-    gained, possible = (score(p).value - start.value for p in (start.position + step, truth))
+    gained, possible = (
+        objective(p).value - start.value for p in (start.unconstrained + step, truth)
+    )
     assert gained > 0.999 * possible
 
 
 def test_a_hopeless_rival_is_given_up():
-    score = whittle(np.random.default_rng(0))
-    top = maximise(score, START, -ENDS, ENDS, 200, Rule(), (), MULTIPLIERS)
+    objective = whittle(np.random.default_rng(0))
+    top = maximise(objective, START, -ENDS, ENDS, 200, Rule(), (), MULTIPLIERS)
     near, far = (
-        maximise(score, START, -ENDS, ENDS, 200, Rule(floor=top.score.value + gap), (), MULTIPLIERS)
+        maximise(
+            objective,
+            START,
+            -ENDS,
+            ENDS,
+            200,
+            Rule(floor=top.objective.value + gap),
+            (),
+            MULTIPLIERS,
+        )
         for gap in (-1, 1000)
     )
-    assert near.score.value == top.score.value
+    assert near.objective.value == top.objective.value
     assert far.iterations < top.iterations
     assert not far.converged

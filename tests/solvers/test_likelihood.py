@@ -11,7 +11,7 @@ from zoo import KERNELS, mixed
 import ball_hausdorff as bh
 from ball_hausdorff._base import Job
 from ball_hausdorff.geometry import read
-from ball_hausdorff.model import Model, Structure, readings_of
+from ball_hausdorff.model import Model, Structure, observations_of
 from ball_hausdorff.solvers import Likelihood, Metric, Neighborhoods, solver_for
 
 N = 43
@@ -54,27 +54,27 @@ class Problem:
         table.loc[n - 12 :, "day"] = table["day"][:12].to_numpy()
         table["period"] = pd.arrays.IntervalArray.from_arrays(start, start + rng.integers(0, 4, n))
         model = Model("y", "x", "kind", **options)
-        observed = model.observe(table)
-        self.readings = readings_of(model, observed, Job())[0]
-        covariance = Structure(model, observed.design.sources, self.readings, Job()).covariance
-        self.start = covariance.position + rng.uniform(-0.2, 0.2, len(covariance.free))
+        training = model.observe(table)
+        self.observations = observations_of(model, training, Job())[0]
+        covariance = Structure(model, training.design.sources, self.observations, Job()).covariance
+        self.start = covariance.unconstrained + rng.uniform(-0.2, 0.2, len(covariance.free))
         self.covariance = covariance.at(self.start)
-        self.likelihood = Likelihood(self.readings, not model.is_plain)
-        self.solver = solver_for(self.readings.distinct, neighbors, self.covariance, Job())
+        self.likelihood = Likelihood(self.observations, not model.is_plain)
+        self.solver = solver_for(self.observations.distinct, neighbors, self.covariance, Job())
 
-    def score(self, position, workers=0, derivatives=True):
-        moved = self.covariance.at(position)
-        return self.likelihood.score(self.solver, moved, Job(workers), derivatives=derivatives)
+    def objective(self, unconstrained, workers=0, derivatives=True):
+        moved = self.covariance.at(unconstrained)
+        return self.likelihood.objective(self.solver, moved, Job(workers), derivatives=derivatives)
 
-    def matrix(self, position):
+    def matrix(self, unconstrained):
         """Of every row, with no pooling."""
         moved, sites, errors = (
-            self.covariance.at(position),
-            self.readings.sites,
-            self.readings.errors,
+            self.covariance.at(unconstrained),
+            self.observations.sites,
+            self.observations.errors,
         )
         own, shared = (values[sites.sources] for values in moved.noise())
-        pools = self.readings.at_rows(np.arange(len(self.readings.distinct)))
+        pools = self.observations.at_rows(np.arange(len(self.observations.distinct)))
         noise = (
             np.diag(own + (0 if errors is None else errors)) + (pools[:, None] == pools) * shared
         )
@@ -111,22 +111,24 @@ MODELS = [
 @pytest.mark.parametrize("options", MODELS, ids=str)
 def test_gradients_match_finite_differences(rng, options, neighbors):
     problem = Problem(rng, neighbors, **options)
-    expected = problem.slopes(lambda position: problem.score(position, derivatives=False).value)
-    assert_allclose(problem.score(problem.start).gradient, expected, rtol=1e-5, atol=1e-5)
+    expected = problem.slopes(
+        lambda unconstrained: problem.objective(unconstrained, derivatives=False).value
+    )
+    assert_allclose(problem.objective(problem.start).gradient, expected, rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("options", MODELS, ids=str)
 def test_every_covariance_is_valid_and_pooling_loses_nothing(rng, options):
     for neighbors in (None, N - 1):
         problem = Problem(rng, neighbors, **options)
-        sites, x, y = (getattr(problem.readings, n) for n in ("sites", "regressors", "values"))
+        sites, x, y = (getattr(problem.observations, n) for n in ("sites", "regressors", "values"))
         for spread in (0, 3):
             moved = problem.covariance.at(
                 problem.start + spread * rng.normal(size=len(problem.start))
             )
             values = np.linalg.eigvalsh(moved.matrix(sites, sites, Job()))
             assert values[0] > -1e-13 * values[-1]
-        found, matrix = problem.score(problem.start), problem.matrix(problem.start)
+        found, matrix = problem.objective(problem.start), problem.matrix(problem.start)
         spread = np.linalg.inv(x.T @ np.linalg.solve(matrix, x))
         assert_allclose(found.coefficients, spread @ x.T @ np.linalg.solve(matrix, y), rtol=1e-8)
         assert_allclose(found.factor @ found.factor.T, spread, rtol=1e-8)
@@ -137,13 +139,15 @@ def test_every_covariance_is_valid_and_pooling_loses_nothing(rng, options):
 @pytest.mark.parametrize("neighbors", [None, N - 1])
 def test_the_information_matches_its_definition(rng, neighbors):
     problem = Problem(rng, neighbors, sources=N // 2, kernel=bh.Matern(), by_source=())
-    problem.readings = replace(problem.readings, pools=None)
-    problem.likelihood = Likelihood(problem.readings, False)
-    problem.solver = solver_for(problem.readings.sites, neighbors, problem.covariance, Job())
-    found, inverse = problem.score(problem.start), np.linalg.inv(problem.matrix(problem.start))
-    slopes, readings = problem.slopes(problem.matrix), problem.readings
+    problem.observations = replace(problem.observations, pools=None)
+    problem.likelihood = Likelihood(problem.observations, False)
+    problem.solver = solver_for(problem.observations.sites, neighbors, problem.covariance, Job())
+    found, inverse = problem.objective(problem.start), np.linalg.inv(problem.matrix(problem.start))
+    slopes, observations = problem.slopes(problem.matrix), problem.observations
     if neighbors is None:
-        effects = slopes @ inverse @ (readings.values - readings.regressors @ found.coefficients)
+        effects = (
+            slopes @ inverse @ (observations.values - observations.regressors @ found.coefficients)
+        )
         expected = effects @ inverse @ effects.T / 2
     else:
         expected = np.einsum("aij,bji->ab", inverse @ slopes, inverse @ slopes) / 2
@@ -156,14 +160,14 @@ def test_a_thinned_likelihood_estimates_the_whole(rng):
     table["y"] = bh.simulate(points, bh.Exponential(10), seed=rng, nugget=0.2, neighbors=10)[0]
     table["rare"] = table.index == 77
     model = Model("y", "rare")
-    readings = readings_of(model, model.observe(table), Job())[0]
+    observations = observations_of(model, model.observe(table), Job())[0]
     covariance, likelihood = (
-        Structure(model, ["point"], readings, Job()).covariance,
-        Likelihood(readings, True),
+        Structure(model, ["point"], observations, Job()).covariance,
+        Likelihood(observations, True),
     )
-    whole = solver_for(readings.sites, 10, covariance, Job())
+    whole = solver_for(observations.sites, 10, covariance, Job())
     thin = whole.thinned(likelihood.leverages, Job())
-    a, b = (likelihood.score(solver, covariance, Job()) for solver in (whole, thin))
+    a, b = (likelihood.objective(solver, covariance, Job()) for solver in (whole, thin))
     assert thin is not whole
     assert b.value == pytest.approx(a.value, rel=0.05)
     assert_allclose(b.factor @ b.factor.T, a.factor @ a.factor.T, rtol=0.1, atol=1e-3)
@@ -173,8 +177,12 @@ def test_simd_levels_and_thread_counts_give_the_same_bits(rng, at_each_simd_leve
     problem = Problem(
         rng, 9, n=701, time="period", kernel=bh.PoweredExponential() + bh.AveragedMatern(nu=0.5)
     )
-    first, *others = at_each_simd_level(lambda: problem.score(problem.start))
-    for other in [*others, problem.score(problem.start, 1), problem.score(problem.start, 5)]:
+    first, *others = at_each_simd_level(lambda: problem.objective(problem.start))
+    for other in [
+        *others,
+        problem.objective(problem.start, 1),
+        problem.objective(problem.start, 5),
+    ]:
         for a, b in zip(first, other, strict=True):
             assert_array_equal(a, b)
 

@@ -13,7 +13,7 @@ from stan_support import mean_distance, mixed_table
 import ball_hausdorff as bh
 from ball_hausdorff._base import Job
 from ball_hausdorff.model import BY_SOURCE, Model
-from ball_hausdorff.solvers import Likelihood, Readings, solver_for
+from ball_hausdorff.solvers import Likelihood, Observations, solver_for
 from ball_hausdorff.stan._cmdstan import compiled
 from ball_hausdorff.stan._setup import set_up
 
@@ -132,21 +132,27 @@ def test_the_marginal_density_is_the_rust_likelihood(tmp_path, rng, crs, kernel,
 def in_rust(table, out, **options):
     """The log density of the residuals, under the covariance of ``fit`` at Stan's values."""
     setup = set_up(Model("y", ("x",), **options), table, None, None, Job())
-    readings, start, labels = setup.readings, setup.covariance, setup.observed.design.sources
+    observations, start, labels = (
+        setup.observations,
+        setup.covariance,
+        setup.training.design.sources,
+    )
     values = {}
     for name in start.free:
         kind, _, label = name.rstrip("]").partition("[")
         values[name] = np.ravel(out[kind])[labels.index(label) if label else 0]
     none, residuals = (
         np.empty((len(table), 0)),
-        table["y"] - readings.regressors @ out["coefficient"],
+        table["y"] - observations.regressors @ out["coefficient"],
     )
-    bare = Readings(readings.sites, none, none[:0], residuals.to_numpy(), readings.errors)
-    solver = solver_for(readings.sites, setup.neighbors, start, Job())
-    score = Likelihood(bare, False).score(
+    bare = Observations(
+        observations.sites, none, none[:0], residuals.to_numpy(), observations.errors
+    )
+    solver = solver_for(observations.sites, setup.neighbors, start, Job())
+    objective = Likelihood(bare, False).objective(
         solver, start.with_values(values), Job(), derivatives=False
     )
-    return score.log_likelihood
+    return objective.log_likelihood
 
 
 @pytest.mark.parametrize(

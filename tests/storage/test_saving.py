@@ -208,7 +208,7 @@ def test_numpy_reads_the_file_and_finds_no_array_twice(path):
     with np.load(path, allow_pickle=False) as file:
         assert json.loads(file[CONTENTS])["version"] == bh.__version__
         arrays = [file[name] for name in file if name != CONTENTS]
-    centers = fitted("paper").observed.rows.balls.centers
+    centers = fitted("paper").training.rows.balls.centers
     assert sum(np.array_equal(array, centers) for array in arrays) == 1
 
 

@@ -28,6 +28,17 @@ from ._encoding import PACKAGES, ROOT, stored_name
 
 #: How pandas 2.1 spells some frequencies, and how later versions do.
 _RENAMED = {"A": "Y", "H": "h", "T": "min", "S": "s", "L": "ms", "U": "us", "N": "ns"}
+#: Format 1 names classes and fields as they were then called.
+_FORMER_NAMES = {
+    "solvers.Readings": "solvers.Observations",
+    "solvers.Doubt": "solvers.ParameterUncertainty",
+    "solvers.Draw": "solvers.ParameterValues",
+    "model.Observed": "model.TrainingData",
+    "readings": "observations",
+    "observed": "training",
+    "doubt": "uncertainty",
+    "draw": "estimate",
+}
 
 
 def decode(value: Any, array: Callable[[int], NDArray[Any]]) -> Any:
@@ -53,6 +64,8 @@ def stored_classes(package: str) -> dict[str, type]:
 
 def _record(name: str, fields: dict[str, Any]) -> Any:
     """A record checks its fields as usual, and one that the file lacks takes its default."""
+    name = _FORMER_NAMES.get(name, name)
+    fields = {_FORMER_NAMES.get(key, key): value for key, value in fields.items()}
     cls: Any = stored_classes(name.partition(".")[0])[name]
     if dataclasses.is_dataclass(cls) or issubclass(cls, tuple):
         return cls(**fields)

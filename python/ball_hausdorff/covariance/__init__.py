@@ -8,7 +8,7 @@ from ._parameters import Parameter
 from ._parts import Resolution, split
 from ._radial import Exponential, Matern, PoweredExponential, SmoothMatern
 from ._sites import SHAPE, Parts, Sites, lifted
-from ._terms import Coincident, Covariance, Derivative, Slopes, Term
+from ._terms import Coincident, Covariance, Derivative, Derivatives, Term
 from ._validity import Cnd, Validity, check_cnd, check_validity, validity_scan
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "Coincident",
     "Covariance",
     "Derivative",
+    "Derivatives",
     "Evaluation",
     "Exponential",
     "Kernel",
@@ -29,7 +30,6 @@ __all__ = [
     "PoweredExponential",
     "Resolution",
     "Sites",
-    "Slopes",
     "SmoothMatern",
     "Stretch",
     "Sum",

@@ -22,16 +22,16 @@ class Parameter:
     #: Why it is held, if it is.
     note: str = ""
 
-    def position(self, value: float | None = None) -> float:
+    def unconstrained(self, value: float | None = None) -> float:
         """That of ``value``, by default its own."""
         value = self.value if value is None else value
         if self.transform == "linear":
             return value / self.unit
         return math.log(value)
 
-    def value_at(self, position: float) -> float:
+    def value_at(self, unconstrained: float) -> float:
         """The value there, within the limits."""
-        value = position * self.unit if self.transform == "linear" else math.exp(position)
+        value = unconstrained * self.unit if self.transform == "linear" else math.exp(unconstrained)
         low, high = self.limits or (value, value)
         return min(max(value, low), high)
 

@@ -60,7 +60,7 @@ class Derivative(NamedTuple):
     shape: Floats | None = None
 
 
-class Slopes(NamedTuple):
+class Derivatives(NamedTuple):
     """The derivatives by the positions of the free parameters."""
 
     #: For each term, the kernel's parameters to differentiate by.
@@ -103,13 +103,13 @@ class Covariance:
         return {name: p for name, p in self.parameters.items() if p.limits is not None}
 
     @property
-    def position(self) -> Floats:
+    def unconstrained(self) -> Floats:
         """That of each free parameter."""
-        return np.array([p.position() for p in self.free.values()])
+        return np.array([p.unconstrained() for p in self.free.values()])
 
-    def at(self, position: Floats) -> Covariance:
+    def at(self, unconstrained: Floats) -> Covariance:
         """With the free parameters moved there."""
-        moves = zip(self.free.items(), position.tolist(), strict=True)
+        moves = zip(self.free.items(), unconstrained.tolist(), strict=True)
         return self.with_values({name: p.value_at(to) for (name, p), to in moves})
 
     def with_values(self, values: Mapping[str, float]) -> Covariance:
@@ -155,9 +155,9 @@ class Covariance:
         own += totals * shares * (1 - shares) * np.array([name == by for name in self.repeats])
         return own, grown - own
 
-    def slopes(self) -> Slopes:
+    def slopes(self) -> Derivatives:
         """Those of the terms. The noise's depend on how the rows are pooled."""
-        found, numbers = Slopes([], [], []), {name: j for j, name in enumerate(self.free)}
+        found, numbers = Derivatives([], [], []), {name: j for j, name in enumerate(self.free)}
         for t, term in enumerate(self.terms):
             wanted = [own for own, name in term.names.items() if name in numbers]
             found.wanted.append(wanted)
@@ -185,7 +185,7 @@ class Covariance:
         return np.array([sole.get(name, -1) for name in numbers], np.intp)
 
     def field(
-        self, sites: Sites, noise: Floats, sides: Sequence[Sites], slopes: Slopes | None = None
+        self, sites: Sites, noise: Floats, sides: Sequence[Sites], slopes: Derivatives | None = None
     ) -> _core.Field:
         """One of the ``sides``, as the core's Vecchia takes it."""
         terms = []

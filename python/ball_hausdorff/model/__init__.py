@@ -1,16 +1,14 @@
 """Gaussian-process models over points, lines and areas together."""
 
-from . import _columns as columns
-from ._columns import is_raster
 from ._cross_validation import CrossValidation, compare, cross_validate, spatial_folds
 from ._design import Design
-from ._estimation import COEFFICIENT_SD, naming_singular, readings_of
+from ._estimation import COEFFICIENT_SD, naming_singular, observations_of
 from ._field import log_likelihood, simulate
 from ._fit import Fit, fit
 from ._fitted import ConvergenceWarning, Fitted
 from ._links import Links
 from ._migration import migrated_parts, unpickled
-from ._model import BY_SOURCE, Model, Observed, refuse
+from ._model import BY_SOURCE, Model, TrainingData, refuse
 from ._predictive import Predictive
 from ._report import (
     Summary,
@@ -35,13 +33,12 @@ __all__ = [
     "Fitted",
     "Links",
     "Model",
-    "Observed",
     "Predictive",
     "Rows",
     "Structure",
     "Summary",
+    "TrainingData",
     "coefficient_names",
-    "columns",
     "compare",
     "cross_validate",
     "derived",
@@ -49,12 +46,11 @@ __all__ = [
     "fit",
     "fitted_kernel",
     "heading",
-    "is_raster",
     "log_likelihood",
     "migrated_parts",
     "naming_singular",
+    "observations_of",
     "reaches",
-    "readings_of",
     "refuse",
     "simulate",
     "spatial_folds",

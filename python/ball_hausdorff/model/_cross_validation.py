@@ -23,9 +23,9 @@ from .._base import (
 )
 from ..geometry import Space, balls, enclose, read, unit_vectors
 from ..solvers import groups
-from . import _columns
-from ._fit import fit_observed
-from ._model import Model, Observed
+from ..tables import columns as _columns
+from ._fit import fit_training_data
+from ._model import Model, TrainingData
 from ._rows import Rows
 
 #: The label of the scores over every source, and of the baseline in a comparison.
@@ -96,9 +96,9 @@ def cross_validate(
         As in :func:`fit`.
     """
     model = Model(response, **fit_options)
-    observed = model.observe(data, workers)
-    labels = _fold_labels(data, observed.rows, folds, seed)
-    return _validate(data, model, observed, labels, fraction("level", level), workers, progress)
+    training = model.observe(data, workers)
+    labels = _fold_labels(data, training.rows, folds, seed)
+    return _validate(data, model, training, labels, fraction("level", level), workers, progress)
 
 
 def compare(
@@ -165,8 +165,8 @@ def compare(
             tables[name] = tables[twins[0]]
             continue
         labels = _fold_labels(data, rows, folds, seed) if labels is None else labels
-        observed = replace(read_as[name], rows=_centroids(rows) if name in baselines else rows)
-        result = _validate(data, model, observed, labels, level, workers, progress)
+        training = replace(read_as[name], rows=_centroids(rows) if name in baselines else rows)
+        result = _validate(data, model, training, labels, level, workers, progress)
         tables[name] = result.scores.assign(converged=result.predictions["converged"].all())
     return pd.concat(tables, names=["model"])
 
@@ -202,13 +202,13 @@ def spatial_folds(x: Spatial, folds: int = 10, *, space: Space | None = None) ->
 def _validate(
     data: gpd.GeoDataFrame,
     model: Model,
-    observed: Observed,
+    training: TrainingData,
     labels: pd.Series,
     level: float,
     workers: int | None,
     progress: bool | None,
 ) -> CrossValidation:
-    rows, (fold_of, names), parts = observed.rows, pd.factorize(labels), []
+    rows, (fold_of, names), parts = training.rows, pd.factorize(labels), []
     rng = np.random.default_rng(0)
     with (
         running("folds", len(names), workers, progress) as job,
@@ -218,8 +218,8 @@ def _validate(
             held, rest = (rows[np.flatnonzero(own)] for own in (fold_of == fold, fold_of != fold))
             assert held.values is not None
             try:
-                fitted = fit_observed(
-                    model, replace(observed, rows=rest), job.silent(), is_strict=False
+                fitted = fit_training_data(
+                    model, replace(training, rows=rest), job.silent(), is_strict=False
                 )
                 found = fitted.predictive(held, False, np.zeros(1, np.intp), job.silent())
             except ValueError as error:
@@ -230,7 +230,7 @@ def _validate(
             parts.append(part.assign(fold=[name] * len(part), converged=fitted.converged))
             job.advance(1)
     whole = pd.concat(parts).sort_index()
-    whole["source"] = pd.Categorical.from_codes(whole["source"], observed.design.sources)
+    whole["source"] = pd.Categorical.from_codes(whole["source"], training.design.sources)
     frame = data.geometry.iloc[whole.index]
     predictions = gpd.GeoDataFrame(whole.set_axis(frame.index), geometry=frame.array)
     sets = [(OVERALL, whole), *whole.groupby("source", observed=True)]

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import linalg
 
 from .._base import Codes, Flags, Floats, require_memory
-from . import _columns
+from ..tables import columns
 
 #: More labels than this are row identifiers, and each would get its own parameters.
 MAX_SOURCES, MAX_REGRESSORS = 64, 500
@@ -54,21 +54,21 @@ class Design:
         """The design of the rows of a training table that are ``present``."""
         present = np.ones(len(table), bool) if present is None else present
         labels = only(source_labels(table, has_area, source), present)
-        sources = _columns.levels(labels, "source")
+        sources = columns.levels(labels, "source")
         if len(sources) > MAX_SOURCES:
             raise ValueError(
                 f"the source {source!r} has {len(sources)} labels, above the limit of "
                 f"{MAX_SOURCES}; it should name the kind of instrument, not each site"
             )
-        codes, terms = _columns.codes(labels, sources, "source"), []
+        codes, terms = columns.codes(labels, sources, "source"), []
         is_own = "coefficients" in by_source and len(sources) > 1
         for name in covariates:
-            values = only(_columns.column(table, name, "covariate"), present)
-            is_label = _columns.is_categorical(values)
-            seen = np.unique(codes[~_columns.blank(values)]).tolist()
+            values = only(columns.column(table, name, "covariate"), present)
+            is_label = columns.is_categorical(values)
+            seen = np.unique(codes[~columns.blank(values)]).tolist()
             for own in [[code] for code in seen] if is_own else [seen]:
                 levels = (
-                    _columns.levels(values[np.isin(codes, own)], "covariate") if is_label else None
+                    columns.levels(values[np.isin(codes, own)], "covariate") if is_label else None
                 )
                 terms.append(Covariate(name, levels, tuple(own), is_own))
         design = cls(source, sources, "intercept" in by_source and len(sources) > 1, tuple(terms))
@@ -116,7 +116,7 @@ class Design:
                     f"or pass source= with one of {self.sources}"
                 )
         labels = only(source_labels(table, has_area, self.source), present)
-        return _columns.codes(labels, self.sources, "source")
+        return columns.codes(labels, self.sources, "source")
 
     def matrix(self, table: Any, sources: Codes) -> Floats:
         """The regressors of each row, with NaN where one that it needs is blank."""
@@ -127,14 +127,14 @@ class Design:
             applies = np.isin(sources, own)
             part = np.zeros((len(sources), 1 if levels is None else len(levels) - 1))
             if applies.any() or len(own) == len(self.sources):
-                values = only(_columns.column(table, name, "covariate"), applies)
+                values = only(columns.column(table, name, "covariate"), applies)
                 if levels is None:
-                    part[applies, 0] = _columns.numbers(values, "covariate")[applies]
+                    part[applies, 0] = columns.numbers(values, "covariate")[applies]
                 else:
                     dummies = np.vstack(
                         [np.eye(len(levels))[:, 1:], np.full(len(levels) - 1, np.nan)]
                     )
-                    part[applies] = dummies[_columns.codes(values, levels, "covariate")[applies]]
+                    part[applies] = dummies[columns.codes(values, levels, "covariate")[applies]]
             parts.append(part)
         return np.hstack(parts)
 
@@ -179,7 +179,7 @@ class Design:
 def source_labels(table: Any, has_area: Flags, source: Hashable | None) -> pd.Series:
     """The ``source`` column, or without one "area" and "point"."""
     if source is not None:
-        return _columns.column(table, source, "source")
+        return columns.column(table, source, "source")
     return pd.Series(pd.Categorical.from_codes((~has_area).astype(np.int8), ["area", "point"]))
 
 

@@ -11,9 +11,18 @@ import pandas as pd
 
 from .._base import Floats, Indices, Job, describe_rows
 from ..covariance import SHAPE, Parameter, Resolution, Sites
-from ..solvers import Counts, Draw, Readings, SingularError, Solution, Trend, estimate, pools_of
+from ..solvers import (
+    Counts,
+    Observations,
+    ParameterValues,
+    SingularError,
+    Solution,
+    Trend,
+    estimate,
+    pools_of,
+)
 from ._links import Links
-from ._model import Model, Observed
+from ._model import Model, TrainingData
 from ._rows import Rows
 from ._structure import Structure
 
@@ -35,37 +44,37 @@ def sites_of(
     return sites.with_shape(resolution.parts(rows.shapes, sites.balls, is_observed, job))
 
 
-def readings_of(
-    model: Model, observed: Observed, job: Job, is_strict: bool = True
-) -> tuple[Readings, Counts | None]:
+def observations_of(
+    model: Model, training: TrainingData, job: Job, is_strict: bool = True
+) -> tuple[Observations, Counts | None]:
     """The observations on the field's scale. For counts, where their approximation starts."""
-    rows, design = observed.rows, observed.design
+    rows, design = training.rows, training.design
     assert rows.values is not None
     sites = sites_of(model, rows, Resolution(rows.balls.centers, rows.balls.space), True, job)
     common = sites, rows.regressors, design.basis(rows.regressors, is_strict)
     if rows.sizes is None:
         links = Links(model.links(design.sources), rows.sources)
         errors = None if rows.errors is None else (rows.errors * links.slope(rows.values)) ** 2
-        return Readings(*common, links.forward(rows.values), errors, pools_of(sites)), None
+        return Observations(*common, links.forward(rows.values), errors, pools_of(sites)), None
     counts = Counts(rows.values, rows.sizes, model.family == "binomial")
     prior = _coefficient_prior(rows, design.intercepts, counts)
-    return Readings(*common, *counts.start(), pools_of(sites), prior), counts
+    return Observations(*common, *counts.start(), pools_of(sites), prior), counts
 
 
-def solve(model: Model, observed: Observed, job: Job, is_strict: bool = True) -> Solution:
+def solve(model: Model, training: TrainingData, job: Job, is_strict: bool = True) -> Solution:
     """Its log-likelihood is that of the response on the user's scale."""
-    rows, labels = observed.rows, observed.design.sources
-    readings, counts = readings_of(model, observed, job, is_strict)
-    structure, trend = Structure(model, labels, readings, job), Trend.of(readings)
+    rows, labels = training.rows, training.design.sources
+    observations, counts = observations_of(model, training, job, is_strict)
+    structure, trend = Structure(model, labels, observations, job), Trend.of(observations)
     variances = [
         k.parameters()["variance"] for k in (model.kernel.summands if model.kernel else ())
     ]
-    is_stated = model.nugget or any(variances) or readings.errors is not None
+    is_stated = model.nugget or any(variances) or observations.errors is not None
     if not (is_stated or trend.columns[:, -1].any()):
-        return _certain(readings, structure, trend)
-    with naming_singular(readings, rows.positions, observed.index):
+        return _certain(observations, structure, trend)
+    with naming_singular(observations, rows.positions, training.index):
         found = estimate(
-            readings,
+            observations,
             structure.starts(),
             model.neighbors_for,
             job,
@@ -82,13 +91,13 @@ def solve(model: Model, observed: Observed, job: Job, is_strict: bool = True) ->
 
 @contextmanager
 def naming_singular(
-    readings: Readings, positions: Indices, index: pd.Index | None
+    observations: Observations, positions: Indices, index: pd.Index | None
 ) -> Iterator[None]:
     """Words the error for a row that the others determine."""
     try:
         yield
     except SingularError as error:
-        row, balls = readings.firsts[error.site], readings.sites.balls
+        row, balls = observations.firsts[error.site], observations.sites.balls
         twins = (balls.centers == balls.centers[row]).all(axis=1) & (
             balls.radii == balls.radii[row]
         )
@@ -102,7 +111,7 @@ def naming_singular(
         raise
 
 
-def _certain(readings: Readings, structure: Structure, trend: Trend) -> Solution:
+def _certain(observations: Observations, structure: Structure, trend: Trend) -> Solution:
     """The trend is exact, so the likeliest field is none."""
     covariance, note = structure.covariance, "held fixed: the response does not vary"
     variances = {*covariance.nuggets, *(n[0] for t in covariance.terms for n in t.loadings if n)}
@@ -110,8 +119,10 @@ def _certain(readings: Readings, structure: Structure, trend: Trend) -> Solution
         name: replace(p, value=p.value * (name not in variances), limits=None, note=p.note or note)
         for name, p in covariance.parameters.items()
     }
-    draw = Draw(replace(covariance, parameters=held), trend.coefficients, 0 * readings.basis)
-    return Solution(readings, None, draw, np.empty(0), np.inf, 0, True)
+    draw = ParameterValues(
+        replace(covariance, parameters=held), trend.coefficients, 0 * observations.basis
+    )
+    return Solution(observations, None, draw, np.empty(0), np.inf, 0, True)
 
 
 def _coefficient_prior(rows: Rows, intercepts: int, counts: Counts) -> Floats:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from .._base import Floats, Spatial, blas_for, count, describe_rows, floats, positive, running
 from ..covariance import Covariance, Kernel, require_kernel
 from ..geometry import Space, enclose, read
-from ..solvers import Likelihood, Readings, choose_neighbors, field_draws, solver_for
+from ..solvers import Likelihood, Observations, choose_neighbors, field_draws, solver_for
 from ._estimation import naming_singular
 
 
@@ -50,14 +50,18 @@ def log_likelihood(
             f"the value at {describe_rows(bad, index)} is missing or not finite; drop that row"
         )
     chosen, none = choose_neighbors(neighbors, len(y)), np.empty((len(y), 0))
-    readings = Readings(kernel.sites(rows, workers), none, none[:0], y)
+    observations = Observations(kernel.sites(rows, workers), none, none[:0], y)
     with (
         blas_for(0 if chosen else len(y)),
         running("likelihood", None, workers) as job,
-        naming_singular(readings, np.arange(len(y)), rows.index),
+        naming_singular(observations, np.arange(len(y)), rows.index),
     ):
-        solver = solver_for(readings.sites, chosen, covariance, job)
-        return Likelihood(readings, False).score(solver, covariance, job, derivatives=False).value
+        solver = solver_for(observations.sites, chosen, covariance, job)
+        return (
+            Likelihood(observations, False)
+            .objective(solver, covariance, job, derivatives=False)
+            .value
+        )
 
 
 def simulate(

@@ -28,7 +28,7 @@ from ..solvers import Counts, Predictor, Solution
 from . import _report
 from ._estimation import solve
 from ._fitted import ConvergenceWarning, Fitted
-from ._model import BY_SOURCE, Model, Observed
+from ._model import BY_SOURCE, Model, TrainingData
 from ._risk import risks
 
 #: Threads that start together would otherwise each prepare the same fit.
@@ -58,16 +58,18 @@ class Fit(Fitted):
     def __init__(
         self,
         model: Model,
-        observed: Observed,
+        training: TrainingData,
         solution: Solution,
         frame: gpd.GeoSeries | None = None,
     ) -> None:
-        super().__init__(model, observed, frame)
-        self.solution, covariance = solution, solution.draw.covariance
+        super().__init__(model, training, frame)
+        self.solution, covariance = solution, solution.estimate.covariance
         self.log_likelihood, self.neighbors = solution.log_likelihood, solution.neighbors
-        self.aic = 2 * (solution.draw.factor.shape[1] + len(covariance.free) - self.log_likelihood)
+        self.aic = 2 * (
+            solution.estimate.factor.shape[1] + len(covariance.free) - self.log_likelihood
+        )
         self.converged, self.iterations = solution.converged, solution.iterations
-        summands = model.kernel_in(observed.rows.balls.space).summands
+        summands = model.kernel_in(training.rows.balls.space).summands
         self.kernel = _report.fitted_kernel(covariance, len(summands))
 
     def __repr__(self) -> str:
@@ -80,7 +82,7 @@ class Fit(Fitted):
     @property
     def estimates(self) -> pd.DataFrame:
         """Each parameter's ``estimate``, standard error ``se``, and a ``note`` if it was held."""
-        return _report.estimates_table(self.observed.design.names, self.sources, self.solution)
+        return _report.estimates_table(self.training.design.names, self.sources, self.solution)
 
     @property
     def params(self) -> pd.Series:
@@ -90,11 +92,11 @@ class Fit(Fitted):
     @property
     def correlations(self) -> pd.DataFrame:
         """Between the sources' fields at one point, without their noise."""
-        return _report.correlations(self.solution.draw.covariance, self.sources)
+        return _report.correlations(self.solution.estimate.covariance, self.sources)
 
     def summary(self) -> str:
         """The estimates, range, direction, correlations, AIC and convergence, as text."""
-        covariance = self.solution.draw.covariance
+        covariance = self.solution.estimate.covariance
         lines = [
             *self._lines(),
             "",
@@ -194,12 +196,12 @@ class Fit(Fitted):
             if self._predictor is None:
                 found = self.solution
                 self._predictor = Predictor(
-                    found.readings, found.neighbors, found.draw, job, found.doubt
+                    found.observations, found.neighbors, found.estimate, job, found.uncertainty
                 )
         yield self._predictor
 
     def _rates(self, level: float, limit: float, job: Job) -> dict[str, Floats]:
-        rows, (predictor,) = self.observed.rows, self.predictors(_ONLY_DRAW, job)
+        rows, (predictor,) = self.training.rows, self.predictors(_ONLY_DRAW, job)
         assert rows.values is not None
         assert rows.sizes is not None
         counts = Counts(rows.values, rows.sizes, self.model.family == "binomial")
@@ -208,10 +210,10 @@ class Fit(Fitted):
     def _lines(self) -> list[str]:
         state = "yes" if self.converged else "NO, it did not converge, so do not rely on it;"
         return [
-            *_report.heading(self.model, self.observed, self.neighbors),
+            *_report.heading(self.model, self.training, self.neighbors),
             f"Converged: {state} after {self.iterations} iterations",
             f"Log-likelihood: {self.log_likelihood:.2f}    AIC: {self.aic:.2f}",
-            *_report.reaches(self.kernel, self.observed),
+            *_report.reaches(self.kernel, self.training),
         ]
 
 
@@ -282,26 +284,26 @@ def fit(
         A search that has not converged by then warns with :class:`ConvergenceWarning`.
     """
     model = Model.of(locals())
-    observed = model.observe(data, workers)
+    training = model.observe(data, workers)
     frame = None if family == "gaussian" else data.geometry.copy()
     with running("fit (passes over the data)", None, workers, progress) as job:
-        return fit_observed(model, observed, job, frame)
+        return fit_training_data(model, training, job, frame)
 
 
-def fit_observed(
+def fit_training_data(
     model: Model,
-    observed: Observed,
+    training: TrainingData,
     job: Job,
     frame: gpd.GeoSeries | None = None,
     is_strict: bool = True,
 ) -> Fit:
     """Unless it ``is_strict``, some effects may have no rows to show them."""
-    with blas_for(len(observed.rows) if model.neighbors is None else 0):
-        found = solve(model, observed, job, is_strict)
+    with blas_for(len(training.rows) if model.neighbors is None else 0):
+        found = solve(model, training, job, is_strict)
     if not found.converged:
         warn(
             f"the fit did not converge in {found.iterations} iterations; raise max_iterations, "
             "or hold a parameter fixed",
             ConvergenceWarning,
         )
-    return Fit(model, observed, found, frame)
+    return Fit(model, training, found, frame)

@@ -22,6 +22,7 @@ from .._base import (
     blas_for,
     floats,
     fraction,
+    needs_extra,
     one_each,
     positive,
     running,
@@ -30,10 +31,10 @@ from .._base import (
 )
 from ..covariance import Resolution, Sites
 from ..solvers import Predictor, require_draws
-from ._columns import is_raster
+from ..tables import is_raster
 from ._estimation import sites_of
 from ._links import Links
-from ._model import Model, Observed
+from ._model import Model, TrainingData
 from ._prediction import latent
 from ._predictive import Counted, Predictive
 from ._risk import overall_rate
@@ -56,9 +57,9 @@ class Fitted:
     converged: bool
     neighbors: int | None
 
-    def __init__(self, model: Model, observed: Observed, frame: gpd.GeoSeries | None) -> None:
-        self.model, self.sources = model, observed.design.sources
-        self.observed = replace(observed, rows=replace(observed.rows, shapes=None))
+    def __init__(self, model: Model, training: TrainingData, frame: gpd.GeoSeries | None) -> None:
+        self.model, self.sources = model, training.design.sources
+        self.training = replace(training, rows=replace(training.rows, shapes=None))
         #: The table's geometries, which only a relative risk needs.
         self.frame = frame
 
@@ -105,10 +106,11 @@ class Fitted:
         bare, level = is_latent(target), fraction("level", level)
         work = partial(self._running, "predict", workers=workers, progress=progress)
         if is_raster(new):
-            from ..raster import Prediction
+            with needs_extra("raster"):
+                from ._raster import Prediction
 
             return Prediction(self, draws, bare, level, source).on(new, above, work)
-        shapes, rows = read_targets(self.model, self.observed, new, source, workers)
+        shapes, rows = read_targets(self.model, self.training, new, source, workers)
         limits = (
             None
             if above is None
@@ -131,7 +133,7 @@ class Fitted:
     ) -> Floats:
         """A row for each entry of ``draws``, under that draw of the parameters."""
         bare = is_latent(target)
-        shapes, rows = read_targets(self.model, self.observed, new, source, workers)
+        shapes, rows = read_targets(self.model, self.training, new, source, workers)
         require_draws(len(draws), len(shapes))
         values, distinct = np.empty((len(draws), len(rows))), np.unique(draws)
         with self._running("simulate", len(rows) * len(distinct), workers, progress) as job:
@@ -150,7 +152,7 @@ class Fitted:
     ) -> gpd.GeoDataFrame:
         if self.frame is None:
             raise ValueError("only family='poisson' or 'binomial' has a relative risk; use predict")
-        level, rows = fraction("level", level), self.observed.rows
+        level, rows = fraction("level", level), self.training.rows
         reference = self._reference if reference is None else positive("reference", reference)
         with self._running("relative risk", len(rows), None, None) as job:
             rates = self._rates(level, reference * positive("above", above), job)
@@ -166,7 +168,7 @@ class Fitted:
 
     @property
     def _reference(self) -> float:
-        return overall_rate(self.model, self.observed.rows) or 1.0
+        return overall_rate(self.model, self.training.rows) or 1.0
 
     @contextmanager
     def _running(
@@ -174,13 +176,13 @@ class Fitted:
     ) -> Iterator[Job]:
         if not self.converged:
             warn(f"this {self.noun} did not converge", ConvergenceWarning)
-        rows = len(self.observed.rows) if self.model.neighbors is None else 0
+        rows = len(self.training.rows) if self.model.neighbors is None else 0
         with blas_for(rows), running(label, total, workers, progress) as job:
             yield job
 
     @cached_property
     def _resolution(self) -> Resolution:
-        balls = self.observed.rows.balls
+        balls = self.training.rows.balls
         return Resolution(balls.centers, balls.space)
 
     def _sites(self, rows: Rows, bare: bool, job: Job) -> Sites:

@@ -25,10 +25,10 @@ import pandas as pd
 
 from .. import covariance, geometry
 from ..covariance import Covariance, Parameter, Parts, Sites, Term
-from ..solvers import Draw, Readings, Solution
+from ..solvers import Observations, ParameterValues, Solution
 from ._design import Covariate, Design
 from ._fit import Fit
-from ._model import BY_SOURCE, Model, Observed
+from ._model import BY_SOURCE, Model, TrainingData
 from ._rows import Rows
 
 State = dict[str, Any]
@@ -65,7 +65,7 @@ def unpickled(data: bytes, name: str, posterior: Callable[[State], Any]) -> Any:
 
 def migrated_parts(
     problem: Any, parameters: Sequence[Any]
-) -> tuple[Model, Observed, Readings, Covariance]:
+) -> tuple[Model, TrainingData, Observations, Covariance]:
     """An old ``Problem`` and list of ``Parameter`` as a plain Gaussian model."""
     old, balls, kernel, n = problem.design, problem.sites.balls, problem.kernel, len(problem.values)
     every = tuple(range(len(old.sources)))
@@ -84,14 +84,14 @@ def migrated_parts(
         np.arange(n), balls, None, problem.sources, problem.regressors, values=problem.values
     )
     design = Design(old.source, old.sources, old.own_intercepts, covariates)
-    observed = Observed(design, rows, pd.RangeIndex(n) if balls.index is None else balls.index)
+    training = TrainingData(design, rows, pd.RangeIndex(n) if balls.index is None else balls.index)
     sets = {}
     if problem.sites.samples is not None:
         points, counts = problem.sites.samples.reshape(-1, 2), np.full(n, kernel.points)
         weights = np.full(len(points), 1 / kernel.points)
         sets[kernel.support] = Parts.of(points, np.zeros(len(points)), weights, counts)
     sites = Sites(balls.space, Parts(balls.centers, balls.radii), problem.sources, sets)
-    readings = Readings(sites, problem.regressors, problem.transform, problem.values)
+    observations = Observations(sites, problem.regressors, problem.transform, problem.values)
     owned = {(p.kind, source): p.name for p in parameters for source in p.sources}
     shape = {p.kind: p.name for p in parameters if not p.sources}
     found = Covariance(
@@ -100,16 +100,16 @@ def migrated_parts(
         tuple(owned["nugget", s] for s in every),
         (None,) * len(every),
     )
-    return model, observed, readings, found
+    return model, training, observations, found
 
 
 def _fit(state: State) -> Fit:
     old = state["_found"]
-    model, observed, readings, found = migrated_parts(state["_problem"], old.parameters)
-    draw = Draw(found, old.coefficients, old.coefficient_factor)
+    model, training, observations, found = migrated_parts(state["_problem"], old.parameters)
+    draw = ParameterValues(found, old.coefficients, old.coefficient_factor)
     errors = old.standard_errors[[p.limits is not None for p in old.parameters]]
     ending = old.log_likelihood, old.iterations, old.converged
-    return Fit(model, observed, Solution(readings, state["neighbors"], draw, errors, *ending))
+    return Fit(model, training, Solution(observations, state["neighbors"], draw, errors, *ending))
 
 
 def _index(state: State) -> geometry.NeighborIndex:

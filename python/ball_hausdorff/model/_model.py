@@ -14,7 +14,7 @@ from .._base import Flags, Floats, blas_for, count, describe_rows, positive, war
 from ..covariance import AveragedMatern, Exponential, Kernel, is_surface, require_kernel
 from ..geometry import Space, enclose, read
 from ..solvers import EXACT_PLAIN_SITES, EXACT_SITES, choose_neighbors
-from . import _columns
+from ..tables import columns
 from ._design import Design, only, source_labels
 from ._links import LINKS
 from ._rows import Rows
@@ -25,7 +25,7 @@ _FAMILY_LINKS = {"gaussian": None, "poisson": "log", "binomial": "logit"}
 
 
 @dataclass(frozen=True, eq=False)
-class Observed:
+class TrainingData:
     """A table as a model has read it."""
 
     design: Design
@@ -63,8 +63,8 @@ class Model:
 
     def __post_init__(self) -> None:
         cleaned = {
-            "covariates": _columns.names(self.covariates),
-            "by_source": _columns.names(self.by_source),
+            "covariates": columns.names(self.covariates),
+            "by_source": columns.names(self.by_source),
             "kernel": None if self.kernel is None else require_kernel(self.kernel),
             "nugget": None
             if self.nugget is None
@@ -135,11 +135,11 @@ class Model:
     @blas_for()
     def observe(
         self, data: gpd.GeoDataFrame, workers: int | None = None, warns: bool = True
-    ) -> Observed:
+    ) -> TrainingData:
         """Raises each error about the table, and warns of the rows that it leaves out."""
-        _columns.require_table("data", data)
-        response = _columns.column(data, self.response, "response")
-        values = _columns.numbers(response, "response")
+        columns.require_table("data", data)
+        response = columns.column(data, self.response, "response")
+        values = columns.numbers(response, "response")
         if self.response in self.covariates:
             raise ValueError(
                 f"the response {self.response!r} is also a covariate; leave it out there"
@@ -157,7 +157,7 @@ class Model:
         gaps = {
             "the geometry": shapes.missing,
             repr(self.response): np.isnan(values),
-            repr(self.source): _columns.blank(labels),
+            repr(self.source): columns.blank(labels),
         }
         if times is not None:
             gaps[repr(self.time)] = np.isnan(times[:, 0])
@@ -165,11 +165,11 @@ class Model:
             gaps[repr(self.sizes)] = np.isnan(sizes)
             gaps[f"a positive {self.sizes!r}"] = sizes == 0
         present = ~np.any(list(gaps.values()), axis=0)
-        owners = pd.factorize(labels if self.source is None else _columns.trimmed(labels))[0]
+        owners = pd.factorize(labels if self.source is None else columns.trimmed(labels))[0]
         for name, role in [*((c, "covariate") for c in self.covariates), (self.error, "error")]:
             if name is not None:
                 # A column that is blank for a whole source does not apply to it.
-                is_blank = _columns.blank(_columns.column(data, name, role))
+                is_blank = columns.blank(columns.column(data, name, role))
                 applies = np.isin(owners, owners[present & ~is_blank]) | is_blank[present].all()
                 gaps[repr(name)] = is_blank & applies & present
         present = ~np.any(list(gaps.values()), axis=0)
@@ -198,21 +198,21 @@ class Model:
             whole = [labels.iloc[np.argmax(owners == owner)] for owner in lost[:5]]
             consequence += f", which is every row of the source {' and '.join(map(repr, whole))}"
         warn_missing(~present & warns, data.index, what, consequence)
-        is_dated = None if self.time is None else _columns.is_dated(data[self.time])
-        return Observed(design, rows, data.index, is_dated)
+        is_dated = None if self.time is None else columns.is_dated(data[self.time])
+        return TrainingData(design, rows, data.index, is_dated)
 
     def times(self, table: Any) -> Floats | None:
         """The middle and half the length of each row's period."""
         if self.time is None:
             return None
-        return np.column_stack(_columns.times(_columns.column(table, self.time, "time")))
+        return np.column_stack(columns.times(columns.column(table, self.time, "time")))
 
     def errors(self, table: Any, rows: Flags) -> Floats | None:
         """The known standard errors of some ``rows``, and 0 at a blank."""
         if self.error is None:
             return None
-        column = only(_columns.column(table, self.error, "error"), rows)
-        errors = np.nan_to_num(_columns.numbers(column, "error"))
+        column = only(columns.column(table, self.error, "error"), rows)
+        errors = np.nan_to_num(columns.numbers(column, "error"))
         refuse(
             errors < 0, column, "error", "is negative", "give a standard error, or leave it blank"
         )
@@ -221,8 +221,8 @@ class Model:
     def exposures(self, table: Any) -> Floats:
         """The offsets or the trials, with NaN at a blank."""
         role = "trials" if self.offset is None else "offset"
-        column = _columns.column(table, self.sizes, role)
-        sizes = _columns.numbers(column, role)
+        column = columns.column(table, self.sizes, role)
+        sizes = columns.numbers(column, role)
         remedy = "give the expected count or the population, not its logarithm, or blank those rows"
         refuse(sizes < 0, column, role, "is not positive", remedy)
         return sizes

@@ -46,7 +46,7 @@ class Latent(NamedTuple):
 def latent(predictor: Predictor, rows: Rows, sites: Sites, links: Links, job: Job) -> Latent:
     """Normals whose inverse links have the targets' means on the user's scale."""
     is_averaged = any(term.kernel.is_mean for term in predictor.draw.covariance.terms)
-    is_sharp = all(s.is_points and not s.has_periods for s in (sites, predictor.readings.sites))
+    is_sharp = all(s.is_points and not s.has_periods for s in (sites, predictor.observations.sites))
     shift, gain = np.zeros(len(sites)), np.ones(len(sites))
     if is_averaged and not (links.is_identity or is_sharp or predictor.is_certain) and len(sites):
         sites, shift, gain = _linearised(predictor, sites, rows.regressors, links, job.silent())
@@ -70,7 +70,7 @@ def _linearised(
     owners, covariance = np.repeat(np.arange(len(sites)), whole.counts), predictor.draw.covariance
     mean, variance, _ = predictor.moments(parts, regressors[owners], job)
     # An observed mean already holds the variation within supports of its own size.
-    seen = predictor.readings.distinct
+    seen = predictor.observations.distinct
     nearest = Neighborhoods(seen, Metric(), job).nearest_own(parts, job)
     within = _within(covariance, parts, job) - _within(covariance, seen[nearest], job)
     values, _, slopes = links[owners].moments(mean, np.maximum(variance + within, 0))

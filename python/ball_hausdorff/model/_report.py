@@ -12,7 +12,7 @@ from .._base import Floats
 from ..covariance import Covariance, Kernel, Parameter, Sum, Term
 from ..geometry import length_unit
 from ..solvers import Solution
-from ._model import Model, Observed
+from ._model import Model, TrainingData
 from ._risk import overall_rate
 from ._structure import FEW_ROWS
 
@@ -42,7 +42,7 @@ def estimates_table(
     regressors: Sequence[str], labels: Sequence[Hashable], found: Solution
 ) -> pd.DataFrame:
     """Each coefficient and covariance parameter, with its standard error and any note."""
-    covariance, coefficients, factor = found.draw
+    covariance, coefficients, factor = found.estimate
     errors = dict(zip(covariance.free, found.standard_errors, strict=True))
     angles = {term.names.get("angle") for term in covariance.terms}
     rows = {
@@ -102,12 +102,12 @@ def correlations(
     return pd.DataFrame(total / np.outer(sds, sds), list(labels), list(labels))
 
 
-def heading(model: Model, observed: Observed, neighbors: int | None) -> Iterator[str]:
+def heading(model: Model, training: TrainingData, neighbors: int | None) -> Iterator[str]:
     """Lines that say what was fitted to what."""
-    rows, labels = observed.rows, observed.design.sources
+    rows, labels = training.rows, training.design.sources
     sizes = np.bincount(rows.sources, minlength=len(labels))
     sources = ", ".join(f"{n:,} {s}" for s, n in zip(labels, sizes, strict=True))
-    missing = len(observed.index) - len(rows)
+    missing = len(training.index) - len(rows)
     left_out = f"; {missing:,} missing and left out" if missing else ""
     yield f"Response: {model.response} ({len(rows):,} rows: {sources}{left_out})"
     kernel = " + ".join(type(k).__name__ for k in model.kernel_in(rows.balls.space).summands)
@@ -117,19 +117,19 @@ def heading(model: Model, observed: Observed, neighbors: int | None) -> Iterator
     options = {"Family": family, "Offset": model.offset, "Trials": model.trials}
     options |= {"Transform": model.transform, "Known errors": model.error, "Time": model.time}
     if given := [f"{name}: {value}" for name, value in options.items() if value is not None]:
-        yield "    ".join(given) + " (in days)" * bool(observed.is_dated)
+        yield "    ".join(given) + " (in days)" * bool(training.is_dated)
     if family is not None:
         rate = overall_rate(model, rows)
         against = f"the overall rate, {rate:.5g}" if rate else "1, as for expected counts"
         yield f"Relative risks are against {against}"
-    baselines = [f"{c.name}[{c.levels[0]}]" for c in observed.design.covariates if c.levels]
+    baselines = [f"{c.name}[{c.levels[0]}]" for c in training.design.covariates if c.levels]
     if baselines:
         yield "Baseline: " + ", ".join(dict.fromkeys(baselines))
 
 
-def reaches(kernel: Kernel, observed: Observed) -> Iterator[str]:
+def reaches(kernel: Kernel, training: TrainingData) -> Iterator[str]:
     """Lines on how far each summand's correlation reaches, and in which direction."""
-    balls = observed.rows.balls
+    balls = training.rows.balls
     unit = length_unit(balls.crs, balls.space, balls.centers)
     for summand in kernel.summands:
         reach, values = summand.practical_range(), summand.values()
@@ -158,5 +158,7 @@ def _kernel(covariance: Covariance, term: Term) -> Kernel:
 def _note(parameter: Parameter) -> str:
     if parameter.limits is None:
         return parameter.note
-    low, high = (abs(parameter.position(end) - parameter.position()) for end in parameter.limits)
+    low, high = (
+        abs(parameter.unconstrained(end) - parameter.unconstrained()) for end in parameter.limits
+    )
     return "at its lower limit" if low < _NEAR else "at its upper limit" if high < _NEAR else ""

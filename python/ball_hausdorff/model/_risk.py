@@ -34,12 +34,12 @@ def risks(
 ) -> dict[str, Floats]:
     """The columns of each row's rate, with the chance of passing ``limit``.
 
-    A small count makes its own row's posterior skewed. So each row's pseudo-reading is taken out
+    A small count makes its own row's posterior skewed. So its pseudo-observation is taken out
     again, and its true likelihood put in.
     """
-    readings = predictor.readings
-    assert readings.errors is not None, "pseudo-readings have variances"
-    values, errors = readings.values, readings.errors
+    observations = predictor.observations
+    assert observations.errors is not None, "pseudo-observations have variances"
+    values, errors = observations.values, observations.errors
 
     def with_own_effect(
         covariance: Covariance, rows: Indices, mean: Floats, variance: Floats
@@ -49,8 +49,10 @@ def risks(
         spread = (1 - share) ** 2 * variance + share * errors[rows]
         return mean + share * (values[rows] - mean), spread
 
-    sites = replace(readings.sites, is_latent=True)
-    mean, variance, inflation = predictor.moments(sites, readings.regressors, job, with_own_effect)
+    sites = replace(observations.sites, is_latent=True)
+    mean, variance, inflation = predictor.moments(
+        sites, observations.regressors, job, with_own_effect
+    )
     variance = variance / inflation
     precision = np.maximum(1 / variance - 1 / errors, 1e-6 / variance)
     without = mean + (mean - values) / errors / precision

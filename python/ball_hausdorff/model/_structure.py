@@ -22,7 +22,7 @@ from ..covariance import (
     middle,
 )
 from ..geometry import Balls, pairwise
-from ..solvers import Metric, Neighborhoods, Readings, Trend, groups
+from ..solvers import Metric, Neighborhoods, Observations, Trend, groups
 from ._model import Model
 
 #: A source with fewer rows cannot show its own variance or nugget without a prior.
@@ -61,11 +61,11 @@ class Structure:
         self,
         model: Model,
         labels: Sequence[Hashable],
-        readings: Readings,
+        observations: Observations,
         job: Job,
         is_plain: bool | None = None,
     ) -> None:
-        self.model, self.labels, self.sites = model, labels, readings.sites
+        self.model, self.labels, self.sites = model, labels, observations.sites
         self.is_plain = model.is_plain if is_plain is None else is_plain
         self.parameters: dict[str, Parameter] = {}
         #: The parameters that the starts vary, each with its kind and typical value.
@@ -73,8 +73,8 @@ class Structure:
         self.counts = np.bincount(self.sites.sources, minlength=len(labels))
         self.reference = int(self.counts.argmax())
         self.reach = typical_distance(self.sites)
-        residuals = Trend.of(readings).columns[:, -1]
-        self.spreads = self._spreads(readings, residuals)
+        residuals = Trend.of(observations).columns[:, -1]
+        self.spreads = self._spreads(observations, residuals)
         self.agreements = self._agreements(residuals, job)
         kernel = model.kernel_in(self.sites.space, self.sites.balls.centers.shape[1])
         kernels = [self._anchored(k) for k in kernel.summands]
@@ -85,7 +85,7 @@ class Structure:
             terms += [*self._own(terms[0]), *self._lasting(terms[0]), *self._common_noise()]
         noise = (
             self._by_source("nugget", "nugget", model.nugget),
-            self._repeats(readings, residuals),
+            self._repeats(observations, residuals),
         )
         self.covariance = Covariance(self.parameters, tuple(terms), *noise)
         if not self.is_plain:
@@ -137,9 +137,9 @@ class Structure:
             return kernel.replace(origin=middle(self.sites.balls.centers))
         return kernel
 
-    def _spreads(self, readings: Readings, residuals: Floats) -> Floats:
+    def _spreads(self, observations: Observations, residuals: Floats) -> Floats:
         """The variance of each source about the trend."""
-        errors = np.zeros(1) if readings.errors is None else readings.errors
+        errors = np.zeros(1) if observations.errors is None else observations.errors
         overall = float(np.mean(residuals**2))
         if self.model.family != "gaussian":
             # What counting cannot explain, unless it hides too much to tell.
@@ -365,14 +365,14 @@ class Structure:
         loadings = self._signed("common_noise", "noise_loading", "nugget")
         return [Term(Coincident(), names, loadings)]
 
-    def _repeats(self, readings: Readings, residuals: Floats) -> tuple[str | None, ...]:
+    def _repeats(self, observations: Observations, residuals: Floats) -> tuple[str | None, ...]:
         """Repeated readings can agree far better than their noise implies, as copies do."""
         names: list[str | None] = [None] * len(self.labels)
-        if readings.pools is None or self.is_plain or self.model.nugget is not None:
+        if observations.pools is None or self.is_plain or self.model.nugget is not None:
             return tuple(names)
-        distinct = np.bincount(readings.distinct.sources, minlength=len(names))
-        means = readings.totals(residuals) / readings.totals(np.ones(len(residuals)))
-        within = np.bincount(self.sites.sources, (residuals - readings.at_rows(means)) ** 2)
+        distinct = np.bincount(observations.distinct.sources, minlength=len(names))
+        means = observations.totals(residuals) / observations.totals(np.ones(len(residuals)))
+        within = np.bincount(self.sites.sources, (residuals - observations.at_rows(means)) ** 2)
         for source in np.flatnonzero(distinct < self.counts).tolist():
             name = "repeat_correlation" + f"[{self.labels[source]}]" * (len(names) > 1)
             # From far above, a search would shrink the whole nugget instead.

@@ -12,8 +12,8 @@ import pandas as pd
 
 from .._base import Flags, Spatial, describe_rows, warn, warn_missing
 from ..geometry import Balls, Shapes, enclose, read_together, require_plausible
-from . import _columns
-from ._model import Model, Observed
+from ..tables import columns as _columns
+from ._model import Model, TrainingData
 from ._rows import Rows
 
 #: An area this many times wider or narrower than any observed is another kind of support.
@@ -28,10 +28,10 @@ def is_latent(target: str) -> bool:
 
 
 def read_targets(
-    model: Model, observed: Observed, new: Spatial, source: Hashable | None, workers: int | None
+    model: Model, training: TrainingData, new: Spatial, source: Hashable | None, workers: int | None
 ) -> tuple[Shapes, Rows]:
     """All of ``new``, and its complete rows. Raises each error about them."""
-    fitted = observed.rows.balls
+    fitted = training.rows.balls
     # An empty table states the CRS even where that is none, which Balls would not.
     stated = {"the fitted data": gpd.GeoSeries([], crs=fitted.crs), "new": new}
     shapes = read_together(stated, fitted.space)[1]
@@ -44,22 +44,22 @@ def read_targets(
             )
     balls = enclose(shapes, workers)
     require_plausible(fitted, balls)
-    rows, missing, what = target_rows(model, observed, new, shapes, balls, source)
-    warn_unlike(unlike_areas(observed, balls, source), shapes.index)
+    rows, missing, what = target_rows(model, training, new, shapes, balls, source)
+    warn_unlike(unlike_areas(training, balls, source), shapes.index)
     warn_missing(missing, shapes.index, what, "those rows get NaN")
     return shapes, rows
 
 
 def target_rows(
     model: Model,
-    observed: Observed,
+    training: TrainingData,
     new: Any,
     shapes: Shapes,
     balls: Balls,
     source: Hashable | None,
 ) -> tuple[Rows, Flags, str]:
     """The complete rows of a table with those ``shapes``, the others, and what those lack."""
-    design, columns = observed.design, getattr(new, "columns", ())
+    design, columns = training.design, getattr(new, "columns", ())
     sources = design.source_codes(new, balls.has_area, ~shapes.missing, source)
     rows = Rows(
         np.arange(len(balls)), balls, shapes, sources, design.matrix(new, sources), model.times(new)
@@ -71,8 +71,8 @@ def target_rows(
     }
     if rows.times is not None:
         gaps["the time"] = np.isnan(rows.times[:, 0])
-        if _columns.is_dated(new[model.time]) not in (None, observed.is_dated):
-            kinds = ("numbers", "dates") if observed.is_dated else ("dates", "numbers")
+        if _columns.is_dated(new[model.time]) not in (None, training.is_dated):
+            kinds = ("numbers", "dates") if training.is_dated else ("dates", "numbers")
             raise ValueError(
                 f"the time {model.time!r} holds {kinds[0]}, but the model was fitted to "
                 f"{kinds[1]}; give the same kind. A spreadsheet's serial dates convert with "
@@ -89,9 +89,9 @@ def target_rows(
     return rows[np.flatnonzero(~missing)], missing, what
 
 
-def unlike_areas(observed: Observed, balls: Balls, source: Hashable | None) -> Flags:
+def unlike_areas(training: TrainingData, balls: Balls, source: Hashable | None) -> Flags:
     """The targets that count as the source "area" by default, though of quite another size."""
-    design, fitted = observed.design, observed.rows.balls
+    design, fitted = training.design, training.rows.balls
     if source is not None or design.source is not None or len(design.sources) == 1:
         return np.zeros(len(balls), bool)
     known = fitted.radii[fitted.has_area]

@@ -56,9 +56,9 @@ def ecdf(
     ax: Axes | None = None,
 ) -> Axes:
     """The distribution of the response in each source, chosen as in :func:`ball_hausdorff.fit`."""
-    observed, ax = Model(response, source=source, by_source=()).observe(data), axes(ax)
-    values, codes = np.asarray(observed.rows.values), observed.rows.sources
-    labels = observed.design.sources
+    training, ax = Model(response, source=source, by_source=()).observe(data), axes(ax)
+    values, codes = np.asarray(training.rows.values), training.rows.sources
+    labels = training.design.sources
     legend(ax, {label: ax.ecdf(values[codes == i]) for i, label in enumerate(labels)})
     ax.set(xlabel=literal(response), ylabel="share of rows at or below")
     return ax

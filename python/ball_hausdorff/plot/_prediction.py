@@ -16,7 +16,7 @@ from pyproj import CRS
 
 from .._base import Floats, warn, warn_missing
 from ..geometry import Shapes, as_drawn, choose_space, read
-from ..model import columns, is_raster
+from ..tables import columns, is_raster
 from ._axes import axes, eastward, legend, literal, mark_map, pieces
 
 #: The options that an image can follow.
@@ -145,7 +145,7 @@ def _from_raster(
     raster: Any, column: Hashable
 ) -> tuple[_Image, Hashable, tuple[Hashable, ...] | None, CRS | None]:
     """One layer, with its name, any labels and its CRS."""
-    from ..raster import Grid, opened
+    from ..tables.raster import Grid, opened
 
     with opened(raster) as data:
         grid, names = Grid.of(data), list(data.data_vars)

@@ -46,14 +46,19 @@ def bent(covariances: Floats, bends: Floats) -> Floats:
 
 def residuals(fit: Fit, rows: Indices) -> Residuals:
     """At some of the observed rows."""
-    readings, (covariance, coefficients, _) = fit.solution.readings, fit.solution.draw
-    sites, trend = readings.sites[rows], readings.regressors[rows] @ coefficients
-    variances = covariance.variances(sites, Job(), [readings.sites])
+    observations, (covariance, coefficients, _) = fit.solution.observations, fit.solution.estimate
+    sites, trend = observations.sites[rows], observations.regressors[rows] @ coefficients
+    variances = covariance.variances(sites, Job(), [observations.sites])
     variances += np.add(*covariance.noise())[sites.sources]
-    pools, none = rows if readings.pools is None else readings.pools[rows], np.zeros(len(rows))
-    counts, sizes = fit.observed.rows.values, fit.observed.rows.sizes
-    errors = none if readings.errors is None else readings.errors[rows]
-    found = Residuals(sites, readings.values[rows] - trend, variances, errors, errors, none, pools)
+    pools, none = (
+        rows if observations.pools is None else observations.pools[rows],
+        np.zeros(len(rows)),
+    )
+    counts, sizes = fit.training.rows.values, fit.training.rows.sizes
+    errors = none if observations.errors is None else observations.errors[rows]
+    found = Residuals(
+        sites, observations.values[rows] - trend, variances, errors, errors, none, pools
+    )
     if counts is None or sizes is None:
         return found
     n, rates = sizes[rows], counts[rows] / sizes[rows]

@@ -95,14 +95,14 @@ def variogram(
 
 
 def _label(ax: Axes, fit: Fit, over: str, link: str | None, is_standard: bool) -> None:
-    balls, what = fit.observed.rows.balls, literal(fit.model.response)
+    balls, what = fit.training.rows.balls, literal(fit.model.response)
     if fit.model.family != "gaussian":
         what = f"the log {'rate' if link == 'log' else 'odds'} of {what}"
     elif link is not None:
         what = f"{link}({what})"
     ax.set_ylabel("standardised " * is_standard + f"semivariance of {what}")
     if over == "time":
-        name, unit = "time apart at one place", "days" if fit.observed.is_dated else ""
+        name, unit = "time apart at one place", "days" if fit.training.is_dated else ""
     else:
         name = "ball-Hausdorff distance" + " at one time" * (fit.model.time is not None)
         unit = length_unit(balls.crs, balls.space, balls.centers)
@@ -112,7 +112,7 @@ def _label(ax: Axes, fit: Fit, over: str, link: str | None, is_standard: bool) -
 def _bearings(fit: Fit, directions: int | Sequence[float] | None) -> Floats | None:
     if directions is None:
         return None
-    if fit.observed.rows.balls.centers.shape[1] != 2:
+    if fit.training.rows.balls.centers.shape[1] != 2:
         raise ValueError("only data in 2 dimensions have bearings; leave out directions=")
     if np.ndim(directions) == 0:
         start = fit.kernel.summands[0].parameters().get("angle") or 0
@@ -126,7 +126,7 @@ def _bearings(fit: Fit, directions: int | Sequence[float] | None) -> Floats | No
 def _sample(
     fit: Fit, labels: Iterable[Hashable] | None, over: str, seed: int
 ) -> dict[Hashable, Residuals]:
-    sites, rng = fit.solution.readings.sites, np.random.default_rng(seed)
+    sites, rng = fit.solution.observations.sites, np.random.default_rng(seed)
     labels = (
         fit.sources if labels is None else [labels] if isinstance(labels, str) else list(labels)
     )
@@ -148,7 +148,7 @@ def _pairs(
 ) -> pd.DataFrame:
     """For the pairs to show: half the squared difference, and its mean under the model."""
     i, j, lags = _near(a, b, over)
-    covariance, everything = fit.solution.draw.covariance, [fit.solution.readings.sites]
+    covariance, everything = fit.solution.estimate.covariance, [fit.solution.observations.sites]
     between = covariance.matrix(a.sites, b.sites, Job(), everything)[i, j]
     between += (a.pools[i] == b.pools[j]) * covariance.noise()[1][a.sites.sources[0]]
     sign, floor = 1.0, 0.0

@@ -8,30 +8,30 @@ from ._choice import (
     require_draws,
     solver_for,
 )
-from ._doubt import Draw
 from ._graph import Metric, Neighborhoods
-from ._laplace import NODES, WEIGHTS, Counts
-from ._likelihood import Likelihood, Score, Trend
+from ._likelihood import Likelihood, Objective, Trend
+from ._observations import Observations, groups, pools_of
 from ._predictor import Predictor
-from ._readings import Readings, groups, pools_of
+from ._propagation import NODES, WEIGHTS, Counts
 from ._search import Solution, estimate
-from ._solver import Case, Kriged, SingularError, Solver
+from ._solver import Kriged, KrigingSystem, SingularError, Solver
+from ._uncertainty import ParameterValues
 
 __all__ = [
     "EXACT_PLAIN_SITES",
     "EXACT_SITES",
     "NODES",
     "WEIGHTS",
-    "Case",
     "Counts",
-    "Draw",
     "Kriged",
+    "KrigingSystem",
     "Likelihood",
     "Metric",
     "Neighborhoods",
+    "Objective",
+    "Observations",
+    "ParameterValues",
     "Predictor",
-    "Readings",
-    "Score",
     "SingularError",
     "Solution",
     "Solver",

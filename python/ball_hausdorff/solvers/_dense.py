@@ -9,8 +9,15 @@ import numpy as np
 from scipy import linalg
 
 from .._base import Floats, Indices, Job, require_memory
-from ..covariance import Covariance, Sites, Slopes, Term
-from ._solver import Case, Kriged, SingularError, Solver, Sums, summed_draws
+from ..covariance import Covariance, Derivatives, Sites, Term
+from ._solver import (
+    Kriged,
+    KrigingSystem,
+    SingularError,
+    Solver,
+    SufficientStatistics,
+    summed_draws,
+)
 
 #: A pivot below this fraction of its variance is only rounding. The core agrees.
 _SINGULAR = 1e-14
@@ -25,14 +32,18 @@ class Dense(Solver):
     def __init__(self, sites: Sites) -> None:
         self.sites, self.width = sites, len(sites)
 
-    def sums(self, case: Case, slopes: Slopes | None, job: Job) -> Sums:
-        covariance, sites, (n, q) = case.covariance, self.sites, case.columns.shape
+    def sums(
+        self, system: KrigingSystem, slopes: Derivatives | None, job: Job
+    ) -> SufficientStatistics:
+        covariance, sites, (n, q) = system.covariance, self.sites, system.columns.shape
         require_dense(n, 3 + sum(1 + len(own) for own in (slopes.wanted if slopes else ())))
-        lower = self._factor(case, [], job)
-        whitened = linalg.solve_triangular(lower, case.columns, lower=True, check_finite=False)
+        lower = self._factor(system, [], job)
+        whitened = linalg.solve_triangular(lower, system.columns, lower=True, check_finite=False)
         value = float(2 * np.log(lower.diagonal()).sum()), whitened.T @ whitened
         if slopes is None:
-            return Sums(*value, np.empty(0), np.empty((0, q, q)), lambda _: np.empty((0, 0)))
+            return SufficientStatistics(
+                *value, np.empty(0), np.empty((0, q, q)), lambda _: np.empty((0, 0))
+            )
         solved = linalg.solve_triangular(lower, whitened, lower=True, trans="T", check_finite=False)
         inverse = _inverse(lower)
         traces, effects = (
@@ -62,34 +73,34 @@ class Dense(Solver):
             found: Floats = own @ inverse @ own.T / 2
             return found
 
-        return Sums(*value, traces, solved.T @ effects / 2, information)
+        return SufficientStatistics(*value, traces, solved.T @ effects / 2, information)
 
-    def condition(self, cases: Sequence[Case], targets: Sites, job: Job) -> list[Kriged]:
+    def condition(self, systems: Sequence[KrigingSystem], targets: Sites, job: Job) -> list[Kriged]:
         found = []
-        for case in cases:
+        for system in systems:
             # Among points alone, an averaged kernel takes its exact form.
             key = self.sites.is_points and targets.is_points
             with _FACTORISING:
-                if key not in case.kept:
+                if key not in system.kept:
                     require_dense(self.width, 2)
-                    case.kept[key] = self._factor(case, [targets], job)
-            lower, cross = case.kept[key], case.covariance.matrix(targets, self.sites, job).T
+                    system.kept[key] = self._factor(system, [targets], job)
+            lower, cross = system.kept[key], system.covariance.matrix(targets, self.sites, job).T
             cross, whitened = (
                 linalg.solve_triangular(
                     lower, b, lower=True, overwrite_b=b is cross, check_finite=False
                 )
-                for b in (cross, case.columns)
+                for b in (cross, system.columns)
             )
-            own = case.covariance.variances(targets, job, [self.sites])
+            own = system.covariance.variances(targets, job, [self.sites])
             left = np.maximum(own - np.einsum("ij,ij->j", cross, cross), 0)
             found.append(Kriged(cross.T @ whitened, left))
         return found
 
-    def held_out(self, case: Case, job: Job) -> Kriged:
-        inverse = _inverse(self._factor(case, [], job))
+    def held_out(self, system: KrigingSystem, job: Job) -> Kriged:
+        inverse = _inverse(self._factor(system, [], job))
         variances = 1 / inverse.diagonal()
-        columns = case.columns - variances[:, None] * (inverse @ case.columns)
-        return Kriged(columns, np.maximum(variances - case.noise, 0))
+        columns = system.columns - variances[:, None] * (inverse @ system.columns)
+        return Kriged(columns, np.maximum(variances - system.noise, 0))
 
     def draw(
         self, covariance: Covariance, targets: Sites, draws: int, rng: np.random.Generator, job: Job
@@ -99,10 +110,10 @@ class Dense(Solver):
         seen, unseen = exact_draws(covariance, [self.sites, targets], draws, rng, job)
         return np.arange(self.width), seen, unseen
 
-    def _factor(self, case: Case, sides: Sequence[Sites], job: Job) -> Floats:
+    def _factor(self, system: KrigingSystem, sides: Sequence[Sites], job: Job) -> Floats:
         """The lower Cholesky factor."""
-        matrix = case.covariance.matrix(self.sites, self.sites, job, sides)
-        variances = matrix.diagonal() + case.noise
+        matrix = system.covariance.matrix(self.sites, self.sites, job, sides)
+        variances = matrix.diagonal() + system.noise
         np.fill_diagonal(matrix, variances)
         lower, failed_at = linalg.lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
         done = failed_at - 1 if failed_at else len(variances)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize
 
 from .._base import Floats, Indices
-from ._likelihood import Score
+from ._likelihood import Objective
 
 #: A position this near its limit is on it.
 AT_LIMIT = 2.5e-7
@@ -18,13 +18,15 @@ _STEEPEST = 3.0
 _ROUNDS, _ENOUGH = 20, 0.01
 
 #: Recent steps, each as the scores at its two ends.
-Secants = Sequence[tuple[Score, Score]]
+Secants = Sequence[tuple[Objective, Objective]]
 
 
-def plain_step(score: Score, secants: Secants, low: Floats, high: Floats) -> tuple[Floats, float]:
+def plain_step(
+    objective: Objective, secants: Secants, low: Floats, high: Floats
+) -> tuple[Floats, float]:
     """The best within a box, and the gain that it promises, for a quadratic in the positions."""
-    changes = ((b.position - a.position, a.gradient - b.gradient) for a, b in secants)
-    return newton(score.gradient, _corrected(score.information, changes), low, high)
+    changes = ((b.unconstrained - a.unconstrained, a.gradient - b.gradient) for a, b in secants)
+    return newton(objective.gradient, _corrected(objective.information, changes), low, high)
 
 
 class Forecast:
@@ -34,17 +36,20 @@ class Forecast:
     curved ridge among the logarithms, along which straight steps must be short. Here it is flat.
     """
 
-    def __init__(self, score: Score, secants: Secants, multipliers: Indices) -> None:
+    def __init__(self, objective: Objective, secants: Secants, multipliers: Indices) -> None:
         """``multipliers`` are those of :meth:`Covariance.multipliers`."""
-        self.score, self.multipliers, own = score, multipliers, np.arange(len(multipliers))
+        self.objective, self.multipliers, own = objective, multipliers, np.arange(len(multipliers))
         self.is_variance = multipliers == own
         self.shapes = own[(multipliers >= 0) & ~self.is_variance]
         # Each variance is measured with the powers of its other parameters that offset it.
-        rows, information = multipliers[self.shapes], score.information - np.diag(score.precisions)
+        rows, information = (
+            multipliers[self.shapes],
+            objective.information - np.diag(objective.precisions),
+        )
         powers = information[rows, self.shapes] / np.maximum(information[rows, rows], 1e-300)
         self.offsets = np.eye(len(own))
         self.offsets[rows, self.shapes] = np.clip(powers, -_STEEPEST, _STEEPEST)
-        _, self.gradient, expected = self._seen(score)
+        _, self.gradient, expected = self._seen(objective)
         changes = []
         for ends in secants:
             (a, slope_a, at_a), (b, slope_b, at_b) = map(self._seen, ends)
@@ -54,17 +59,17 @@ class Forecast:
 
     def best(self, low: Floats, high: Floats) -> tuple[Floats, float]:
         """The best step within a box, and the gain that it promises."""
-        score, step, total = self.score, np.zeros(len(low)), 0.0
+        objective, step, total = self.objective, np.zeros(len(low)), 0.0
         for _ in range(_ROUNDS):
             x, slopes = self._coordinates(step)
             pull = self.gradient - self.curvature @ x
             # A variance that the data push towards 0 resists more as it grows.
             bends = np.maximum(-(pull @ slopes), 0) * self.is_variance
             more, hoped = newton(
-                pull @ slopes - score.precisions * (score.gaps + step),
+                pull @ slopes - objective.precisions * (objective.gaps + step),
                 slopes.T @ self.curvature @ slopes
                 + (self.offsets.T * bends) @ self.offsets
-                + np.diag(score.precisions),
+                + np.diag(objective.precisions),
                 np.maximum(low - step, -2),
                 np.minimum(high - step, 2),
             )
@@ -84,16 +89,16 @@ class Forecast:
         slopes[self.shapes, self.multipliers[self.shapes]] = x[self.shapes]
         return x, slopes @ self.offsets
 
-    def _seen(self, score: Score) -> tuple[Floats, Floats, Floats]:
+    def _seen(self, objective: Objective) -> tuple[Floats, Floats, Floats]:
         """Its coordinates, and its gradient and information in them, without the priors."""
-        x, slopes = self._coordinates(score.position - self.score.position)
+        x, slopes = self._coordinates(objective.unconstrained - self.objective.unconstrained)
         back = np.linalg.inv(slopes)
-        information = back.T @ (score.information - np.diag(score.precisions)) @ back
-        return x, (score.gradient + score.precisions * score.gaps) @ back, information
+        information = back.T @ (objective.information - np.diag(objective.precisions)) @ back
+        return x, (objective.gradient + objective.precisions * objective.gaps) @ back, information
 
     def _gain(self, step: Floats) -> float:
-        x, score = self._coordinates(step)[0], self.score
-        lost = score.precisions @ (step * (score.gaps + step / 2))
+        x, objective = self._coordinates(step)[0], self.objective
+        lost = objective.precisions @ (step * (objective.gaps + step / 2))
         return float(self.gradient @ x - x @ self.curvature @ x / 2 - lost)
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base import Floats, Job
-from ..covariance import Covariance, Derivative, Slopes
-from ._readings import Pooled, Readings
-from ._solver import Solver, Sums
+from ..covariance import Covariance, Derivative, Derivatives
+from ._observations import Observations, Pooled
+from ._solver import Solver, SufficientStatistics
 
 #: Residuals this small beside the response are rounding.
 _EXACT_FIT = 1e-13
@@ -27,19 +27,19 @@ class Trend(NamedTuple):
     columns: Floats
 
     @classmethod
-    def of(cls, readings: Readings) -> Trend:
+    def of(cls, observations: Observations) -> Trend:
         """Residuals that are only rounding become zero."""
-        basis, values = readings.regressors @ readings.basis, readings.values
+        basis, values = observations.regressors @ observations.basis, observations.values
         along = basis.T @ values
         # A second round removes what rounding left of a large mean.
         along += basis.T @ (values - basis @ along)
         residuals = values - basis @ along
         if np.abs(residuals).max() <= _EXACT_FIT * np.abs(values).max():
             residuals[:] = 0
-        return cls(readings.basis @ along, np.column_stack([basis, residuals]))
+        return cls(observations.basis @ along, np.column_stack([basis, residuals]))
 
 
-class Score(NamedTuple):
+class Objective(NamedTuple):
     """At the best coefficients for one covariance. Derivatives are by the free positions."""
 
     #: What is maximised: the log-likelihood, restricted if asked, plus the log priors.
@@ -51,7 +51,7 @@ class Score(NamedTuple):
     factor: Floats
     gradient: Floats
     information: Floats
-    position: Floats
+    unconstrained: Floats
     #: Of each position from the middle of its prior, and that prior's precision or 0.
     gaps: Floats
     precisions: Floats
@@ -60,34 +60,38 @@ class Score(NamedTuple):
 class Likelihood:
     """Of some readings. A restricted one integrates the coefficients out."""
 
-    def __init__(self, readings: Readings, is_restricted: bool) -> None:
-        self.readings, self.is_restricted, self.trend = readings, is_restricted, Trend.of(readings)
+    def __init__(self, observations: Observations, is_restricted: bool) -> None:
+        self.observations, self.is_restricted, self.trend = (
+            observations,
+            is_restricted,
+            Trend.of(observations),
+        )
 
     @property
     def leverages(self) -> Floats:
         """How much each site's regressors stand out."""
-        return self.readings.totals((self.trend.columns[:, :-1] ** 2).sum(axis=1))
+        return self.observations.totals((self.trend.columns[:, :-1] ** 2).sum(axis=1))
 
-    def score(
+    def objective(
         self, solver: Solver, covariance: Covariance, job: Job, *, derivatives: bool = True
-    ) -> Score:
+    ) -> Objective:
         """Raises :class:`SingularError` if the covariance has no inverse."""
-        readings, trend, free = self.readings, self.trend, covariance.free
-        pooled = readings.pooled(covariance, trend.columns)
+        observations, trend, free = self.observations, self.trend, covariance.free
+        pooled = observations.pooled(covariance, trend.columns)
         slopes = self._slopes(covariance, pooled) if derivatives else None
-        if readings.pools is None:
-            sums = solver.sums(pooled.case, slopes, job)
+        if observations.pools is None:
+            sums = solver.sums(pooled.system, slopes, job)
         else:
             sums = self._with_repeats(solver, pooled, slopes, job)
         products = sums.products
-        if readings.prior is not None:
-            rows, ends = readings.prior[:, :-1], readings.prior[:, -1]
-            extra = np.column_stack([rows @ readings.basis, ends - rows @ trend.coefficients])
+        if observations.prior is not None:
+            rows, ends = observations.prior[:, :-1], observations.prior[:, -1]
+            extra = np.column_stack([rows @ observations.basis, ends - rows @ trend.coefficients])
             products = products + extra.T @ extra
         root = np.linalg.inv(np.linalg.cholesky(products[:-1, :-1])).T
         along = root @ (root.T @ products[:-1, -1])
         residual = np.append(-along, 1)
-        constant = len(readings) * np.log(2 * np.pi) + sums.log_determinant
+        constant = len(observations) * np.log(2 * np.pi) + sums.log_determinant
         ordinary, value = (
             -0.5 * (constant + residual @ p @ residual) for p in (sums.products, products)
         )
@@ -96,32 +100,32 @@ class Likelihood:
             value += np.log(root.diagonal()).sum()
             spread[:-1, :-1] += root @ root.T
         priors = [
-            (p.position(p.prior[0]), p.prior[1] ** -2) if p.prior else (0.0, 0.0)
+            (p.unconstrained(p.prior[0]), p.prior[1] ** -2) if p.prior else (0.0, 0.0)
             for p in free.values()
         ]
         middles, precisions = np.reshape(priors, (-1, 2)).T
-        gaps = covariance.position - middles
+        gaps = covariance.unconstrained - middles
         gradient, information = -precisions * gaps, np.diag(precisions)
         if slopes is not None:
             owners = np.eye(len(free))[:, slopes.owners]
             gradient += owners @ (np.einsum("jkl,kl->j", sums.slopes, spread) - sums.traces / 2)
             information += owners @ sums.information(residual) @ owners.T
-        linear = trend.coefficients + readings.basis @ along, readings.basis @ root
-        return Score(
+        linear = trend.coefficients + observations.basis @ along, observations.basis @ root
+        return Objective(
             float(value - precisions @ gaps**2 / 2),
             float(ordinary),
             *linear,
             gradient,
             information,
-            covariance.position,
+            covariance.unconstrained,
             gaps,
             precisions,
         )
 
-    def _slopes(self, covariance: Covariance, pooled: Pooled) -> Slopes:
+    def _slopes(self, covariance: Covariance, pooled: Pooled) -> Derivatives:
         """Those of the terms, then of the rows' own noise (part 0) and of what repeats share."""
         slopes, names = covariance.slopes(), {*covariance.nuggets, *covariance.repeats}
-        shapes = self.readings.totals(pooled.weights**2), np.ones(len(pooled.case.noise))
+        shapes = self.observations.totals(pooled.weights**2), np.ones(len(pooled.system.noise))
         for j, name in enumerate(covariance.free):
             for part, change in enumerate(covariance.noise(name) if name in names else ()):
                 if change.any():
@@ -130,25 +134,27 @@ class Likelihood:
         return slopes
 
     def _with_repeats(
-        self, solver: Solver, pooled: Pooled, slopes: Slopes | None, job: Job
-    ) -> Sums:
+        self, solver: Solver, pooled: Pooled, slopes: Derivatives | None, job: Job
+    ) -> SufficientStatistics:
         """The sums of the sites' means, plus those of the rows about them."""
-        readings, (case, variances, weights) = self.readings, pooled
-        q, is_repeated = case.columns.shape[1], weights < 1
-        precisions = np.divide(1, variances, out=np.zeros(len(readings)), where=is_repeated)
-        gaps = self.trend.columns - readings.at_rows(case.columns)
+        observations, (system, variances, weights) = self.observations, pooled
+        q, is_repeated = system.columns.shape[1], weights < 1
+        precisions = np.divide(1, variances, out=np.zeros(len(observations)), where=is_repeated)
+        gaps = self.trend.columns - observations.at_rows(system.columns)
         given = slopes.derivatives if slopes else []
         own = [j for j, d in enumerate(given) if d.shape is not None and not d.part]
         # The slope of each row's log variance.
-        rates = np.array([given[j].change[readings.sites.sources] * precisions for j in own])
-        rates = rates.reshape(len(own), len(readings))
+        rates = np.array([given[j].change[observations.sites.sources] * precisions for j in own])
+        rates = rates.reshape(len(own), len(observations))
         # Unequal errors make the weights, and so the means, move with the nugget.
         moves = (
             []
-            if readings.errors is None
-            else [readings.totals((r * weights)[:, None] * gaps) for r in rates]
+            if observations.errors is None
+            else [observations.totals((r * weights)[:, None] * gaps) for r in rates]
         )
-        sums = solver.sums(replace(case, columns=np.hstack([case.columns, *moves])), slopes, job)
+        sums = solver.sums(
+            replace(system, columns=np.hstack([system.columns, *moves])), slopes, job
+        )
         traces, inner = sums.traces.copy(), sums.slopes[:, :q, :q].copy()
         traces[own] += rates @ (1 - weights)
         for k, j in enumerate(own):
@@ -161,7 +167,9 @@ class Likelihood:
             found[np.ix_(own, own)] += (rates * (1 - weights)) @ rates.T / 2
             return found
 
-        totals = readings.totals(precisions)
+        totals = observations.totals(precisions)
         logs = np.log(variances[is_repeated]).sum() + np.log(totals[totals > 0]).sum()
         products = sums.products[:q, :q] + (gaps.T * precisions) @ gaps
-        return Sums(sums.log_determinant + logs, products, traces, inner, information)
+        return SufficientStatistics(
+            sums.log_determinant + logs, products, traces, inner, information
+        )

@@ -12,9 +12,9 @@ from .._base import Floats, Indices, Job
 from ..covariance import SHAPE, Covariance, Sites
 from ._choice import require_draws, solver_for
 from ._dense import Dense
-from ._doubt import Doubt, Draw
-from ._readings import Readings
-from ._solver import Case, Solver
+from ._observations import Observations
+from ._solver import KrigingSystem, Solver
+from ._uncertainty import ParameterUncertainty, ParameterValues
 from ._vecchia import BATCH, Vecchia
 
 #: The effect of the parameters' uncertainty is a ratio, which so many neighbours give well
@@ -30,26 +30,28 @@ class Predictor:
 
     def __init__(
         self,
-        readings: Readings,
+        observations: Observations,
         neighbors: int | None,
-        draw: Draw,
+        draw: ParameterValues,
         job: Job,
-        doubt: Doubt | None = None,
+        uncertainty: ParameterUncertainty | None = None,
     ) -> None:
-        self.readings, self.draw, self.doubt = readings, draw, doubt
+        self.observations, self.draw, self.uncertainty = observations, draw, uncertainty
         # With nothing to vary there is no matrix to invert.
         self.is_certain = not any(draw.covariance.loadings(t).any() for t in draw.covariance.terms)
         if self.is_certain:
             return
         sites, residuals = (
-            readings.distinct,
-            readings.values - readings.regressors @ draw.coefficients,
+            observations.distinct,
+            observations.values - observations.regressors @ draw.coefficients,
         )
-        columns = np.column_stack([readings.regressors, residuals])
+        columns = np.column_stack([observations.regressors, residuals])
         self.solver = solver_for(sites, neighbors, draw.covariance, job)
-        self.case = readings.pooled(draw.covariance, columns).case
-        if doubt is not None:
-            self.cases = [readings.pooled(other.covariance, columns).case for other in doubt.draws]
+        self.system = observations.pooled(draw.covariance, columns).system
+        if uncertainty is not None:
+            self.systems = [
+                observations.pooled(other.covariance, columns).system for other in uncertainty.draws
+            ]
             simple, (width, exact) = sites.merged(), _FEW_MIXED if np.ptp(sites.sources) else _FEW
             self.quick: Solver = Dense(simple)
             if len(sites) > exact:
@@ -75,13 +77,13 @@ class Predictor:
         )
         for rows in () if self.is_certain else self._batches(targets, job):
             some, own = targets[rows], regressors[rows]
-            found = self._moments(self.solver, [self.case], [self.draw], some, own, job)
+            found = self._moments(self.solver, [self.system], [self.draw], some, own, job)
             mean[rows], variance[rows] = outcome(self.draw.covariance, rows, *next(found))
-            if self.doubt is not None:
-                some, draws = some.merged(), self.doubt.draws
-                found = self._moments(self.quick, self.cases, draws, some, own, job)
+            if self.uncertainty is not None:
+                some, draws = some.merged(), self.uncertainty.draws
+                found = self._moments(self.quick, self.systems, draws, some, own, job)
                 each = [outcome(d.covariance, rows, *f) for d, f in zip(draws, found, strict=True)]
-                inflation[rows] = self.doubt.inflation(*np.swapaxes(each, 0, 1))
+                inflation[rows] = self.uncertainty.inflation(*np.swapaxes(each, 0, 1))
             job.advance(len(rows))
         return mean, variance * inflation, inflation
 
@@ -95,17 +97,17 @@ class Predictor:
         require_draws(draws, len(targets.parts(SHAPE).radii))
         if self.is_certain or not len(targets):
             return np.zeros((len(targets), draws))
-        covariance, case, job = self.draw.covariance, self.case, job.silent()
+        covariance, system, job = self.draw.covariance, self.system, job.silent()
         used, seen, errors = self.solver.draw(covariance, targets, draws, rng, job)
         shifts = self.draw.factor @ rng.standard_normal((self.draw.factor.shape[1], draws))
-        seen += rng.standard_normal(seen.shape) * np.sqrt(case.noise[used, None])
-        require_draws(draws, len(case.noise))
-        world = np.zeros((len(case.noise), draws))
-        world[used] = seen + case.columns[used, :-1] @ shifts
+        seen += rng.standard_normal(seen.shape) * np.sqrt(system.noise[used, None])
+        require_draws(draws, len(system.noise))
+        world = np.zeros((len(system.noise), draws))
+        world[used] = seen + system.columns[used, :-1] @ shifts
         errors += regressors @ shifts
         for rows in self._batches(targets, job):
             errors[rows] -= self.solver.condition(
-                [replace(case, columns=world)], targets[rows], job
+                [replace(system, columns=world)], targets[rows], job
             )[0].columns
         if not targets.is_latent:
             errors += (
@@ -117,13 +119,15 @@ class Predictor:
     def _moments(
         self,
         solver: Solver,
-        cases: Sequence[Case],
-        draws: Sequence[Draw],
+        systems: Sequence[KrigingSystem],
+        draws: Sequence[ParameterValues],
         targets: Sites,
         regressors: Floats,
         job: Job,
     ) -> Iterator[tuple[Floats, Floats]]:
-        for draw, (columns, left) in zip(draws, solver.condition(cases, targets, job), strict=True):
+        for draw, (columns, left) in zip(
+            draws, solver.condition(systems, targets, job), strict=True
+        ):
             unexplained = regressors - columns[:, :-1]
             mean = regressors @ self.draw.coefficients + columns[:, -1]
             mean += unexplained @ (draw.coefficients - self.draw.coefficients)
@@ -132,7 +136,7 @@ class Predictor:
     def _batches(self, targets: Sites, job: Job) -> Iterator[Indices]:
         """Rows to predict together. Points go apart, so that no result depends on its company."""
         is_point = (targets.balls.radii == 0) & self.solver.sites.is_points
-        size = max(1, BATCH // max(self.solver.width, self.case.columns.shape[1] * 4))
+        size = max(1, BATCH // max(self.solver.width, self.system.columns.shape[1] * 4))
         counts = targets.parts(SHAPE).counts
         order = self.solver.arranged(targets, job)
         for rows in (order[own[order]] for own in (is_point, ~is_point)):

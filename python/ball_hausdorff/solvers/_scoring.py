@@ -14,7 +14,7 @@ from scipy import linalg
 
 from .._base import Floats, Indices
 from ._forecast import AT_LIMIT, Forecast, Secants, newton, plain_step
-from ._likelihood import Score
+from ._likelihood import Objective
 
 #: Bounds on the change in a position at one step.
 _LARGEST_RADIUS, _SMALLEST_RADIUS = 4.0, 4 * AT_LIMIT
@@ -48,14 +48,14 @@ class Optimum(NamedTuple):
     """Where the search ended."""
 
     point: Floats
-    score: Score
+    objective: Objective
     iterations: int
     converged: bool
     secants: Secants
 
 
 def maximise(
-    evaluate: Callable[[Floats], Score],
+    evaluate: Callable[[Floats], Objective],
     start: Floats,
     low: Floats,
     high: Floats,
@@ -68,52 +68,55 @@ def maximise(
 
     With ``multipliers`` it follows a :class:`Forecast`, which needs priors to hold it in.
     """
-    point, score, radius = start, evaluate(start), rule.first_radius
+    point, objective, radius = start, evaluate(start), rule.first_radius
     history: list[float] = []
     for iteration in range(limit + 1):
         down, up = low - point, high - point
         # As relative changes, so that a parameter near 0 still shows what growing would gain.
-        hope = _promise(score, np.expm1(down), np.expm1(up))
+        hope = _promise(objective, np.expm1(down), np.expm1(up))
         if hope < rule.tolerance:
-            return Optimum(point, score, iteration, True, secants)
+            return Optimum(point, objective, iteration, True, secants)
         # Far from a peak the promise means little, but the steps still gain much.
-        if history and score.value + _HOPE * (hope + score.value - history[-1] + 1) < rule.floor:
-            return Optimum(point, score, iteration, False, secants)
-        history.append(score.value)
+        if (
+            history
+            and objective.value + _HOPE * (hope + objective.value - history[-1] + 1) < rule.floor
+        ):
+            return Optimum(point, objective, iteration, False, secants)
+        history.append(objective.value)
         if iteration >= rule.patience and history[-1] - history[-1 - rule.patience] < rule.stalled:
-            left = _promise(score, np.maximum(down, -1), np.minimum(up, 1))
+            left = _promise(objective, np.maximum(down, -1), np.minimum(up, 1))
             if left < rule.little or radius < _SMALLEST_RADIUS:
-                return Optimum(point, score, iteration, left < rule.little, secants)
+                return Optimum(point, objective, iteration, left < rule.little, secants)
         if iteration == limit:
             break
         box = np.maximum(down, -radius), np.minimum(up, radius)
         if multipliers is None:
-            step, hoped = plain_step(score, secants, *box)
+            step, hoped = plain_step(objective, secants, *box)
         else:
-            step, hoped = Forecast(score, secants, multipliers).best(*box)
+            step, hoped = Forecast(objective, secants, multipliers).best(*box)
         size = float(np.abs(step).max())
         try:
             trial = evaluate(point + step)
         except linalg.LinAlgError:
             radius = max(size / 4, _SMALLEST_RADIUS / 2)
             continue
-        gained = trial.value - score.value
+        gained = trial.value - objective.value
         is_telling = size < _LOCAL or multipliers is not None
-        secants = [*secants, (score, trial)][-len(point) :] if is_telling else []
+        secants = [*secants, (objective, trial)][-len(point) :] if is_telling else []
         if gained > 0:
-            point, score = point + step, trial
+            point, objective = point + step, trial
         if not gained > hoped / 4:
             radius = max(size / (2 if gained > 0 else 4), _SMALLEST_RADIUS / 2)
         elif gained > hoped / 2:
             radius = min(max(radius, 2 * size), _LARGEST_RADIUS)
-    return Optimum(point, score, limit, False, secants)
+    return Optimum(point, objective, limit, False, secants)
 
 
-def promised(score: Score) -> float:
+def promised(objective: Objective) -> float:
     """The value that a step of at most 1 in each position should reach."""
-    ones = np.ones(len(score.gradient))
-    return score.value + _promise(score, -ones, ones)
+    ones = np.ones(len(objective.gradient))
+    return objective.value + _promise(objective, -ones, ones)
 
 
-def _promise(score: Score, low: Floats, high: Floats) -> float:
-    return newton(score.gradient, score.information, low, high)[1]
+def _promise(objective: Objective, low: Floats, high: Floats) -> float:
+    return newton(objective.gradient, objective.information, low, high)[1]

@@ -13,14 +13,14 @@ from .._base import Floats, Job
 from ..covariance import Covariance, Parts, Sites
 from ..geometry import Euclidean
 from ._choice import solver_for
-from ._doubt import Doubt, Draw, doubt
 from ._forecast import Secants
-from ._laplace import Counts, sweep
-from ._likelihood import Likelihood, Score
-from ._readings import Readings, pools_of
+from ._likelihood import Likelihood, Objective
+from ._observations import Observations, pools_of
+from ._propagation import Counts, sweep
 from ._rivals import traded, undirected
 from ._scoring import Rule, maximise, promised
 from ._solver import SingularError, Solver
+from ._uncertainty import ParameterUncertainty, ParameterValues, uncertainty
 
 #: The tolerance of a stage that another follows, and of the last under a prior, which leaves
 #: each estimate within a twentieth of its standard error.
@@ -29,7 +29,7 @@ _ROUGH, _FINE = 0.02, 1e-3
 _FINE_A_SITE = 1e-5
 #: A start within this of a peak may lead to a higher one, and this many are followed.
 _RIVAL, _RIVALS = 3.0, 3
-#: Pseudo-readings have settled when none moves its row by more sds than this.
+#: Pseudo-observations have settled when none moves its row by more sds than this.
 _SETTLED, _ROUNDS = 0.02, 40
 #: So many rows crowd each other's neighbours, if the field differs among them by less than this
 #: share of its variance and of the noise's.
@@ -46,21 +46,21 @@ _MANY_SITES = 50
 class Solution:
     """The end of a search."""
 
-    #: As they were finally pooled. For counts, the pseudo-readings.
-    readings: Readings
+    #: As they were finally pooled. For counts, the pseudo-observations.
+    observations: Observations
     #: None for the dense solver.
     neighbors: int | None
-    draw: Draw
+    estimate: ParameterValues
     #: For each free parameter.
     standard_errors: Floats
     log_likelihood: float
     iterations: int
     converged: bool
-    doubt: Doubt | None = None
+    uncertainty: ParameterUncertainty | None = None
 
 
 def estimate(
-    readings: Readings,
+    observations: Observations,
     starts: Sequence[Sequence[Covariance]],
     choose: Callable[[int], int | None],
     job: Job,
@@ -86,7 +86,7 @@ def estimate(
     directed
         Adds the free parameters ``anisotropy`` and ``angle``, to be kept if BIC prefers them.
     """
-    search = _Search(readings, starts[0][0], choose, job, limit, is_plain, counts)
+    search = _Search(observations, starts[0][0], choose, job, limit, is_plain, counts)
     search.begin(starts)
     search.pool_crowds()
     if directed is not None and len(search.whole.sites) >= _MANY_SITES:
@@ -101,7 +101,7 @@ def estimate(
 class _Search:
     def __init__(
         self,
-        readings: Readings,
+        observations: Observations,
         covariance: Covariance,
         choose: Callable[[int], int | None],
         job: Job,
@@ -111,36 +111,38 @@ class _Search:
     ) -> None:
         self.covariance, self.choose, self.job, self.counts = covariance, choose, job, counts
         self.limit, self.is_plain, self.iterations, self.converged = limit, is_plain, 0, True
-        self.likelihood, self.correction = Likelihood(readings, not is_plain), 0.0
+        self.likelihood, self.correction = Likelihood(observations, not is_plain), 0.0
         self.secants: dict[tuple[str, ...], Secants] = {}
         self.renew_solvers()
 
     def renew_solvers(self) -> None:
-        sites = self.likelihood.readings.distinct
+        sites = self.likelihood.observations.distinct
         self.neighbors = self.choose(len(sites))
         self.use(solver_for(sites, self.neighbors, self.covariance, self.job))
 
     def use(self, solver: Solver) -> None:
         self.whole, self.rough = solver, solver.thinned(self.likelihood.leverages, self.job)
 
-    def score(self, solver: Solver, covariance: Covariance, derivatives: bool = True) -> Score:
-        found = self.likelihood.score(solver, covariance, self.job, derivatives=derivatives)
+    def objective(
+        self, solver: Solver, covariance: Covariance, derivatives: bool = True
+    ) -> Objective:
+        found = self.likelihood.objective(solver, covariance, self.job, derivatives=derivatives)
         self.job.advance(int(solver is self.whole))
         return found
 
     def value(self, covariance: Covariance) -> float:
         try:
-            return self.score(self.rough, covariance, False).value
+            return self.objective(self.rough, covariance, False).value
         except linalg.LinAlgError:
             return -np.inf
 
     def climb(
         self, solver: Solver, start: Covariance, rule: Rule, limit: int | None = None
-    ) -> tuple[Covariance, Score, int, bool]:
+    ) -> tuple[Covariance, Objective, int, bool]:
         left, (low, high) = self.limit - self.iterations, _limits(start)
         best = maximise(
-            lambda position: self.score(solver, start.at(position)),
-            start.position,
+            lambda unconstrained: self.objective(solver, start.at(unconstrained)),
+            start.unconstrained,
             low,
             high,
             left if limit is None else min(limit, left),
@@ -149,19 +151,19 @@ class _Search:
             None if self.is_plain else start.multipliers(),
         )
         self.secants[tuple(start.free)] = best.secants
-        return start.at(best.point), best.score, best.iterations, best.converged
+        return start.at(best.point), best.objective, best.iterations, best.converged
 
-    def sweep(self, score: Score) -> float:
-        """Renews any pseudo-readings, and says how far they moved."""
+    def sweep(self, objective: Objective) -> float:
+        """Renews any pseudo-observations, and says how far they moved."""
         if self.counts is None:
             return 0.0
-        draw = Draw(self.covariance, score.coefficients, score.factor)
-        found = sweep(self.counts, self.likelihood.readings, self.whole, draw, self.job)
-        self.likelihood, self.correction = Likelihood(found.readings, True), found.correction
+        draw = ParameterValues(self.covariance, objective.coefficients, objective.factor)
+        found = sweep(self.counts, self.likelihood.observations, self.whole, draw, self.job)
+        self.likelihood, self.correction = Likelihood(found.observations, True), found.correction
         return found.change
 
     def settle(self, solver: Solver, rule: Rule, is_last: bool = False) -> None:
-        """Climbs to the peak, in turns with renewing any pseudo-readings."""
+        """Climbs to the peak, in turns with renewing any pseudo-observations."""
         for _ in range(_ROUNDS):
             self.covariance, self.top, steps, self.converged = self.climb(
                 solver, self.covariance, rule, None if self.counts is None else 3
@@ -179,7 +181,7 @@ class _Search:
 
     def begin(self, starts: Sequence[Sequence[Covariance]]) -> None:
         for _ in range(0 if self.counts is None else 2):
-            self.sweep(self.score(self.rough, self.covariance, False))
+            self.sweep(self.objective(self.rough, self.covariance, False))
         rivals = [max(((self.value(c), c) for c in group), key=itemgetter(0)) for group in starts]
         ahead = int(self.is_plain)
         rivals[ahead:] = sorted(rivals[ahead:], key=itemgetter(0), reverse=True)
@@ -207,7 +209,7 @@ class _Search:
     def is_better(self, rival: Covariance, gain: float, margin: float) -> bool:
         """A thinned likelihood overstates a ``gain``, so the whole one settles a close call."""
         if self.rough is not self.whole and 0 < margin < gain < 20 * self.spread + 2 * margin:
-            own, other = (promised(self.score(self.whole, c)) for c in (self.covariance, rival))
+            own, other = (promised(self.objective(self.whole, c)) for c in (self.covariance, rival))
             gain = other - own
         return gain > margin
 
@@ -233,12 +235,14 @@ class _Search:
 
     def pool_crowds(self) -> None:
         """Makes one site of rows that the field cannot tell apart, if they fill the neighbours."""
-        readings = self.likelihood.readings
-        if self.neighbors is None or self.neighbors >= len(readings.distinct) - 1:
+        observations = self.likelihood.observations
+        if self.neighbors is None or self.neighbors >= len(observations.distinct) - 1:
             return
-        pools = pools_of(readings.sites, _alike_within(self.covariance, readings, self.job), _CROWD)
-        if pools is not None and pools.max() + 1 < len(readings.distinct):
-            self.likelihood = Likelihood(replace(readings, pools=pools), not self.is_plain)
+        pools = pools_of(
+            observations.sites, _alike_within(self.covariance, observations, self.job), _CROWD
+        )
+        if pools is not None and pools.max() + 1 < len(observations.distinct):
+            self.likelihood = Likelihood(replace(observations, pools=pools), not self.is_plain)
             self.renew_solvers()
             self.settle(self.rough, self.loose)
 
@@ -247,7 +251,7 @@ class _Search:
         # The slopes along two bearings give the steepest, and what it promises.
         j, slopes = list(directed.free).index("anisotropy"), []
         for angle in (0.0, 45.0):
-            found = self.score(
+            found = self.objective(
                 self.rough, directed.with_values({"anisotropy": 1.0, "angle": angle})
             )
             slopes.append(found.gradient[j])
@@ -286,13 +290,13 @@ class _Search:
         slopes = np.array([p.slope for p in covariance.free.values()])
         unsure = None
         if covariance.free and not self.is_plain:
-            unsure = doubt(
-                covariance, lambda c, more: self.score(self.rough, c, more), _limits(covariance)
+            unsure = uncertainty(
+                covariance, lambda c, more: self.objective(self.rough, c, more), _limits(covariance)
             )
         return Solution(
-            self.likelihood.readings,
+            self.likelihood.observations,
             self.neighbors,
-            Draw(covariance, top.coefficients, top.factor),
+            ParameterValues(covariance, top.coefficients, top.factor),
             slopes * _standard_errors(top.information),
             top.log_likelihood + self.correction,
             self.iterations,
@@ -303,13 +307,13 @@ class _Search:
 
 def _limits(covariance: Covariance) -> Floats:
     """The least and the greatest position of each free parameter."""
-    ends = [[p.position(end) for end in p.limits or ()] for p in covariance.free.values()]
+    ends = [[p.unconstrained(end) for end in p.limits or ()] for p in covariance.free.values()]
     return np.reshape(ends, (-1, 2)).T
 
 
-def _alike_within(covariance: Covariance, readings: Readings, job: Job) -> float:
+def _alike_within(covariance: Covariance, observations: Observations, job: Job) -> float:
     """A distance over which the field differs little beside its variance and the noise."""
-    first, source = covariance.terms[0], int(np.bincount(readings.sites.sources).argmax())
+    first, source = covariance.terms[0], int(np.bincount(observations.sites.sources).argmax())
     lags = covariance.values(first)["scale"] * np.append(0, np.geomspace(1e-6, 1, 40))
     centers = np.column_stack([lags, np.zeros(len(lags))])
     line = Sites(
@@ -317,7 +321,7 @@ def _alike_within(covariance: Covariance, readings: Readings, job: Job) -> float
     )
     shared = covariance.matrix(line[:1], line, job)[0]
     noise = covariance[covariance.nuggets[source]] + (
-        0 if readings.errors is None else np.median(readings.errors)
+        0 if observations.errors is None else np.median(observations.errors)
     )
     return float(lags[shared[0] - shared <= _ALIKE * min(shared[0], noise)].max())
 

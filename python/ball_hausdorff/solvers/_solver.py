@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from .._base import Floats, Indices, Job
-from ..covariance import Covariance, Sites, Slopes, Term
+from ..covariance import Covariance, Derivatives, Sites, Term
 
 
 class SingularError(linalg.LinAlgError, ValueError):
@@ -22,7 +22,7 @@ class SingularError(linalg.LinAlgError, ValueError):
         self.site = site
 
 
-class Sums(NamedTuple):
+class SufficientStatistics(NamedTuple):
     """For a covariance C, q columns Y and P derivatives."""
 
     log_determinant: float
@@ -37,7 +37,7 @@ class Sums(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class KrigingSystem:
     """One covariance, with what was seen under it at each site."""
 
     covariance: Covariance
@@ -65,15 +65,17 @@ class Solver(ABC):
     width: int
 
     @abstractmethod
-    def sums(self, case: Case, slopes: Slopes | None, job: Job) -> Sums:
+    def sums(
+        self, system: KrigingSystem, slopes: Derivatives | None, job: Job
+    ) -> SufficientStatistics:
         """What the likelihood needs. Raises :class:`SingularError`."""
 
     @abstractmethod
-    def condition(self, cases: Sequence[Case], targets: Sites, job: Job) -> list[Kriged]:
+    def condition(self, systems: Sequence[KrigingSystem], targets: Sites, job: Job) -> list[Kriged]:
         """The prediction under each case."""
 
     @abstractmethod
-    def held_out(self, case: Case, job: Job) -> Kriged:
+    def held_out(self, system: KrigingSystem, job: Job) -> Kriged:
         """The prediction at each site from the others."""
 
     @abstractmethod

@@ -11,10 +11,17 @@ from scipy import sparse
 
 from .. import _core
 from .._base import Codes, Flags, Floats, Indices, Job
-from ..covariance import SHAPE, Covariance, Sites, Slopes, Term, is_regional, middle
+from ..covariance import SHAPE, Covariance, Derivatives, Sites, Term, is_regional, middle
 from ._dense import exact_draws
 from ._graph import Metric, Neighborhoods, Ranks
-from ._solver import Case, Kriged, SingularError, Solver, Sums, summed_draws
+from ._solver import (
+    Kriged,
+    KrigingSystem,
+    SingularError,
+    Solver,
+    SufficientStatistics,
+    summed_draws,
+)
 
 #: Values that the core returns at once: 32 MB.
 BATCH = 2**22
@@ -55,12 +62,14 @@ class Vecchia(Solver):
         self._factors: _Factors | None = None
         self._others: Codes | None = None
 
-    def sums(self, case: Case, slopes: Slopes | None, job: Job) -> Sums:
+    def sums(
+        self, system: KrigingSystem, slopes: Derivatives | None, job: Job
+    ) -> SufficientStatistics:
         used, sites, groups = self._prepared(job)
-        field = case.covariance.field(sites, case.noise[used], [self.sites], slopes)
+        field = system.covariance.field(sites, system.noise[used], [self.sites], slopes)
         given = slopes.derivatives if slopes else []
         derivatives = [d if d.shape is None else d._replace(shape=d.shape[used]) for d in given]
-        data, p, q = case.columns.take(used, 0), len(derivatives), case.columns.shape[1]
+        data, p, q = system.columns.take(used, 0), len(derivatives), system.columns.shape[1]
         logs, traces, upper, products = (
             0.0,
             np.zeros(p),
@@ -82,15 +91,17 @@ class Vecchia(Solver):
                 products += weight * (out.T @ out[:, :q])
         square = upper.reshape(p, p)
         information = square + np.triu(square, 1).T
-        return Sums(
+        return SufficientStatistics(
             logs, products[:q], traces, products[q:].reshape(p, q, q), lambda _: information
         )
 
-    def condition(self, cases: Sequence[Case], targets: Sites, job: Job) -> list[Kriged]:
+    def condition(self, systems: Sequence[KrigingSystem], targets: Sites, job: Job) -> list[Kriged]:
         parts, means = self.near.grouped(targets, self.width, job)
-        return self._krige(cases, targets, parts, means, self.near.of(parts, self.width, job), job)
+        return self._krige(
+            systems, targets, parts, means, self.near.of(parts, self.width, job), job
+        )
 
-    def held_out(self, case: Case, job: Job) -> Kriged:
+    def held_out(self, system: KrigingSystem, job: Job) -> Kriged:
         n, width = len(self.sites), min(2 * self.count, self.width)
         if self._others is None:
             self._others = self.near.of(self.sites, width, job)
@@ -98,7 +109,7 @@ class Vecchia(Solver):
         found, step = [], BATCH // width
         for rows in (slice(start, start + step) for start in range(0, n, step)):
             some = self.sites[rows]
-            found += self._krige([case], some, some, None, self._others[rows], job)
+            found += self._krige([system], some, some, None, self._others[rows], job)
         return Kriged(*map(np.concatenate, zip(*found, strict=True)))
 
     def draw(
@@ -171,7 +182,7 @@ class Vecchia(Solver):
 
     def _krige(
         self,
-        cases: Sequence[Case],
+        systems: Sequence[KrigingSystem],
         targets: Sites,
         parts: Sites,
         means: sparse.csr_array | None,
@@ -192,8 +203,8 @@ class Vecchia(Solver):
             np.arange(0, neighbors.size + 1, neighbors.shape[1]),
         )
         found = []
-        for case in cases:
-            covariance, noise = case.covariance, case.noise[used]
+        for system in systems:
+            covariance, noise = system.covariance, system.noise[used]
             fields = (
                 covariance.field(sites, noise, sides),
                 covariance.field(parts, np.zeros(len(parts)), sides),
@@ -207,7 +218,7 @@ class Vecchia(Solver):
                 own = weights[rows]
                 of_terms = covariance.error_variances(targets[rows], sites, own, job)
                 variances[rows] = np.maximum(of_terms + own.power(2) @ noise, 0)
-            found.append(Kriged(weights @ case.columns.take(used, 0), variances))
+            found.append(Kriged(weights @ system.columns.take(used, 0), variances))
         return found
 
 

@@ -18,9 +18,9 @@ def stan_data(setup: Setup, job: Job) -> dict[str, Any]:
         "is_binomial": int(setup.model.family == "binomial"),
         "is_latent": int(setup.is_latent),
         "z_holds_noise": int(setup.z_holds_noise),
-        "N": len(setup.readings),
-        "S": len(setup.observed.design.sources),
-        "source": setup.observed.rows.sources + 1,
+        "N": len(setup.observations),
+        "S": len(setup.training.design.sources),
+        "source": setup.training.rows.sources + 1,
         "length_unit": setup.length,
         "response_unit": setup.unit,
         **_response(setup),
@@ -31,14 +31,18 @@ def stan_data(setup: Setup, job: Job) -> dict[str, Any]:
 
 
 def _response(setup: Setup) -> dict[str, Any]:
-    rows, readings, zeros = setup.observed.rows, setup.readings, np.zeros(len(setup.readings))
+    rows, observations, zeros = (
+        setup.training.rows,
+        setup.observations,
+        np.zeros(len(setup.observations)),
+    )
     assert rows.values is not None
     data = {"y": rows.values, "known": zeros, "log_odds": 0.0, "log_jacobian": zeros}
     if rows.sizes is None:
-        links = Links(setup.model.links(setup.observed.design.sources), rows.sources)
+        links = Links(setup.model.links(setup.training.design.sources), rows.sources)
         return data | {
-            "y": (readings.values - setup.centre) / setup.unit,
-            "known": zeros if readings.errors is None else readings.errors / setup.unit**2,
+            "y": (observations.values - setup.centre) / setup.unit,
+            "known": zeros if observations.errors is None else observations.errors / setup.unit**2,
             "sizes": [],
             "log_jacobian": np.log(links.slope(rows.values) / setup.unit),
         }
@@ -52,7 +56,7 @@ def _levels(setup: Setup) -> tuple[Floats, Floats]:
 
     Sources with fields of their own may be different variables, so each goes by its own values.
     """
-    sources, values = setup.observed.rows.sources, setup.readings.values
+    sources, values = setup.training.rows.sources, setup.observations.values
     counts = np.bincount(sources)
     if not setup.has_own_fields or setup.model.family != "gaussian":
         return np.zeros(len(counts)), np.ones(len(counts))
@@ -64,7 +68,7 @@ def _levels(setup: Setup) -> tuple[Floats, Floats]:
 
 
 def _regression(setup: Setup) -> dict[str, Any]:
-    design, regressors, priors = setup.observed.design, setup.readings.regressors, setup.priors
+    design, regressors, priors = setup.training.design, setup.observations.regressors, setup.priors
     is_intercept = np.arange(regressors.shape[1]) < design.intercepts
     means = np.where(is_intercept, 0, regressors.mean(axis=0))
     sds = np.where(is_intercept, 1, regressors.std(axis=0))
@@ -84,7 +88,7 @@ def _regression(setup: Setup) -> dict[str, Any]:
 
 def _covariance(setup: Setup) -> dict[str, Any]:
     covariance, priors, (_, spreads) = setup.covariance, setup.priors, _levels(setup)
-    (shared, *own), counts = covariance.terms, np.bincount(setup.observed.rows.sources)
+    (shared, *own), counts = covariance.terms, np.bincount(setup.training.rows.sources)
     factors = [names or () for names in shared.loadings]
     data: dict[str, Any] = {
         "prior_inverse_scale": priors.inverse_scale,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._base import Floats, needs_extra
 from ..covariance import Covariance
-from ..model import Design, Observed, coefficient_names, derived
+from ..model import Design, TrainingData, coefficient_names, derived
 from ._cmdstan import Run
 
 #: The limits that Vehtari et al. (2021) advise for rank-normalised diagnostics.
@@ -41,9 +41,11 @@ class Numbers(NamedTuple):
     log_likelihood: Floats | None
 
 
-def numbers(observed: Observed, covariance: Covariance, run: Run, centre: float | None) -> Numbers:
+def numbers(
+    training: TrainingData, covariance: Covariance, run: Run, centre: float | None
+) -> Numbers:
     """``centre`` is what the eta of counts is measured from."""
-    design, found = observed.design, run.variables
+    design, found = training.design, run.variables
     notes = {name: p.note for name, p in covariance.parameters.items()}
     notes |= {name: note for name, _, note in derived(covariance, design.sources)}
     places: dict[str, tuple[str, int]] = {kind: (kind, 0) for kind in _BY_SOURCE}
@@ -62,7 +64,7 @@ def numbers(observed: Observed, covariance: Covariance, run: Run, centre: float 
         else:
             parameters[name], stan_names[name] = found[name].copy(), name
     if "eta[1]" in run.diagnostics.index:
-        rows = enumerate(observed.rows.positions, 1)
+        rows = enumerate(training.rows.positions, 1)
         stan_names |= {f"the field at position {position}": f"eta[{i}]" for i, position in rows}
     return Numbers(
         parameters,

@@ -11,7 +11,7 @@ import geopandas as gpd
 from .._base import running
 from ..covariance import Kernel
 from ..geometry import Space
-from ..model import BY_SOURCE, Model, Observed
+from ..model import BY_SOURCE, Model, TrainingData
 from ._cmdstan import program
 from ._data import stan_data
 from ._priors import Priors
@@ -71,17 +71,17 @@ def export(
     with running("neighbours", None, workers) as job:
         setup = set_up(model, data, latent, priors, job)
         numbers = json.dumps(stan_data(setup, job), default=lambda array: array.tolist())
-    texts = program(), numbers, _legend(setup.observed)
+    texts = program(), numbers, _legend(setup.training)
     folder.mkdir(parents=True, exist_ok=True)
     for path, text in zip(paths, texts, strict=True):
         path.write_text(text, encoding="utf-8")
     return paths
 
 
-def _legend(observed: Observed) -> str:
-    design, positions = observed.design, observed.rows.positions
+def _legend(training: TrainingData) -> str:
+    design, positions = training.design, training.rows.positions
     lines = [f"coefficient[{i}]: {name!r}" for i, name in enumerate(design.names, 1)]
     lines += [f"variance[{i}], nugget[{i}]: {s!r}" for i, s in enumerate(design.sources, 1)]
-    if missing := sorted(set(range(len(observed.index))) - set(positions.tolist())):
+    if missing := sorted(set(range(len(training.index))) - set(positions.tolist())):
         lines.append(f"eta and log_lik skip the missing rows, at the positions {missing} from 0")
     return "\n".join(lines) + "\n"

@@ -26,7 +26,7 @@ _LEAST, _MOST, _UNRELATED = 1e-4, (20, 1000), 30
 
 def layout(setup: Setup, job: Job) -> dict[str, Any]:
     """The program's data about sites, with indices from 1."""
-    every, covariance = setup.readings.sites, setup.covariance
+    every, covariance = setup.observations.sites, setup.covariance
     weight = Metric.of(covariance, covariance.terms[0], every).weight
     pools = None if setup.z_holds_noise else _pools(setup, weight)
     pools = np.arange(len(every)) if pools is None else pools
@@ -84,13 +84,13 @@ def layout(setup: Setup, job: Job) -> dict[str, Any]:
 
 
 def _require_memory(setup: Setup, numbers: int) -> None:
-    what = f"the Stan model of {len(setup.readings):,} rows"
+    what = f"the Stan model of {len(setup.observations):,} rows"
     require_memory(_ENTRY_BYTES * numbers, what, "use fewer neighbours, or bh.fit")
 
 
 def _pools(setup: Setup, weight: float) -> Indices | None:
     """Numbers the rows so that those whose z must be equal have one number."""
-    sites = setup.readings.sites
+    sites = setup.observations.sites
     sites = replace(sites, sources=sites.sources * setup.has_own_fields)
     if sites.sets and not sites.is_points:
         return pools_of(sites)

@@ -14,10 +14,10 @@ from ._posterior import Posterior
 def migrated(state: dict[str, Any]) -> Posterior:
     """It kept no geometries and no pointwise likelihood, so the result lacks those."""
     old, frame, centre = state["_model"], None, None
-    model, observed, readings, covariance = migrated_parts(old.problem, old.parameters)
+    model, training, observations, covariance = migrated_parts(old.problem, old.parameters)
     if old.is_poisson:
         model, centre = replace(model, family="poisson", offset=old.offset), state["_centre"]
-        frame = gpd.GeoSeries([None] * len(readings), observed.index, observed.rows.balls.crs)
-    found = numbers(observed, covariance, Run(*state["_run"]), centre)
+        frame = gpd.GeoSeries([None] * len(observations), training.index, training.rows.balls.crs)
+    found = numbers(training, covariance, Run(*state["_run"]), centre)
     sites = state["neighbors"], state["_site_rows"]
-    return Posterior(model, observed, frame, readings, covariance, *sites, found)
+    return Posterior(model, training, frame, observations, covariance, *sites, found)

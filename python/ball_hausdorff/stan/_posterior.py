@@ -14,14 +14,14 @@ from ..covariance import Covariance
 from ..model import (
     Fitted,
     Model,
-    Observed,
     Predictive,
     Summary,
+    TrainingData,
     fitted_kernel,
     heading,
     reaches,
 )
-from ..solvers import EXACT_SITES, Draw, Predictor, Readings, require_draws
+from ..solvers import EXACT_SITES, Observations, ParameterValues, Predictor, require_draws
 from . import _draws
 
 
@@ -49,16 +49,16 @@ class Posterior(Fitted):
     def __init__(
         self,
         model: Model,
-        observed: Observed,
+        training: TrainingData,
         frame: gpd.GeoSeries | None,
-        readings: Readings,
+        observations: Observations,
         covariance: Covariance,
         neighbors: int | None,
         site_rows: Indices,
         found: _draws.Numbers,
     ) -> None:
-        super().__init__(model, observed, frame)
-        self.readings, self.covariance, self.neighbors = readings, covariance, neighbors
+        super().__init__(model, training, frame)
+        self.observations, self.covariance, self.neighbors = observations, covariance, neighbors
         #: One row for each site at which the field was sampled.
         self.site_rows = site_rows
         self.parameters, self.notes, self.diagnostics = found[:3]
@@ -109,12 +109,12 @@ class Posterior(Fitted):
         The log-likelihood ``y`` is that of each row given the others, with its own value of the
         field integrated out. That suits ``arviz.loo``, but not WAIC, and it has no useful sum.
         """
-        rows, risks = self.observed.rows, {}
+        rows, risks = self.training.rows, {}
         if self.eta is not None:
             risks["relative_risk"] = self._links(rows).inverse(self.eta) / self._reference
         logs = {} if self.pointwise is None else {"y": self.pointwise}
         return _draws.to_arviz(
-            self.observed.design,
+            self.training.design,
             self.covariance,
             self.parameters,
             self.sampler,
@@ -181,11 +181,11 @@ class Posterior(Fitted):
         It has no intercept, covariates or noise, and is on the scale on which it is Gaussian.
         Missing rows get NaN. The options are those of :meth:`simulate`.
         """
-        rng, rows = np.random.default_rng(seed), self.observed.rows
+        rng, rows = np.random.default_rng(seed), self.training.rows
         used = self._dealt(draws, parameter_draws, rng)
-        require_draws(draws, len(self.observed.index))
-        values, distinct = np.full((draws, len(self.observed.index)), np.nan), np.unique(used)
-        sites, no_trend = replace(self.readings.sites, is_latent=True), 0 * rows.regressors
+        require_draws(draws, len(self.training.index))
+        values, distinct = np.full((draws, len(self.training.index)), np.nan), np.unique(used)
+        sites, no_trend = replace(self.observations.sites, is_latent=True), 0 * rows.regressors
         with self._running("field", len(rows) * len(distinct), workers, progress) as job:
             for draw, predictor in zip(distinct, self.predictors(distinct, job), strict=True):
                 own = np.flatnonzero(used == draw)
@@ -202,25 +202,27 @@ class Posterior(Fitted):
 
     def predictors(self, draws: Indices, job: Job) -> Iterator[Predictor]:
         """Kriging with the parameters of each draw, from the data or from its log rates."""
-        readings, rows = self.readings, self.site_rows
-        linear = list(self.parameters.values())[: readings.regressors.shape[1]]
-        if self.eta is not None and len(rows) < len(readings):
-            own = readings.sites[rows], readings.regressors[rows], readings.basis
-            readings = Readings(*own, readings.values[rows])
+        observations, rows = self.observations, self.site_rows
+        linear = list(self.parameters.values())[: observations.regressors.shape[1]]
+        if self.eta is not None and len(rows) < len(observations):
+            own = observations.sites[rows], observations.regressors[rows], observations.basis
+            observations = Observations(*own, observations.values[rows])
         # Once for each draw, the exact solver is also the quicker for a few hundred rows.
-        is_small = self.model.neighbors == "auto" and len(readings) <= EXACT_SITES
+        is_small = self.model.neighbors == "auto" and len(observations) <= EXACT_SITES
         neighbors = None if is_small and not self.model.is_plain else self.neighbors
         for draw in draws:
             if self.eta is not None:
-                readings = readings.with_values(self.eta.reshape(self._size, -1)[draw, rows], None)
+                observations = observations.with_values(
+                    self.eta.reshape(self._size, -1)[draw, rows], None
+                )
             values = {n: float(self.parameters[n].flat[draw]) for n in self.covariance.free}
             known = np.array([v.flat[draw] for v in linear]), np.zeros((len(linear), 0))
-            parameters = Draw(self.covariance.with_values(values), *known)
-            yield Predictor(readings, neighbors, parameters, job)
+            parameters = ParameterValues(self.covariance.with_values(values), *known)
+            yield Predictor(observations, neighbors, parameters, job)
 
     def _rates(self, level: float, limit: float, job: Job) -> dict[str, Floats]:
         assert self.eta is not None
-        rows, eta = self.observed.rows, self.eta.reshape(self._size, -1)
+        rows, eta = self.training.rows, self.eta.reshape(self._size, -1)
         draws = Predictive(self._links(rows), eta, np.zeros_like(eta))
         return draws.columns(level, np.full(len(rows), limit))
 
@@ -242,10 +244,10 @@ class Posterior(Fitted):
         medians = {name: float(np.median(self.parameters[name])) for name in self.covariance.free}
         kernel = fitted_kernel(self.covariance.with_values(medians), 1)
         return [
-            *heading(self.model, self.observed, self.neighbors),
+            *heading(self.model, self.training, self.neighbors),
             f"Chains: {chains} of {draws:,} draws    Divergences: {self.divergences}    "
             f"Highest R-hat: {self.r_hat:.3f}    Lowest effective sample size: {self.ess:.0f}",
             "Converged: " + ("yes" if self.converged else "NO, so do not rely on it"),
             *(f"  - {problem}" for problem in self.problems),
-            *(f"{line}, at the medians" for line in reaches(kernel, self.observed)),
+            *(f"{line}, at the medians" for line in reaches(kernel, self.training)),
         ]

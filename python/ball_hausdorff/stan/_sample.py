@@ -103,13 +103,13 @@ def sample(
     is_count = family != "gaussian"
     posterior = Posterior(
         model,
-        setup.observed,
+        setup.training,
         data.geometry.copy() if is_count else None,
-        setup.readings,
+        setup.observations,
         setup.covariance,
         setup.neighbors,
         np.sort(given["row_of"] - 1),
-        numbers(setup.observed, setup.covariance, run, setup.centre if is_count else None),
+        numbers(setup.training, setup.covariance, run, setup.centre if is_count else None),
     )
     if not posterior.converged:
         warn("do not rely on this posterior: " + "; ".join(posterior.problems), ConvergenceWarning)

@@ -8,8 +8,8 @@ from scipy import special
 
 from .._base import Job
 from ..covariance import Covariance, Exponential, Kernel, PoweredExponential
-from ..model import Model, Observed, Structure, naming_singular, readings_of
-from ..solvers import Likelihood, Readings, Trend, choose_neighbors, solver_for
+from ..model import Model, Structure, TrainingData, naming_singular, observations_of
+from ..solvers import Likelihood, Observations, Trend, choose_neighbors, solver_for
 from ._priors import Priors
 
 #: The most rows that ``neighbors="auto"`` keeps exact, and its choice above that. A sampler
@@ -22,8 +22,8 @@ class Setup:
     """What is to be sampled."""
 
     model: Model
-    observed: Observed
-    readings: Readings
+    training: TrainingData
+    observations: Observations
     #: Only the values of the parameters that are held count.
     covariance: Covariance
     neighbors: int | None
@@ -55,11 +55,11 @@ def set_up(
     is_count = model.family != "gaussian"
     is_latent = is_count if latent is None else bool(latent)
     _require_supported(model, is_latent)
-    observed = model.observe(data, job.workers or None)
-    readings, counts = readings_of(model, observed, job)
+    training = model.observe(data, job.workers or None)
+    observations, counts = observations_of(model, training, job)
     if counts is None:
-        centre, unit = readings.values.mean(), readings.values.std()
-        if not Trend.of(readings).columns[:, -1].any():
+        centre, unit = observations.values.mean(), observations.values.std()
+        if not Trend.of(observations).columns[:, -1].any():
             raise ValueError(
                 f"the response {model.response!r} is constant, or the intercepts and covariates "
                 "give it exactly, so there is no variation to sample; check the column"
@@ -72,15 +72,15 @@ def set_up(
         centre, unit = special.logit(rate) if counts.is_binomial else np.log(rate), 1.0
     # Without fields of their own, the sources have the paper's form: a positive sd each.
     is_plain = "field" not in model.by_source
-    structure = Structure(model, observed.design.sources, readings, job, is_plain)
+    structure = Structure(model, training.design.sources, observations, job, is_plain)
     covariance = _with_independent_noise(structure.covariance)
-    neighbors = choose_neighbors(model.neighbors, len(readings), DENSE_ROWS, AUTO_NEIGHBORS)
+    neighbors = choose_neighbors(model.neighbors, len(observations), DENSE_ROWS, AUTO_NEIGHBORS)
     if model.nugget == 0 and not is_count:
-        with naming_singular(readings, observed.rows.positions, observed.index):
-            solver = solver_for(readings.distinct, neighbors, covariance, job)
-            Likelihood(readings, False).score(solver, covariance, job, derivatives=False)
+        with naming_singular(observations, training.rows.positions, training.index):
+            solver = solver_for(observations.distinct, neighbors, covariance, job)
+            Likelihood(observations, False).objective(solver, covariance, job, derivatives=False)
     scales = float(centre), float(unit), structure.reach or 1.0
-    return Setup(model, observed, readings, covariance, neighbors, is_latent, priors, *scales)
+    return Setup(model, training, observations, covariance, neighbors, is_latent, priors, *scales)
 
 
 def has_formula(kernel: Kernel) -> bool:

@@ -15,7 +15,8 @@ import pandas as pd
 from .._base import Flags, MissingWarning, blas_for, count, fraction, running, warn
 from ..covariance import Kernel
 from ..geometry import read_together
-from ..model import Model, columns, is_raster, refuse
+from ..model import Model, refuse
+from ..tables import columns, is_raster
 from ._bounds import Bounds
 from ._estimates import Options
 from ._report import Rows, attributes, cautions
@@ -130,7 +131,8 @@ def downscale(
         target: Target
         with running("downscale (steps of the overlay)", None, workers, progress) as job:
             if reader.is_grid:
-                from ..raster import cut_raster, opened
+                from ..tables.raster import opened
+                from ._raster import cut_raster
 
                 data = stack.enter_context(opened(fine))
                 target = cut_raster(maps[0], valued, data, reader, are_empty, options, job)

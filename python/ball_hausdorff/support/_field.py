@@ -12,7 +12,15 @@ from scipy.spatial import KDTree
 from .._base import Flags, Floats, Job
 from ..covariance import AveragedMatern, Covariance, Parameter, Sites, Term, lifted
 from ..model import COEFFICIENT_SD, Design, Model, Structure, naming_singular
-from ..solvers import Counts, Draw, Readings, Solution, Trend, choose_neighbors, estimate
+from ..solvers import (
+    Counts,
+    Observations,
+    ParameterValues,
+    Solution,
+    Trend,
+    choose_neighbors,
+    estimate,
+)
 from ._bounds import Bounds
 from ._pieces import Shares, ratio
 from ._rows import Merger, sites_of
@@ -109,14 +117,14 @@ def fit_field(problem: Problem, design: Design, model: Model, index: pd.Index, j
         weights = problem.weights(levels)
         sites = sites_of(merger.parts(weights), space, model.kernel_in(space))
         x = problem.averages(weights, np.column_stack([columns, levels]))[is_read]
-        readings, counts = _readings(problem, design, is_read, sites, x[:, :-1], x[:, -1])
-        with naming_singular(readings, np.flatnonzero(is_read), index):
-            solution = _solve(problem, model, readings, counts, solution, job)
-        _, coefficients, factor = solution.draw
+        observations, counts = _observations(problem, design, is_read, sites, x[:, :-1], x[:, -1])
+        with naming_singular(observations, np.flatnonzero(is_read), index):
+            solution = _solve(problem, model, observations, counts, solution, job)
+        _, coefficients, factor = solution.estimate
         moves = regressors @ coefficients[: regressors.shape[1]] - trend
         if sizes is not None:
-            between = coefficients[-1], factor[-1] @ factor[-1], readings.regressors[:, -1]
-            power = Power.within(*between, _excess(readings, coefficients))
+            between = coefficients[-1], factor[-1] @ factor[-1], observations.regressors[:, -1]
+            power = Power.within(*between, _excess(observations, coefficients))
             moves += power.mean * sizes[:, -1]
         moves -= shares.at_pieces(shares.by_zone(weights * moves))
         change = np.sqrt(shares.by_zone(weights * moves**2)[is_read].mean())
@@ -140,9 +148,9 @@ def _evidence(problem: Problem) -> Flags:
     return next((c for c in choices if c.sum() > shares.regressors.shape[1]), choices[-1])
 
 
-def _readings(
+def _observations(
     problem: Problem, design: Design, is_read: Flags, sites: Sites, x: Floats, levels: Floats
-) -> tuple[Readings, Counts | None]:
+) -> tuple[Observations, Counts | None]:
     p, prior = len(design.names), None
     if problem.bounds.scale != "linear" and x.shape[1] > 1:
         # Covariates vary more within zones than between, so a loose slope would do real harm.
@@ -156,40 +164,40 @@ def _readings(
         last = np.append(-along, 1) / np.linalg.norm(x[:, k] - x[:, :k] @ along)
         basis = np.column_stack([np.vstack([basis, np.zeros(k)]), last])
     if problem.grain is None:
-        return Readings(sites, x, basis, levels, prior=prior), None
+        return Observations(sites, x, basis, levels, prior=prior), None
     # A zone's count is its mass times the mean of its densities, which exceeds their mean level.
     masses = problem.shares.zone_masses[is_read] / problem.grain
     offsets = masses * problem.inside[is_read[problem.is_zone]] / np.exp(levels)
     counts = Counts(masses * problem.means[is_read], offsets, False)
-    return Readings(sites, x, basis, *counts.start(), prior=prior), counts
+    return Observations(sites, x, basis, *counts.start(), prior=prior), counts
 
 
 def _solve(
     problem: Problem,
     model: Model,
-    readings: Readings,
+    observations: Observations,
     counts: Counts | None,
     earlier: Solution | None,
     job: Job,
 ) -> Solution:
-    trend = Trend.of(readings)
+    trend = Trend.of(observations)
     if earlier is None:
         # The model's own noise is none, since the zones' values are exact.
-        structure = Structure(replace(model, nugget=0.0), ["area"], readings, job)
-        detail = _detail(readings, trend, model.nugget)
+        structure = Structure(replace(model, nugget=0.0), ["area"], observations, job)
+        detail = _detail(observations, trend, model.nugget)
         starts = [
             _with_detail(group[0], detail, _DETAIL * _width(problem))
             for group in structure.starts()
         ]
     else:
-        starts = [earlier.draw.covariance]
-    if len(readings) == 1 or (counts is None and not trend.columns[:, -1].any()):
-        is_unseen = len(readings) == 1 and problem.bounds.scale != "linear"
+        starts = [earlier.estimate.covariance]
+    if len(observations) == 1 or (counts is None and not trend.columns[:, -1].any()):
+        is_unseen = len(observations) == 1 and problem.bounds.scale != "linear"
         held = _held(starts[0], _UNSEEN * is_unseen, _width(problem))
-        draw = Draw(held, trend.coefficients, 0 * readings.basis)
-        return Solution(readings, None, draw, np.empty(0), np.inf, 0, True)
+        draw = ParameterValues(held, trend.coefficients, 0 * observations.basis)
+        return Solution(observations, None, draw, np.empty(0), np.inf, 0, True)
     return estimate(
-        readings,
+        observations,
         [starts],
         lambda n: choose_neighbors("auto", n, _EXACT_ZONES, _NEIGHBORS),
         job,
@@ -205,23 +213,23 @@ def _width(problem: Problem) -> float:
     return float(np.sqrt(np.median(areas[problem.is_zone])))
 
 
-def _excess(readings: Readings, coefficients: Floats) -> float:
+def _excess(observations: Observations, coefficients: Floats) -> float:
     """The variance of the counts' levels about the trend, beyond that of counting."""
-    assert readings.errors is not None
-    squares = (readings.values - readings.regressors @ coefficients) ** 2
-    spare = 1 - len(coefficients) / len(readings)
-    return max(float(squares.mean() / spare - readings.errors.mean()), 0.0)
+    assert observations.errors is not None
+    squares = (observations.values - observations.regressors @ coefficients) ** 2
+    spare = 1 - len(coefficients) / len(observations)
+    return max(float(squares.mean() / spare - observations.errors.mean()), 0.0)
 
 
-def _detail(readings: Readings, trend: Trend, nugget: float | None) -> Parameter:
+def _detail(observations: Observations, trend: Trend, nugget: float | None) -> Parameter:
     """The variance of the variation within zones, with its prior."""
     if nugget is not None:
         return Parameter(nugget, note="fixed")
-    points = lifted(readings.sites.balls.centers, readings.sites.space)
+    points = lifted(observations.sites.balls.centers, observations.sites.space)
     near = KDTree(points).query(points, np.arange(2, max(min(len(points), 5), 2) + 1))[1]
     residuals = np.append(trend.columns[:, -1], 0)
     gaps = (residuals[:-1, None] - residuals[near]) ** 2 / 2
-    noise = 0 if readings.errors is None else readings.errors.mean()
+    noise = 0 if observations.errors is None else observations.errors.mean()
     # Counting can hide a variation of about its own size.
     typical = _ROUGHNESS * max(gaps.mean() - noise, noise / 10, 1e-4 * residuals.var()) or 1.0
     return Parameter(typical, (1e-8 * typical, 1e4 * typical), (typical, _ROUGHNESS_SD))

@@ -113,15 +113,15 @@ def attributes(
     """Plain numbers and text, which any copy or file of the result can keep."""
     surface, design, tally = found
     problem, field, solution = surface.problem, surface.field, surface.field.solution
-    added = len(solution.draw.coefficients) - len(design.names)
+    added = len(solution.estimate.coefficients) - len(design.names)
     sized = ["zone_size_power", "size_power_between"][2 - added :]
     table = estimates_table([*design.names, *sized], ["area"], solution).drop("nugget_nu")
     if sized:
         within = field.power.mean, np.sqrt(field.power.variance), "within zones, where it is used"
         table.loc["size_power"] = within
     space = problem.shares.pieces.space
-    kernel = fitted_kernel(solution.draw.covariance, len(surface.kernel.summands))
-    unit = length_unit(crs, space, solution.readings.sites.balls.centers)
+    kernel = fitted_kernel(solution.estimate.covariance, len(surface.kernel.summands))
+    unit = length_unit(crs, space, solution.observations.sites.balls.centers)
     solver = "dense" if solution.neighbors is None else f"NNGP, {solution.neighbors} neighbours"
     lines = [
         f"Response: {zones.name}, a {'count' if options.counts else 'rate'} on the "

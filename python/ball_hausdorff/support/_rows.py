@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from .._base import Flags, Floats, Indices, Job
 from ..covariance import SHAPE, Kernel, Parts, Sites, lifted
 from ..geometry import Space
-from ..solvers import Case, Kriged, SingularError, Solver, solver_for
+from ..solvers import Kriged, KrigingSystem, SingularError, Solver, solver_for
 from ._interpolation import interpolate
 from ._pieces import Pieces, Shares, groups_of, ratio
 
@@ -108,7 +108,7 @@ class Patches:
         if not self.is_exact:
             weights = np.minimum(self.sizes**2 / _PATCH_WORK, 1 / _PATCH_ZONES)
             self.numbers = bisected(self.numbers, self.tree.data, weights, 1.0)
-        self._latest: dict[tuple[int, bool], tuple[Indices, Solver, Case]] = {}
+        self._latest: dict[tuple[int, bool], tuple[Indices, Solver, KrigingSystem]] = {}
 
     def homes(self, pieces: Pieces) -> Indices:
         """The row of each piece's zone, or else of the nearest."""
@@ -116,24 +116,24 @@ class Patches:
         homes[homes < 0] = self.tree.query(lifted(pieces.centers[homes < 0], pieces.space))[1]
         return homes
 
-    def at(self, case: Case, pieces: Pieces, job: Job) -> Kriged:
+    def at(self, system: KrigingSystem, pieces: Pieces, job: Job) -> Kriged:
         """The prediction of each of the ``pieces``."""
         homes, balls = self.homes(pieces), Parts(pieces.centers, pieces.radii)
         targets = sites_of(balls, pieces.space, self.kernel)
-        return self.krige(case, targets, self.numbers[homes], homes, job)
+        return self.krige(system, targets, self.numbers[homes], homes, job)
 
     def krige(
-        self, case: Case, targets: Sites, patches: Indices, needs: Indices, job: Job
+        self, system: KrigingSystem, targets: Sites, patches: Indices, needs: Indices, job: Job
     ) -> Kriged:
         """The prediction of each of the ``targets``, from the zones near those its patch needs.
 
         ``needs`` gives the zone of each of the targets' parts, which progress counts.
         """
-        found = np.empty((len(targets), case.columns.shape[1] + 1))
+        found = np.empty((len(targets), system.columns.shape[1] + 1))
         counts, balls = targets.parts(SHAPE).counts, targets.balls
         needed, homes = dict(groups_of(np.repeat(patches, counts))), needs[np.cumsum(counts) - 1]
         for patch, rows in groups_of(patches):
-            solver, own, size = self._solver(case, patch, needs[needed[patch]], job)
+            solver, own, size = self._solver(system, patch, needs[needed[patch]], job)
             plain = rows[counts[rows] == 1]
             known = np.full((len(plain), found.shape[1]), np.nan)
             at_balls = partial(self._at_balls, solver, own, job)
@@ -147,12 +147,14 @@ class Patches:
         return Kriged(found[:, :-1], np.maximum(found[:, -1], 0))
 
     def _at_balls(
-        self, solver: Solver, case: Case, job: Job, centers: Floats, radii: Floats
+        self, solver: Solver, system: KrigingSystem, job: Job, centers: Floats, radii: Floats
     ) -> Floats:
         targets = sites_of(Parts(centers, radii), self.sites.space, self.kernel)
-        return _conditioned(solver, case, targets, job)
+        return _conditioned(solver, system, targets, job)
 
-    def _solver(self, case: Case, patch: int, needs: Indices, job: Job) -> tuple[Solver, Case, int]:
+    def _solver(
+        self, system: KrigingSystem, patch: int, needs: Indices, job: Job
+    ) -> tuple[Solver, KrigingSystem, int]:
         """A patch's solver, its case with the last factor if that serves, and its balls."""
         zones = np.arange(len(self.sites))
         if not self.is_exact:
@@ -160,22 +162,22 @@ class Patches:
             own = np.union1d(needs, self._needed)
             middles = self.tree.data[own[self.numbers[own] == patch]]
             zones = np.union1d(needs, self.tree.query(middles, min(_NEIGHBORS + 1, len(zones)))[1])
-        key, size = (patch, bool(case.noise.any())), int(self.sizes[zones].sum())
-        fresh = Case(case.covariance, case.noise[zones], case.columns[zones])
+        key, size = (patch, bool(system.noise.any())), int(self.sizes[zones].sum())
+        fresh = KrigingSystem(system.covariance, system.noise[zones], system.columns[zones])
         if key in self._latest:
             earlier, solver, kept = self._latest[key]
-            is_same = kept.covariance is case.covariance and np.array_equal(earlier, zones)
+            is_same = kept.covariance is system.covariance and np.array_equal(earlier, zones)
             if is_same and (kept.noise == fresh.noise).all():
                 return solver, replace(kept, columns=fresh.columns), size
-        solver = solver_for(self.sites[zones], None, case.covariance, job)
+        solver = solver_for(self.sites[zones], None, system.covariance, job)
         self._latest[key] = zones, solver, fresh
         return solver, fresh, size
 
 
-def _conditioned(solver: Solver, case: Case, targets: Sites, job: Job) -> Floats:
+def _conditioned(solver: Solver, system: KrigingSystem, targets: Sites, job: Job) -> Floats:
     """The kriged columns, and last the variance."""
     try:
-        return np.column_stack(solver.condition([case], targets, job)[0])
+        return np.column_stack(solver.condition([system], targets, job)[0])
     except SingularError as error:
         error.args = ("neighbouring zones determine each other; leave out nugget=",)
         raise

@@ -41,12 +41,14 @@ class Power(NamedTuple):
         as much as would mimic the variance that is ``unexplained``. Beforehand it is as likely
         as not that size says nothing, so a power within its sampling error is taken for chance.
         """
-        doubt = variance + unexplained / sizes.var()
-        trust = 1 / (1 + doubt / POWER_SDS[1] ** 2)
+        uncertainty = variance + unexplained / sizes.var()
+        trust = 1 / (1 + uncertainty / POWER_SDS[1] ** 2)
         share = variance / (variance + POWER_SDS[1] ** 2)
         chance = special.expit((np.log(share) + (1 - share) * between**2 / variance) / 2)
         power = max(trust * between, _LEAST_POWER)
-        return cls(float(chance * power), float(chance * (trust * doubt + (1 - chance) * power**2)))
+        return cls(
+            float(chance * power), float(chance * (trust * uncertainty + (1 - chance) * power**2))
+        )
 
 
 def log_sizes(shares: Shares) -> tuple[Floats, Flags] | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._base import Flags, Floats, Indices, Job
 from ..covariance import SHAPE, Kernel, Parts, Sites
-from ..solvers import Case, Draw, choose_neighbors, field_draws
+from ..solvers import KrigingSystem, ParameterValues, choose_neighbors, field_draws
 from ._field import Field, Problem
 from ._pieces import Shares, totals
 from ._rows import Merger, Patches, gathered, sites_of
@@ -44,10 +44,10 @@ class _Targets(NamedTuple):
 class Kriging:
     """What predicts any pieces, without those of the fit."""
 
-    draw: Draw
+    draw: ParameterValues
     #: The zones linearised about the trend, with their residuals.
     fitted: Patches
-    case: Case
+    system: KrigingSystem
     #: The zones linearised about the final levels, with their regressors and last those levels.
     exact: Patches
     columns: Floats
@@ -60,7 +60,7 @@ class Kriging:
         levels = shares.regressors @ self.draw.coefficients
         if self.is_flat:
             return levels
-        return levels + self.fitted.at(self.case, shares.pieces, job).columns[:, 0]
+        return levels + self.fitted.at(self.system, shares.pieces, job).columns[:, 0]
 
     def variances(
         self, shares: Shares, slopes: Floats, inflation: Callable[[_Targets], float], job: Job
@@ -102,8 +102,8 @@ class Kriging:
         own = np.column_stack([draw.factor, draw.coefficients])[: regressors.shape[1]]
         seen, trends = self.columns[:, :-1] @ own, regressors @ own
         seen[:, -1] = self.columns[:, -1] - seen[:, -1]
-        case = Case(draw.covariance, np.zeros(len(seen)), seen)
-        columns, left = self.exact.krige(case, sites, patches, homes, job)
+        system = KrigingSystem(draw.covariance, np.zeros(len(seen)), seen)
+        columns, left = self.exact.krige(system, sites, patches, homes, job)
         unexplained = trends[:, :-1] - columns[:, :-1]
         return trends[:, -1] + columns[:, -1], left + (unexplained**2).sum(axis=1)
 
@@ -171,16 +171,16 @@ class Surface:
             shifts = factor @ rng.standard_normal((factor.shape[1], draws))
             world += shares.regressors @ shifts[: shares.regressors.shape[1]]
             seen = problem.averages(self._weights, world)[problem.is_zone]
-            case = Case(covariance, 0 * seen[:, 0], seen)
-            kriged, left = self.kriging.exact.at(case, pieces[self.wanted], self.job.silent())
+            system = KrigingSystem(covariance, 0 * seen[:, 0], seen)
+            kriged, left = self.kriging.exact.at(system, pieces[self.wanted], self.job.silent())
             inflation = self.usual_inflation()
             errors[self.wanted] += np.sqrt(inflation) * (world[self.wanted] - kriged)
             variances[self.wanted] += inflation * left
         return problem.bounds.centred(self.levels, variances)[:, None] + errors
 
     @property
-    def _draw(self) -> Draw:
-        return self.field.solution.draw
+    def _draw(self) -> ParameterValues:
+        return self.field.solution.estimate
 
     @cached_property
     def _sill(self) -> float:
@@ -189,13 +189,16 @@ class Surface:
         return float(sum(covariance.loadings(term)[0] ** 2 for term in covariance.terms))
 
     @cached_property
-    def _case(self) -> Case:
+    def _case(self) -> KrigingSystem:
         """The zones' residuals, and their noise."""
-        readings, is_read = self.field.solution.readings, self.field.is_read[self.problem.is_zone]
+        observations, is_read = (
+            self.field.solution.observations,
+            self.field.is_read[self.problem.is_zone],
+        )
         noise, residuals = np.full(len(is_read), _IGNORED * self._sill), np.zeros(len(is_read))
-        noise[is_read] = 0 if readings.errors is None else readings.errors
-        residuals[is_read] = readings.values - readings.regressors @ self._draw.coefficients
-        return Case(self._draw.covariance, noise, residuals[:, None])
+        noise[is_read] = 0 if observations.errors is None else observations.errors
+        residuals[is_read] = observations.values - observations.regressors @ self._draw.coefficients
+        return KrigingSystem(self._draw.covariance, noise, residuals[:, None])
 
     @cached_property
     def _unmatched(self) -> Floats:
@@ -206,10 +209,10 @@ class Surface:
         if not (self._sill and self.wanted.any()):
             self.job.advance(int(self.wanted.sum()))
             return levels
-        case, found = self._case, 0 * levels
-        kriged = self._fitted.at(case, shares.pieces[self.wanted], self.job)
+        system, found = self._case, 0 * levels
+        kriged = self._fitted.at(system, shares.pieces[self.wanted], self.job)
         found[self.wanted] = kriged.columns[:, 0]
-        self._require_fit(found, case.columns[:, 0], case.noise)
+        self._require_fit(found, system.columns[:, 0], system.noise)
         return levels + found
 
     @cached_property
@@ -259,7 +262,7 @@ class Surface:
         It is mostly about the variation within zones, so a sample from one patch serves all,
         with one ball for each zone.
         """
-        if (doubt := self.field.solution.doubt) is None:
+        if (uncertainty := self.field.solution.uncertainty) is None:
             return 1.0
         sites, regressors, patches, homes = targets
         is_kept = patches == np.bincount(patches).argmax()
@@ -273,9 +276,9 @@ class Surface:
         )
         found = [
             replace(self.kriging, draw=draw, exact=zones).moments(sample, self.job.silent())
-            for draw in doubt.draws
+            for draw in uncertainty.draws
         ]
         means, variances = np.swapaxes(found, 0, 1)
         if not variances[0].any():
             return 1.0
-        return float(np.average(doubt.inflation(means, variances), weights=variances[0]))
+        return float(np.average(uncertainty.inflation(means, variances), weights=variances[0]))

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from .._base import Flags, Floats
-from ..model import Design, columns, refuse
+from ..model import Design, refuse
+from ..tables import columns
 
 
 class Units(NamedTuple):

@@ -10,8 +10,8 @@ import numpy as np
 import xarray as xr
 from pyproj import CRS
 
-from .._base import Floats, Indices
-from ..geometry import boxes, choose_space, same_crs
+from ..._base import Floats, Indices
+from ...geometry import boxes, choose_space, same_crs
 
 #: For each axis: its letter, then the names and units that mark degrees, then other names.
 _X = "X", {"lon", "long", "longitude", "degrees_east"}, {"x", "projection_x_coordinate", "easting"}

@@ -11,7 +11,7 @@ import numpy as np
 import rioxarray  # noqa: F401
 import xarray as xr
 
-from .._base import type_name
+from ..._base import type_name
 
 #: What rioxarray calls a GeoTIFF's values, and what we call values that have no name.
 _BANDS, _UNNAMED = "band_data", "value"

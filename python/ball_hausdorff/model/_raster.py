@@ -6,18 +6,18 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
 from .._base import Flags, Floats, Indices, Job, floats, warn_missing
 from ..geometry import boxes, enclose
-from ..model import Fitted, target_rows, unlike_areas, warn_unlike
-from ._blocks import blank, mapped
-from ._cells import Layout, Window, require_variables
-from ._grid import Grid
-from ._reading import opened
+from ..tables.raster import Grid, Layout, Window, blank, mapped, opened, require_variables
+from ._targets import target_rows, unlike_areas, warn_unlike
+
+if TYPE_CHECKING:
+    from ._fitted import Fitted
 
 #: Cells at a time. Each takes about a kilobyte while it is predicted.
 _BATCH = 2**16
@@ -39,7 +39,7 @@ class Prediction:
         """``running`` gives the job for so many units of work."""
         with opened(raster) as data:
             grid = Grid.of(data)
-            grid.require_crs(self.fitted.observed.rows.balls.crs, "the data")
+            grid.require_crs(self.fitted.training.rows.balls.crs, "the data")
             names = self._names(data)
             layout = Layout.of(data, grid, names)
             layers = layout.layers(data, names)
@@ -59,7 +59,7 @@ class Prediction:
 
     def _names(self, raster: xr.Dataset) -> list[Hashable]:
         """The variables that the model reads."""
-        model, design = self.fitted.model, self.fitted.observed.design
+        model, design = self.fitted.model, self.fitted.training.design
         times = [] if model.time is None else [model.time]
         require_variables(raster, times, "time")
         # One that is blank for a whole source is needed only for the others.
@@ -74,16 +74,16 @@ class Prediction:
     ) -> tuple[dict[str, Floats], Indices, Flags]:
         """The results at the complete cells, where those lie, and which are unlike the data."""
         fitted, table = self.fitted, layout.table(layers, window)
-        known = fitted.observed.rows.balls
+        known = fitted.training.rows.balls
         shapes = boxes(layout.bounds(window), known.crs, known.space, table.index)
         balls = enclose(shapes, job.workers or None, False)
-        rows = target_rows(fitted.model, fitted.observed, table, shapes, balls, self.source)[0]
+        rows = target_rows(fitted.model, fitted.training, table, shapes, balls, self.source)[0]
         limits = None
         if _ABOVE in layers:
             limits = table[_ABOVE].to_numpy()[rows.positions]
         found = fitted.predicted(rows, self.is_latent, self.draws, self.level, limits, job)
         job.advance((len(table) - len(rows)) * len(self.draws))
-        return found, rows.positions, unlike_areas(fitted.observed, balls, self.source)
+        return found, rows.positions, unlike_areas(fitted.training, balls, self.source)
 
     def _block(
         self,

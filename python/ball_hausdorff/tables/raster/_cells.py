@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base import CELLS, Floats, Indices, require_memory
-from ..geometry import boxes
+from ..._base import CELLS, Floats, Indices, require_memory
+from ...geometry import boxes
 from ._grid import Grid
 from ._reading import opened
 

@@ -1,9 +1,9 @@
 """Counts as Gaussian readings of their log rate, or of their log odds.
 
-Laplace's approximation gives each count the pseudo-reading with its slope and curvature at the
+Laplace's approximation gives each count the pseudo-observation with its slope and curvature at the
 mode. That is biased where counts are small, so each is then corrected to match the mean and the
 variance instead, given all the other rows: expectation propagation (Minka, 2001). At its fixed
-point the Gaussian likelihood of the pseudo-readings has the gradient of the counts' own.
+point the Gaussian likelihood of the pseudo-observations has the gradient of the counts' own.
 """
 
 from __future__ import annotations
@@ -15,9 +15,9 @@ import numpy as np
 from scipy import special
 
 from .._base import Floats, Job
-from ._doubt import Draw
-from ._readings import Readings
+from ._observations import Observations
 from ._solver import Solver
+from ._uncertainty import ParameterValues
 
 #: Gauss–Hermite nodes and weights for a standard normal.
 NODES, _HEIGHTS = np.polynomial.hermite_e.hermegauss(24)
@@ -50,7 +50,7 @@ class Counts:
         return Counts(self.counts[rows], self.sizes[rows], self.is_binomial)
 
     def start(self) -> tuple[Floats, Floats]:
-        """Pseudo-readings and their variances, from each count alone."""
+        """Pseudo-observations and their variances, from each count alone."""
         cases = self.counts + 0.5
         if not self.is_binomial:
             return np.log(cases / self.sizes), 1 / cases
@@ -97,47 +97,47 @@ class Counts:
 
 
 class Sweep(NamedTuple):
-    """One update of every pseudo-reading."""
+    """One update of every pseudo-observation."""
 
-    readings: Readings
+    observations: Observations
     #: The most that any row's mean moved, in its sds.
     change: float
-    #: The counts' log-likelihood, less that of the pseudo-readings before the update.
+    #: The counts' log-likelihood, less that of the pseudo-observations before the update.
     correction: float
 
 
 def sweep(
     counts: Counts,
-    readings: Readings,
+    observations: Observations,
     solver: Solver,
-    draw: Draw,
+    draw: ParameterValues,
     job: Job,
 ) -> Sweep:
-    """Renews the pseudo-readings."""
-    assert readings.errors is not None, "pseudo-readings have variances"
-    covariance, trend = draw.covariance, readings.regressors @ draw.coefficients
+    """Renews the pseudo-observations."""
+    assert observations.errors is not None, "pseudo-observations have variances"
+    covariance, trend = draw.covariance, observations.regressors @ draw.coefficients
     own, shared = covariance.noise()
-    columns = np.column_stack([readings.regressors @ draw.factor, readings.values - trend])
-    case, variances, _ = readings.pooled(covariance, columns)
-    held = solver.held_out(case, job)
-    spread = readings.at_rows(held.variances + shared[readings.distinct.sources])
+    columns = np.column_stack([observations.regressors @ draw.factor, observations.values - trend])
+    system, variances, _ = observations.pooled(covariance, columns)
+    held = solver.held_out(system, job)
+    spread = observations.at_rows(held.variances + shared[observations.distinct.sources])
     # What the other rows at its own site add.
     weighted = np.column_stack([columns, np.ones(len(trend))]) / variances[:, None]
-    others = spread[:, None] * (readings.at_rows(readings.totals(weighted)) - weighted)
-    gaps = columns - (readings.at_rows(held.columns) + others[:, :-1]) / (1 + others[:, -1:])
-    spread = spread / (1 + others[:, -1]) + own[readings.sites.sources]
+    others = spread[:, None] * (observations.at_rows(observations.totals(weighted)) - weighted)
+    gaps = columns - (observations.at_rows(held.columns) + others[:, :-1]) / (1 + others[:, -1:])
+    spread = spread / (1 + others[:, -1]) + own[observations.sites.sources]
     # The row had a hand in the coefficients too, by its leverage.
-    total = spread + readings.errors
+    total = spread + observations.errors
     left = np.maximum(1 - (gaps[:, :-1] ** 2).sum(axis=1) / total, _LEAST_LEFT)
     mean, spread = (
-        readings.values - gaps[:, -1] / left,
-        np.maximum(total / left - readings.errors, 1e-10),
+        observations.values - gaps[:, -1] / left,
+        np.maximum(total / left - observations.errors, 1e-10),
     )
 
-    found, total = counts.tilted(mean, spread), spread + readings.errors
-    gap = readings.values - mean
+    found, total = counts.tilted(mean, spread), spread + observations.errors
+    gap = observations.values - mean
     correction = (found.log_mass + (np.log(2 * np.pi * total) + gap**2 / total) / 2).sum()
     change = np.abs(found.mean - mean - gap * spread / total) / np.sqrt(found.variance)
     errors = 1 / np.maximum(1 / found.variance - 1 / spread, _LEAST_PRECISION)
     values = mean + (found.mean - mean) * (1 + errors / spread)
-    return Sweep(readings.with_values(values, errors), float(change.max()), float(correction))
+    return Sweep(observations.with_values(values, errors), float(change.max()), float(correction))

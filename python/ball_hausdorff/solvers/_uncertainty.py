@@ -10,7 +10,7 @@ from scipy import linalg, special
 
 from .._base import Floats
 from ..covariance import Covariance
-from ._likelihood import Score
+from ._likelihood import Objective
 
 #: Each draw lies about this many sds from the mode, as in the three-point Gauss–Hermite rule.
 _STEP = 3**0.5
@@ -23,7 +23,7 @@ _FAR = 6.0
 _STEEPEST = 1.5
 
 
-class Draw(NamedTuple):
+class ParameterValues(NamedTuple):
     """One value of every parameter."""
 
     covariance: Covariance
@@ -32,11 +32,11 @@ class Draw(NamedTuple):
     factor: Floats
 
 
-class Doubt(NamedTuple):
+class ParameterUncertainty(NamedTuple):
     """The posterior along each of its principal axes, as two halves of normals."""
 
     #: The mode, then one in each half of each axis.
-    draws: tuple[Draw, ...]
+    draws: tuple[ParameterValues, ...]
     #: For each axis and half: its probability, and how many of its sds out its draw lies.
     weights: Floats
     steps: Floats
@@ -55,24 +55,24 @@ class Doubt(NamedTuple):
         return np.asarray((halves[::2] + halves[1::2]).prod(axis=0))
 
 
-def doubt(
-    covariance: Covariance, score: Callable[[Covariance, bool], Score], limits: Floats
-) -> Doubt | None:
+def uncertainty(
+    covariance: Covariance, objective: Callable[[Covariance, bool], Objective], limits: Floats
+) -> ParameterUncertainty | None:
     """About the mode ``covariance``, from the ``score`` with or without derivatives."""
-    top, middle = score(covariance, True), covariance.position
+    top, middle = objective(covariance, True), covariance.unconstrained
     precisions, axes = np.linalg.eigh(top.information)
-    draws, halves = [Draw(covariance, top.coefficients, top.factor)], []
+    draws, halves = [ParameterValues(covariance, top.coefficients, top.factor)], []
 
-    def at(step: Floats) -> tuple[Draw, float, float]:
+    def at(step: Floats) -> tuple[ParameterValues, float, float]:
         """The draw, its distance from the mode, and that in sds."""
         step = np.clip(middle + step, *limits) - middle
         try:
-            found = score(moved := covariance.at(middle + step), False)
+            found = objective(moved := covariance.at(middle + step), False)
         except linalg.LinAlgError:
             return draws[0], 0.0, 4 * _STEP
         # A thinned likelihood does not peak exactly where the whole one does.
         drop = float(top.value + top.gradient @ step - found.value)
-        draw = Draw(moved, found.coefficients, found.factor)
+        draw = ParameterValues(moved, found.coefficients, found.factor)
         return draw, float(np.linalg.norm(step)), max(2 * drop, 0.5) ** 0.5
 
     for precision, axis in list(zip(precisions, axes.T, strict=True))[:_MOST_AXES]:
@@ -88,4 +88,4 @@ def doubt(
     if not halves:
         return None
     spreads, steps = np.reshape(np.transpose(halves), (2, -1, 2))
-    return Doubt(tuple(draws), spreads / spreads.sum(axis=1, keepdims=True), steps)
+    return ParameterUncertainty(tuple(draws), spreads / spreads.sum(axis=1, keepdims=True), steps)

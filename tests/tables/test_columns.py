@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ball_hausdorff.model import _columns
+from ball_hausdorff.tables import _columns
 
 NAN = np.nan
 #: 1 March 2021 in days since 1970.

@@ -13,20 +13,20 @@ from scipy import sparse
 
 from .._base import Floats, Indices
 from ..covariance import Covariance, Sites, lifted
-from ._solver import Case, SingularError
+from ._solver import KrigingSystem, SingularError
 
 
 class Pooled(NamedTuple):
     """Readings under one covariance."""
 
-    case: Case
+    system: KrigingSystem
     #: For each row: the variance of its own noise, and its weight in its site's mean.
     variances: Floats
     weights: Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Readings:
+class Observations:
     """values = regressors·β + the covariance's terms + its noise + known errors."""
 
     #: One for each row.
@@ -71,7 +71,7 @@ class Readings:
         """Each site's value at its rows."""
         return values if self.pools is None else values[self.pools]
 
-    def with_values(self, values: Floats, errors: Floats | None) -> Readings:
+    def with_values(self, values: Floats, errors: Floats | None) -> Observations:
         """Other readings at the same sites."""
         other = replace(self, values=values, errors=errors)
         vars(other).update({k: v for k, v in vars(self).items() if k not in vars(other)})
@@ -93,7 +93,9 @@ class Readings:
                 self.totals(weights[:, None] * columns),
             )
         return Pooled(
-            Case(covariance, noise + shared[self.distinct.sources], columns), variances, weights
+            KrigingSystem(covariance, noise + shared[self.distinct.sources], columns),
+            variances,
+            weights,
         )
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base import Floats, Job, blas_for, require_memory
+from ..._base import Floats, Job, blas_for, require_memory
 from ._cells import Layout, Window
 
 #: Cells in a window. Each takes under a kilobyte while it is worked on.

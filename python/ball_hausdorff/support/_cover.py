@@ -11,9 +11,9 @@ import shapely
 
 from .._base import Flags, Floats, Geometries, Indices, Job
 from ..geometry import Euclidean, Shapes, Sphere, ground_per_area, read, repaired
-from ..support import Pieces, ball_sizes, flat_cut, totals
-from ._cells import Window
-from ._grid import ROUNDING, Grid
+from ..tables.raster import ROUNDING, Grid, Window
+from ._cutting import ball_sizes, flat_cut
+from ._pieces import Pieces, totals
 from ._scan import Runs, ranges, scan
 
 #: Vertices, and crossings of the grid's lines, that are scanned at a time.

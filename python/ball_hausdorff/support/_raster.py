@@ -19,28 +19,15 @@ from .._base import Flags, Floats, Indices, Job, describe_rows, require_memory
 from ..covariance import Parts
 from ..geometry import Shapes
 from ..model import Design
-from ..support import (
-    Options,
-    Outcome,
-    Pieces,
-    Reached,
-    Reader,
-    Refinement,
-    Rows,
-    Sums,
-    Table,
-    Tally,
-    Target,
-    Units,
-    bisected,
-    fitted,
-    ratio,
-    totals,
-)
-from ._blocks import Blocks
-from ._cells import Layout, Window, require_variables
+from ..tables.raster import Blocks, Grid, Layout, Window, require_variables
 from ._cover import Cover
-from ._grid import Grid
+from ._estimates import Options, Sums, fitted
+from ._pieces import Pieces, ratio, totals
+from ._refinement import Reached, Refinement
+from ._report import Outcome, Rows, Tally
+from ._rows import bisected
+from ._table import Table, Target
+from ._units import Reader, Units
 
 #: A raster of up to so many cells is held whole, and then each piece takes so many bytes.
 _WHOLE, _PIECE_BYTES = 2**18, 700

@@ -1,0 +1,5 @@
+"""Rasters as data, through xarray and rioxarray."""
+
+from .tables.raster import cells
+
+__all__ = ["cells"]

@@ -1,0 +1,22 @@
+"""A raster as batches of rows, and back, through xarray and rioxarray."""
+
+from ..._base import needs_extra
+
+with needs_extra("raster"):
+    from ._blocks import Blocks, blank, mapped
+    from ._cells import Layout, Window, cells, require_variables
+    from ._grid import ROUNDING, Grid
+    from ._reading import opened
+
+__all__ = [
+    "ROUNDING",
+    "Blocks",
+    "Grid",
+    "Layout",
+    "Window",
+    "blank",
+    "cells",
+    "mapped",
+    "opened",
+    "require_variables",
+]
