@@ -9,9 +9,9 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from .. import _core
-from .._base import Floats, Job
+from .._base import Floats, Indices, Job
 from ..geometry import Shapes, Space, Sphere
-from ._sites import Parts, lifted
+from ._sites import Parts, Sites, lifted
 
 #: Halvings of an observed row, which is in every pass of a fit, and of a target.
 _OBSERVED_DEPTH, _TARGET_DEPTH = 5, 10
@@ -26,6 +26,8 @@ _PART = 0.5
 _SHARE, _SPARE = 1.25, 600
 #: With more rows than this it starts coarser, which leaves overlapping footprints whole.
 _MANY = 300
+#: The most parts of an observed row's period, and of a target in space and time together.
+_OBSERVED_PERIODS, _TARGET_PARTS = 4, 4096
 
 
 def split(
@@ -50,13 +52,42 @@ def split(
     return parts, fields[:, 4:]
 
 
+def cut_periods(parts: Parts, times: Floats, counts: Indices) -> Parts:
+    """Each row's balls, once for each of ``counts`` equal parts of its period in ``times``."""
+    if (counts == 1).all():
+        return parts
+    rows = np.repeat(np.arange(len(parts)), counts)
+    steps = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+    halves = times[rows, 1] / counts[rows]
+    middles = times[rows, 0] + (2 * steps + 1 - counts[rows]) * halves
+    copies = parts[rows]
+    periods = np.column_stack([middles, halves])[copies.owners]
+    weights = copies.shares / counts[rows[copies.owners]]
+    return Parts.of(copies.centers, copies.radii, weights, counts * parts.counts, periods)
+
+
 class Resolution:
-    """How finely the data with these ``centers`` see each place."""
+    """How finely the data with these ``centers`` and ``times`` see each place and period."""
 
-    def __init__(self, centers: Floats, space: Space) -> None:
-        self.centers, self.space = centers, space
+    def __init__(self, centers: Floats, space: Space, times: Floats | None = None) -> None:
+        self.centers = centers
+        self.space = space
+        self.moments = np.empty(0) if times is None else np.unique(times[:, 0])
 
-    def parts(self, shapes: Shapes, balls: Parts, is_observed: bool, job: Job) -> Parts:
+    def parts(self, shapes: Shapes | None, sites: Sites, is_observed: bool, job: Job) -> Parts:
+        """The parts of each row's shape, or else its ball, for each part of its period."""
+        parts = sites.balls
+        if shapes is not None:
+            parts = self._in_space(shapes, parts, is_observed, job)
+        if sites.times is None:
+            return parts
+        middles, halves = sites.times.T
+        inside = np.searchsorted(self.moments, middles + halves, "left")
+        inside -= np.searchsorted(self.moments, middles - halves, "left")
+        most = _OBSERVED_PERIODS if is_observed else _TARGET_PARTS // parts.counts
+        return cut_periods(parts, sites.times, np.clip(inside, 1, most))
+
+    def _in_space(self, shapes: Shapes, balls: Parts, is_observed: bool, job: Job) -> Parts:
         """One ball for each row, or several where it is large or thin beside the data's spacing."""
         if not shapes.has_outlines or not len(rows := np.flatnonzero(balls.radii > 0)):
             return balls

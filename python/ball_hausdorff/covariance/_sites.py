@@ -31,30 +31,59 @@ class Parts:
     radii: Floats
     weights: Floats | None = None
     offsets: Indices | None = None
+    #: The middle and half the length of each ball's period, if that may differ from its row's.
+    times: Floats | None = None
 
     @classmethod
-    def of(cls, centers: Floats, radii: Floats, weights: Floats, counts: Indices) -> Parts:
-        """With ``counts`` balls in each row."""
+    def of(
+        cls,
+        centers: Floats,
+        radii: Floats,
+        weights: Floats,
+        counts: Indices,
+        times: Floats | None = None,
+    ) -> Parts:
+        """Rows with ``counts`` balls each."""
         if len(counts) == len(radii):
-            return cls(centers, radii)
-        return cls(centers, radii, weights, np.append(0, np.cumsum(counts)))
+            return cls(centers, radii, times=times)
+        return cls(centers, radii, weights, np.append(0, np.cumsum(counts)), times)
 
     @classmethod
     def joined(cls, pieces: Sequence[Parts]) -> Parts:
-        """The rows of each in turn."""
-        fields = [(p.centers, p.radii, p.shares, p.counts) for p in pieces]
-        return cls.of(*map(np.concatenate, zip(*fields, strict=True)))
+        """The rows of each piece in turn. All have times, or none has."""
+        times = [p.times for p in pieces if p.times is not None]
+        return cls.of(
+            np.concatenate([p.centers for p in pieces]),
+            np.concatenate([p.radii for p in pieces]),
+            np.concatenate([p.shares for p in pieces]),
+            np.concatenate([p.counts for p in pieces]),
+            np.concatenate(times) if times else None,
+        )
 
     def __len__(self) -> int:
         return len(self.radii) if self.offsets is None else len(self.offsets) - 1
 
     def __getitem__(self, rows: Rows) -> Parts:
         if self.offsets is None:
-            return Parts(self.centers[rows], self.radii[rows])
+            return self.balls(rows)
         starts = self.offsets[:-1][rows]
         counts = self.offsets[1:][rows] - starts
-        balls = np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-        return Parts.of(self.centers[balls], self.radii[balls], self.shares[balls], counts)
+        chosen = np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+        return self.balls(chosen).grouped(self.shares[chosen], counts)
+
+    def balls(self, chosen: Rows = slice(None)) -> Parts:
+        """The ``chosen`` balls, each as a row of its own."""
+        times = None if self.times is None else self.times[chosen]
+        return Parts(self.centers[chosen], self.radii[chosen], times=times)
+
+    def grouped(self, weights: Floats, counts: Indices) -> Parts:
+        """The same balls, in rows of ``counts`` each."""
+        return Parts.of(self.centers, self.radii, weights, counts, self.times)
+
+    @property
+    def owners(self) -> Indices:
+        """The row of each ball."""
+        return np.repeat(np.arange(len(self)), self.counts)
 
     @property
     def counts(self) -> Indices:
@@ -77,11 +106,22 @@ class Parts:
         """One ball for each row, with the centroid and the spread of its own."""
         if self.offsets is None:
             return self
-        points, means = lifted(self.centers, space), self.means
+        means = self.means
+        points = lifted(self.centers, space)
         middles = means @ points
-        gaps = points - np.repeat(middles, self.counts, axis=0)
+        gaps = points - middles[self.owners]
         radii = np.sqrt(means @ (self.radii**2 + 2 * (gaps**2).sum(axis=1)))
-        return Parts(lon_lat(middles) if space.angular else middles, radii)
+        centers = lon_lat(middles) if space.angular else middles
+        return Parts(centers, radii, times=self.merged_times())
+
+    def merged_times(self) -> Floats | None:
+        """One period for each row, with the mean and the variance of its balls' periods."""
+        if self.times is None or self.offsets is None:
+            return self.times
+        middles, halves = self.times.T
+        means = self.means @ middles
+        squares = halves**2 + 3 * (middles - means[self.owners]) ** 2
+        return np.column_stack([means, np.sqrt(self.means @ squares)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,12 +142,19 @@ class Sites:
     @classmethod
     def joined(cls, pieces: Sequence[Sites]) -> Sites:
         """The rows of each in turn."""
-        first, times = pieces[0], [p.times for p in pieces if p.times is not None]
+        first = pieces[0]
+        times = [p.times for p in pieces if p.times is not None]
+
+        def join(support: str) -> Parts:
+            if any(p.parts(support).times is not None for p in pieces):
+                return Parts.joined([p.timed_parts(support) for p in pieces])
+            return Parts.joined([p.parts(support) for p in pieces])
+
         return cls(
             first.space,
-            Parts.joined([p.balls for p in pieces]),
+            join(BALL),
             np.concatenate([p.sources for p in pieces]),
-            {key: Parts.joined([p.parts(key) for p in pieces]) for key in first.sets},
+            {support: join(support) for support in first.sets},
             np.concatenate(times) if times else None,
         )
 
@@ -133,6 +180,13 @@ class Sites:
         """What a kernel with that support sees."""
         return self.sets.get(support, self.balls)
 
+    def timed_parts(self, support: str) -> Parts:
+        """As :meth:`parts`, where a ball without a time of its own takes its row's."""
+        parts = self.parts(support)
+        if parts.times is not None or self.times is None:
+            return parts
+        return replace(parts, times=self.times[parts.owners])
+
     def with_shape(self, parts: Parts) -> Sites:
         """With other parts for the rows' true shapes."""
         return replace(self, sets={**self.sets, SHAPE: parts})
@@ -155,39 +209,46 @@ class Sites:
     def split(self, groups: Indices | None = None) -> tuple[Sites, sparse.csr_array]:
         """A row for each part of the true shapes, and the matrix that averages them again.
 
-        With a number for each part, those of one row that have the same stay together.
+        Each new row has its part's time. With a number for each part, those of one row that
+        have the same stay together.
         """
         parts = self.parts(SHAPE)
         if parts.offsets is None:
             return self, parts.means
-        owners, pieces = (
-            np.repeat(np.arange(len(self)), parts.counts),
-            Parts(parts.centers, parts.radii),
-        )
+        owners = parts.owners
+        pieces = parts.balls()
         shares = parts.shares
         if groups is not None:
             order = np.lexsort([groups, owners])
             starts = np.flatnonzero(
                 np.diff(groups[order], prepend=-1) | np.diff(owners, prepend=-1)
             )
-            owners, counts = owners[starts], np.diff(starts, append=len(order))
+            owners = owners[starts]
+            counts = np.diff(starts, append=len(order))
             shares = np.add.reduceat(parts.shares[order], starts)
             weights = parts.shares[order] / shares.repeat(counts)
-            pieces = Parts.of(parts.centers[order], parts.radii[order], weights, counts)
-        rest = replace(self, sets={k: v for k, v in self.sets.items() if k != SHAPE})
+            pieces = parts.balls(order).grouped(weights, counts)
+        rest = replace(self, sets={k: v for k, v in self.sets.items() if k != SHAPE})[owners]
+        if parts.times is not None:
+            # A kernel that does not average still sees the whole period, as it does the whole ball.
+            rest = replace(rest, balls=rest.timed_parts(BALL), times=pieces.merged_times())
         pattern = np.arange(len(owners)), np.searchsorted(owners, np.arange(len(self) + 1))
         means = sparse.csr_array((shares, *pattern), (len(self), len(owners)))
-        return rest[owners].with_shape(pieces), means
+        return rest.with_shape(pieces), means
 
     def places(self, support: str, stretch: Stretch | None, is_labelled: bool) -> _core.Places:
-        """A copy laid out for the core, with each row's time and source if ``is_labelled``."""
-        parts, space, labels = self.parts(support), self.space, np.empty((0, 3))
+        """A copy laid out for the core, with each ball's time and source if ``is_labelled``."""
+        parts = self.parts(support)
         centers = parts.centers
+        space = self.space
         if stretch is not None:
-            centers, space = stretch.apply(centers, space), Euclidean()
+            centers = stretch.apply(centers, space)
+            space = Euclidean()
+        labels = np.zeros((len(centers) if is_labelled else 0, 3))
         if is_labelled:
-            times = np.zeros((len(self), 2)) if self.times is None else self.times
-            labels = np.column_stack([times, self.sources])
+            labels[:, 2] = self.sources[parts.owners]
+            if self.times is not None:
+                labels[:, :2] = self.timed_parts(support).times
         sets = None if parts.offsets is None else (parts.shares, parts.offsets.astype(np.uintp))
         native = native_space(space, centers.shape[1])
         return _core.Places(native, centers, parts.radii, sets, labels)

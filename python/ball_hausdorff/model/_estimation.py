@@ -39,9 +39,11 @@ def sites_of(
     kernel = model.kernel_in(rows.balls.space, rows.shapes.dimension)
     sites = kernel.sites(rows.shapes, job.workers or None, False, rows.balls)
     sites = replace(sites, sources=rows.sources, times=rows.times)
-    if model.is_plain or all(k.support != SHAPE for k in kernel.summands):
+    if model.is_plain or not any(k.is_mean for k in kernel.summands):
         return sites
-    return sites.with_shape(resolution.parts(rows.shapes, sites.balls, is_observed, job))
+    is_cut = any(k.support == SHAPE for k in kernel.summands)
+    shapes = rows.shapes if is_cut else None
+    return sites.with_shape(resolution.parts(shapes, sites, is_observed, job))
 
 
 def observations_of(
@@ -50,7 +52,8 @@ def observations_of(
     """The observations on the field's scale. For counts, where their approximation starts."""
     rows, design = training.rows, training.design
     assert rows.values is not None
-    sites = sites_of(model, rows, Resolution(rows.balls.centers, rows.balls.space), True, job)
+    resolution = Resolution(rows.balls.centers, rows.balls.space, rows.times)
+    sites = sites_of(model, rows, resolution, True, job)
     common = sites, rows.regressors, design.basis(rows.regressors, is_strict)
     if rows.sizes is None:
         links = Links(model.links(design.sources), rows.sources)

@@ -183,7 +183,7 @@ class Fitted:
     @cached_property
     def _resolution(self) -> Resolution:
         balls = self.training.rows.balls
-        return Resolution(balls.centers, balls.space)
+        return Resolution(balls.centers, balls.space, self.training.rows.times)
 
     def _sites(self, rows: Rows, bare: bool, job: Job) -> Sites:
         return replace(sites_of(self.model, rows, self._resolution, False, job), is_latent=bare)

@@ -1,7 +1,8 @@
 //! Run-time choice of vector instructions.
 //!
-//! Loops are plain Rust, compiled once for each level. No level fuses a
-//! multiply with an add or reorders a sum, so all give the same bits.
+//! Loops are plain Rust, compiled once for each level. No level reorders a sum, and only an
+//! explicit `mul_add`, which is correctly rounded everywhere, is fused. So all give the same bits.
+//! Outside [`dispatch`], x86 calls the C library for a `mul_add`, which is several times slower.
 
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
@@ -10,7 +11,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 pub enum Level {
     /// The target's baseline, which is NEON on 64-bit Arm and SSE2 on x86-64.
     Portable,
-    /// 256-bit x86 vectors.
+    /// 256-bit x86 vectors, with fused multiply-adds.
     Avx2,
     /// 512-bit x86 vectors.
     Avx512,
@@ -36,7 +37,7 @@ impl Level {
         #[cfg(target_arch = "x86_64")]
         match self {
             Self::Portable => true,
-            Self::Avx2 => is_x86_feature_detected!("avx2"),
+            Self::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
             Self::Avx512 => {
                 is_x86_feature_detected!("avx512f")
                     && is_x86_feature_detected!("avx512dq")
@@ -56,11 +57,11 @@ impl Level {
 pub fn dispatch<R>(body: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     {
-        #[target_feature(enable = "avx512f,avx512dq,avx512vl")]
+        #[target_feature(enable = "avx512f,avx512dq,avx512vl,fma")]
         fn avx512<R>(body: impl FnOnce() -> R) -> R {
             body()
         }
-        #[target_feature(enable = "avx2")]
+        #[target_feature(enable = "avx2,fma")]
         fn avx2<R>(body: impl FnOnce() -> R) -> R {
             body()
         }
@@ -70,7 +71,7 @@ pub fn dispatch<R>(body: impl FnOnce() -> R) -> R {
             return unsafe { avx512(body) };
         }
         if usable(Level::Avx2) {
-            // SAFETY: the processor reported AVX2.
+            // SAFETY: the processor reported AVX2 and FMA.
             return unsafe { avx2(body) };
         }
     }

@@ -17,12 +17,12 @@ pub(super) fn quantised(term: f64) -> f64 {
 
 /// Scratch for the terms of a run and their sums, which grows when first needed.
 #[derive(Default)]
-pub(super) struct Room(Vec<f64>);
+pub(crate) struct Room(Vec<f64>);
 
 impl Correlation {
     /// Writes part k between a row of `x` and each of the `rows` of `y` to `out` from
     /// `k * stride` on.
-    pub(super) fn between(
+    pub(crate) fn between(
         &self,
         (x, row): (&Places, usize),
         (y, rows): (&Places, Range<usize>),
@@ -58,7 +58,7 @@ impl Correlation {
 
     /// For each run of the second side's balls, hands `keep` each part of their weighted
     /// correlations, summed over the first side's balls, [`RUN`] values apart.
-    pub(super) fn weighted(
+    pub(crate) fn weighted(
         &self,
         [(x, own), (y, others)]: [(&Places, Range<usize>); 2],
         room: &mut Room,

@@ -21,7 +21,7 @@ mod time;
 
 pub use correlation::{Correlation, correlate};
 pub use matrices::{Combinations, Summand, matrix, slopes, variances};
-use means::Room;
+pub(crate) use means::Room;
 pub(crate) use memo::Memo;
 pub use places::Places;
 pub use sample::sample;

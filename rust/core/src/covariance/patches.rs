@@ -3,10 +3,14 @@
 //! It is a function f(g, s) of half the squared distance and the sum of the spreads, in units
 //! of the scale, so one table serves every kernel with the same ν. A patch is built when it is
 //! first needed, and matches the mixture to a few 1e-15.
+//!
+//! Nothing here waits on a lock: after a fork, the thread that held it would not exist.
 
 use std::array::from_fn;
 use std::f64::consts::LN_2;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex};
+
+use once_cell::race::OnceBox;
 
 use super::matern::{interpolate, nodes};
 use super::mixture::{Aligned, HALVINGS, Mixture, TERMS, in_plane};
@@ -32,13 +36,13 @@ type Patch = Aligned<[[f64; SIDE]; SIDE]>;
 
 const NOTHING: Patch = Aligned([[0.0; SIDE]; SIDE]);
 
-type Octave = [OnceLock<Box<Patch>>; PATCHES];
+type Octave = [OnceBox<Patch>; PATCHES];
 
 /// The table for one ν.
 pub struct Patches {
     mixture: Mixture,
     nodes: [f64; SIDE],
-    octaves: [OnceLock<Box<Octave>>; OCTAVES],
+    octaves: [OnceBox<Octave>; OCTAVES],
 }
 
 /// Where a float lies in its sixteenth of an octave, from −1 to 1.
@@ -68,14 +72,19 @@ impl Patches {
     pub fn shared(mixture: &Mixture) -> Arc<Self> {
         const KEPT: usize = 4;
         static RECENT: Mutex<Vec<Arc<Patches>>> = Mutex::new(Vec::new());
-        let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
-        let table = match recent.iter().position(|table| table.mixture == *mixture) {
-            Some(at) => recent.remove(at),
-            None => Arc::new(Self {
+        let empty = || {
+            Arc::new(Self {
                 mixture: *mixture,
                 nodes: nodes(),
-                octaves: [const { OnceLock::new() }; OCTAVES],
-            }),
+                octaves: [const { OnceBox::new() }; OCTAVES],
+            })
+        };
+        let Ok(mut recent) = RECENT.try_lock() else {
+            return empty();
+        };
+        let table = match recent.iter().position(|table| table.mixture == *mixture) {
+            Some(at) => recent.remove(at),
+            None => empty(),
         };
         recent.insert(0, table.clone());
         recent.truncate(KEPT);
@@ -158,8 +167,8 @@ impl Patches {
 
     #[cold]
     #[inline(never)]
-    fn build<'a>(&self, octave: &'a OnceLock<Box<Octave>>, key: usize) -> &'a Patch {
-        let octave = octave.get_or_init(|| Box::new([const { OnceLock::new() }; PATCHES]));
+    fn build<'a>(&self, octave: &'a OnceBox<Octave>, key: usize) -> &'a Patch {
+        let octave = octave.get_or_init(|| Box::new([const { OnceBox::new() }; PATCHES]));
         octave[key % PATCHES].get_or_init(|| Box::new(self.fit(key as u64)))
     }
 

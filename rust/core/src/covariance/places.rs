@@ -26,7 +26,7 @@ pub struct Places {
 
 impl Places {
     /// Row i is ball i, or with `sets` the balls `offsets[i]..offsets[i + 1]` with their
-    /// weights. `labels` are empty, or hold a time, half a period and a source for each row.
+    /// weights. `labels` are empty, or hold a time, half a period and a source for each ball.
     ///
     /// # Errors
     /// [`crate::Error::Invalid`] if the lengths disagree.
@@ -43,10 +43,9 @@ impl Places {
                 && offsets.is_sorted_by(|a, b| a < b)
                 && (offsets.first(), offsets.last()) == (Some(&0), Some(&balls))
         });
-        let rows = sets.map_or(balls, |sets| sets.1.len().saturating_sub(1));
         require(
             fits && centers.len() == balls * space.dimension()
-                && (labels.is_empty() || labels.len() == LABELS * rows),
+                && (labels.is_empty() || labels.len() == LABELS * balls),
             "the centres, radii, weights and labels do not match",
         )?;
         let columns = width + 1 + if labels.is_empty() { 0 } else { LABELS };
@@ -59,25 +58,23 @@ impl Places {
                 data[column * balls + ball] = value;
             }
         }
+        for (ball, own) in labels.chunks_exact(LABELS).enumerate() {
+            for (k, &value) in own.iter().enumerate() {
+                data[(width + 1 + k) * balls + ball] = value;
+            }
+        }
         let sets = sets.map(|(weights, offsets)| (weights.to_vec(), offsets.to_vec()));
-        let mut places = Self {
+        Ok(Self {
             space,
             columns,
             count: balls,
             data,
             sets,
-        };
-        for (row, own) in labels.chunks_exact(LABELS).enumerate() {
-            let range = places.balls(row..row + 1);
-            for (k, &value) in own.iter().enumerate() {
-                places.data[(width + 1 + k) * balls..][range.clone()].fill(value);
-            }
-        }
-        Ok(places)
+        })
     }
 
     /// No rows, with room for rows like these.
-    pub(super) fn blank(&self) -> Self {
+    pub(crate) fn blank(&self) -> Self {
         Self {
             space: self.space.clone(),
             columns: self.columns,
@@ -88,7 +85,7 @@ impl Places {
     }
 
     /// Becomes the given rows of others like it, each with its weights times a factor.
-    pub(super) fn gather<'a>(
+    pub(crate) fn gather<'a>(
         &mut self,
         rows: impl Iterator<Item = (&'a Self, usize, f64)> + Clone,
     ) {
@@ -137,7 +134,7 @@ impl Places {
         self.columns
     }
 
-    pub(super) fn ball_count(&self) -> usize {
+    pub(crate) fn ball_count(&self) -> usize {
         self.count
     }
 
@@ -153,17 +150,17 @@ impl Places {
 
     /// The balls of some rows.
     #[inline(always)]
-    pub(super) fn balls(&self, rows: Range<usize>) -> Range<usize> {
+    pub(crate) fn balls(&self, rows: Range<usize>) -> Range<usize> {
         self.first_ball(rows.start)..self.first_ball(rows.end)
     }
 
     #[inline(always)]
-    pub(super) fn weight(&self, ball: usize) -> f64 {
+    pub(crate) fn weight(&self, ball: usize) -> f64 {
         self.sets.as_ref().map_or(1.0, |sets| sets.0[ball])
     }
 
     /// Those of at most [`crate::base::matrix::RUN`] balls.
-    pub(super) fn weights(&self, balls: Range<usize>) -> &[f64] {
+    pub(crate) fn weights(&self, balls: Range<usize>) -> &[f64] {
         const ONES: [f64; crate::base::matrix::RUN] = [1.0; _];
         self.sets
             .as_ref()
