@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from ._base import MissingWarning
 from ._core import __version__ as __version__
-from ._loading import load
 from .geometry import (
     Balls,
     CoverageWarning,
@@ -21,6 +20,7 @@ from .geometry import (
     distance,
     pairwise,
 )
+from .storage import load
 
 __all__ = [
     "AveragedMatern",

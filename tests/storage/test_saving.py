@@ -1,5 +1,6 @@
 import datetime as dt
 import enum
+import inspect
 import io
 import json
 import os
@@ -117,6 +118,16 @@ def test_every_kind_of_fit_comes_back_the_same(name, path):
     before = path.read_bytes()
     bh.load(path).save(path)
     assert path.read_bytes() == before
+
+
+def test_the_file_holds_every_option(path):
+    fitted("paper").save(path)
+    with np.load(path) as file:
+        record = json.loads(file[CONTENTS])["value"]
+    assert list(record) == ["kind", "options", "observations", "parameters"]
+    # A finer map is not kept, and the rest change no result.
+    unsaved = {"data", "fine", "workers", "progress"}
+    assert set(record["options"]) >= set(inspect.signature(bh.fit).parameters) - unsaved
 
 
 def test_another_process_predicts_the_same(tmp_path):
@@ -243,6 +254,27 @@ def test_saving_again_keeps_a_link_and_the_permissions(path):
     assert (bh.load(path).index[0], path.stat().st_mode & 0o777) == (7, 0o600)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs groups")
+def test_saving_again_keeps_the_group(path):
+    path.touch()
+    # Only root may give a file a group that is not its own.
+    group = 1234 if os.geteuid() == 0 else os.getgroups()[-1]
+    os.chown(path, -1, group)
+    labelled([7]).save(path)
+    assert path.stat().st_gid == group
+
+
+def test_saving_again_works_where_modes_and_groups_cannot_be_set(path, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(1, "Operation not permitted")
+
+    path.touch()
+    monkeypatch.setattr(os, "chmod", refuse)
+    monkeypatch.setattr(os, "chown", refuse, raising=False)
+    labelled([7]).save(path)
+    assert bh.load(path).index[0] == 7
+
+
 def test_damage_anywhere_is_refused_or_changes_nothing(path):
     balls = bh.Balls([[1, 2], [3, 4]], [5, 6], index=["a", "b"])
     balls.save(path)
@@ -282,10 +314,10 @@ def test_a_pickle_of_today_needs_the_flag(protocol, path):
     assert bh.load(path, allow_pickle=True).summary() == fitted("paper").summary()
 
 
-@pytest.mark.parametrize("name", ["builtins.dict", "geometry.Path", "model.fit", "plot._Image"])
-def test_a_file_can_name_only_the_packages_records(name, path):
+@pytest.mark.parametrize("name", ["builtins.dict", "NeighborIndex", "balls"])
+def test_a_file_can_name_only_the_schemas_kinds(name, path):
     labelled([1]).save(path)
-    rewrite(path, lambda text: text.replace("geometry.Euclidean", name))
+    rewrite(path, lambda text: text.replace("Euclidean", name))
     with pytest.raises(ValueError, match=f"damaged .*{name}"):
         bh.load(path)
 

@@ -1,6 +1,5 @@
 """Checks, memory, threads and progress, and the names of array types."""
 
-from ._archive import FilePath, foreign, read_archive, write_archive
 from ._blas import blas_for
 from ._checks import (
     CELLS,
@@ -18,6 +17,7 @@ from ._extras import needs_extra
 from ._html import html
 from ._output import matrix_output, require_memory
 from ._runtime import Job, running
+from ._saving import FilePath, write_archive
 from ._types import Codes, Flags, Floats, Geometries, Indices, Matrix, Spatial
 from ._warnings import MissingWarning, prefixing_warnings, warn, warn_missing, warn_missing_in
 
@@ -37,7 +37,6 @@ __all__ = [
     "count",
     "describe_rows",
     "floats",
-    "foreign",
     "fraction",
     "html",
     "matrix_output",
@@ -47,7 +46,6 @@ __all__ = [
     "one_size_each",
     "positive",
     "prefixing_warnings",
-    "read_archive",
     "require_memory",
     "running",
     "type_name",

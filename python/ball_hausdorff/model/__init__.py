@@ -1,13 +1,12 @@
 """Gaussian-process models over points, lines and areas together."""
 
 from ._cross_validation import CrossValidation, compare, cross_validate, spatial_folds
-from ._design import Design
+from ._design import Covariate, Design
 from ._estimation import COEFFICIENT_SD, naming_singular, observations_of
 from ._field import log_likelihood, simulate
 from ._fit import Fit, fit
 from ._fitted import ConvergenceWarning, Fitted
 from ._links import Links
-from ._migration import migrated_parts, unpickled
 from ._model import BY_SOURCE, Model, TrainingData, refuse
 from ._predictive import Predictive
 from ._report import (
@@ -27,6 +26,7 @@ __all__ = [
     "BY_SOURCE",
     "COEFFICIENT_SD",
     "ConvergenceWarning",
+    "Covariate",
     "CrossValidation",
     "Design",
     "Fit",
@@ -47,7 +47,6 @@ __all__ = [
     "fitted_kernel",
     "heading",
     "log_likelihood",
-    "migrated_parts",
     "naming_singular",
     "observations_of",
     "reaches",
@@ -57,6 +56,5 @@ __all__ = [
     "table",
     "target_rows",
     "unlike_areas",
-    "unpickled",
     "warn_unlike",
 ]

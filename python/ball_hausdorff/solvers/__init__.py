@@ -15,7 +15,7 @@ from ._predictor import Predictor
 from ._propagation import NODES, WEIGHTS, Counts
 from ._search import Solution, estimate
 from ._solver import Kriged, KrigingSystem, SingularError, Solver
-from ._uncertainty import ParameterValues
+from ._uncertainty import ParameterUncertainty, ParameterValues
 
 __all__ = [
     "EXACT_PLAIN_SITES",
@@ -30,6 +30,7 @@ __all__ = [
     "Neighborhoods",
     "Objective",
     "Observations",
+    "ParameterUncertainty",
     "ParameterValues",
     "Predictor",
     "SingularError",

@@ -1,12 +1,11 @@
-"""Turns the package's objects, and users' labels in them, into JSON and plain arrays.
+"""Turns plain data, and users' labels in it, into JSON and arrays.
 
-A list, a number or text is itself. Anything else is ``{kind: [arguments]}``, so no text is
-ever interpreted. ``_decoding`` has the inverse of each kind.
+A record, a list, a number or text is itself. Anything else is ``{"$type": [arguments]}``, so no
+text is ever interpreted. ``_decoding`` has the inverse of each type.
 """
 
 from __future__ import annotations
 
-import dataclasses
 import datetime as dt
 import hashlib
 import math
@@ -23,22 +22,8 @@ import shapely
 from numpy.typing import NDArray
 from pyproj import CRS
 
-ROOT = __name__.partition(".")[0]
-#: The packages whose records may be stored.
-PACKAGES = ("geometry", "covariance", "solvers", "model", "stan")
-
+#: The name of a type, then the arguments that make a value of it.
 Described = tuple[Any, ...]
-
-
-def stored_name(cls: type) -> str | None:
-    """Such as "model.Fit", if it is a record of this package or a class with ``save``.
-
-    It leaves out the module, so that a file outlasts a move within a package.
-    """
-    root, package, *_ = [*cls.__module__.split("."), ""]
-    is_listed = dataclasses.is_dataclass(cls) or hasattr(cls, "_fields") or hasattr(cls, "save")
-    is_own = root == ROOT and package in PACKAGES
-    return f"{package}.{cls.__name__}" if is_own and is_listed else None
 
 
 class Encoder:
@@ -49,16 +34,18 @@ class Encoder:
         self._numbers: dict[tuple[Any, ...], int] = {}
 
     def encode(self, value: Any) -> Any:
-        """The JSON for ``value``, which refers to ``arrays`` by number."""
+        """Make the JSON for ``value``, which refers to ``arrays`` by number."""
         kind = type(value)
         if value is None or kind in (str, int, bool) or (kind is float and math.isfinite(value)):
             return value
         if kind is list:
             return list(map(self.encode, value))
+        if kind is dict and all(type(key) is str and not key.startswith("$") for key in value):
+            return {key: self.encode(item) for key, item in value.items()}
         if isinstance(value, np.ndarray) and value.dtype != object:
-            return {"array": [self._number(value)]}
-        name, *arguments = _record(value) or _column(value) or _time(value) or _plain(value)
-        return {name: self.encode(arguments)}
+            return {"$array": [self._number(value)]}
+        name, *arguments = _column(value) or _time(value) or _plain(value)
+        return {f"${name}": self.encode(arguments)}
 
     def _number(self, array: NDArray[Any]) -> int:
         digest = hashlib.sha256(array.ravel().view(np.uint8).data).digest()
@@ -68,21 +55,7 @@ class Encoder:
         return number
 
 
-def _record(value: Any) -> Described | None:
-    if (name := stored_name(type(value))) is None:
-        return None
-    if dataclasses.is_dataclass(value):
-        fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
-    else:
-        fields = value._asdict() if hasattr(value, "_fields") else value.__getstate__()
-    return "record", name, fields
-
-
 def _column(value: Any) -> Described | None:
-    if isinstance(value, pd.DataFrame):
-        return "table", [_values(own) for _, own in value.items()], value.index, value.columns
-    if isinstance(value, pd.Series):
-        return "series", _values(value), value.index, value.name
     if isinstance(value, pd.RangeIndex):
         return "index", range(value.start, value.stop, value.step), value.name
     if isinstance(value, pd.MultiIndex):
@@ -150,7 +123,7 @@ def _key(zone: dt.tzinfo) -> str | None:
 
 
 def _zone(zone: dt.tzinfo | None, at: dt.datetime | None = None) -> dt.tzinfo | None:
-    """One without a name becomes its offset, which keeps the instant."""
+    """Replace a zone that has no name by its offset, which keeps the instant."""
     if zone is None or _key(zone):
         return zone
     offset = zone.utcoffset(at)
@@ -169,7 +142,7 @@ def _plain(value: Any) -> Described:
             return cls.__name__, *describe(value)
     raise TypeError(
         f"{value!r} cannot be saved, since reading a {type(value).__name__} back would need its "
-        "code; use text for such labels, and only this package's kernels and spaces, or use pickle"
+        "code; use text for such labels, or use pickle"
     )
 
 

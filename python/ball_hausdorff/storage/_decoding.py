@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 import datetime as dt
-import importlib
 import re
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
-from functools import cache
 from itertools import pairwise
 from typing import Any
 from uuid import UUID
@@ -24,54 +20,24 @@ import shapely
 from numpy.typing import NDArray
 from pyproj import CRS
 
-from ._encoding import PACKAGES, ROOT, stored_name
+#: The arrays of a file, by the names of their entries.
+Arrays = dict[str, NDArray[Any]]
 
 #: How pandas 2.1 spells some frequencies, and how later versions do.
 _RENAMED = {"A": "Y", "H": "h", "T": "min", "S": "s", "L": "ms", "U": "us", "N": "ns"}
-#: Format 1 names classes and fields as they were then called.
-_FORMER_NAMES = {
-    "solvers.Readings": "solvers.Observations",
-    "solvers.Doubt": "solvers.ParameterUncertainty",
-    "solvers.Draw": "solvers.ParameterValues",
-    "model.Observed": "model.TrainingData",
-    "readings": "observations",
-    "observed": "training",
-    "doubt": "uncertainty",
-    "draw": "estimate",
-}
 
 
-def decode(value: Any, array: Callable[[int], NDArray[Any]]) -> Any:
-    """The object that some JSON describes, given each ``array`` by its number."""
+def decode(value: Any, arrays: Arrays) -> Any:
+    """Make the plain data that some JSON describes."""
     if isinstance(value, list):
-        return [decode(item, array) for item in value]
+        return [decode(item, arrays) for item in value]
     if not isinstance(value, dict):
         return value
-    ((kind, arguments),) = value.items()
-    return (array if kind == "array" else _KINDS[kind])(*decode(arguments, array))
-
-
-@cache
-def stored_classes(package: str) -> dict[str, type]:
-    """Those of one package that a file may name."""
-    if package not in PACKAGES:
-        return {}
-    prefix = importlib.import_module(f"{ROOT}.{package}").__name__
-    modules = [module for name, module in list(sys.modules.items()) if name.startswith(prefix)]
-    classes = [own for module in modules for own in vars(module).values() if isinstance(own, type)]
-    return {name: cls for cls in classes if (name := stored_name(cls))}
-
-
-def _record(name: str, fields: dict[str, Any]) -> Any:
-    """A record checks its fields as usual, and one that the file lacks takes its default."""
-    name = _FORMER_NAMES.get(name, name)
-    fields = {_FORMER_NAMES.get(key, key): value for key, value in fields.items()}
-    cls: Any = stored_classes(name.partition(".")[0])[name]
-    if dataclasses.is_dataclass(cls) or issubclass(cls, tuple):
-        return cls(**fields)
-    made = object.__new__(cls)
-    vars(made).update(fields)
-    return made
+    decoded = {key: decode(item, arrays) for key, item in value.items()}
+    tag = next(iter(decoded), "")
+    if tag == "$array":
+        return arrays[f"{decoded[tag][0]}.npy"]
+    return _TYPES[tag[1:]](*decoded[tag]) if tag.startswith("$") else decoded
 
 
 def _objects(items: list[Any], shape: tuple[int, ...] = (-1,)) -> NDArray[Any]:
@@ -79,7 +45,7 @@ def _objects(items: list[Any], shape: tuple[int, ...] = (-1,)) -> NDArray[Any]:
 
 
 def _typed(items: list[Any], dtype: str) -> Any:
-    """Plain objects, if this pandas cannot make that type from its name."""
+    """Make an array of ``dtype``, or of objects if this pandas cannot make that type by name."""
     with suppress(TypeError, ValueError, ImportError, NotImplementedError):
         if isinstance(found := pd.api.types.pandas_dtype(dtype), pd.api.extensions.ExtensionDtype):
             return pd.array(items, found)
@@ -95,19 +61,9 @@ def _index(values: Any, name: Any, frequency: str | None = None) -> pd.Index:
     return index
 
 
-def _series(values: Any, index: pd.Index | None = None, name: Any = None) -> pd.Series:
-    if isinstance(values, gpd.array.GeometryArray):
-        return gpd.GeoSeries(values, index, name=name)
-    return pd.Series(values, index, values.dtype, name)
-
-
-def _table(values: list[Any], index: pd.Index, columns: pd.Index) -> pd.DataFrame:
-    table = pd.DataFrame(dict(enumerate(map(_series, values))), range(len(index)))
-    return table.set_axis(index).set_axis(columns, axis=1)
-
-
 def _geometries(data: NDArray[np.uint8], sizes: NDArray[np.int64], crs: CRS | None) -> Any:
-    whole, ends = data.tobytes(), [0, *sizes.cumsum().tolist()]
+    whole = data.tobytes()
+    ends = [0, *sizes.cumsum().tolist()]
     return gpd.array.from_wkb(_objects([whole[a:b] or None for a, b in pairwise(ends)]), crs)
 
 
@@ -122,7 +78,7 @@ def _datetime(text: str, zone: dt.tzinfo | None) -> dt.datetime:
 
 
 def _frequency(text: str) -> str:
-    """As this version of pandas spells it."""
+    """Spell a frequency as this version of pandas does."""
     is_old = pd.__version__.startswith("2.1.")
     names = {new: old for old, new in _RENAMED.items()} if is_old else _RENAMED
     return re.sub("[A-Za-z]+", lambda word: names.get(word[0], word[0]), text)
@@ -137,10 +93,7 @@ def _scalar(dtype: str, data: str) -> Any:
     )
 
 
-_KINDS: dict[str, Callable[..., Any]] = {
-    "record": _record,
-    "table": _table,
-    "series": _series,
+_TYPES: dict[str, Callable[..., Any]] = {
     "index": _index,
     "multi-index": lambda levels, codes, names: pd.MultiIndex(levels, codes, names=names),
     "objects": _objects,

@@ -8,7 +8,7 @@ import shutil
 import uuid
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,19 +16,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from ._decoding import decode
+from .._base import FilePath, require_memory
+from ._decoding import Arrays
 from ._encoding import Encoder
-from ._output import require_memory
-
-FilePath = str | os.PathLike[str]
 
 #: Raise it whenever today's code would misread what is written.
-FORMAT = 1
+FORMAT = 2
 _CONTENTS = "ball-hausdorff.json"
 
 
 def write_archive(value: Any, path: FilePath) -> None:
-    """Replaces ``path`` in one step, or leaves it as it was."""
+    """Write plain data to ``path`` in one step, or leave the file there as it was."""
     encoder = Encoder()
     contents = {"format": FORMAT, "version": _core.__version__, "value": encoder.encode(value)}
     with _replacing(Path(path).expanduser()) as file, zipfile.ZipFile(file, "w") as archive:
@@ -38,31 +36,32 @@ def write_archive(value: Any, path: FilePath) -> None:
                 np.lib.format.write_array(entry, array, allow_pickle=False)
 
 
-def read_archive(file: IO[bytes], name: str) -> Any:
-    """What :func:`write_archive` wrote. ``name`` starts each error."""
-    with _as_damage(name):
+def read_archive(file: IO[bytes], name: str) -> tuple[dict[str, Any], Arrays]:
+    """Read the JSON entry and the arrays of a file. ``name`` starts each error."""
+    with as_damage(name):
         archive = zipfile.ZipFile(file)
     if _CONTENTS not in archive.namelist():
         raise foreign(name)
     size = file.seek(0, os.SEEK_END)
     require_memory(2 * size, f"loading {name}", "use a machine with more")
-    with _as_damage(name):
+    with as_damage(name):
         if sum(entry.file_size for entry in archive.infolist()) > size:
             raise ValueError("its entries are larger than itself, but save compresses none")
         contents = json.loads(archive.read(_CONTENTS))
-        version, is_newer = contents["version"], contents["format"] > FORMAT
+        version = contents["version"]
+        is_newer = contents["format"] > FORMAT
     if is_newer:
         raise ValueError(
             f"{name} was saved in a newer format, by ball-hausdorff {version}; "
             f"upgrade from {_core.__version__} to open it"
         )
-    with _as_damage(name, version):
+    with as_damage(name, version):
         arrays = {own: _array(archive, own) for own in archive.namelist() if own != _CONTENTS}
-        return decode(contents["value"], lambda number: arrays[f"{number}.npy"])
+    return contents, arrays
 
 
 def foreign(name: str) -> ValueError:
-    """The error for another kind of file."""
+    """Make the error for another kind of file."""
     return ValueError(
         f"{name} was not written by Fit.save, Posterior.save or Balls.save; check the path, "
         "or for a map use geopandas.read_file"
@@ -79,17 +78,19 @@ def _array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
 
 
 @contextmanager
-def _as_damage(name: str, version: str = _core.__version__) -> Iterator[None]:
+def as_damage(name: str, version: str = _core.__version__) -> Iterator[None]:
+    """Report any error as damage to the file ``name``, which ``version`` wrote."""
     try:
         yield
     except ImportError:
         raise
     # A wrong byte can make zipfile, NumPy or pandas raise almost anything.
     except Exception as error:
-        other = f", or install ball-hausdorff {version}, which saved it"
+        remedy = "copy or save it again"
+        if version != _core.__version__:
+            remedy += f", or install ball-hausdorff {version}, which saved it"
         raise ValueError(
-            f"{name} is truncated or damaged ({type(error).__name__}: {error}); copy or save it "
-            f"again{other * (version != _core.__version__)}"
+            f"{name} is truncated or damaged ({type(error).__name__}: {error}); {remedy}"
         ) from error
 
 
@@ -103,7 +104,11 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
     try:
         with draft.open("xb") as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                # Windows has no groups, and some shares and drives refuse groups or modes.
+                with suppress(OSError, AttributeError):
+                    os.chown(draft, -1, target.stat().st_gid)
+                with suppress(OSError):
+                    shutil.copymode(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -1,19 +1,28 @@
-"""Opens what was saved. A file may hold any package's objects, so this stands above them all."""
+"""Saving an object, and opening a file in any released format."""
 
 from __future__ import annotations
 
 from pathlib import Path
 from typing import Any
 
-from ._base import FilePath, foreign, read_archive
+from .._base import FilePath
+from ._archive import FORMAT, as_damage, foreign, read_archive, write_archive
+from ._decoding import decode
+from ._format_1 import from_format_1
+from ._schema import build, describe
 
 #: How a pickle starts: from protocol 2, and before it.
 _PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"ccopy_reg")
 _ZIP = b"PK\x03\x04"
 
 
+def save(value: object, path: FilePath) -> None:
+    """Write a ``Fit``, a ``Posterior`` or ``Balls`` in the current format."""
+    write_archive(describe(value), path)
+
+
 def load(path: FilePath, *, allow_pickle: bool = False) -> Any:
-    """The ``Fit``, ``Posterior`` or ``Balls`` that its ``save`` wrote. The file runs no code.
+    """Open the ``Fit``, ``Posterior`` or ``Balls`` that its ``save`` wrote. The file runs no code.
 
     Parameters
     ----------
@@ -31,7 +40,10 @@ def load(path: FilePath, *, allow_pickle: bool = False) -> Any:
     with Path(path).expanduser().open("rb") as file:
         start = file.read(16)
         if _ZIP.startswith(start[:4]):
-            return read_archive(file, name)
+            contents, arrays = read_archive(file, name)
+            with as_damage(name, contents["version"]):
+                read = decode if contents["format"] == FORMAT else from_format_1
+                return build(read(contents["value"], arrays))
         if not start.startswith(_PICKLES):
             raise foreign(name)
         if not allow_pickle:
@@ -39,12 +51,6 @@ def load(path: FilePath, *, allow_pickle: bool = False) -> Any:
                 f"{name} is a pickle, which can run any code when opened; if you trust it, "
                 "convert it with bh.load(path, allow_pickle=True).save(new_path)"
             )
-        from .model import unpickled
+        from ._pickles import unpickle
 
-        return unpickled(start + file.read(), name, _posterior)
-
-
-def _posterior(state: dict[str, Any]) -> Any:
-    from .stan._migration import migrated
-
-    return migrated(state)
+        return unpickle(start + file.read(), name)
