@@ -262,8 +262,21 @@ def test_flat_and_unbounded_likelihoods_still_converge(rng, kernel, neighbors):
 def test_a_plain_model_gives_the_released_numbers(case):
     recorded = json.loads(Path(__file__).with_name("released.json").read_text(encoding="utf-8"))
     found = outcome(*CASES[case])
-    for name, expected in recorded[case].items():
-        assert found[name] == pytest.approx(expected, rel=1e-5, abs=1e-7), name
+    expected = recorded[case]
+    # Each search ends when under 1e-5 is left to gain, which is 0.005 standard errors from the
+    # peak. The information may understate that gain tenfold.
+    gain, sds = 1e-4, 0.03
+    assert found["log_likelihood"] == pytest.approx(expected["log_likelihood"], abs=gain)
+    assert found["aic"] == pytest.approx(expected["aic"], abs=2 * gain)
+    assert found["density"] == pytest.approx(expected["density"], rel=1e-10)
+    assert list(found["params"]) == list(expected["params"])
+    for name, value in expected["params"].items():
+        error = expected["errors"].get(name, 0)
+        assert found["params"][name] == pytest.approx(value, abs=sds * error), name
+    assert found["errors"] == pytest.approx(expected["errors"], rel=sds)
+    assert found["range"] == pytest.approx(expected["range"], rel=sds)
+    for name in ("mean", "sd"):
+        assert_allclose(found[name], expected[name], atol=sds * min(expected["sd"]))
 
 
 @pytest.mark.parametrize("neighbors", SOLVERS)

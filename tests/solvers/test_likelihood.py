@@ -59,7 +59,7 @@ class Problem:
         covariance = Structure(model, training.design.sources, self.observations, Job()).covariance
         self.start = covariance.unconstrained + rng.uniform(-0.2, 0.2, len(covariance.free))
         self.covariance = covariance.at(self.start)
-        self.likelihood = Likelihood(self.observations, not model.is_plain)
+        self.likelihood = Likelihood(self.observations, model.settings.is_restricted)
         self.solver = solver_for(self.observations.distinct, neighbors, self.covariance, Job())
 
     def objective(self, unconstrained, workers=0, derivatives=True):

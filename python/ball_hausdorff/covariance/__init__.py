@@ -4,7 +4,7 @@ from ._averaged import AveragedMatern, BlockAverage
 from ._direction import Stretch, is_regional, middle
 from ._evaluation import Bound, Evaluation
 from ._kernel import Kernel, Sum, is_surface, require_kernel, scaling
-from ._parameters import Parameter
+from ._parameters import ANGLE, ANISOTROPY, SCALE, VARIANCE, Declaration, Parameter
 from ._parts import Resolution, split
 from ._radial import Exponential, Matern, PoweredExponential, SmoothMatern
 from ._sites import SHAPE, Parts, Sites, lifted
@@ -12,13 +12,18 @@ from ._terms import Coincident, Covariance, Derivative, Derivatives, Term
 from ._validity import Cnd, Validity, check_cnd, check_validity, validity_scan
 
 __all__ = [
+    "ANGLE",
+    "ANISOTROPY",
+    "SCALE",
     "SHAPE",
+    "VARIANCE",
     "AveragedMatern",
     "BlockAverage",
     "Bound",
     "Cnd",
     "Coincident",
     "Covariance",
+    "Declaration",
     "Derivative",
     "Derivatives",
     "Evaluation",

@@ -11,6 +11,7 @@ from .. import _core
 from .._base import Job, count, require_memory
 from ..geometry import Balls, Shapes, Space
 from ._kernel import Directed, Kernel, Sum, is_surface, require_kernel
+from ._parameters import Declaration
 from ._sites import SHAPE, Parts
 
 #: One pair of sets then costs a million evaluations.
@@ -91,10 +92,6 @@ class BlockAverage(Kernel):
         count("seed", self.seed, least=0)
 
     @property
-    def nu_range(self) -> tuple[float, float]:  # type: ignore[override]
-        return self.kernel.nu_range
-
-    @property
     def family(self) -> str:
         return self.kernel.family
 
@@ -109,6 +106,9 @@ class BlockAverage(Kernel):
     def parameters(self) -> dict[str, float | None]:
         return {k: v for k, v in self.kernel.parameters().items() if k != "radius_weight"}
 
+    def declarations(self) -> dict[str, Declaration]:
+        return self.kernel.declarations()
+
     def replace(self, **parameters: Any) -> BlockAverage:
         return replace(self, kernel=self.kernel.replace(**parameters))
 
@@ -116,15 +116,18 @@ class BlockAverage(Kernel):
         _require_surface(self, space, dimension)
 
     def sample(self, x: Shapes, balls: Balls, job: Job) -> Parts:
-        paths, total = x.paths("BlockAverage"), len(x) * self.points
+        paths = x.paths("BlockAverage")
+        total = len(x) * self.points
         # The points here, and their lifted copy in the core.
         require_memory(
             total * 9 * 8, f"sampling {len(x):,} sets", "use fewer points, or AveragedMatern"
         )
-        shifts, samples = np.random.default_rng(self.seed).random(3).tolist(), np.empty((total, 2))
+        shifts = np.random.default_rng(self.seed).random(3).tolist()
+        samples = np.empty((total, 2))
         with x.naming_rows():
             _core.sample(paths, balls.centers, x.space.angular, shifts, samples, job)
-        weights, counts = np.full(total, 1 / self.points), np.full(len(x), self.points)
+        weights = np.full(total, 1 / self.points)
+        counts = np.full(len(x), self.points)
         return Parts.of(samples, np.zeros(total), weights, counts)
 
 

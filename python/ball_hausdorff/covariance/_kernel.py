@@ -24,13 +24,10 @@ from .._base import (
 )
 from ..geometry import Balls, Euclidean, Shapes, Space, Sphere, enclose, read, read_pair
 from ._evaluation import Evaluation
+from ._parameters import ANGLE, ANISOTROPY, RADIUS_WEIGHT, SCALE, VARIANCE, Declaration, smoothness
 from ._sites import BALL, Parts, Sites
 
 AnyKernel = TypeVar("AnyKernel", bound="Kernel")
-
-#: Scales and their inverses must both be ordinary floats.
-_SCALES = (1e-300, 1e300)
-_RATIOS = (1.0, 1e6)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -41,7 +38,7 @@ class Kernel:
     may stay None in a direct call, which then gives correlations. Kernels add with ``+``.
     """
 
-    #: The least and greatest ν.
+    #: The least and the greatest valid ν.
     nu_range: ClassVar[tuple[float, float]] = (0.01, 100.0)
     #: Whether a set's value is the mean of a field over it.
     is_mean: ClassVar[bool] = False
@@ -79,7 +76,8 @@ class Kernel:
         """
         self.require_values()
         given = [side for side in read_pair(x, y, space) if side is not None]
-        rows, columns = given[0], None if y is None else given[1]
+        rows = given[0]
+        columns = None if y is None else given[1]
         sds = scaling(rows, columns, sd, y_sd)
         noise = one_size_each("nugget", nugget, len(rows), rows.index)
         self.require_valid(rows.space, rows.dimension)
@@ -121,15 +119,18 @@ class Kernel:
 
         Under anisotropy it is the geometric mean of the longest and the shortest.
         """
-        level, (low, high) = fraction("level", level), _SCALES
+        level = fraction("level", level)
+        low, high = SCALE.valid
         unit = max(k.required("scale") for k in self.summands)
-        total, own = sum(k.sill for k in self.summands), np.empty(1024)
+        total = sum(k.sill for k in self.summands)
+        own = np.empty(1024)
         # Each round narrows the bracket a thousandfold, so seven reach rounding.
         for _ in range(7):
-            grid, correlations = np.geomspace(low, high, len(own)), np.zeros(len(own))
+            grid = np.geomspace(low, high, len(own))
+            correlations = np.zeros(len(own))
             for k in self.summands:
-                scale, nu = k.required("scale") / unit, k.required("nu")
-                _core.correlate(k.point_family, scale, nu, grid, own, Job(1))
+                scale = k.required("scale") / unit
+                _core.correlate(k.point_family, scale, k.required("nu"), grid, own, Job(1))
                 correlations += k.sill / total * own
             beyond = np.clip((correlations > level).sum(), 1, len(grid) - 1)
             low, high = grid[beyond - 1], grid[beyond]
@@ -149,31 +150,35 @@ class Kernel:
 
     @property
     def family(self) -> str:
-        """The core's name for it."""
+        """The name of the kernel in the core."""
         return type(self).__name__
 
     @property
     def point_family(self) -> str:
-        """The core's name for it where every set is a point."""
+        """The name of the kernel in the core, where every set is a point."""
         return self.family
 
     @property
     def support(self) -> str:
-        """The key in ``Sites`` of what it is evaluated on."""
+        """The key in ``Sites`` of the parts that the kernel is evaluated on."""
         return BALL
 
     @property
     def sill(self) -> float:
-        """Its variance, or 1 without one."""
+        """The variance, or 1 if none is set."""
         return self.parameters().get("variance") or 1.0
 
     @property
     def stated_origin(self) -> tuple[float, float] | None:
-        """Where on the sphere its angle is measured, if it says."""
+        """The place on the sphere from whose north the angle is measured, if one is set."""
         return None
 
     def parameters(self) -> dict[str, float | None]:
-        """Each by name. The anisotropy and its angle are left out if it has none."""
+        """Each parameter's value by name, leaving out the direction of an isotropic kernel."""
+        return {}
+
+    def declarations(self) -> dict[str, Declaration]:
+        """The bounds and the prior of each parameter that a kernel of this kind can have."""
         return {}
 
     def replace(self: AnyKernel, **parameters: Any) -> AnyKernel:
@@ -202,7 +207,7 @@ class Kernel:
         """Refuses a space in which it could give an indefinite matrix."""
 
     def sample(self, x: Shapes, balls: Balls, job: Job) -> Parts | None:
-        """What it averages over in each set, if not the ball."""
+        """The points that the kernel averages over in each set, or None if it uses the ball."""
         return None
 
     def sites(
@@ -212,10 +217,12 @@ class Kernel:
         progress: bool | None = None,
         balls: Balls | None = None,
     ) -> Sites:
-        """What it is evaluated on, all from one source. ``balls`` are those of ``x``, if known."""
+        """The sets of ``x`` as sites from one source. ``balls`` enclose them, if already known."""
         self.require_valid(x.space, x.dimension)
         x.require_present()
-        balls, sets = enclose(x, workers, progress) if balls is None else balls, {}
+        if balls is None:
+            balls = enclose(x, workers, progress)
+        sets = {}
         for summand in {k.support: k for k in self.summands if k.support != BALL}.values():
             with running("sampling", len(x), workers, progress) as job:
                 if (parts := summand.sample(x, balls, job)) is not None:
@@ -237,8 +244,7 @@ class Directed(Kernel):
             if value is None or name == "angle":
                 continue
             value = positive(name, value, or_zero=name == "radius_weight")
-            limits = {"nu": self.nu_range, "scale": _SCALES, "anisotropy": _RATIOS}
-            low, high = limits.get(name, (0, np.inf))
+            low, high = self.declarations()[name].valid
             if not low <= value <= high:
                 raise ValueError(
                     f"{name} must be between {low:g} and {high:g} in {type(self).__name__}, "
@@ -268,6 +274,16 @@ class Directed(Kernel):
         names = [field.name for field in dataclasses.fields(self) if not field.kw_only]
         names += [] if self.anisotropy == 1 else ["anisotropy", "angle"]
         return {name: getattr(self, name) for name in names}
+
+    def declarations(self) -> dict[str, Declaration]:
+        return {
+            "scale": SCALE,
+            "nu": smoothness(self.nu_range),
+            "variance": VARIANCE,
+            "radius_weight": RADIUS_WEIGHT,
+            "anisotropy": ANISOTROPY,
+            "angle": ANGLE,
+        }
 
     def require_valid(self, space: Space, dimension: int) -> None:
         if not space.is_cnd:
@@ -305,7 +321,7 @@ class Sum(Kernel):
 
 
 def is_surface(space: Space, dimension: int) -> bool:
-    """Whether it is the plane or the sphere."""
+    """Whether the space is the plane or the sphere."""
     return isinstance(space, Euclidean | Sphere) and dimension == 2
 
 
@@ -332,7 +348,7 @@ def scaling(
 
 
 def require_kernel(kernel: Any) -> Kernel:
-    """``kernel``, if it is one."""
+    """Returns ``kernel``, and refuses anything that is not a kernel."""
     if not isinstance(kernel, Kernel):
         raise TypeError(f"kernel must be one such as bh.Exponential(), not {kernel!r}")
     return kernel

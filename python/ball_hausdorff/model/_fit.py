@@ -82,7 +82,9 @@ class Fit(Fitted):
     @property
     def estimates(self) -> pd.DataFrame:
         """Each parameter's ``estimate``, standard error ``se``, and a ``note`` if it was held."""
-        return _report.estimates_table(self.training.design.names, self.sources, self.solution)
+        return _report.estimates_table(
+            self.training.design.names, self.sources, self.solution, len(self.kernel.summands)
+        )
 
     @property
     def params(self) -> pd.Series:

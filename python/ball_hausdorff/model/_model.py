@@ -13,11 +13,12 @@ import pandas as pd
 from .._base import Flags, Floats, blas_for, count, describe_rows, positive, warn_missing
 from ..covariance import AveragedMatern, Exponential, Kernel, is_surface, require_kernel
 from ..geometry import Space, enclose, read
-from ..solvers import EXACT_PLAIN_SITES, EXACT_SITES, choose_neighbors
+from ..solvers import choose_neighbors
 from ..tables import columns
 from ._design import Design, only, source_labels
 from ._links import LINKS
 from ._rows import Rows
+from ._settings import MAXIMUM_LIKELIHOOD, Settings
 
 BY_SOURCE = ("intercept", "variance", "nugget", "field")
 _MAY_DIFFER = (*BY_SOURCE, "coefficients")
@@ -102,10 +103,15 @@ class Model:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is the paper's kind: plain maximum likelihood, and one ball for each row."""
+        """Whether it is the paper's kind: Gaussian, with a named kernel and no own fields."""
         return (
             self.kernel is not None and "field" not in self.by_source and self.family == "gaussian"
         )
+
+    @property
+    def settings(self) -> Settings:
+        """The methods that the options imply."""
+        return MAXIMUM_LIKELIHOOD if self.is_plain else Settings()
 
     @property
     def sizes(self) -> Hashable | None:
@@ -120,9 +126,7 @@ class Model:
 
     def neighbors_for(self, sites: int) -> int | None:
         """Those of each site, or None for the dense solver."""
-        return choose_neighbors(
-            self.neighbors, sites, EXACT_PLAIN_SITES if self.is_plain else EXACT_SITES
-        )
+        return choose_neighbors(self.neighbors, sites, self.settings.exact_sites)
 
     def links(self, sources: tuple[Hashable, ...]) -> tuple[str | None, ...]:
         """The name of each source's link."""

@@ -14,9 +14,9 @@ from ..geometry import length_unit
 from ..solvers import Solution
 from ._model import Model, TrainingData
 from ._risk import overall_rate
-from ._structure import FEW_ROWS
+from ._structure import FEW_ROWS, suffixes
 
-#: Within this distance of a limit's position, the search has run into it.
+#: Within this distance of a limit, on the unconstrained scale, the search has run into it.
 _NEAR = 0.01
 
 
@@ -39,16 +39,18 @@ def coefficient_names(names: Iterable[str], taken: Iterable[str]) -> list[str]:
 
 
 def estimates_table(
-    regressors: Sequence[str], labels: Sequence[Hashable], found: Solution
+    regressors: Sequence[str], labels: Sequence[Hashable], found: Solution, summands: int = 1
 ) -> pd.DataFrame:
     """Each coefficient and covariance parameter, with its standard error and any note."""
     covariance, coefficients, factor = found.estimate
     errors = dict(zip(covariance.free, found.standard_errors, strict=True))
     angles = {term.names.get("angle") for term in covariance.terms}
+    # The kernel of a noise term has nothing to estimate or to show.
+    hidden = {name for term in covariance.terms if term.is_noise for name in term.names.values()}
     rows = {
         name: (p.value % 180 if name in angles else p.value, errors.get(name, np.nan), _note(p))
         for name, p in covariance.parameters.items()
-        if name
+        if name and name not in hidden
     }
     fields = [term.names for term in covariance.terms if not term.is_noise]
     turned = [names["scale"] for names in fields if names.get("angle") == "angle"]
@@ -60,27 +62,33 @@ def estimates_table(
     ):
         if name is not None:
             rows[name] = shared / covariance[total], np.nan, ""
-    rows |= {name: (value, np.nan, note) for name, value, note in derived(covariance, labels)}
+    rows |= {
+        name: (value, np.nan, note) for name, value, note in derived(covariance, labels, summands)
+    }
     names, spreads = coefficient_names(regressors, rows), np.linalg.norm(factor, axis=1)
     linear = {n: (b, e, "") for n, b, e in zip(names, coefficients, spreads, strict=True)}
     return pd.DataFrame.from_dict(linear | rows, "index", columns=["estimate", "se", "note"])
 
 
-def derived(covariance: Covariance, labels: Sequence[Hashable]) -> Iterator[tuple[str, float, str]]:
+def derived(
+    covariance: Covariance, labels: Sequence[Hashable], summands: int = 1
+) -> Iterator[tuple[str, float, str]]:
     """The name, value and note of each source's variance or nugget that follows from another's."""
-    shared = [
-        t for t in covariance.terms if all(n and n[0].startswith("variance") for n in t.loadings)
-    ]
-    for each in [*(term.loadings for term in shared), [(name,) for name in covariance.nuggets]]:
-        for label, (name, *loading) in zip(labels, filter(None, each), strict=True):
-            own = f"{name.partition('[')[0]}[{label}]"
-            if "[" in name and own != name:
-                note = (
-                    f"{name} × {loading[0]}²"
-                    if loading
-                    else f"held fixed at {name}: fewer than {FEW_ROWS} rows"
-                )
-                yield own, covariance[name] * math.prod(covariance[n] ** 2 for n in loading), note
+    factors = {
+        "variance" + suffix: term.loadings
+        for suffix, term in zip(suffixes(summands), covariance.terms, strict=False)
+    }
+    factors["nugget"] = tuple((name,) for name in covariance.nuggets)
+    for kind, by_source in factors.items():
+        for label, (name, *loading) in zip(labels, filter(None, by_source), strict=True):
+            own = f"{kind}[{label}]"
+            if name in (kind, own):
+                continue
+            if loading:
+                value = covariance[name] * covariance[loading[0]] ** 2
+                yield own, value, f"{name} × {loading[0]}²"
+            else:
+                yield own, covariance[name], f"held fixed at {name}: fewer than {FEW_ROWS} rows"
 
 
 def fitted_kernel(covariance: Covariance, count: int) -> Kernel:

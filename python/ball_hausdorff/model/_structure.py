@@ -1,4 +1,4 @@
-"""The terms and parameters of a model: which are free, where they start, and their priors."""
+"""The terms and parameters of a model: which are free, and where a search for them starts."""
 
 from __future__ import annotations
 
@@ -7,23 +7,27 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
-from scipy import special
 
 from .._base import Floats, Job
 from ..covariance import (
+    ANGLE,
+    ANISOTROPY,
+    SCALE,
+    VARIANCE,
     Coincident,
     Covariance,
+    Declaration,
     Kernel,
     Parameter,
-    Sites,
     Term,
     is_regional,
     is_surface,
     middle,
 )
-from ..geometry import Balls, pairwise
 from ..solvers import Metric, Neighborhoods, Observations, Trend, groups
+from . import _priors
 from ._model import Model
+from ._settings import MAXIMUM_LIKELIHOOD, Settings
 
 #: A source with fewer rows cannot show its own variance or nugget without a prior.
 FEW_ROWS = 8
@@ -31,31 +35,17 @@ FEW_ROWS = 8
 _FEW_SOURCES = 4
 #: Radii that agree to this fraction of the largest differ only by rounding or projection.
 _EQUAL_RADII = 1e-3
-#: Starting scales, as multiples of that whose practical range is the mean distance, and
-#: starting shares of the variance that are noise. The likelihood is flat far from its peak.
-_SCALES, _NOISE = (1, 1 / 5, 1 / 25), (0.03, 0.2, 0.75)
-#: For each kind: the limits as multiples of the typical value, which are where it stops
-#: mattering, then its prior's middle as such a multiple, and the sd of its logarithm.
-_KINDS = {
-    "scale": (1e-8, 1e6, 1.0, 1.5),
-    "radius_weight": (1e-6, 1e6, 1.0, 1.5),
-    "variance": (1e-8, 1e8, 1.0, 1.5),
-    "minor": (1e-8, 1e8, 0.15, 2.0),
-    "nugget": (2e-8, 2e3, 0.1, 2.5),
-    "repeat": (1e-8, 1e8, 1.0, 3.0),
-}
-#: The sd of a loading's prior, where 1 gives both sources their own spread.
-_LOADING_SD = 1.5
-#: The confidence in the limit on a source's variance that sets the scale of its priors.
-_HIGH_SIDE = 0.9
-#: Rows with one centre show no typical scale, and could seem to average away nearly all.
-_LEAST_KEPT = 0.1
-#: The typical variance of a log rate. Counts show it only roughly, so its prior is wider.
-_OF_RATES, _OF_RATES_SD = 0.3, 2.0
+#: Starting scales, as multiples of that whose practical range is the mean distance.
+_START_SCALES = (1, 1 / 5, 1 / 25)
+#: Starting shares of the variance that are noise. The likelihood is flat far from its peak.
+_START_NOISE = (0.03, 0.2, 0.75)
+
+#: For each source, the parameters whose product is its loading on a term.
+Loadings = tuple[tuple[str, ...], ...]
 
 
 class Structure:
-    """Builds the covariance of a model for its readings, in the data's own scales."""
+    """Builds the covariance of a model for its observations, in the data's own scales."""
 
     def __init__(
         self,
@@ -63,54 +53,59 @@ class Structure:
         labels: Sequence[Hashable],
         observations: Observations,
         job: Job,
-        is_plain: bool | None = None,
+        settings: Settings | bool | None = None,
     ) -> None:
-        self.model, self.labels, self.sites = model, labels, observations.sites
-        self.is_plain = model.is_plain if is_plain is None else is_plain
+        self.model = model
+        self.labels = labels
+        self.sites = observations.sites
+        self.settings = MAXIMUM_LIKELIHOOD if settings is True else settings or model.settings
         self.parameters: dict[str, Parameter] = {}
-        #: The parameters that the starts vary, each with its kind and typical value.
-        self._varied: dict[str, tuple[str, float]] = {}
+        #: The parameters that differ between starts, each with the factor that it follows.
+        self._varied: dict[str, str] = {}
         self.counts = np.bincount(self.sites.sources, minlength=len(labels))
+        #: The source with the most rows.
         self.reference = int(self.counts.argmax())
-        self.reach = typical_distance(self.sites)
+        #: The mean distance between rows.
+        self.reach = _priors.typical_distance(self.sites)
         residuals = Trend.of(observations).columns[:, -1]
-        self.spreads = self._spreads(observations, residuals)
-        self.agreements = self._agreements(residuals, job)
-        kernel = model.kernel_in(self.sites.space, self.sites.balls.centers.shape[1])
-        kernels = [self._anchored(k) for k in kernel.summands]
+        self.variances = self._source_variances(observations, residuals)
+        self.correlations = self._source_correlations(residuals, job)
+
+        kernels = model.kernel_in(self.sites.space, self.sites.balls.centers.shape[1]).summands
         terms = [
-            self._shared(k, f"_{i + 1}" * (len(kernels) > 1), i) for i, k in enumerate(kernels)
+            self._shared_field(self._anchored(kernel), number, suffix)
+            for number, (kernel, suffix) in enumerate(
+                zip(kernels, suffixes(len(kernels)), strict=True)
+            )
         ]
-        if not self.is_plain:
-            terms += [*self._own(terms[0]), *self._lasting(terms[0]), *self._common_noise()]
-        noise = (
-            self._by_source("nugget", "nugget", model.nugget),
-            self._repeats(observations, residuals),
-        )
-        self.covariance = Covariance(self.parameters, tuple(terms), *noise)
-        if not self.is_plain:
-            self.covariance = self._at_points(self.covariance, job)
+        terms += self._own_fields(terms[0])
+        if self.settings.has_extra_terms:
+            terms += [*self._time_invariant_field(terms[0]), *self._common_noise()]
+        nuggets = self._by_source("nugget", model.nugget, _priors.NUGGET, "noise")
+        repeats = self._repeats(observations, residuals)
+        covariance = Covariance(self.parameters, tuple(terms), nuggets, repeats)
+        self.covariance = _priors.at_points(covariance, self.sites, self.reference, job)
 
     def starts(self) -> list[list[Covariance]]:
-        """A group for each scale, with each share of noise and each time scale."""
-        kinds = {kind for kind, _ in self._varied.values()}
-        paces = [1.0, *([self._steps()[0] / self._steps()[1]] if "time" in kinds else [])]
+        """A group of starting values for each scale, with each share of noise and time scale."""
+        varied = set(self._varied.values())
+        scales = _START_SCALES if "scale" in varied else _START_SCALES[:1]
+        angles = [0, 1, 2, 3] if "angle" in varied else [0]
+        paces = [1.0]
+        if "time" in varied:
+            step, typical = self._times
+            paces.append(step / typical)
 
-        angles = [0.0, 45.0, 90.0, 135.0] if "angle" in kinds else [0.0]
-
-        def group(scales: Sequence[float], shares: Sequence[float]) -> list[Covariance]:
-            found = {}
-            for scale, share, pace, angle in product(scales, shares, paces, angles):
+        def group(scale: float) -> list[Covariance]:
+            distinct = {}
+            for share, pace, angle in product(_START_NOISE, paces, angles):
                 factors = {"scale": scale, "time": pace, "angle": angle}
                 factors |= {"signal": 1 - share, "noise": share}
-                values = {name: factors[kind] * v for name, (kind, v) in self._varied.items()}
-                found[tuple(values.values())] = self.covariance.with_values(values)
-            return list(found.values())
+                values = {n: factors[kind] * self.covariance[n] for n, kind in self._varied.items()}
+                distinct[tuple(values.values())] = self.covariance.with_values(values)
+            return list(distinct.values())
 
-        scales = _SCALES if "scale" in kinds else _SCALES[:1]
-        if self.is_plain:
-            return [group(scales, _NOISE[1:2]), *(group([s], _NOISE[2:]) for s in scales)]
-        return [group([scale], _NOISE) for scale in scales]
+        return [group(scale) for scale in scales]
 
     @property
     def may_turn(self) -> bool:
@@ -120,274 +115,246 @@ class Structure:
         return self.model.kernel is None and is_flat and is_regional(centers, space)
 
     def directed(self, covariance: Covariance) -> Covariance:
-        """With one anisotropy for all of its fields."""
+        """Adds one anisotropy for all of the fields."""
         names = {"anisotropy": "anisotropy", "angle": "angle"}
         terms = [
             t if t.is_noise else replace(t, names={**t.names, **names}) for t in covariance.terms
         ]
-        added = {name: self._direction(name) for name in names}
+        added = {"anisotropy": ANISOTROPY.parameter(), "angle": ANGLE.parameter(np.degrees(1))}
         return replace(
             covariance, parameters={**covariance.parameters, **added}, terms=tuple(terms)
         )
 
+    @property
+    def _times(self) -> tuple[float, float]:
+        """A short and a typical length of time."""
+        assert self.sites.times is not None
+        return _priors.typical_times(self.sites.times)
+
+    @property
+    def _has_several_times(self) -> bool:
+        return self.sites.times is not None and bool(np.ptp(self.sites.times, axis=0).any())
+
     def _anchored(self, kernel: Kernel) -> Kernel:
-        """Targets must be stretched about the same middle as the data."""
+        """Fixes the kernel's north, since targets must be stretched in the same way as the data."""
         may_turn = self.model.kernel is None or "anisotropy" in kernel.parameters()
         if self.sites.space.angular and may_turn and kernel.stated_origin is None:
             return kernel.replace(origin=middle(self.sites.balls.centers))
         return kernel
 
-    def _spreads(self, observations: Observations, residuals: Floats) -> Floats:
+    def _source_variances(self, observations: Observations, residuals: Floats) -> Floats:
         """The variance of each source about the trend."""
-        errors = np.zeros(1) if observations.errors is None else observations.errors
-        overall = float(np.mean(residuals**2))
         if self.model.family != "gaussian":
-            # What counting cannot explain, unless it hides too much to tell.
-            hidden = min(float(np.median(errors)), _OF_RATES)
-            return np.full(len(self.labels), max(overall - errors.mean(), hidden))
-        overall = overall or max(self.model.nugget or 0, float(errors.mean())) or 1.0
-        spare = np.maximum(self.counts - (not self.is_plain), 0)
-        own = np.bincount(self.sites.sources, residuals**2, len(spare)) / np.maximum(spare, 1)
-        own = np.where(own > 1e-20 * overall, own, overall)
-        if self.is_plain:
-            return own
-        # A few values can agree by chance, so the priors start from the high side of their spread.
-        spare = np.maximum(spare, 2)
-        return np.asarray(own * spare / special.chdtri(spare, _HIGH_SIDE))
+            return np.full(len(self.labels), _priors.rate_variance(observations, residuals))
+        return _priors.source_variances(
+            observations, residuals, self.counts, self.model.nugget or 0, self.settings.has_priors
+        )
 
-    def _at_points(self, covariance: Covariance, job: Job) -> Covariance:
-        """With each variance's prior raised by what the rows average away at a typical scale."""
-        parameters = dict(covariance.parameters)
-        for term in covariance.terms:
-            # The reference comes last, and so speaks for a variance it shares.
-            owners = {
-                n[0]: s
-                for s in (*range(len(self.labels)), self.reference)
-                if (n := term.loadings[s])
-            }
-            for name, source in owners.items():
-                rows, own = np.flatnonzero(self.sites.sources == source), parameters[name]
-                if own.prior is not None and len(rows):
-                    some = self.sites[rows[:: len(rows) // 256 + 1]]
-                    bound = covariance.bound(term, [some])
-                    kept = bound.correlation().variances(bound.places(some), None, job.silent())
-                    middle = own.prior[0] / max(kept.mean(), _LEAST_KEPT)
-                    parameters[name] = replace(own, prior=(middle, own.prior[1]))
-        return replace(covariance, parameters=parameters)
-
-    def _agreements(self, residuals: Floats, job: Job) -> Floats:
+    def _source_correlations(self, residuals: Floats, job: Job) -> Floats:
         """Each source's correlation with the nearest rows of the reference, kept away from 0."""
-        found, sources = np.ones(len(self.labels)), self.sites.sources
-        if self.is_plain or len(found) == 1:
-            return found
-        own = np.flatnonzero(sources == self.reference)
-        speed = 0 if self.sites.times is None else self.reach / self._steps()[0]
-        near = Neighborhoods(self.sites[own], Metric(speed=speed), job)
-        for source in np.flatnonzero((self.counts > 0) & (np.arange(len(found)) != self.reference)):
+        correlations = np.ones(len(self.labels))
+        if not self.settings.has_loadings or len(self.labels) == 1:
+            return correlations
+        sources = self.sites.sources
+        references = np.flatnonzero(sources == self.reference)
+        speed = 0 if self.sites.times is None else self.reach / self._times[0]
+        near = Neighborhoods(self.sites[references], Metric(speed=speed), job)
+        for source in np.setdiff1d(np.flatnonzero(self.counts), self.reference):
             rows = np.flatnonzero(sources == source)[:: self.counts[source] // 2000 + 1]
-            a, b = residuals[rows], residuals[own[near.of(self.sites[rows], 1, job)[:, 0]]]
-            a, b = a - a.mean(), b - b.mean()
+            nearest = references[near.of(self.sites[rows], 1, job)[:, 0]]
+            a, b = (residuals[own] - residuals[own].mean() for own in (rows, nearest))
             r = a @ b / (np.linalg.norm(a) * np.linalg.norm(b) or 1)
-            found[source] = np.copysign(np.clip(abs(r), 0.3, 0.95), r)
-        return found
-
-    def _steps(self) -> tuple[float, float]:
-        """A short and a typical length of time."""
-        assert self.sites.times is not None
-        moments, longest = np.unique(self.sites.times[:, 0]), 2 * self.sites.times[:, 1].max()
-        step = float(np.median(np.diff(moments))) if len(moments) > 1 else longest or 1.0
-        return step, float(np.sqrt(step * max(np.ptp(moments), longest, step)))
+            correlations[source] = np.copysign(np.clip(abs(r), 0.3, 0.95), r)
+        return correlations
 
     def _add(
-        self, name: str, kind: str, typical: float, varied: str | None = None, start: float = 1
+        self,
+        name: str,
+        declaration: Declaration,
+        typical: float = 1.0,
+        varied: str | None = None,
+        start: float | None = None,
     ) -> str:
-        """A free parameter. Only the radius weight of a plain model has a prior."""
-        low, high, middle, sd = _KINDS[kind]
-        if kind == "variance" and self.model.family != "gaussian":
-            sd = _OF_RATES_SD
-        prior = None if self.is_plain and kind != "radius_weight" else (typical * middle, sd)
-        self.parameters[name] = Parameter(typical * start, (typical * low, typical * high), prior)
+        """Adds a free parameter, which follows the factor ``varied`` among the starts."""
+        has_prior = self.settings.has_priors
+        self.parameters[name] = declaration.parameter(typical, start=start, has_prior=has_prior)
         if varied is not None:
-            self._varied[name] = varied, typical * start
+            self._varied[name] = varied
         return name
 
-    def _hold(self, name: str, value: float, note: str = "fixed") -> str:
-        self.parameters[name] = Parameter(value, note=note)
+    def _hold(self, name: str, value: float, reason: str | None = None) -> str:
+        """Adds a fixed parameter. Without a ``reason``, the user fixed it."""
+        self.parameters[name] = Parameter(
+            value, note=f"held fixed: {reason}" if reason else "fixed"
+        )
         return name
-
-    def _direction(self, name: str) -> Parameter:
-        if name == "angle":
-            return Parameter(45.0, (-3600, 3600), transform="linear", unit=float(np.degrees(1)))
-        return Parameter(1.5, (1, 100), None if self.is_plain else (1.0, 1.5))
 
     def _scale(self, name: str, kernel: Kernel, start: float = 1) -> str:
-        nu = {"nu": kernel.parameters()["nu"] or 0.75} if "nu" in kernel.parameters() else {}
-        typical = kernel.replace(**nu).with_practical_range(self.reach or 1.0).required("scale")
+        """Adds a scale. Under its typical value, the practical range is the mean distance."""
+        if kernel.parameters().get("nu", 1) is None:
+            kernel = kernel.replace(nu=kernel.declarations()["nu"].median)
+        typical = kernel.with_practical_range(self.reach or 1.0).required("scale")
         if self.reach == 0:
-            return self._hold(name, typical, "held fixed: all rows coincide")
-        return self._add(name, "scale", typical, "scale", start)
+            return self._hold(name, typical, "all rows coincide")
+        return self._add(name, kernel.declarations()["scale"], typical, "scale", start)
 
     def _time_scale(self, name: str) -> dict[str, str]:
+        """Adds a time scale if the rows have times, and gives it as an entry of ``Term.names``."""
         if self.sites.times is None:
             return {}
-        if not np.ptp(self.sites.times, axis=0).any():
-            return {
-                "time_scale": self._hold(
-                    name, self._steps()[1], "held fixed: all rows have one time"
-                )
-            }
-        return {"time_scale": self._add(name, "scale", self._steps()[1], "time")}
+        if self._has_several_times:
+            return {"time_scale": self._add(name, SCALE, self._times[1], "time")}
+        return {"time_scale": self._hold(name, self._times[1], "all rows have one time")}
 
-    def _shared(self, kernel: Kernel, suffix: str, number: int) -> Term:
-        names, radii, given = {}, self.sites.balls.radii, kernel.parameters()
-        is_global = "anisotropy" in given and not is_regional(
-            self.sites.balls.centers, self.sites.space
-        )
+    def _why_unknowable(self, parameter: str) -> str | None:
+        """Any reason that these rows cannot show one of a kernel's parameters."""
+        balls = self.sites.balls
+        if self.reach == 0:
+            return "all rows coincide"
+        if parameter == "radius_weight" and np.ptp(balls.radii) <= _EQUAL_RADII * balls.radii.max():
+            return "all radii are equal"
+        if parameter in ("anisotropy", "angle") and not is_regional(
+            balls.centers, self.sites.space
+        ):
+            return "no one north suits the whole globe"
+        return None
+
+    def _shared_field(self, kernel: Kernel, number: int, suffix: str) -> Term:
+        """The field that the sources share under one summand of the kernel."""
+        given = kernel.parameters()
+        declarations = kernel.declarations()
+        variance = given.pop("variance")
         for own, value in given.items():
-            if own == "variance":
-                continue
-            name = names[own] = own + suffix
-            start = {"nu": 0.75, "angle": 0.0}.get(own, 1.0)
+            name = own + suffix
             if value is not None:
                 self._hold(name, value)
             elif own == "scale":
                 # Terms that start alike would stay alike.
                 self._scale(name, kernel, 6.0**-number)
-            elif self.reach == 0:
-                self._hold(name, start, "held fixed: all rows coincide")
-            elif own == "nu":
-                self.parameters[name] = Parameter(
-                    start, kernel.nu_range, None if self.is_plain else (start, 1.0)
-                )
-            elif own == "radius_weight" and np.ptp(radii) <= _EQUAL_RADII * radii.max():
-                self._hold(name, start, "held fixed: all radii are equal")
-            elif own == "radius_weight":
-                self._add(name, own, start)
-            elif is_global:
-                self._hold(name, start, "held fixed: no one north suits the whole globe")
+            elif reason := self._why_unknowable(own):
+                self._hold(name, declarations[own].median, reason)
+            elif own == "angle":
+                self._add(name, declarations[own], np.degrees(1), "angle")
             else:
-                self.parameters[name] = self._direction(own)
-                self._varied |= {name: ("angle", 1.0)} if own == "angle" else {}
-        names |= self._time_scale("time_scale" + suffix)
-        if self.is_plain or given["variance"] is not None or "variance" not in self.model.by_source:
-            variances = self._by_source("variance" + suffix, "variance", given["variance"])
-            return Term(kernel, names, tuple((name,) for name in variances))
-        return Term(
-            kernel, names, self._signed("variance" + suffix, "loading" + suffix, "variance")
-        )
+                self._add(name, declarations[own])
+        names = {own: own + suffix for own in given} | self._time_scale("time_scale" + suffix)
+        declaration = VARIANCE if self.model.family == "gaussian" else _priors.RATE_VARIANCE
+        if self.settings.has_loadings and variance is None and "variance" in self.model.by_source:
+            loadings = self._loadings("variance" + suffix, "loading" + suffix, declaration, 1.0)
+            return Term(kernel, names, loadings)
+        variances = self._by_source("variance", variance, declaration, "signal", suffix)
+        return Term(kernel, names, tuple((name,) for name in variances))
 
-    def _by_source(self, name: str, kind: str, fixed: float | None) -> tuple[str, ...]:
-        """A variance for each source, or one that they share."""
-        varied, n = "noise" if kind == "nugget" else "signal", len(self.labels)
+    def _by_source(
+        self, kind: str, fixed: float | None, declared: Declaration, varied: str, suffix: str = ""
+    ) -> tuple[str, ...]:
+        """Adds a variance or a nugget for each source, or one that they share."""
+        name = kind + suffix
+        n = len(self.labels)
         if fixed is not None:
             return (self._hold(name, fixed),) * n
         if kind not in self.model.by_source or n == 1:
-            return (
-                self._add(name, kind, self.spreads @ self.counts / self.counts.sum(), varied),
-            ) * n
-        has_own = (self.counts >= FEW_ROWS) | (not self.is_plain)
+            pooled = self.variances @ self.counts / self.counts.sum()
+            return (self._add(name, declared, pooled, varied),) * n
+        has_own = (self.counts >= FEW_ROWS) | self.settings.has_priors
         owners = np.where(has_own, np.arange(n), self.reference)
         return tuple(
-            self._add(f"{name}[{self.labels[s]}]", kind, self.spreads[s], varied) for s in owners
+            self._add(f"{name}[{self.labels[s]}]", declared, self.variances[s], varied)
+            for s in owners
         )
 
-    def _signed(self, variance: str, loading: str, kind: str) -> tuple[tuple[str, ...], ...]:
-        """A field's variance in the reference source, and each other source's multiple of it."""
-        own = self.spreads[self.reference]
-        if len(self.labels) > 1:
-            variance += f"[{self.labels[self.reference]}]"
-        self._add(variance, kind, own, "signal", 1 if kind == "variance" else 0.2)
-        found = []
-        for source, label in enumerate(self.labels):
-            name, unit = f"{loading}[{label}]", float(np.sqrt(self.spreads[source] / own))
-            start, limits = self.agreements[source] * unit, (-50 * unit, 50 * unit)
-            if source != self.reference:
-                self.parameters[name] = Parameter(start, limits, (0.0, _LOADING_SD), "linear", unit)
-            elif len(self.labels) > 1:
+    def _loadings(
+        self, variance: str, loading: str, declaration: Declaration, start: float = 0.2
+    ) -> Loadings:
+        """Adds a term's variance in the reference source, and each source's multiple of it."""
+        typical = self.variances[self.reference]
+        if len(self.labels) == 1:
+            return ((self._add(variance, declaration, typical, "signal", start),),)
+        variance += f"[{self.labels[self.reference]}]"
+        self._add(variance, declaration, typical, "signal", start)
+        names = [f"{loading}[{label}]" for label in self.labels]
+        for source, name in enumerate(names):
+            if source == self.reference:
                 self.parameters[name] = Parameter(1.0, transform="linear", note="the reference")
-            found.append((variance, name) if name in self.parameters else (variance,))
-        return tuple(found)
+            else:
+                ratio = float(np.sqrt(self.variances[source] / typical))
+                self._add(name, _priors.LOADING, ratio, start=self.correlations[source])
+        return tuple((variance, name) for name in names)
 
-    def _own(self, first: Term) -> list[Term]:
-        """A field for each source, like the first shared one but for its ranges."""
+    def _own_fields(self, shared: Term) -> list[Term]:
+        """A field for each source, which differs from the ``shared`` one only in its ranges."""
         n = len(self.labels)
         if n == 1 or "field" not in self.model.by_source:
             return []
-        left = np.maximum(1 - self.agreements**2, 0.1)
-        names = [
-            (self._add(f"own_variance[{label}]", "minor", self.spreads[s], "signal", left[s]),)
-            for s, label in enumerate(self.labels)
+        unshared = np.maximum(1 - self.correlations**2, 0.1)
+        variances = [
+            self._add(f"own_variance[{label}]", _priors.MINOR_VARIANCE, typical, "signal", start)
+            for label, typical, start in zip(self.labels, self.variances, unshared, strict=True)
         ]
 
-        def ranges(suffix: str) -> dict[str, str]:
-            scale = {"scale": self._scale("own_scale" + suffix, first.kernel)}
-            return {**first.names, **scale, **self._time_scale("own_time_scale" + suffix)}
+        def names(suffix: str) -> dict[str, str]:
+            scale = {"scale": self._scale("own_scale" + suffix, shared.kernel)}
+            return {**shared.names, **scale, **self._time_scale("own_time_scale" + suffix)}
 
         if n > _FEW_SOURCES:
-            return [Term(first.kernel, ranges(""), tuple(names), is_separate=True)]
+            loadings = tuple((name,) for name in variances)
+            return [Term(shared.kernel, names(""), loadings, is_separate=True)]
         return [
             Term(
-                first.kernel,
-                ranges(f"[{label}]"),
-                tuple(name if name is own else None for name in names),
+                shared.kernel,
+                names(f"[{label}]"),
+                tuple((name,) if name == own else None for name in variances),
             )
-            for label, own in zip(self.labels, names, strict=True)
+            for label, own in zip(self.labels, variances, strict=True)
         ]
 
-    def _lasting(self, first: Term) -> list[Term]:
-        """What each place keeps at all times."""
-        if self.sites.times is None or not np.ptp(self.sites.times, axis=0).any():
+    def _time_invariant_field(self, shared: Term) -> list[Term]:
+        """The field that each place keeps at all times."""
+        if not self._has_several_times:
             return []
-        names = {own: name for own, name in first.names.items() if own != "time_scale"}
-        names["scale"] = self._scale("lasting_scale", first.kernel, 0.25)
-        return [
-            Term(first.kernel, names, self._signed("lasting_variance", "lasting_loading", "minor"))
-        ]
+        names = {own: name for own, name in shared.names.items() if own != "time_scale"}
+        names["scale"] = self._scale("lasting_scale", shared.kernel, 0.25)
+        loadings = self._loadings("lasting_variance", "lasting_loading", _priors.MINOR_VARIANCE)
+        return [Term(shared.kernel, names, loadings)]
 
     def _common_noise(self) -> list[Term]:
-        """What the sources share where they are read on one geometry at one time."""
+        """The noise that the sources share where they are read on one geometry at one time."""
         sites = self.sites
         if len(self.labels) == 1 or self.model.nugget is not None:
             return []
-        places = groups(
-            [
-                *sites.balls.centers.T,
-                sites.balls.radii,
-                *(() if sites.times is None else sites.times.T),
-            ]
-        )
+        times = () if sites.times is None else sites.times.T
+        places = groups([*sites.balls.centers.T, sites.balls.radii, *times])
         firsts = np.unique(places, return_index=True)[1]
-        if len(np.unique(places[sites.sources != sites.sources[firsts][places]])) < FEW_ROWS:
+        is_second_source = sites.sources != sites.sources[firsts][places]
+        if len(np.unique(places[is_second_source])) < FEW_ROWS:
             return []
-        names = (
-            {} if sites.times is None else {"time_scale": self._hold("", 1e-12 * self._steps()[0])}
-        )
-        loadings = self._signed("common_noise", "noise_loading", "nugget")
+        names = {}
+        if sites.times is not None:
+            # So short a time scale leaves different times independent.
+            names["time_scale"] = self._hold("noise_time_scale", 1e-12 * self._times[0])
+        loadings = self._loadings("common_noise", "noise_loading", _priors.NUGGET)
         return [Term(Coincident(), names, loadings)]
 
     def _repeats(self, observations: Observations, residuals: Floats) -> tuple[str | None, ...]:
-        """Repeated readings can agree far better than their noise implies, as copies do."""
+        """Lets repeated observations agree far better than their noise implies, as copies do."""
         names: list[str | None] = [None] * len(self.labels)
-        if observations.pools is None or self.is_plain or self.model.nugget is not None:
+        is_free = self.settings.has_extra_terms and self.model.nugget is None
+        if observations.pools is None or not is_free:
             return tuple(names)
-        distinct = np.bincount(observations.distinct.sources, minlength=len(names))
+        repeats = self.counts - np.bincount(observations.distinct.sources, minlength=len(names))
         means = observations.totals(residuals) / observations.totals(np.ones(len(residuals)))
         within = np.bincount(self.sites.sources, (residuals - observations.at_rows(means)) ** 2)
-        for source in np.flatnonzero(distinct < self.counts).tolist():
-            name = "repeat_correlation" + f"[{self.labels[source]}]" * (len(names) > 1)
+        for source in np.flatnonzero(repeats).tolist():
+            suffix = f"[{self.labels[source]}]" if len(names) > 1 else ""
+            typical = self.variances[source]
             # From far above, a search would shrink the whole nugget instead.
-            seen = within[source] / (self.counts - distinct)[source] / self.spreads[source]
-            start = max(4 * seen, _KINDS["repeat"][0])
-            names[source] = self._add(name, "repeat", self.spreads[source], start=start)
+            start = max(4 * within[source] / repeats[source] / typical, _priors.REPEAT.limits[0])
+            names[source] = self._add(
+                "repeat_correlation" + suffix, _priors.REPEAT, typical, start=start
+            )
         return tuple(names)
 
 
-def typical_distance(sites: Sites) -> float:
-    """The mean bh between rows, from a few hundred of them. It is 0 only if all coincide."""
-
-    def among(rows: slice) -> Balls:
-        return Balls(sites.balls.centers[rows], sites.balls.radii[rows], space=sites.space)
-
-    some = among(slice(None, None, len(sites) // 256 + 1))
-    mean = pairwise(some, progress=False).mean()
-    return float(mean or pairwise(some[0], among(slice(None)), progress=False).max())
+def suffixes(summands: int) -> list[str]:
+    """The endings of the parameters' names, for each summand of a kernel."""
+    return [""] if summands == 1 else [f"_{i + 1}" for i in range(summands)]

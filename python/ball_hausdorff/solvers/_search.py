@@ -67,6 +67,9 @@ def estimate(
     *,
     limit: int = 200,
     is_plain: bool = False,
+    is_restricted: bool = True,
+    tolerance: float | None = None,
+    has_uncertainty: bool = True,
     counts: Counts | None = None,
     directed: Callable[[Covariance], Covariance] | None = None,
 ) -> Solution:
@@ -76,17 +79,18 @@ def estimate(
     ----------
     starts
         Groups of covariances. The best of each group is a rival for the highest peak.
-        A plain search begins with the first, and any other with the best.
     choose
         Gives the neighbours for a number of sites.
-    is_plain
-        Whether to maximise the ordinary likelihood and take the result as known.
+    is_restricted, tolerance, has_uncertainty
+        As in the model's ``Settings``.
     counts
         Those for which the readings are ``counts.start()``.
     directed
         Adds the free parameters ``anisotropy`` and ``angle``, to be kept if BIC prefers them.
     """
-    search = _Search(observations, starts[0][0], choose, job, limit, is_plain, counts)
+    if is_plain:
+        is_restricted, tolerance, has_uncertainty = False, 1e-5, False
+    search = _Search(observations, starts[0][0], choose, job, limit, is_restricted, counts)
     search.begin(starts)
     search.pool_crowds()
     if directed is not None and len(search.whole.sites) >= _MANY_SITES:
@@ -95,7 +99,7 @@ def estimate(
     if (rival := traded(search.covariance, starts[0][0])) is not None:
         search.challenge(rival)
         search.follow()
-    return search.finish()
+    return search.finish(tolerance, has_uncertainty)
 
 
 class _Search:
@@ -106,12 +110,12 @@ class _Search:
         choose: Callable[[int], int | None],
         job: Job,
         limit: int,
-        is_plain: bool,
+        is_restricted: bool,
         counts: Counts | None,
     ) -> None:
         self.covariance, self.choose, self.job, self.counts = covariance, choose, job, counts
-        self.limit, self.is_plain, self.iterations, self.converged = limit, is_plain, 0, True
-        self.likelihood, self.correction = Likelihood(observations, not is_plain), 0.0
+        self.limit, self.iterations, self.converged = limit, 0, True
+        self.likelihood, self.correction = Likelihood(observations, is_restricted), 0.0
         self.secants: dict[tuple[str, ...], Secants] = {}
         self.renew_solvers()
 
@@ -147,8 +151,8 @@ class _Search:
             high,
             left if limit is None else min(limit, left),
             rule,
-            () if self.is_plain else self.secants.get(tuple(start.free), ()),
-            None if self.is_plain else start.multipliers(),
+            self.secants.get(tuple(start.free), ()),
+            start.multipliers(),
         )
         self.secants[tuple(start.free)] = best.secants
         return start.at(best.point), best.objective, best.iterations, best.converged
@@ -183,10 +187,10 @@ class _Search:
         for _ in range(0 if self.counts is None else 2):
             self.sweep(self.objective(self.rough, self.covariance, False))
         rivals = [max(((self.value(c), c) for c in group), key=itemgetter(0)) for group in starts]
-        ahead = int(self.is_plain)
-        rivals[ahead:] = sorted(rivals[ahead:], key=itemgetter(0), reverse=True)
-        rule = Rule() if self.is_plain and self.rough is self.whole else self.loose
-        self.covariance, self.top, self.iterations, _ = self.climb(self.rough, rivals[0][1], rule)
+        rivals.sort(key=itemgetter(0), reverse=True)
+        self.covariance, self.top, self.iterations, _ = self.climb(
+            self.rough, rivals[0][1], self.loose
+        )
         for value, start in rivals[1:_RIVALS]:
             if value > self.top.value - _RIVAL:
                 self.challenge(start)
@@ -199,7 +203,7 @@ class _Search:
         before = self.iterations, self.secants
         self.iterations, self.secants = 0, {}
         floor = self.value(self.covariance) + margin
-        rule = self.loose if self.is_plain else self.loose._replace(floor=floor)
+        rule = self.loose._replace(floor=floor)
         covariance, top, steps, _ = self.climb(self.rough, start, rule)
         if self.is_better(covariance, top.value - floor + margin, margin):
             self.covariance, self.top, self.iterations = covariance, top, steps
@@ -216,8 +220,7 @@ class _Search:
     @property
     def loose(self) -> Rule:
         """For a climb on the rough likelihood."""
-        tolerance = _ROUGH * self.spread
-        return Rule(tolerance) if self.is_plain else Rule.within(tolerance)
+        return Rule.within(_ROUGH * self.spread)
 
     @property
     def spread(self) -> float:
@@ -242,7 +245,9 @@ class _Search:
             observations.sites, _alike_within(self.covariance, observations, self.job), _CROWD
         )
         if pools is not None and pools.max() + 1 < len(observations.distinct):
-            self.likelihood = Likelihood(replace(observations, pools=pools), not self.is_plain)
+            self.likelihood = Likelihood(
+                replace(observations, pools=pools), self.likelihood.is_restricted
+            )
             self.renew_solvers()
             self.settle(self.rough, self.loose)
 
@@ -276,9 +281,9 @@ class _Search:
         if self.covariance is not before:
             self.follow()
 
-    def finish(self) -> Solution:
+    def finish(self, tolerance: float | None, has_uncertainty: bool) -> Solution:
         fine = min(max(_FINE, _FINE_A_SITE * len(self.whole.sites)), 1.0)
-        rule = Rule() if self.is_plain else Rule.within(fine)._replace(first_radius=0.5)
+        rule = Rule.within(tolerance or fine)._replace(first_radius=0.5)
         try:
             self.settle(self.whole, rule, is_last=True)
         except SingularError:
@@ -289,7 +294,7 @@ class _Search:
         covariance, top = self.covariance, self.top
         slopes = np.array([p.slope for p in covariance.free.values()])
         unsure = None
-        if covariance.free and not self.is_plain:
+        if covariance.free and has_uncertainty:
             unsure = uncertainty(
                 covariance, lambda c, more: self.objective(self.rough, c, more), _limits(covariance)
             )
