@@ -105,7 +105,7 @@ def test_a_mean_across_the_antimeridian_is_that_of_its_halves(rng):
     assert whole == pytest.approx((west + east) / 2, abs=0.01)
 
 
-@pytest.mark.parametrize("observed", SUPPORTS)
+@pytest.mark.parametrize("training", SUPPORTS)
 def test_intervals_from_a_few_rows_hold_the_means_on_every_support(training):
     assert min(coverage(training, 12, range(25)).values()) > 0.87
 
