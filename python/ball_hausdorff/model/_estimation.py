@@ -39,7 +39,7 @@ def sites_of(
     kernel = model.kernel_in(rows.balls.space, rows.shapes.dimension)
     sites = kernel.sites(rows.shapes, job.workers or None, False, rows.balls)
     sites = replace(sites, sources=rows.sources, times=rows.times)
-    if model.is_plain or not any(k.is_mean for k in kernel.summands):
+    if not model.settings.splits_shapes or not any(k.is_mean for k in kernel.summands):
         return sites
     is_cut = any(k.support == SHAPE for k in kernel.summands)
     shapes = rows.shapes if is_cut else None
@@ -82,7 +82,9 @@ def solve(model: Model, training: TrainingData, job: Job, is_strict: bool = True
             model.neighbors_for,
             job,
             limit=model.max_iterations,
-            is_plain=model.is_plain,
+            is_restricted=model.settings.is_restricted,
+            tolerance=model.settings.tolerance,
+            has_uncertainty=model.settings.has_uncertainty,
             counts=counts,
             directed=structure.directed if structure.may_turn else None,
         )
