@@ -37,7 +37,7 @@ def test_an_old_default_fit_is_a_plain_model_that_predicts_the_same(name, tmp_pa
     new = gpd.GeoDataFrame({key: case[key] for key in ("height", "soil")}, geometry=shapes)
     for fit in (old(name), again(old(name), tmp_path)):
         assert type(fit) is bh.Fit
-        assert fit.model.is_plain
+        assert not fit.model.settings.has_priors
         assert fit.params.to_dict() == case["params"]
         assert_allclose(fit.predict(new)[["mean", "sd"]].T, [case["mean"], case["sd"]], rtol=1e-9)
     assert old("fit_dense").model.kernel == bh.Exponential(radius_weight=None)

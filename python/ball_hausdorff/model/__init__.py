@@ -19,12 +19,14 @@ from ._report import (
     reaches,
 )
 from ._rows import Rows, table
+from ._settings import MAXIMUM_LIKELIHOOD
 from ._structure import Structure
 from ._targets import target_rows, unlike_areas, warn_unlike
 
 __all__ = [
     "BY_SOURCE",
     "COEFFICIENT_SD",
+    "MAXIMUM_LIKELIHOOD",
     "ConvergenceWarning",
     "Covariate",
     "CrossValidation",

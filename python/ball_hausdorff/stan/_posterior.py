@@ -209,7 +209,7 @@ class Posterior(Fitted):
             observations = Observations(*own, observations.values[rows])
         # Once for each draw, the exact solver is also the quicker for a few hundred rows.
         is_small = self.model.neighbors == "auto" and len(observations) <= EXACT_SITES
-        neighbors = None if is_small and not self.model.is_plain else self.neighbors
+        neighbors = None if is_small and self.model.settings.has_priors else self.neighbors
         for draw in draws:
             if self.eta is not None:
                 observations = observations.with_values(

@@ -8,7 +8,14 @@ from scipy import special
 
 from .._base import Job
 from ..covariance import Covariance, Exponential, Kernel, PoweredExponential
-from ..model import Model, Structure, TrainingData, naming_singular, observations_of
+from ..model import (
+    MAXIMUM_LIKELIHOOD,
+    Model,
+    Structure,
+    TrainingData,
+    naming_singular,
+    observations_of,
+)
 from ..solvers import Likelihood, Observations, Trend, choose_neighbors, solver_for
 from ._priors import Priors
 
@@ -71,8 +78,8 @@ def set_up(
         rate = (size - half if counts.is_binomial and cases == size else cases or half) / size
         centre, unit = special.logit(rate) if counts.is_binomial else np.log(rate), 1.0
     # Without fields of their own, the sources have the paper's form: a positive sd each.
-    is_plain = "field" not in model.by_source
-    structure = Structure(model, training.design.sources, observations, job, is_plain)
+    settings = model.settings if "field" in model.by_source else MAXIMUM_LIKELIHOOD
+    structure = Structure(model, training.design.sources, observations, job, settings)
     covariance = _with_independent_noise(structure.covariance)
     neighbors = choose_neighbors(model.neighbors, len(observations), DENSE_ROWS, AUTO_NEIGHBORS)
     if model.nugget == 0 and not is_count:
