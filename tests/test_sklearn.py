@@ -7,6 +7,7 @@ import pytest
 from every_model import OPTIONS, survey
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, WhiteKernel
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
@@ -77,7 +78,10 @@ def test_the_regressor_is_fit_and_predict(rng):
 
 def test_the_regressor_has_the_options_and_defaults_of_fit():
     options = list(inspect.signature(bh.fit).parameters.values())[2:]
-    assert BallRegressor().get_params() == {option.name: option.default for option in options}
+    defaults = {option.name: option.default for option in options}
+    defaults["response_transform"] = defaults.pop("transform")
+    assert BallRegressor().get_params() == defaults
+    assert not hasattr(make_pipeline(BallRegressor()), "transform")
 
 
 @pytest.mark.parametrize("name", ["by source", "poisson", "binomial", "dates", "neighbours"])
@@ -85,6 +89,7 @@ def test_the_regressor_takes_each_kind_of_model(name):
     data, options = survey(45), dict(OPTIONS[name])
     expected = bh.fit(data, **options).predict(data, above=2)
     y = data.pop(options.pop("response"))
+    options["response_transform"] = options.pop("transform", None)
     pipeline = make_pipeline(BallRegressor(**options)).set_output(transform="pandas")
     regressor = clone(pipeline).fit(data, y)[-1]
     mean, sd = regressor.predict(data, return_std=True)
@@ -130,3 +135,12 @@ def test_a_joblib_worker_takes_only_its_share_of_the_cores(monkeypatch):
             regressor = BallRegressor(kernel=bh.Exponential(), by_source=(), workers=workers)
             cross_val_score(regressor, data, data["value"], cv=2, n_jobs=jobs)
     assert seen == [None, None, 1, 1, 3, 3]
+
+
+def test_each_place_stays_with_its_row_under_pandas_output():
+    data = survey(20, 3857).sample(frac=1, random_state=0)
+    steps = [("ball", BallTransformer(), "geometry"), ("own", "passthrough", ["value"])]
+    found = ColumnTransformer(steps).set_output(transform="pandas").fit_transform(data)
+    assert found.index.equals(data.index)
+    assert_allclose(found["own__value"], data["value"])
+    assert_allclose(found[["ball__center0", "ball__center1"]], bh.balls(data).centers)

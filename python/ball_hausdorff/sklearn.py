@@ -11,10 +11,11 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 
 from ._base import Floats, Spatial, floats, needs_extra, require_memory, running, warn_missing
 from .covariance import Bound, Exponential, Kernel, lifted
-from .geometry import Balls, Space, Sphere, enclose, lon_lat, read, read_together
+from .geometry import Balls, Shapes, Space, Sphere, enclose, lon_lat, read, read_together
 from .model import BY_SOURCE, fit
 from .tables import columns
 
@@ -23,7 +24,7 @@ with needs_extra("sklearn"):
     from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
     from sklearn.gaussian_process import kernels
     from sklearn.metrics import r2_score
-    from sklearn.utils.validation import check_is_fitted
+    from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 __all__ = ["BallKernel", "BallRegressor", "BallTransformer"]
 
@@ -47,23 +48,26 @@ class BallTransformer(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Spatial, y: Any = None) -> BallTransformer:
         """Notes the CRS and space, which later input must share."""
-        self.template_ = enclose(read(X, self.space)[[]])
-        _note_features(self, X)
+        self._fit(X)
         return self
 
     def fit_transform(self, X: Spatial, y: Any = None) -> Floats:
-        """Both steps from one reading, as a stream may allow no more."""
-        shapes = read(X, self.space, "X")
-        _note_features(self.fit(shapes), X)
-        return self.transform(shapes)
+        """Fits and transforms from one reading, as a stream may allow no more."""
+        # scikit-learn wraps `transform`, and would label these rows with a new index.
+        return _features(self._fit(X))
 
     def transform(self, X: Spatial) -> Floats:
         """The features, a row for each geometry."""
         check_is_fitted(self)
-        shapes = read_together({"the fitted data": self.template_, "X": X})[1]
-        found = enclose(shapes, _threads())
-        warn_missing(shapes.missing, shapes.index, shapes.noun, "those features are NaN")
-        return np.column_stack([lifted(found.centers, found.space), found.radii])
+        given = {"the fitted data": self.template_, "X": _checked(X)}
+        return _features(read_together(given)[1])
+
+    def _fit(self, X: Spatial) -> Shapes:
+        X = _checked(X)
+        shapes = read(X, self.space, "X")
+        self.template_ = enclose(shapes[[]])
+        _note_features(self, X)
+        return shapes
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """``center0``, ``center1`` and so on, then ``radius``."""
@@ -101,9 +105,14 @@ class BallKernel(kernels.Kernel):
         nu_bounds: Bounds = "fixed",
         space: Space | None = None,
     ) -> None:
-        self.scale, self.family, self.radius_weight, self.nu = scale, family, radius_weight, nu
-        self.scale_bounds, self.radius_weight_bounds = scale_bounds, radius_weight_bounds
-        self.nu_bounds, self.space = nu_bounds, space
+        self.scale = scale
+        self.family = family
+        self.radius_weight = radius_weight
+        self.nu = nu
+        self.scale_bounds = scale_bounds
+        self.radius_weight_bounds = radius_weight_bounds
+        self.nu_bounds = nu_bounds
+        self.space = space
 
     @property
     def hyperparameters(self) -> list[kernels.Hyperparameter]:
@@ -163,6 +172,9 @@ class BallKernel(kernels.Kernel):
 class BallRegressor(RegressorMixin, BaseEstimator):
     """:func:`ball_hausdorff.fit` as an estimator, with the same options.
 
+    The option ``transform`` is called ``response_transform``, since scikit-learn takes whatever
+    has a ``transform`` for a transformer.
+
     X is a GeoDataFrame that has the columns which the options name, or a GeoSeries.
     After ``fit``, ``model_`` is the :class:`Fit`. Inside a joblib worker, ``workers=None``
     takes only that worker's share of the cores.
@@ -178,7 +190,7 @@ class BallRegressor(RegressorMixin, BaseEstimator):
         neighbors: int | str | None = "auto",
         nugget: float | None = None,
         error: Hashable | None = None,
-        transform: str | Mapping[Hashable, str | None] | None = None,
+        response_transform: str | Mapping[Hashable, str | None] | None = None,
         family: str = "gaussian",
         offset: Hashable | None = None,
         trials: Hashable | None = None,
@@ -188,22 +200,36 @@ class BallRegressor(RegressorMixin, BaseEstimator):
         workers: int | None = None,
         progress: bool | None = None,
     ) -> None:
-        self.covariates, self.source, self.kernel = covariates, source, kernel
-        self.by_source, self.neighbors, self.nugget = by_source, neighbors, nugget
-        self.error, self.transform, self.family = error, transform, family
-        self.offset, self.trials, self.time, self.space = offset, trials, time, space
-        self.max_iterations, self.workers, self.progress = max_iterations, workers, progress
+        self.covariates = covariates
+        self.source = source
+        self.kernel = kernel
+        self.by_source = by_source
+        self.neighbors = neighbors
+        self.nugget = nugget
+        self.error = error
+        self.response_transform = response_transform
+        self.family = family
+        self.offset = offset
+        self.trials = trials
+        self.time = time
+        self.space = space
+        self.max_iterations = max_iterations
+        self.workers = workers
+        self.progress = progress
 
     def fit(self, X: gpd.GeoDataFrame | gpd.GeoSeries, y: ArrayLike) -> BallRegressor:
         """Fits ``y``, matched to the rows of ``X`` by position. A masked value is missing."""
         if not isinstance(X, gpd.GeoDataFrame | gpd.GeoSeries):
             raise TypeError(f"X must be a GeoDataFrame or GeoSeries, not {type(X).__name__}")
+        if len(X) < 2:
+            raise ValueError(f"X has {len(X)} sample(s), too few for a covariance; add rows")
         table = X.copy(deep=False) if isinstance(X, gpd.GeoDataFrame) else X.to_frame("geometry")
         response = "y"
         while response in table.columns:
             response += "_"
-        table[response] = _response(X, y).array
+        table[response] = _response(table, y).array
         options = self.get_params(deep=False) | {"workers": _threads(self.workers)}
+        options["transform"] = options.pop("response_transform")
         self.model_ = fit(table, response, **options)
         _note_features(self, X)
         return self
@@ -222,15 +248,12 @@ class BallRegressor(RegressorMixin, BaseEstimator):
         """R², over the rows that have both a value and a prediction."""
         predicted = self.predict(X)
         values = columns.numbers(_response(predicted, y), "response")
-        kept, is_predicted = ~np.isnan(values + predicted), ~np.isnan(predicted)
+        is_predicted = ~np.isnan(predicted)
+        kept = is_predicted & ~np.isnan(values)
         index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
         warn_missing(is_predicted & ~kept, index, "y", "those rows are not scored")
         weights = None if sample_weight is None else np.asarray(sample_weight)[kept]
         return float(r2_score(values[kept], predicted[kept], sample_weight=weights))
-
-    def set_output(self, *, transform: str | None = None) -> BallRegressor:
-        """Does nothing. A pipeline calls it on whatever has a ``transform``."""
-        return self
 
     def _table(self, X: Spatial, above: ArrayLike | None = None) -> gpd.GeoDataFrame:
         check_is_fitted(self)
@@ -238,8 +261,23 @@ class BallRegressor(RegressorMixin, BaseEstimator):
         return self.model_.predict(X, above=above, workers=workers, progress=self.progress)
 
 
+def _checked(X: Spatial) -> Spatial:
+    """Plain coordinates after scikit-learn's own checks. Geometries pass as they are."""
+    is_plain = type(X) is np.ndarray and X.ndim <= 2 and X.dtype != object
+    return check_array(X, input_name="X") if is_plain or sparse.issparse(X) else X
+
+
+def _features(shapes: Shapes) -> Floats:
+    """The centre and then the radius of each geometry's ball."""
+    found = enclose(shapes, _threads())
+    warn_missing(shapes.missing, shapes.index, shapes.noun, "those features are NaN")
+    return np.column_stack([lifted(found.centers, found.space), found.radii])
+
+
 def _response(rows: Any, y: ArrayLike) -> pd.Series:
-    """With a blank wherever ``y`` is masked."""
+    """``y`` as a column, with a blank wherever it is masked."""
+    if not isinstance(y, pd.Series | np.ma.MaskedArray | pd.api.extensions.ExtensionArray):
+        y = column_or_1d(y, warn=True)
     if np.shape(y) != (len(rows),):
         raise ValueError(f"y must hold one value for each of {len(rows)} rows, not {np.shape(y)}")
     return pd.Series(y, name="y")
