@@ -414,3 +414,27 @@ def test_the_quickstart_takes_geoparquet(rng, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["quickstart", str(tmp_path / "map.parquet")])
     runpy.run_path(str(Path(__file__).parents[2] / "examples/quickstart.py"), run_name="__main__")
     assert "25 rows, 16 with area" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("own", "entry", "code"),
+    [
+        (None, {"crs": "EPSG:4326"}, "EPSG:4326"),
+        ("{}", {}, "OGC:CRS84"),
+        ('{"crs": "EPSG:3857"}', {"crs": "EPSG:4326"}, "EPSG:3857"),
+        ('{"edges": "spherical"}', None, "OGC:CRS84"),
+        ('{"edges": "planar"}', None, None),
+        (None, {"crs": None}, None),
+    ],
+)
+def test_a_column_without_a_crs_takes_the_tables(own, entry, code):
+    table = column([POINT], metadata=own)
+    if entry is not None:
+        geo = {"columns": {"geom": {"encoding": "WKB", **entry}}}
+        table = table.replace_schema_metadata({"geo": json.dumps(geo)})
+    assert bh.balls(table).crs == code
+
+
+def test_coordinates_are_known_by_their_names_in_either_case():
+    points = pa.StructArray.from_arrays([pa.array([2.0]), pa.array([1.0])], ["Y", "X"])
+    assert bh.balls(column(points, "point")).centers.tolist() == [[1, 2]]

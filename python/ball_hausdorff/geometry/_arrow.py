@@ -47,12 +47,16 @@ class ArrowForm(Form):
         kinds: NDArray[np.uint8],
     ) -> None:
         super().__init__(counts)
-        self.points, self.types = coordinates.reshape(-1, 2), types
-        self.path_counts, self.lengths, self.kinds = path_counts, lengths, kinds
+        self.points = coordinates.reshape(-1, 2)
+        self.types = types
+        self.path_counts = path_counts
+        self.lengths = lengths
+        self.kinds = kinds
         self.path_offsets = offsets_of(path_counts)
 
     def take(self, rows: slice | Indices) -> Form:
-        vertices, paths = items_of(self.offsets, rows), items_of(self.path_offsets, rows)
+        vertices = items_of(self.offsets, rows)
+        paths = items_of(self.path_offsets, rows)
         by_row = self.counts[rows], self.path_counts[rows], self.types[rows]
         return ArrowForm(self.points[vertices], *by_row, self.lengths[paths], self.kinds[paths])
 
@@ -68,11 +72,10 @@ class ArrowForm(Form):
         return found
 
     def geometries(self) -> Geometries:
-        kinds, owners = self.kinds, self._owners()
-        paths, numbers = (
-            np.empty(len(kinds), object),
-            np.repeat(np.arange(len(kinds)), self.lengths),
-        )
+        kinds = self.kinds
+        owners = self._owners()
+        paths = np.empty(len(kinds), object)
+        numbers = np.repeat(np.arange(len(kinds)), self.lengths)
         is_ring = kinds >= Kind.SHELL
         is_point = (self.lengths == 1) & (self.types[owners] != _MULTIPOINT)
         paths[is_point] = shapely.points(self.points[is_point[numbers]])
@@ -141,7 +144,8 @@ def enclose_column(x: Spatial, space: Space | None, noun: str, job: Job) -> Ball
     """The balls of ``x``, whose geometries are dropped as soon as they are enclosed."""
     with _streaming(x, "x", noun) as (crs, pieces, _):
         space = choose_space(crs, space)
-        native, factor = native_space(space, 2), degrees_per_unit(crs, space)
+        native = native_space(space, 2)
+        factor = degrees_per_unit(crs, space)
         found = pieces(_core.ArrowStream.enclose, native, factor, job)
         centers, radii, has_area = _joined(found, (float, float, bool))
     has_area &= radii > 0
@@ -187,21 +191,23 @@ def _joined(pieces: Iterable[Sequence[NDArray[Any]]], kinds: Sequence[type]) -> 
 def _geometry_column(
     stream: _core.ArrowStream, name: str, kind: str
 ) -> tuple[int | None, str, CRS | None]:
-    """Its number in a table or None for an array, its encoding, and its CRS."""
+    """The geometry column's number in its table or None for an array, its encoding and its CRS."""
     geo = _parsed(stream.whole[1].get("geo"), name)
-    found, described = [], geo.get("columns", {})
+    described = geo.get("columns", {})
+    found = []
     columns: list[tuple[int | None, Any]] = [(None, stream.whole), *enumerate(stream.columns)]
     for number, (label, tags) in columns:
+        in_table = None if number is None else described.get(label)
+        # GeoParquet has a default CRS, which GeoArrow does not.
+        crs = in_table.get("crs", "OGC:CRS84") if in_table else None
         if (extension := tags.get(_NAME, "")).startswith("geoarrow."):
-            encoding, facts = (
-                extension.removeprefix("geoarrow."),
-                _parsed(tags.get(_METADATA), name),
-            )
-            found.append((label, number, encoding, facts.get("crs")))
-        elif number is not None and (facts := described.get(label)):
-            # GeoParquet has a default CRS, which GeoArrow does not.
-            encoding = str(facts.get("encoding")).lower()
-            found.append((label, number, encoding, facts.get("crs", "OGC:CRS84")))
+            own = _parsed(tags.get(_METADATA), name)
+            crs = own.get("crs") or crs
+            if crs is None and own.get("edges") not in (None, "planar"):
+                crs = "OGC:CRS84"
+            found.append((label, number, extension.removeprefix("geoarrow."), crs))
+        elif in_table:
+            found.append((label, number, str(in_table.get("encoding")).lower(), crs))
     if not found and stream.columns:
         raise TypeError(
             f"{name} is a plain {kind}, with no GeoArrow column among "
@@ -216,7 +222,8 @@ def _geometry_column(
             "coordinates as a NumPy array"
         )
     if len(found) > 1:
-        labels, primary = [label for label, *_ in found], geo.get("primary_column", "geometry")
+        labels = [label for label, *_ in found]
+        primary = geo.get("primary_column", "geometry")
         if labels.count(primary) != 1:
             raise ValueError(f"{name} has several geometry columns, {labels}; select one of them")
         found = [found[labels.index(primary)]]

@@ -7,7 +7,7 @@ use std::ops::Range;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
 use arrow_array::{Array, ArrayRef, Float64Array, GenericListArray, OffsetSizeTrait};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, FieldRef};
 
 use crate::flat::{Flat, Outcome, Type};
 
@@ -85,8 +85,11 @@ fn vertices(array: &ArrayRef, rows: Range<usize>) -> Outcome<impl Iterator<Item 
             let values = array.as_fixed_size_list().values();
             (Some(values), Some(values), step as usize, 1)
         }
-        DataType::Struct(_) => {
-            let [x, y] = ["x", "y"].map(|name| array.as_struct().column_by_name(name));
+        DataType::Struct(fields) => {
+            let [x, y] = ["x", "y"].map(|name| {
+                let is_axis = |field: &FieldRef| field.name().eq_ignore_ascii_case(name);
+                Some(array.as_struct().column(fields.iter().position(is_axis)?))
+            });
             (x, y, 1, 0)
         }
         _ => (None, None, 0, 0),
