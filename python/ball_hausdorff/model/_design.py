@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from .._base import Codes, Flags, Floats, require_memory
+from .._base import Codes, Flags, Floats, describe_rows, require_memory, warn
 from ..tables import columns
 
 #: More labels than this are row identifiers, and each would get its own parameters.
-MAX_SOURCES, MAX_REGRESSORS = 64, 500
+MAX_SOURCES = 64
+MAX_REGRESSORS = 500
+#: With fewer rows than this, a source's own map is mostly its prior.
+_FEWEST_IN_SOURCE = 8
 #: A unit column that the earlier ones explain to within this is one of their combinations.
 _COLLINEAR = 1e-7
 
@@ -60,7 +63,8 @@ class Design:
                 f"the source {source!r} has {len(sources)} labels, above the limit of "
                 f"{MAX_SOURCES}; it should name the kind of instrument, not each site"
             )
-        codes, terms = columns.codes(labels, sources, "source"), []
+        codes = columns.codes(labels, sources, "source")
+        terms = []
         is_own = "coefficients" in by_source and len(sources) > 1
         for name in covariates:
             values = only(columns.column(table, name, "covariate"), present)
@@ -149,12 +153,14 @@ class Design:
         ValueError
             If the regressors are collinear, or leave no row to spare.
         """
-        (n, p), is_intercept = matrix.shape, np.arange(matrix.shape[1]) < self.intercepts
+        n, p = matrix.shape
+        is_intercept = np.arange(p) < self.intercepts
         if n <= (p if is_strict else 1):
             raise _too_few(n, p)
         # Centring first keeps a northing or a timestamp apart from the intercepts.
         means = matrix.mean(axis=0) * ~(is_intercept & is_strict)
-        shift, centred = np.eye(p) - np.outer(is_intercept, means), matrix - means
+        shift = np.eye(p) - np.outer(is_intercept, means)
+        centred = matrix - means
         # What is left of a constant is rounding, which must not be scaled up.
         norms = np.maximum(np.abs(centred).max(axis=0), 1e-6 * np.abs(matrix).max(axis=0))
         norms[norms == 0] = 1
@@ -181,6 +187,27 @@ def source_labels(table: Any, has_area: Flags, source: Hashable | None) -> pd.Se
     if source is not None:
         return columns.column(table, source, "source")
     return pd.Series(pd.Categorical.from_codes((~has_area).astype(np.int8), ["area", "point"]))
+
+
+def pooled_kinds(has_area: Flags, present: Flags, warns: bool) -> Flags:
+    """Which rows count as the source "area", where no column names the sources.
+
+    A few points among many areas cannot show their own level, scale and noise, and every target
+    that is a point would inherit those. So they join the areas, as a few areas join many points.
+    """
+    is_mostly_areas = 2 * has_area[present].sum() > present.sum()
+    few = np.flatnonzero(present & (has_area != is_mostly_areas))
+    if not 0 < len(few) < _FEWEST_IN_SOURCE <= present.sum() - len(few):
+        return has_area
+    if warns:
+        own, other = ("points", "areas") if is_mostly_areas else ("areas", "points")
+        warn(
+            f"the {own} are too few to be a source of their own, at {describe_rows(few)}, so they "
+            f"are pooled with the {other}; if another instrument measured them, name a column "
+            "that says so with source=",
+            UserWarning,
+        )
+    return np.full(len(has_area), is_mostly_areas)
 
 
 def only(values: pd.Series, rows: Flags) -> pd.Series:
