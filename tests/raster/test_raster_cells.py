@@ -166,7 +166,7 @@ def test_the_input_is_left_alone(tmp_path):
     ("raster", "message"),
     [
         (grid().rename(x="a").assign_coords(a=np.arange(8)), "coordinates along X"),
-        (grid().drop_vars("y"), "coordinates along Y"),
+        (grid().drop_vars("y"), "coordinates along X or Y"),
         (grid().isel(x=[0, 2, 1]), "out of order"),
         (grid().isel(x=[]), "empty"),
         (grid().isel(x=[0]), "how wide"),
@@ -178,8 +178,6 @@ def test_refusals(raster, message):
         bh.raster.cells(raster)
 
 
-def test_what_is_no_plain_raster_is_refused(tmp_path):
-    with pytest.raises(ValueError, match="rotated"):
-        bh.raster.cells(geotiff(tmp_path / "a.tif", transform=(30, 5, 0, 5, -30, 0)))
+def test_what_is_no_raster_is_refused():
     with pytest.raises(TypeError, match="ndarray"):
         bh.raster.cells(np.ones((3, 3)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import geopandas as gpd
 import numpy as np
@@ -13,8 +13,8 @@ import pandas as pd
 import xarray as xr
 
 from ..._base import CELLS, Floats, Indices, require_memory
-from ...geometry import boxes
-from ._grid import Grid
+from ._axes import stated_bounds
+from ._grid import Grid, read_grid
 from ._reading import opened
 
 #: A range along each dimension.
@@ -25,7 +25,7 @@ _BOX_BYTES = 500
 
 
 def cells(raster: Any, name: Hashable | None = None) -> gpd.GeoDataFrame:
-    """A row for each cell of a raster, with its rectangle and a column for each variable or band.
+    """A row for each cell of a raster, with its outline and a column for each variable or band.
 
     Rows run along x, then y, then any other dimension such as time, which becomes a column.
     No-data is NaN, and scale and offset are applied. Longitudes are moved to within ±180°.
@@ -39,13 +39,14 @@ def cells(raster: Any, name: Hashable | None = None) -> gpd.GeoDataFrame:
         called by its description, or else "value", or "band_1", "band_2" and so on.
     """
     with opened(raster) as data:
-        grid = Grid.of(data)
+        grid = read_grid(data)
         names = [k for k, v in data.data_vars.items() if set(grid.dims) <= set(v.dims)]
         if name in names:
             names = [name]
         elif name is not None and len(names) != 1:
             raise ValueError(f"the raster has no variable {name!r}; its variables are {names}")
-        layout = Layout.of(data, grid, names)
+        # Only `Layout.bounds` needs rectangles.
+        layout = Layout.of(data, cast(Grid, grid), names)
         others = set(layout.dims[:-2])
         beside = [
             k
@@ -53,7 +54,7 @@ def cells(raster: Any, name: Hashable | None = None) -> gpd.GeoDataFrame:
             if set(v.dims) <= others and (v.dims or k == "time" or v.dtype.kind == "M")
         ]
         require_memory(
-            _BOX_BYTES * len(grid.y) * len(grid.x) + 8 * layout.size * (len(names) + 8),
+            _BOX_BYTES * prod(layout.shape[-2:]) + 8 * layout.size * (len(names) + 8),
             "the table of cells",
             "clip or coarsen the raster; predict and downscale take it as it is",
         )
@@ -62,9 +63,9 @@ def cells(raster: Any, name: Hashable | None = None) -> gpd.GeoDataFrame:
         )
     if name is not None:
         table = table.rename(columns={names[0]: name})
-    one = np.indices(layout.shape[-2:]).reshape(2, -1)
-    shapes = np.tile(boxes(grid.bounds(*one), grid.crs).geometries(), prod(layout.shape[:-2]))
-    return gpd.GeoDataFrame(table.reset_index(drop=True), geometry=shapes, crs=grid.crs)
+    shapes = np.tile(grid.geometries(), prod(layout.shape[:-2]))
+    table = table.reset_index(drop=True).infer_objects()
+    return gpd.GeoDataFrame(table, geometry=shapes, crs=grid.crs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,17 +103,16 @@ class Layout:
         return tuple(slice(0, size) for size in self.shape)
 
     def layers(self, raster: xr.Dataset, names: Iterable[Hashable]) -> dict[Hashable, xr.Variable]:
-        """Those variables in NumPy's types, with a climate model's dates as ordinary ones."""
+        """The named variables in NumPy's types, with each time that has bounds as an interval."""
         found = {name: raster[name].variable.to_base_variable() for name in names}
         for name, layer in found.items():
+            values = None
             if not isinstance(layer.dtype, np.dtype):
-                found[name] = xr.Variable(
-                    layer.dims, np.asarray(layer.values, object), fastpath=True
-                )
-            elif layer.dtype == object and layer.ndim <= 1:
-                values = layer.to_numpy().ravel()
-                if all(hasattr(value, "calendar") for value in values):
-                    found[name] = xr.Variable(layer.dims, _dates(values).reshape(layer.shape))
+                values = np.asarray(layer.values, object)
+            elif layer.ndim <= 1:
+                values = _periods(raster, name, _ordinary_dates(layer.values))
+            if values is not None:
+                found[name] = xr.Variable(layer.dims, values, fastpath=True)
         return found
 
     def chunks(self, raster: xr.Dataset) -> tuple[Any, ...] | None:
@@ -166,11 +166,32 @@ def require_variables(raster: xr.Dataset, names: Iterable[Hashable], role: str) 
             )
 
 
-def _dates(values: Any) -> Any:
+def _periods(raster: xr.Dataset, name: Hashable, values: Any) -> Any:
+    """The intervals that some times stand for by their CF bounds, or else the ``values``."""
+    is_time = values.dtype.kind == "M" or " since " in str(raster[name].attrs.get("units"))
+    methods = [str(layer.attrs.get("cell_methods")) for layer in raster.data_vars.values()]
+    bounds = stated_bounds(raster, name) if is_time else None
+    if bounds is None or any(f"{name}: point" in text for text in methods):
+        return values
+    starts, ends = np.sort(_ordinary_dates(bounds)).reshape(-1, 2).T
+    # resample leaves bounds that no longer hold their times.
+    if (starts.dtype.kind == "M") != (values.dtype.kind == "M") or not (
+        (starts <= values) & (values <= ends)
+    ).all():
+        return values
+    periods = pd.arrays.IntervalArray.from_arrays(starts, ends, closed="left")
+    return np.asarray(periods, object).reshape(values.shape)
+
+
+def _ordinary_dates(values: Any) -> Any:
+    """A climate model's dates as NumPy's. Other ``values`` stay as they are."""
+    if values.dtype != object or not all(hasattr(value, "calendar") for value in values.flat):
+        return values
     try:
-        return np.array([value.isoformat() for value in values], "datetime64[s]")
+        dates = np.array([value.isoformat() for value in values.flat], "datetime64[s]")
     except ValueError as error:
         raise ValueError(
             f"the raster's calendar has days that ours lacks ({error}); convert it with "
             "raster.convert_calendar('standard', align_on='year')"
         ) from None
+    return dates.reshape(values.shape)

@@ -7,17 +7,90 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import rioxarray  # noqa: F401
+import shapely
 import xarray as xr
 from pyproj import CRS
+from rasterio import Affine
 
-from ..._base import Floats, Indices
-from ...geometry import boxes, choose_space, same_crs
+from ..._base import Floats, Geometries, Indices
+from ...geometry import boxes, choose_space, lon_lat, same_crs, unit_vectors
+from ._axes import LAT_LON, Y_X, find_mapping, find_pair, read_crs, stated_bounds, unit_factor
+from ._reading import attribute
 
-#: For each axis: its letter, then the names and units that mark degrees, then other names.
-_X = "X", {"lon", "long", "longitude", "degrees_east"}, {"x", "projection_x_coordinate", "easting"}
-_Y = "Y", {"lat", "latitude", "degrees_north"}, {"y", "projection_y_coordinate", "northing"}
 #: Of a cell's side: coordinates that were rounded, or stored as float32, are off by less.
 ROUNDING = 0.01
+
+
+def read_grid(raster: xr.Dataset) -> Grid | CurvedGrid:
+    """Where the cells lie. Longitudes and latitudes without a CRS are WGS 84."""
+    axes = find_pair(raster, Y_X, 1)
+    lat_lon = find_pair(raster, LAT_LON, 2)
+    centers = axes or lat_lon or find_pair(raster, Y_X, 2)
+    if not centers:
+        raise ValueError(
+            f"the raster's dimensions {list(raster.dims)} lack coordinates along X or Y; call "
+            "them 'x' and 'y' with rename and assign_coords, or mark a curved grid's 'lon' and "
+            "'lat' with set_coords"
+        )
+    mapping = find_mapping(raster, centers[1].name)
+    attrs = raster[mapping].attrs if mapping in raster.variables else {}
+    crs = read_crs(attrs, raster.attrs, *(layer.attrs for layer in raster.data_vars.values()))
+    is_lat_lon = bool(find_pair(raster, LAT_LON, 1))
+    is_plain_degrees = crs is not None and crs.is_geographic and not crs.is_derived
+    # Without a projection, x and y beside each cell's longitude and latitude only count cells.
+    if lat_lon and not is_lat_lon and (not axes or crs is None or is_plain_degrees):
+        return CurvedGrid.around(lat_lon, crs if is_plain_degrees else CRS(4326))
+    if not axes:
+        return CurvedGrid.around(centers, crs)
+    if crs is None and is_lat_lon:
+        crs = CRS(4326)
+    if crs is None and str(axes[1].attrs.get("units")).lower().startswith(("deg", "rad")):
+        raise ValueError(
+            "the raster's coordinates are angles, but it has no CRS; pass the whole Dataset with "
+            "its grid mapping, or declare the CRS with raster.rio.write_crs"
+        )
+    numbers = str(attrs.get("GeoTransform")).split()
+    transform = Affine.from_gdal(*map(float, numbers)) if len(numbers) == 6 else None
+    return Grid.along(raster, axes, crs, mapping, transform)
+
+
+@dataclass(frozen=True, eq=False)
+class CurvedGrid:
+    """Rows and columns of quadrilaterals, whose corners lie midway between four centres."""
+
+    dims: tuple[Hashable, ...]
+    #: The x and y of the four corners of each cell, row by row.
+    corners: Floats
+    crs: CRS | None
+
+    @classmethod
+    def around(cls, centers: list[xr.DataArray], crs: CRS | None) -> CurvedGrid:
+        """The cells around the y and x of their ``centers``."""
+        # A weather model repeats them at each time.
+        y, x = (own[(0,) * (own.ndim - 2)] * unit_factor(own, crs) for own in centers)
+        if min(y.shape) < 2:
+            raise ValueError("a curved or rotated raster needs two rows and two columns")
+        places = np.column_stack([x.transpose(*y.dims).values.ravel(), y.values.ravel()])
+        is_angular = choose_space(crs, None).angular
+        points = unit_vectors(places.astype(float)) if is_angular else places
+        padded = np.pad(
+            points.reshape(*y.shape, -1), [(1, 1), (1, 1), (0, 0)], "reflect", reflect_type="odd"
+        )
+        nodes = (padded[:-1, :-1] + padded[:-1, 1:] + padded[1:, 1:] + padded[1:, :-1]) / 4
+        rings = np.stack([nodes[:-1, :-1], nodes[:-1, 1:], nodes[1:, 1:], nodes[1:, :-1]], axis=2)
+        corners = lon_lat(rings.reshape(-1, 3)) if is_angular else rings
+        corners = corners.reshape(-1, 4, 2)
+        if is_angular:
+            corners[..., 0] = np.unwrap(corners[..., 0], period=360)
+        return cls(y.dims, corners, crs)
+
+    def geometries(self) -> Geometries:
+        """Each cell's polygon, or None where a corner has no coordinates."""
+        found = np.empty(len(self.corners), object)
+        is_known = np.isfinite(self.corners).all(axis=(1, 2))
+        found[is_known] = shapely.polygons(self.corners[is_known])
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,38 +99,60 @@ class Grid:
 
     #: The names of the dimensions, y and then x.
     dims: tuple[Hashable, Hashable]
-    #: The lower and the upper edge of each row, and of each column.
+    #: The lower and the upper edge of each row, and of each column, in the unit of the CRS.
     y: Floats
     x: Floats
     crs: CRS | None
+    #: The name of the raster's grid mapping, and the transform that it states.
+    mapping: Hashable
+    transform: Affine | None
 
     @classmethod
     def of(cls, raster: xr.Dataset) -> Grid:
-        """Longitudes are moved to within ±180°, and cells stop at the poles."""
-        transform = _stored_transform(raster)
-        if transform is not None and (transform[2] or transform[4]):
+        """The grid of a raster that must be neither curved nor rotated."""
+        grid = read_grid(raster)
+        if not isinstance(grid, Grid):
+            raise ValueError(
+                "the raster is curved or rotated; pass the table of its cells in its place, "
+                "which is bh.raster.cells(raster)"
+            )
+        return grid
+
+    @classmethod
+    def along(
+        cls,
+        raster: xr.Dataset,
+        axes: list[xr.DataArray],
+        crs: CRS | None,
+        mapping: Hashable,
+        transform: Affine | None,
+    ) -> Grid:
+        """The cells on the y and x ``axes``. They lie within ±180°, and stop at the poles."""
+        rows, columns = axes
+        # A slice with a step leaves the transform stale, so it serves only for a single cell.
+        step = transform or Affine.scale(np.nan)
+        drifts = np.abs([step.b * len(rows), step.d * len(columns)])
+        if (drifts > ROUNDING * np.abs([step.a, step.e])).any():
             raise ValueError(
                 "the raster is rotated; straighten it with raster.rio.reproject(raster.rio.crs)"
             )
-        (y_dim, is_lat), (x_dim, is_lon) = _axis(raster, *_Y), _axis(raster, *_X)
-        stated = raster.rio.crs
-        crs = CRS(stated.to_wkt()) if stated else CRS(4326) if is_lat and is_lon else None
-        if crs is not None and (code := crs.to_authority(min_confidence=100)):
-            crs = CRS.from_authority(*code)
-        turn = None
-        if choose_space(crs, None).angular:
-            turn = 360 / float(boxes(np.empty((0, 4)), crs).in_space_units(np.ones(1))[0])
-        steps = (None, None) if transform is None else (transform[5], transform[1])
-        y, x = _edges(raster, y_dim, steps[0], None), _edges(raster, x_dim, steps[1], turn)
+        turn = _turn(crs)
+        y = _edges(raster, rows, unit_factor(rows, crs), step.e, None)
+        x = _edges(raster, columns, unit_factor(columns, crs), step.a, turn)
         if turn is not None:
             if np.abs(y.mean(axis=1)).max() > turn / 4 * (1 + 1e-6):
                 raise ValueError(
-                    f"the raster's CRS is geographic, but {y_dim!r} reaches {np.abs(y).max():g}; "
-                    "declare its true CRS with raster.rio.write_crs"
+                    f"the raster's CRS is geographic, but {rows.name!r} reaches "
+                    f"{np.abs(y).max():g}; declare its true CRS with raster.rio.write_crs"
                 )
             y = np.clip(y, -turn / 4, turn / 4)
             x = x - turn * np.round(x.mean(axis=1, keepdims=True) / turn)
-        return cls((y_dim, x_dim), y, x, crs)
+        return cls((rows.name, columns.name), y, x, crs, mapping, transform)
+
+    def geometries(self) -> Geometries:
+        """Each cell's polygon, row by row."""
+        rows, columns = np.indices((len(self.y), len(self.x))).reshape(2, -1)
+        return boxes(self.bounds(rows, columns), self.crs).geometries()
 
     def bounds(self, rows: Indices, columns: Indices) -> Floats:
         """The west, south, east and north of some cells."""
@@ -80,68 +175,94 @@ class Grid:
         self, raster: xr.Dataset, dims: tuple[Hashable, ...], names: Sequence[str], values: Any
     ) -> xr.Dataset:
         """The stacked ``values`` on the coordinates and CRS of ``raster``, with NaN as no-data."""
-        mapping = raster.rio.grid_mapping
         coords = {k: v.variable for k, v in raster.coords.items() if set(v.dims) <= set(dims)}
+        coords.pop(self.mapping, None)
         found = xr.Dataset({name: (dims, values[k]) for k, name in enumerate(names)}, coords).copy()
-        for dim in found.coords:
-            found[dim].encoding.pop("bounds", None)
+        for coord in found.coords:
+            found[coord].attrs.pop("bounds", None)
+            found[coord].encoding.pop("bounds", None)
+        x = found[self.dims[1]]
+        if turn := _turn(self.crs):
+            # No transform describes longitudes that pass 360° and start again.
+            found[x.name] = x.variable.to_base_variable().copy(data=_unwrapped(x.values, turn))
         # By these, rioxarray knows the axes of each variable, whatever their names.
         for dim, letter in zip(self.dims, "YX", strict=True):
             found[dim].attrs["axis"] = letter
         for name in names:
             found[name].encoding["_FillValue"] = np.nan
         if self.crs is not None:
-            found.rio.write_crs(self.crs, mapping, inplace=True)
-        if min(len(self.y), len(self.x)) > 1:
-            found.rio.write_transform(found.rio.transform(recalc=True), mapping, inplace=True)
-        return found
+            found.rio.write_crs(self.crs, self.mapping, inplace=True)
+        is_wide = min(len(self.y), len(self.x)) > 1
+        if transform := found.rio.transform(recalc=True) if is_wide else self.transform:
+            found.rio.write_transform(transform, self.mapping, inplace=True)
+        if self.crs and self.crs.is_projected and (factor := unit_factor(x, self.crs)) != 1:
+            # rioxarray ignores the coordinates' unit, so its own copy of the CRS must have it.
+            metres = factor * self.crs.axis_info[0].unit_conversion_factor
+            options = {k: v for k, v in found.rio.crs.to_dict().items() if k != "units"}
+            found[self.mapping].attrs["spatial_ref"] = CRS(options, to_meter=metres).to_wkt()
+        for dim in dims:
+            key = attribute(raster[dim], "bounds")
+            # Bounds stop rioxarray writing a whole Dataset, so those that add nothing stay behind.
+            if key in raster.coords and not self._is_implied(found, dim):
+                found.coords[key] = raster[key].variable
+                found[dim].encoding["bounds"] = key
+        return found.copy()
+
+    def _is_implied(self, raster: xr.Dataset, dim: Hashable) -> bool:
+        """Whether a ``raster`` without bounds has this grid's cells along ``dim``."""
+        if dim not in self.dims or min(len(self.y), len(self.x)) == 1:
+            return False
+        letter = "yx"[self.dims.index(dim)]
+        own, implied = (getattr(grid, letter) for grid in (self, Grid.of(raster)))
+        return np.allclose(implied, own, 0, ROUNDING * np.diff(own).min())
 
 
-def _stored_transform(raster: xr.Dataset) -> Floats | None:
-    """GDAL's six numbers. A slice with a step leaves them stale, so coordinates come first."""
-    mapping = raster.coords.get(raster.rio.grid_mapping)
-    text = None if mapping is None else mapping.attrs.get("GeoTransform")
-    return None if text is None else np.array(text.split(), float)
+def _turn(crs: CRS | None) -> float | None:
+    """A full turn of longitude in the unit of a geographic ``crs``."""
+    if not choose_space(crs, None).angular:
+        return None
+    return 360 / float(boxes(np.empty((0, 4)), crs).in_space_units(np.ones(1))[0])
 
 
-def _axis(
-    raster: xr.Dataset, letter: str, angles: set[str], others: set[str]
-) -> tuple[Hashable, bool]:
-    """The dimension along one axis, and whether it says that it holds degrees."""
-    for dim in raster.indexes:
-        attrs = raster[dim].attrs
-        words = {str(w).lower() for w in (dim, *map(attrs.get, ("standard_name", "units", "axis")))}
-        if dim in raster.dims and words & (angles | others):
-            return dim, bool(words & angles)
-    raise ValueError(
-        f"none of the raster's dimensions {list(raster.dims)} has coordinates along {letter}; "
-        "call them 'x' and 'y' with rename and assign_coords, or regrid a curved grid first"
-    )
+def _unwrapped(longitudes: Floats, turn: float) -> Floats:
+    """Longitudes in one run, where they start again part of the way."""
+    if len(np.unique(np.sign(np.diff(longitudes)))) < 2:
+        return longitudes
+    return np.unwrap(longitudes, period=turn)
 
 
-def _edges(raster: xr.Dataset, dim: Hashable, step: float | None, turn: float | None) -> Floats:
-    """The lower and upper edge of each cell along ``dim``, which repeats after a ``turn``."""
-    middles: Floats = raster[dim].to_numpy().astype(float)
-    if turn is not None and len(np.unique(np.sign(np.diff(middles)))) > 1:
-        middles = np.unwrap(middles, period=turn)
+def _edges(
+    raster: xr.Dataset, axis: xr.DataArray, factor: float, step: float, turn: float | None
+) -> Floats:
+    """The lower and upper edge of each cell along an ``axis``, which repeats after a ``turn``."""
+    dim = axis.name
+    middles: Floats = factor * axis.to_numpy().astype(float)
+    if turn is not None:
+        middles = _unwrapped(middles, turn)
     gaps = np.diff(middles)
     if not (len(middles) and np.isfinite(middles).all() and ((gaps > 0).all() or (gaps < 0).all())):
         raise ValueError(
             f"the raster's coordinates along {dim!r} are empty, repeated or out of order; check "
             f"any slice that made it, or use raster.drop_duplicates({dim!r}).sortby({dim!r})"
         )
-    if (name := raster[dim].encoding.get("bounds")) in raster.variables:
-        stated: Floats = raster[name].transpose(dim, ...).to_numpy().astype(float)
+    if (bounds := stated_bounds(raster, dim)) is not None:
+        stated = factor * bounds.astype(float)
         if turn is not None:
             stated -= turn * np.round((stated - middles[:, None]) / turn)
-        return np.sort(stated)
+        stated = np.sort(stated)
+        # coarsen, interp and slices with a step leave bounds that no longer meet.
+        lower, upper = stated[np.argsort(middles)].T
+        slack = ROUNDING * (upper - lower).min()
+        is_around = (stated[:, 0] - slack <= middles) & (middles <= stated[:, 1] + slack)
+        if slack > 0 and is_around.all() and (np.abs(lower[1:] - upper[:-1]) <= slack).all():
+            return stated
     if not len(gaps):
-        if step is None:
+        if np.isnan(step):
             raise ValueError(
                 f"the raster has one cell along {dim!r} and nothing says how wide it is; "
                 "declare that with raster.rio.write_transform"
             )
-        return np.add.outer(middles, [-abs(step) / 2, abs(step) / 2])
+        return np.add.outer(middles, [-abs(step) * factor / 2, abs(step) * factor / 2])
     if turn is not None and np.abs(gaps).max() > 1.5 * np.abs(gaps).min():
         # Sorting a region that spans the seam of the longitudes puts its east before its west.
         seam = np.abs(gaps).argmax() + 1

@@ -5,28 +5,39 @@ from __future__ import annotations
 import os
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import rioxarray  # noqa: F401
 import xarray as xr
+from netCDF4 import default_fillvals
+from xarray.coding.variables import (  # type: ignore[attr-defined]
+    lazy_elemwise_func,
+    unpack_for_decoding,
+)
+from xarray.conventions import decode_cf_variable
 
-from ..._base import type_name
+from ..._base import Floats, type_name
 
-#: What rioxarray calls a GeoTIFF's values, and what we call values that have no name.
-_BANDS, _UNNAMED = "band_data", "value"
 #: A unit of "days" is no reason to turn a count of days into a duration.
-_DECODING: dict[str, Any] = {"decode_coords": "all", "decode_timedelta": False}
+_WITHOUT_TIMES: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
 
 
 @contextmanager
 def opened(raster: Any) -> Iterator[xr.Dataset]:
-    """With no-data as NaN, and scale and offset applied. Values are read only when asked for."""
+    """The raster with no-data as NaN, and scale and offset applied. Values are read lazily."""
     if isinstance(raster, str | os.PathLike):
-        with xr.open_dataset(raster, **_DECODING) as stored:
-            yield _decoded(stored)
+        engines = xr.backends.list_engines()
+        # GDAL reads far more formats than rioxarray claims by their suffix.
+        engine = next((k for k, v in engines.items() if v.guess_can_open(raster)), "rasterio")
+        with xr.open_dataset(raster, engine=engine, **_WITHOUT_TIMES) as stored:
+            # Months and years have no fixed length, so counts of them stay numbers.
+            units = (str(v.attrs.get("units")).lower() for v in stored.coords.values())
+            has_dates = not any(unit.startswith(("month", "year")) for unit in units)
+            yield _decoded(xr.decode_cf(stored, decode_times=has_dates, decode_timedelta=False))
     elif isinstance(raster, xr.DataArray):
-        yield _decoded(raster.to_dataset(name=_BANDS if raster.name is None else raster.name))
+        yield _decoded(raster.to_dataset(name="band_data" if raster.name is None else raster.name))
     elif isinstance(raster, xr.Dataset):
         yield _decoded(raster)
     else:
@@ -35,53 +46,125 @@ def opened(raster: Any) -> Iterator[xr.Dataset]:
         )
 
 
+def attribute(variable: xr.Variable | xr.DataArray, name: str) -> Any:
+    """A CF attribute or None. Decoding moves some of them to the encoding."""
+    return variable.attrs.get(name, variable.encoding.get(name))
+
+
 def _decoded(raster: xr.Dataset) -> xr.Dataset:
-    layers = dict(pair for name in raster.data_vars for pair in _bands(raster, name))
-    # xarray cannot decode pandas' own types, such as periods.
-    aside = {k: v.variable for k, v in raster.coords.items() if not isinstance(v.dtype, np.dtype)}
-    found = xr.Dataset(layers, raster.coords, raster.attrs)
-    found = found.drop_vars(["band", *aside], errors="ignore").copy()
-    for variable in found.variables.values():
-        # What was decoded once and then declared again would stop xarray.
-        variable.encoding = {k: v for k, v in variable.encoding.items() if k not in variable.attrs}
-    return _in_crs_units(xr.decode_cf(found, **_DECODING).assign_coords(aside))
+    """The Dataset of true values, in which cells' bounds are coordinates."""
+    bounds = {attribute(v, "bounds") for v in raster.coords.values()}
+    raster = raster.set_coords(bounds & set(raster.variables))
+    layers = {
+        label: _masked(_unpacked(band))
+        for name in raster.data_vars
+        for label, band in _bands(raster[name])
+    }
+    packed = {k: v.variable for k, v in raster.coords.items() if "scale_factor" in v.attrs}
+    found = xr.Dataset(layers, raster.coords, raster.attrs).drop_vars("band", errors="ignore")
+    return found.assign_coords({name: _unpacked(v) for name, v in packed.items()})
 
 
-def _in_crs_units(raster: xr.Dataset) -> xr.Dataset:
-    """A NetCDF file's coordinates may be in kilometres, whatever its CRS says."""
-    for dim in raster.indexes:
-        is_km = str(raster[dim].attrs.get("units")).startswith(("km", "kilomet"))
-        if is_km and (crs := raster.rio.crs) and crs.is_projected:
-            unit, metres = crs.linear_units_factor
-            own = raster[dim].attrs | {"units": unit}
-            raster = raster.assign_coords({dim: (dim, raster[dim].values * (1e3 / metres), own)})
-    return raster
-
-
-def _bands(raster: xr.Dataset, name: Hashable) -> Iterator[tuple[Hashable, xr.Variable]]:
+def _bands(layer: xr.DataArray) -> Iterator[tuple[Hashable, xr.Variable]]:
     """Each band of a variable, under its description if it has one."""
-    whole, size = raster.variables[name], raster[name].sizes.get("band", 1)
-
-    def of_each(key: str) -> list[Any]:
-        # Choosing bands leaves the attributes of all of them.
-        values = np.ravel(whole.attrs.get(key, []))
-        is_part = len(values) > size and "band" in raster.coords
-        return list((values[np.ravel(raster["band"]) - 1] if is_part else values).tolist())
-
-    labels = of_each("long_name")
-    if size == 1 and name != _BANDS:
-        labels = [name]
-    elif len(labels) != size or len(set(filter(None, labels))) != size:
-        stem = "band" if name == _BANDS else name
-        labels = [_UNNAMED] if size == 1 else [f"{stem}_{k + 1}" for k in range(size)]
-    nodata = raster[name].rio.nodata
+    size = layer.sizes.get("band", 1)
+    is_unnamed = layer.name == "band_data"
+    labels = _of_each_band(layer, "long_name")
+    if "band" in layer.coords and layer["band"].dtype.kind in "OU":
+        labels = np.ravel(layer["band"]).tolist()
+    if size == 1 and not is_unnamed:
+        labels = [layer.name]
+    elif len(set(filter(None, labels))) != size:
+        stem = "band" if is_unnamed else layer.name
+        labels = ["value"] if size == 1 else [f"{stem}_{k + 1}" for k in range(size)]
     for at, label in enumerate(labels):
-        band = whole.isel(band=at, missing_dims="ignore").copy(deep=False)
-        if nodata is not None and not np.isnan(nodata):
-            band.attrs["_FillValue"] = nodata
+        band = layer.variable.isel(band=at, missing_dims="ignore").copy(deep=False)
+        for key in ("nodata", "fill_value", "nodatavals"):
+            if key in band.attrs:
+                band.attrs.setdefault("_FillValue", np.ravel(band.attrs[key])[0])
         # rioxarray applies neither where the bands' differ.
         for each, own in (("scales", "scale_factor"), ("offsets", "add_offset")):
-            if each in band.attrs:
-                band.attrs[own] = of_each(each)[at]
-                del band.attrs[each]
+            if band.attrs.pop(each, None) is not None:
+                if not (values := _of_each_band(layer, each)):
+                    raise ValueError(
+                        f"the raster's bands have different {each}, and these have lost their "
+                        "numbers; open it with rioxarray.open_rasterio(path, mask_and_scale=True)"
+                    )
+                band.attrs[own] = values[at]
         yield label, band
+
+
+def _of_each_band(layer: xr.DataArray, key: str) -> list[Any]:
+    """The chosen bands' entries in an attribute that lists all of the file's, if that is known."""
+    values = np.ravel(layer.attrs.get(key, [])).tolist()
+    if len(values) == 1 or "band" not in layer.coords:
+        return values if len(values) == layer.sizes.get("band", 1) else []
+    descriptions = np.ravel(layer.attrs.get("long_name", [])).tolist()
+    known = dict(enumerate(values, 1)) | dict(zip(descriptions, values, strict=False))
+    bands = np.ravel(layer["band"]).tolist()
+    return [known[band] for band in bands] if set(bands) <= set(known) else []
+
+
+def _unpacked(variable: xr.Variable) -> xr.Variable:
+    """The variable with its fill value, scale and offset applied."""
+    # A mask that was made by comparison inherits those, but they do not describe it.
+    if variable.dtype.kind not in "iuf":
+        return variable
+    variable = variable.copy(deep=False)
+    # What was decoded once and then declared again would stop xarray.
+    variable.encoding = {k: v for k, v in variable.encoding.items() if k not in variable.attrs}
+    found = decode_cf_variable("the raster", variable, **_WITHOUT_TIMES)
+    # Decoding states a type, which would make a computed variable pass for one from a file.
+    found.encoding["dtype"] = variable.encoding.get("dtype")
+    return found
+
+
+def _masked(variable: xr.Variable) -> xr.Variable:
+    """The variable with NaN outside its valid range, which xarray does not apply."""
+    limits = _valid_range(variable)
+    if variable.dtype.kind == "f":
+        # The lowest float32 serves as no-data under many roundings, and netCDF's fill is 1e37.
+        limits = np.clip(limits, -1e30, 1e30)
+    if np.isinf(limits).all():
+        return variable
+    dims, values, attrs, encoding = unpack_for_decoding(variable)
+    dtype = np.promote_types(variable.dtype, np.float32)
+    lazy = lazy_elemwise_func(values, partial(_within, limits.tolist(), dtype), dtype)
+    return xr.Variable(dims, lazy, attrs, encoding, fastpath=True)
+
+
+def _valid_range(variable: xr.Variable) -> Floats:
+    """The least and the greatest true value that netCDF's attribute conventions allow."""
+    attrs = variable.attrs
+    encoding = variable.encoding
+    limits = np.array([-np.inf, np.inf])
+    # Arithmetic drops the encoding, and leaves a range that no longer applies. GDAL masks its own.
+    is_as_stored = encoding.get("dtype") is not None and "rasterio_dtype" not in encoding
+    if not is_as_stored or variable.dtype.kind not in "iuf":
+        return limits
+    stored = np.dtype(encoding["dtype"])
+    stated = attrs.get("valid_range", [attrs.get("valid_min"), attrs.get("valid_max")])
+    ends: dict[int, Any] = {
+        end: limit for end, limit in enumerate(stated) if isinstance(limit, Real)
+    }
+    if stored.kind != "f":
+        if encoding.get("_Unsigned") == "true":
+            ends = {end: int(limit) % 256**stored.itemsize for end, limit in ends.items()}
+        elif not ends and stored.itemsize > 1 and "_FillValue" not in encoding:
+            fill = int(default_fillvals[stored.str[1:]])
+            ends = {0: fill + 1} if fill < 0 else {1: fill - 1}
+    limits[list(ends)] = list(ends.values())
+    if stored.kind != "f":
+        if not all(isinstance(limit, Integral) for limit in ends.values()):
+            # Some files state the range of packed integers in the true unit.
+            return limits
+        # Half a step keeps the limits themselves, however unpacking rounds them.
+        limits += [-0.5, 0.5]
+    return np.sort(limits * encoding.get("scale_factor", 1) + encoding.get("add_offset", 0))
+
+
+def _within(limits: list[float], dtype: Any, values: Any) -> Any:
+    """The ``values`` with NaN beyond the limits. An infinity stays, to be refused by name."""
+    low, high = limits
+    values = np.asarray(values, dtype)
+    return np.where(((values < low) | (values > high)) & np.isfinite(values), np.nan, values)
