@@ -7,8 +7,8 @@ from scipy import special, stats
 from zoo import KERNELS, mixed
 
 import ball_hausdorff as bh
-from ball_hausdorff.model import Links
-from ball_hausdorff.model._predictive import Counted
+from ball_hausdorff import families
+from ball_hausdorff.model._responses import Responses
 
 FAMILIES = {
     "poisson": ({"offset": "size"}, np.exp, lambda n, p: stats.poisson(n * p)),
@@ -35,7 +35,11 @@ def test_small_counts_match_importance_sampling(rng, family, neighbors):
     table.geometry = table.geometry.array[[0, 0, *range(2, 8)]]
     model = fitted(table, family, kernel=kernel, nugget=0.1, neighbors=neighbors)
     (_, inverse, law), y = FAMILIES[family], table["y"].to_numpy()
-    field = rng.multivariate_normal(np.zeros(8), kernel(table, nugget=0.1), 200_000)
+    field = rng.multivariate_normal(np.zeros(8), kernel(table), 200_000)
+    if family == "poisson":
+        field += np.log(rng.gamma(10, 0.1, field.shape))
+    else:
+        field += rng.normal(0, 0.1**0.5, field.shape)
     at_estimate = law(3, inverse(model.params["intercept"] + field)).pmf(y).prod(axis=1)
     assert model.log_likelihood == pytest.approx(np.log(at_estimate.mean()), abs=0.05)
     # A flat prior on the intercept, from draws of a normal about its estimate.
@@ -67,8 +71,9 @@ def test_intervals_hold_the_rates_even_where_most_counts_are_0_or_1(family, size
 def test_a_counts_distribution_matches_a_fine_sum(is_binomial, sd):
     _, inverse, law = FAMILIES["binomial" if is_binomial else "poisson"]
     sizes, z = np.array([1.0, 6, 300]), np.linspace(-8, 8, 2001)
-    links = Links(("logit" if is_binomial else "log",), np.zeros(3, np.int32))
-    found = Counted(links, np.full((1, 3), -1.0), np.full((1, 3), sd**2), sizes, is_binomial)
+    kind = families.FAMILIES["binomial" if is_binomial else "poisson"]
+    family = kind(families.LINKS[kind.link_name], sizes)
+    found = Responses(family.link, np.full((1, 3), -1.0), np.full((1, 3), sd**2), [family])
     weights, values = stats.norm.pdf(z) / stats.norm.pdf(z).sum(), np.array([0.0, 2, 90])
     laws = law(sizes, inverse(-1 + sd * z)[:, None])
     assert_allclose(found.cdf(values), weights @ laws.cdf(values), atol=2e-3)
@@ -116,7 +121,7 @@ def test_every_kernel_smooths_fractional_counts_on_any_support(rng, kernel, neig
         by_source=(),
         neighbors=neighbors,
     )
-    risks = model.relative_risk()
+    risks = model.relative_risk(reference=1)
     assert risks.geometry.array.equals(table.geometry.array)
     assert (risks["mean"] - table["rate"]).std() < (table["y"] / 4 - table["rate"]).std()
 

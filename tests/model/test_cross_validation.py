@@ -28,7 +28,7 @@ def test_predictions_come_from_fits_without_their_fold(data):
     interval = upper - lower + 10 * ((lower - y) * (y < lower) + (y - upper) * (y > upper))
     covered = (lower <= y) & (y <= upper)
     scores = [len(y), np.sqrt(np.mean((y - mean) ** 2)), covered.mean(), interval.mean()]
-    assert_allclose(found.scores.loc["point"], [*scores, np.mean(below + above)])
+    assert_allclose(found.scores.loc["point"], [*scores, np.mean(below + above), np.mean(mean - y)])
     assert found.scores.index.tolist() == ["overall", "area", "point"]
 
 

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 from pathlib import Path
 
 import geopandas as gpd
@@ -344,10 +345,6 @@ def test_the_thread_count_changes_nothing(data, neighbors):
 
 def test_web_mercators_units_are_not_called_metres(data):
     far = data.set_geometry(data.translate(0, 7.5e6))
-    assert "metre" not in bh.fit(far, "y").summary()
-    assert (
-        "metre"
-        in bh.fit(
-            data.set_geometry(data.translate(5e5)).set_crs(32630, allow_override=True), "y"
-        ).summary()
-    )
+    assert not re.search(r"\d k?m$", bh.fit(far, "y").summary(), re.M)
+    true = data.set_geometry(data.translate(5e5)).set_crs(32630, allow_override=True)
+    assert re.search(r"\d k?m\b", bh.fit(true, "y").summary())

@@ -12,6 +12,7 @@ from trials import fusion_set, rmse
 
 import ball_hausdorff as bh
 from ball_hausdorff._base import Job
+from ball_hausdorff.model import Estimated, internals
 from ball_hausdorff.solvers import Likelihood, Metric, solver_for
 
 SIDE = 18
@@ -58,7 +59,7 @@ def test_a_gain_from_the_direction_does_not_let_a_lower_peak_win(monkeypatch, re
         return found
 
     monkeypatch.setattr(Likelihood, "objective", recorded)
-    solution = bh.fit(fusion_set("southeast", real_map), "y").solution
+    solution = internals(bh.fit(fusion_set("southeast", real_map), "y")).solution
     assert "anisotropy" in solution.estimate.covariance.free
     covariance, observations = solution.estimate.covariance, solution.observations
     solver = solver_for(observations.sites, solution.neighbors, covariance, Job(1))
@@ -71,7 +72,7 @@ def test_a_gain_from_the_direction_does_not_let_a_lower_peak_win(monkeypatch, re
 def test_neighbours_in_time_follow_the_field_that_changes():
     days = [world(day, (9, 9, 1), (1, 1, 0.1), (4, 4, 0.1))[300:340] for day in range(5)]
     table = pd.concat([t.assign(day=day) for day, t in enumerate(days)])
-    solution = bh.fit(table, "y", time="day").solution
+    solution = internals(bh.fit(table, "y", time="day")).solution
     quick, slow = {"scale": 9, "time_scale": 1}, {"scale": 0.1, "time_scale": 1e4}
     for shared, own in [(quick, slow), (slow, quick)]:
         values = {f"own_{k}[{s}]": v for k, v in own.items() for s in ("area", "point")}
@@ -90,7 +91,8 @@ def test_small_areas_that_share_neighbours_agree_with_the_dense_solver(rng, crs,
     )
     model = bh.fit(table, "y", neighbors=30, **options)
     local = model.predict(new, source="point", target="latent")
-    dense = bh.Fit(model.model, model.training, replace(model.solution, neighbors=None))
+    own = internals(model)
+    dense = bh.Fit(Estimated(own.model, own.training, replace(own.solution, neighbors=None)))
     exact = dense.predict(new, source="point", target="latent")
     assert 0 < rmse(local["mean"] / exact["sd"], exact["mean"] / exact["sd"]) < 0.35
     assert local["sd"].to_numpy() == pytest.approx(exact["sd"], rel=0.12)

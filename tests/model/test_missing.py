@@ -72,7 +72,7 @@ def test_no_cases_among_nobody_say_nothing(data):
     table = data.assign(n=20.0, y=data["y"].round())
     table.loc[11, ["n", "y"]] = 0
     with pytest.warns(bh.MissingWarning, match="'n' is missing at position 3"):
-        risks = bh.fit(table, "y", family="poisson", offset="n").relative_risk()
+        risks = bh.fit(table, "y", family="poisson", offset="n").relative_risk(reference=1)
     assert risks["mean"].isna().tolist() == list(data.index == 11)
 
 

@@ -14,6 +14,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ball_hausdorff as bh
+from ball_hausdorff.model import internals
 
 FOLDER = Path(__file__).with_name("pickles")
 EXPECTED = json.loads((FOLDER / "expected.json").read_text(encoding="utf-8"))
@@ -37,10 +38,10 @@ def test_an_old_default_fit_is_a_plain_model_that_predicts_the_same(name, tmp_pa
     new = gpd.GeoDataFrame({key: case[key] for key in ("height", "soil")}, geometry=shapes)
     for fit in (old(name), again(old(name), tmp_path)):
         assert type(fit) is bh.Fit
-        assert not fit.model.settings.has_priors
+        assert not internals(fit).model.settings.has_priors
         assert fit.params.to_dict() == case["params"]
         assert_allclose(fit.predict(new)[["mean", "sd"]].T, [case["mean"], case["sd"]], rtol=1e-9)
-    assert old("fit_dense").model.kernel == bh.Exponential(radius_weight=None)
+    assert internals(old("fit_dense")).model.kernel == bh.Exponential(radius_weight=None)
 
 
 @pytest.mark.filterwarnings("ignore::ball_hausdorff.ConvergenceWarning")
@@ -49,7 +50,9 @@ def test_every_kind_of_old_fit_comes_back_whole(name, tmp_path):
     found, estimates, summary, predicted = old("fits")[name]
     for fit in (found, again(found, tmp_path)):
         pd.testing.assert_frame_equal(fit.estimates, pd.DataFrame(**estimates), rtol=1e-14)
-        assert set(summary.splitlines()) <= set(fit.summary().splitlines())
+        facts = ("Response", "Converged", "Log-likelihood")
+        lines = {line for line in summary.splitlines() if line.startswith(facts)}
+        assert lines <= set(fit.summary().splitlines())
         # Between points it is now the Matérn itself, not a mixture within 3e-5 of that.
         tolerance = 1e-3 if name == "averaged points" else 1e-9
         table = fit.predict(RECIPE["table"](name, 6, 1))

@@ -28,6 +28,7 @@ from numpy.testing import assert_array_equal
 from pyproj import CRS
 
 import ball_hausdorff as bh
+from ball_hausdorff.model import internals
 
 CONTENTS = "ball-hausdorff.json"
 QUICK = {"kernel": bh.Exponential(3e5, 1), "nugget": 0.1}
@@ -106,9 +107,9 @@ def test_every_kind_of_fit_comes_back_the_same(name, path):
     fit, new = fitted(name), survey(9, seed=1)
     expected = fit.predict(new, above=1)
     for found in (again(fit, path), pickle.loads(pickle.dumps(fit))):
-        assert (found.summary(), found.model, found.kernel) == (
+        assert (found.summary(), internals(found).model, found.kernel) == (
             fit.summary(),
-            fit.model,
+            internals(fit).model,
             fit.kernel,
         )
         pd.testing.assert_frame_equal(found.predict(new, above=1), expected, check_exact=True)
@@ -219,7 +220,7 @@ def test_numpy_reads_the_file_and_finds_no_array_twice(path):
     with np.load(path, allow_pickle=False) as file:
         assert json.loads(file[CONTENTS])["version"] == bh.__version__
         arrays = [file[name] for name in file if name != CONTENTS]
-    centers = fitted("paper").training.rows.balls.centers
+    centers = internals(fitted("paper")).training.rows.balls.centers
     assert sum(np.array_equal(array, centers) for array in arrays) == 1
 
 

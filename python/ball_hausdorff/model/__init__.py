@@ -2,25 +2,24 @@
 
 from ._cross_validation import CrossValidation, compare, cross_validate, spatial_folds
 from ._design import Covariate, Design
+from ._estimated import Estimated
 from ._estimation import COEFFICIENT_SD, naming_singular, observations_of
 from ._field import log_likelihood, simulate
-from ._fit import Fit, fit
+from ._fit import Fit, fit, internals
 from ._fitted import ConvergenceWarning, Fitted
-from ._links import Links
 from ._model import BY_SOURCE, Model, TrainingData, refuse
 from ._predictive import Predictive
 from ._report import (
-    Summary,
     coefficient_names,
     derived,
     estimates_table,
     fitted_kernel,
-    heading,
-    reaches,
 )
+from ._risk import default_reference
 from ._rows import Rows, table
 from ._settings import MAXIMUM_LIKELIHOOD
 from ._structure import Structure
+from ._summary import Summary, heading, ranges
 from ._targets import target_rows, unlike_areas, warn_unlike
 
 __all__ = [
@@ -31,9 +30,9 @@ __all__ = [
     "Covariate",
     "CrossValidation",
     "Design",
+    "Estimated",
     "Fit",
     "Fitted",
-    "Links",
     "Model",
     "Predictive",
     "Rows",
@@ -43,15 +42,17 @@ __all__ = [
     "coefficient_names",
     "compare",
     "cross_validate",
+    "default_reference",
     "derived",
     "estimates_table",
     "fit",
     "fitted_kernel",
     "heading",
+    "internals",
     "log_likelihood",
     "naming_singular",
     "observations_of",
-    "reaches",
+    "ranges",
     "refuse",
     "simulate",
     "spatial_folds",

@@ -24,7 +24,7 @@ from .._base import (
 from ..geometry import Space, balls, enclose, read, unit_vectors
 from ..solvers import groups
 from ..tables import columns as _columns
-from ._fit import fit_training_data
+from ._estimated import ONLY_DRAW, estimated
 from ._model import Model, TrainingData
 from ._rows import Rows
 
@@ -52,8 +52,8 @@ class CrossValidation:
     #: ``crps``, its ``rank`` from 0 to 1 in its own prediction, its ``fold``, and whether that
     #: fold's fit ``converged``.
     predictions: gpd.GeoDataFrame
-    #: ``n``, ``rmse``, ``coverage``, ``interval_score`` and ``crps``, in the row
-    #: "overall" and in one for each source. Lower is better, but for coverage.
+    #: ``n``, ``rmse``, ``coverage``, ``interval_score``, ``crps`` and ``bias``, in the row
+    #: "overall" and in one for each source. The bias is the mean prediction less the mean response.
     scores: pd.DataFrame
 
     def __repr__(self) -> str:
@@ -218,10 +218,10 @@ def _validate(
             held, rest = (rows[np.flatnonzero(own)] for own in (fold_of == fold, fold_of != fold))
             assert held.values is not None
             try:
-                fitted = fit_training_data(
+                fitted = estimated(
                     model, replace(training, rows=rest), job.silent(), is_strict=False
                 )
-                found = fitted.predictive(held, False, np.zeros(1, np.intp), job.silent())
+                found = fitted.predictive(held, False, ONLY_DRAW, job.silent())
             except ValueError as error:
                 raise ValueError(f"with fold {name!r} held out, {error}") from None
             columns = {"observed": held.values, **found.columns(level), "source": held.sources}
@@ -283,4 +283,5 @@ def _scores(table: pd.DataFrame, level: float) -> dict[str, float]:
         "coverage": np.mean(misses == 0),
         "interval_score": np.mean(upper - lower + 2 / (1 - level) * misses),
         "crps": table["crps"].mean(),
+        "bias": np.mean(mean - y),
     }

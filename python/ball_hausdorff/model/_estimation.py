@@ -11,17 +11,20 @@ import pandas as pd
 
 from .._base import Floats, Indices, Job, describe_rows
 from ..covariance import SHAPE, Parameter, Resolution, Sites
+from ..families import Family
 from ..solvers import (
-    Counts,
+    Approximation,
+    FamilyParameters,
     Observations,
     ParameterValues,
     SingularError,
     Solution,
+    Support,
     Trend,
     estimate,
+    has_parts,
     pools_of,
 )
-from ._links import Links
 from ._model import Model, TrainingData
 from ._rows import Rows
 from ._structure import Structure
@@ -39,6 +42,8 @@ def sites_of(
     kernel = model.kernel_in(rows.balls.space, rows.shapes.dimension)
     sites = kernel.sites(rows.shapes, job.workers or None, False, rows.balls)
     sites = replace(sites, sources=rows.sources, times=rows.times)
+    if rows.parts is not None:
+        return sites.with_shape(rows.parts)
     if not model.settings.splits_shapes or not any(k.is_mean for k in kernel.summands):
         return sites
     is_cut = any(k.support == SHAPE for k in kernel.summands)
@@ -48,33 +53,47 @@ def sites_of(
 
 def observations_of(
     model: Model, training: TrainingData, job: Job, is_strict: bool = True
-) -> tuple[Observations, Counts | None]:
-    """The observations on the field's scale. For counts, where their approximation starts."""
+) -> tuple[Observations, Approximation]:
+    """The responses on the link's scale, each taken alone, and the likelihood behind them."""
     rows, design = training.rows, training.design
-    assert rows.values is not None
+    assert rows.values is not None, "the rows were observed"
     resolution = Resolution(rows.balls.centers, rows.balls.space, rows.times)
     sites = sites_of(model, rows, resolution, True, job)
-    common = sites, rows.regressors, design.basis(rows.regressors, is_strict)
-    if rows.sizes is None:
-        links = Links(model.links(design.sources), rows.sources)
-        errors = None if rows.errors is None else (rows.errors * links.slope(rows.values)) ** 2
-        return Observations(*common, links.forward(rows.values), errors, pools_of(sites)), None
-    counts = Counts(rows.values, rows.sizes, model.family == "binomial")
-    prior = _coefficient_prior(rows, design.intercepts, counts)
-    return Observations(*common, *counts.start(), pools_of(sites), prior), counts
+    groups = _family_parameters(model, training, rows.values)
+    family = model.family_of(rows, design.sources, groups)
+    values, errors = family.start(rows.values)
+    is_exact = rows.errors is None and family.is_exact(rows.values).all()
+    observations = Observations(
+        sites,
+        rows.regressors,
+        design.basis(rows.regressors, is_strict),
+        values,
+        None if is_exact else errors,
+        pools_of(sites),
+        None if rows.sizes is None else _coefficient_prior(training, family, rows.values),
+    )
+    return observations, Approximation(rows.values, family, groups)
 
 
 def solve(model: Model, training: TrainingData, job: Job, is_strict: bool = True) -> Solution:
-    """Its log-likelihood is that of the response on the user's scale."""
+    """The estimates, with the log-likelihood of the response on the user's scale."""
     rows, labels = training.rows, training.design.sources
-    observations, counts = observations_of(model, training, job, is_strict)
-    structure, trend = Structure(model, labels, observations, job), Trend.of(observations)
-    variances = [
-        k.parameters()["variance"] for k in (model.kernel.summands if model.kernel else ())
-    ]
-    is_stated = model.nugget or any(variances) or observations.errors is not None
-    if not (is_stated or trend.columns[:, -1].any()):
+    observations, approximation = observations_of(model, training, job, is_strict)
+    family, responses = approximation.family, approximation.responses
+    structure = Structure(model, labels, observations, job)
+    trend = Trend.of(observations)
+    kernels = model.kernel.summands if model.kernel else ()
+    is_stated = model.nugget or any(k.parameters()["variance"] for k in kernels)
+    if not (
+        is_stated or rows.errors is not None or rows.sizes is not None or trend.columns[:, -1].any()
+    ):
         return _certain(observations, structure, trend)
+    varies = rows.pieces is not None or has_parts(structure.covariance, observations.sites)
+    if varies and not family.link.is_identity:
+        support = Support(observations.sites, rows.regressors, rows.pieces)
+        approximation = replace(approximation, support=support)
+    is_exact = family.is_exact(responses)
+    is_renewed = approximation.support is not None or not is_exact.all()
     with naming_singular(observations, rows.positions, training.index):
         found = estimate(
             observations,
@@ -85,12 +104,10 @@ def solve(model: Model, training: TrainingData, job: Job, is_strict: bool = True
             is_restricted=model.settings.is_restricted,
             tolerance=model.settings.tolerance,
             has_uncertainty=model.settings.has_uncertainty,
-            counts=counts,
+            approximation=approximation if is_renewed else None,
             directed=structure.directed if structure.may_turn else None,
         )
-    if model.transform is None or rows.values is None:
-        return found
-    jacobian = np.log(Links(model.links(labels), rows.sources).slope(rows.values)).sum()
+    jacobian = family.log_jacobian(responses).sum()
     return replace(found, log_likelihood=found.log_likelihood + float(jacobian))
 
 
@@ -130,12 +147,31 @@ def _certain(observations: Observations, structure: Structure, trend: Trend) -> 
     return Solution(observations, None, draw, np.empty(0), np.inf, 0, True)
 
 
-def _coefficient_prior(rows: Rows, intercepts: int, counts: Counts) -> Floats:
+def _family_parameters(
+    model: Model, training: TrainingData, responses: Floats
+) -> tuple[FamilyParameters, ...]:
+    """Where the family's own parameters start. They differ between sources as a nugget does."""
+    rows, labels = training.rows, training.design.sources
+    family = model.family_of(rows, labels)
+    if family.dispersion_name is None:
+        return ()
+    if model.nugget is not None:
+        return (FamilyParameters({"nugget": Parameter(model.nugget, note="fixed")}, {}),)
+    members = [responses]
+    if "nugget" in model.by_source:
+        members = [responses[rows.sources == source] for source in range(len(labels))]
+    # A fold can leave a source without rows.
+    declared = (family.declare(own if len(own) else responses) for own in members)
+    return tuple(FamilyParameters(parameters, {}) for parameters in declared)
+
+
+def _coefficient_prior(training: TrainingData, family: Family, responses: Floats) -> Floats:
     """An intercept at the covariates' means lies about the overall rate, and a slope about 0."""
-    x = rows.regressors
+    rows, intercepts = training.rows, training.design.intercepts
+    x = rows.regressors if rows.pieces is None else rows.pieces.regressors
     is_dummy = ((x == 0) | (x == 1)).all(axis=0)
     prior = np.diag(np.append(np.where(is_dummy, 1, 2 * x.std(axis=0)), 0))[:-1]
-    prior[:intercepts, intercepts:-1] = x[:, intercepts:].mean(axis=0)
-    cases, size = (values.sum(keepdims=True) for values in (counts.counts, counts.sizes))
-    prior[:intercepts, -1] = Counts(cases, size, counts.is_binomial).start()[0]
+    prior[:intercepts, intercepts:-1] = rows.regressors[:, intercepts:].mean(axis=0)
+    together = replace(family[:1], sizes=family.sizes.sum(keepdims=True))
+    prior[:intercepts, -1] = together.start(responses.sum(keepdims=True))[0]
     return np.asarray(prior / COEFFICIENT_SD)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import geopandas as gpd
@@ -11,32 +10,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._base import (
-    Floats,
-    Indices,
-    Job,
-    Spatial,
-    blas_for,
-    count,
-    html,
-    running,
-    warn,
-)
+from .._base import FilePath, Floats, Spatial, count, html, running, write_archive
 from ..covariance import Kernel
 from ..geometry import Space
-from ..solvers import Counts, Predictor, Solution
-from . import _report
-from ._estimation import solve
-from ._fitted import ConvergenceWarning, Fitted
-from ._model import BY_SOURCE, Model, TrainingData
-from ._risk import risks
-
-#: Threads that start together would otherwise each prepare the same fit.
-_PREPARING = threading.Lock()
-_ONLY_DRAW = np.zeros(1, np.intp)
+from . import _report, _summary
+from ._estimated import ONLY_DRAW, Estimated, estimated
+from ._model import BY_SOURCE, Model
 
 
-class Fit(Fitted):
+class Fit:
     """A fitted model, from :func:`fit`.
 
     Attributes
@@ -53,28 +35,24 @@ class Fit(Fitted):
         None for the dense solver.
     """
 
-    _predictor: Predictor | None = None
-
-    def __init__(
-        self,
-        model: Model,
-        training: TrainingData,
-        solution: Solution,
-        frame: gpd.GeoSeries | None = None,
-    ) -> None:
-        super().__init__(model, training, frame)
-        self.solution, covariance = solution, solution.estimate.covariance
-        self.log_likelihood, self.neighbors = solution.log_likelihood, solution.neighbors
-        self.aic = 2 * (
-            solution.estimate.factor.shape[1] + len(covariance.free) - self.log_likelihood
-        )
-        self.converged, self.iterations = solution.converged, solution.iterations
-        summands = model.kernel_in(training.rows.balls.space).summands
+    def __init__(self, fitted: Estimated) -> None:
+        self._fitted = fitted
+        solution = fitted.solution
+        covariance = solution.estimate.covariance
+        estimates = solution.estimate.factor.shape[1] + len(covariance.free)
+        estimates += sum(len(group.standard_errors) for group in solution.family_parameters)
+        self.log_likelihood = solution.log_likelihood
+        self.aic = 2 * (estimates - solution.log_likelihood)
+        self.converged = solution.converged
+        self.iterations = solution.iterations
+        self.neighbors = solution.neighbors
+        self.sources = fitted.sources
+        summands = fitted.model.kernel_in(fitted.training.rows.balls.space).summands
         self.kernel = _report.fitted_kernel(covariance, len(summands))
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "DID NOT CONVERGE"
-        return f"<Fit of {self.model.response!r}: AIC {self.aic:.2f}, {state}>"
+        return f"<Fit of {self._fitted.model.response!r}: AIC {self.aic:.2f}, {state}>"
 
     def _repr_html_(self) -> str:
         return html(self._lines(), self.estimates)
@@ -82,9 +60,8 @@ class Fit(Fitted):
     @property
     def estimates(self) -> pd.DataFrame:
         """Each parameter's ``estimate``, standard error ``se``, and a ``note`` if it was held."""
-        return _report.estimates_table(
-            self.training.design.names, self.sources, self.solution, len(self.kernel.summands)
-        )
+        names, summands = self._fitted.training.design.names, len(self.kernel.summands)
+        return _report.estimates_table(names, self.sources, self._fitted.solution, summands)
 
     @property
     def params(self) -> pd.Series:
@@ -93,30 +70,28 @@ class Fit(Fitted):
 
     @property
     def correlations(self) -> pd.DataFrame:
-        """Between the sources' fields at one point, without their noise."""
-        return _report.correlations(self.solution.estimate.covariance, self.sources)
+        """The correlations between the sources' fields at one point, without their noise."""
+        return _report.correlations(self._fitted.solution.estimate.covariance, self.sources)
 
     def summary(self) -> str:
-        """The estimates, range, direction, correlations, AIC and convergence, as text."""
-        covariance = self.solution.estimate.covariance
-        lines = [
-            *self._lines(),
-            "",
-            self.estimates.to_string(float_format="{:.5g}".format, na_rep=""),
-        ]
-        tables = (
-            {"the sources' fields at one point": self.correlations}
-            if len(covariance.terms) > 1
-            else {}
-        )
+        """The estimates, ranges, direction, correlations, AIC and convergence, as text."""
+        covariance = self._fitted.solution.estimate.covariance
+        estimates = self.estimates.to_string(float_format=_summary.number, na_rep="")
+        lines = [*self._lines(), "", estimates]
+        tables = {}
+        if len(self.sources) > 1 and len(covariance.terms) > 1:
+            tables["the sources' fields at one point"] = self.correlations
         if any(term.is_noise for term in covariance.terms):
-            tables["their noise on one geometry"] = _report.correlations(
-                covariance, self.sources, True
-            )
-        for name, values in tables.items() if len(self.sources) > 1 else ():
+            noise = _report.correlations(covariance, self.sources, of_noise=True)
+            tables["their noise on one geometry"] = noise
+        for name, values in tables.items():
             text = values.to_string(float_format="{:.2f}".format, max_rows=12, max_cols=12)
             lines += ["", f"Correlations between {name}:", text]
-        return _report.Summary("\n".join(lines))
+        return _summary.Summary("\n".join(lines))
+
+    def save(self, path: FilePath) -> None:
+        """Writes one file, at exactly ``path``, for :func:`load`. It holds the observations."""
+        write_archive(self, path)
 
     def predict(
         self,
@@ -140,8 +115,9 @@ class Fit(Fitted):
             In the CRS of the data, with its covariates and any time. The result keeps its index.
             A raster gives an ``xarray.Dataset`` on its grid, with its variables as the columns.
         target : {"observed", "latent"}
-            A new reading from a source, or that reading without its noise. For counts: a new
-            count, whose offset or trials are 1 if not given, or the rate or probability.
+            A new reading from a source, or the true value. Both have one mean. Under a family
+            they are a new count or amount, whose offset or trials are 1 if not given, and the
+            rate or probability.
         level : float
             The probability between ``lower`` and ``upper``.
         source : optional
@@ -150,7 +126,9 @@ class Fit(Fitted):
         above : float or array, optional
             Adds ``exceedance``, the chance of a value above it.
         """
-        return self._predict(new, _ONLY_DRAW, target, level, source, above, workers, progress)
+        return self._fitted.prediction_table(
+            new, ONLY_DRAW, target, level, source, above, workers, progress
+        )
 
     def simulate(
         self,
@@ -168,8 +146,8 @@ class Fit(Fitted):
         ``seed`` is an int or a NumPy generator. The other options are those of
         :meth:`predict`, whose mean and sd the draws share.
         """
-        chosen, rng = _ONLY_DRAW.repeat(count("draws", draws)), np.random.default_rng(seed)
-        return self._simulate(new, chosen, rng, target, source, workers, progress)
+        chosen, rng = ONLY_DRAW.repeat(count("draws", draws)), np.random.default_rng(seed)
+        return self._fitted.simulation_array(new, chosen, rng, target, source, workers, progress)
 
     def relative_risk(
         self, *, level: float = 0.95, reference: float | None = None, above: float = 1.0
@@ -185,38 +163,26 @@ class Fit(Fitted):
             The probability between ``lower`` and ``upper``.
         reference : float, optional
             By default 1 for expected counts, and else the overall rate; the summary says which.
-            Offsets are expected counts if their total is within a factor of 5 of the cases'.
-            Pass 1 for the rates themselves.
+            Where the offsets could be either, it must be given. 1 gives the rates themselves.
         above : float
             ``exceedance`` is the chance of a relative risk above it.
         """
-        return self._relative_risk(level, reference, above)
-
-    def predictors(self, draws: Indices, job: Job) -> Iterator[Predictor]:
-        """Its only one, which is kept."""
-        with _PREPARING:
-            if self._predictor is None:
-                found = self.solution
-                self._predictor = Predictor(
-                    found.observations, found.neighbors, found.estimate, job, found.uncertainty
-                )
-        yield self._predictor
-
-    def _rates(self, level: float, limit: float, job: Job) -> dict[str, Floats]:
-        rows, (predictor,) = self.training.rows, self.predictors(_ONLY_DRAW, job)
-        assert rows.values is not None
-        assert rows.sizes is not None
-        counts = Counts(rows.values, rows.sizes, self.model.family == "binomial")
-        return risks(predictor, counts, self._links(rows), level, limit, job)
+        return self._fitted.risk_table(level, reference, above)
 
     def _lines(self) -> list[str]:
+        fitted = self._fitted
         state = "yes" if self.converged else "NO, it did not converge, so do not rely on it;"
         return [
-            *_report.heading(self.model, self.training, self.neighbors),
+            *_summary.heading(fitted.model, fitted.training, self.neighbors),
             f"Converged: {state} after {self.iterations} iterations",
             f"Log-likelihood: {self.log_likelihood:.2f}    AIC: {self.aic:.2f}",
-            *_report.reaches(self.kernel, self.training),
+            *_summary.ranges(fitted.solution.estimate.covariance, fitted.training),
         ]
+
+
+def internals(fit: Fit) -> Estimated:
+    """What the rest of the package needs of a fit, and its user does not."""
+    return fit._fitted  # noqa: SLF001
 
 
 def fit(
@@ -268,15 +234,16 @@ def fit(
         likelihood, and then takes 30 neighbours.
     nugget : float, optional
         Holds the variance of the noise at this value. For counts it is that of each row's own
-        effect.
+        effect, so 0 gives the plain Poisson or binomial.
     error : column name, optional
-        Each row's known standard error, which adds to the nugget.
+        Each row's known standard error, on the response's scale. The nugget is then real variation.
     transform : "log", "sqrt" or "logit", or a mapping from sources to those, optional
         The scale on which the field is Gaussian. Results come back on the response's own.
-    family : {"gaussian", "poisson", "binomial"}
-        For counts the model is of the log rate, or of the log odds.
+    family : {"gaussian", "poisson", "binomial", "tweedie"}
+        For counts, cases out of trials, and amounts that may be 0. The field is then of the log
+        rate, or of the log odds.
     offset, trials : column name, optional
-        A Poisson row's expected count or population, not its logarithm, and a binomial row's
+        A row's expected count, population or effort, not its logarithm, and a binomial row's
         trials. By default 1.
     time : column name, optional
         Numbers, dates, or pandas periods or intervals.
@@ -289,23 +256,4 @@ def fit(
     training = model.observe(data, workers)
     frame = None if family == "gaussian" else data.geometry.copy()
     with running("fit (passes over the data)", None, workers, progress) as job:
-        return fit_training_data(model, training, job, frame)
-
-
-def fit_training_data(
-    model: Model,
-    training: TrainingData,
-    job: Job,
-    frame: gpd.GeoSeries | None = None,
-    is_strict: bool = True,
-) -> Fit:
-    """Unless it ``is_strict``, some effects may have no rows to show them."""
-    with blas_for(len(training.rows) if model.neighbors is None else 0):
-        found = solve(model, training, job, is_strict)
-    if not found.converged:
-        warn(
-            f"the fit did not converge in {found.iterations} iterations; raise max_iterations, "
-            "or hold a parameter fixed",
-            ConvergenceWarning,
-        )
-    return Fit(model, training, found, frame)
+        return Fit(estimated(model, training, job, frame))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -12,17 +12,16 @@ import pandas as pd
 
 from .._base import Flags, Floats, blas_for, count, describe_rows, positive, warn_missing
 from ..covariance import AveragedMatern, Exponential, Kernel, is_surface, require_kernel
+from ..families import FAMILIES, LINKS, Family, are_whole, link_by_source
 from ..geometry import Space, enclose, read
-from ..solvers import choose_neighbors
-from ..tables import columns
-from ._design import Design, only, source_labels
-from ._links import LINKS
+from ..solvers import FamilyParameters, at_rows, choose_neighbors
+from ..tables import columns, warn_of_codes
+from ._design import Design, only, pooled_kinds, source_labels
 from ._rows import Rows
 from ._settings import MAXIMUM_LIKELIHOOD, Settings
 
 BY_SOURCE = ("intercept", "variance", "nugget", "field")
 _MAY_DIFFER = (*BY_SOURCE, "coefficients")
-_FAMILY_LINKS = {"gaussian": None, "poisson": "log", "binomial": "logit"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,23 +82,32 @@ class Model:
         for link in given.values() if isinstance(given, Mapping) else [given]:
             if link not in list(LINKS):
                 raise ValueError(f"transform must be 'log', 'sqrt', 'logit' or None, not {link!r}")
-        if self.family not in list(_FAMILY_LINKS):
-            raise ValueError(
-                f"family must be 'gaussian', 'poisson' or 'binomial', not {self.family!r}"
-            )
+        if self.family not in list(FAMILIES):
+            raise ValueError(f"family must be one of {list(FAMILIES)}, not {self.family!r}")
         self.neighbors_for(2)
-        needs = {
-            "offset": "poisson",
-            "trials": "binomial",
-            "error": "gaussian",
-            "transform": "gaussian",
-        }
-        for name, family in needs.items():
-            if getattr(self, name) is not None and self.family != family:
+        for option in ("offset", "trials", "error", "transform", "nugget"):
+            takers = [name for name, family in FAMILIES.items() if option in family.options()]
+            if getattr(self, option) is not None and self.family not in takers:
                 raise ValueError(
-                    f"{name}= goes with family={family!r}, not {self.family!r}; "
-                    "change one, or leave it out"
+                    f"{option}= goes with family={' or '.join(map(repr, takers))}, "
+                    f"not {self.family!r}; change one, or leave it out"
                 )
+
+    @property
+    def family_class(self) -> type[Family]:
+        """The family that was named."""
+        return FAMILIES[self.family]
+
+    def family_of(
+        self, rows: Rows, sources: tuple[Hashable, ...], groups: Sequence[FamilyParameters] = ()
+    ) -> Family:
+        """The distribution of the responses of some ``rows``, under the parameters ``groups``."""
+        sizes = rows.errors if rows.sizes is None else rows.sizes
+        return self.family_class(
+            link_by_source(self.links(sources), rows.sources),
+            np.zeros(len(rows)) if sizes is None else sizes,
+            at_rows(groups, rows.sources),
+        )
 
     @property
     def is_plain(self) -> bool:
@@ -131,7 +139,7 @@ class Model:
     def links(self, sources: tuple[Hashable, ...]) -> tuple[str | None, ...]:
         """The name of each source's link."""
         if not isinstance(self.transform, Mapping):
-            return (self.transform or _FAMILY_LINKS[self.family],) * len(sources)
+            return (self.transform or self.family_class.link_name,) * len(sources)
         if unknown := [label for label in self.transform if label not in sources]:
             raise ValueError(f"transform names {unknown}, but the sources are {sources}")
         return tuple(map(self.transform.get, sources))
@@ -157,7 +165,10 @@ class Model:
             self.times(data),
             self._sizes(data, response, values),
         )
-        labels = source_labels(data, balls.has_area, self.source)
+        is_area = balls.has_area
+        if self.source is None and "field" in self.by_source:
+            is_area = pooled_kinds(is_area, ~shapes.missing & ~np.isnan(values), warns)
+        labels = source_labels(data, is_area, self.source)
         gaps = {
             "the geometry": shapes.missing,
             repr(self.response): np.isnan(values),
@@ -182,13 +193,10 @@ class Model:
             raise ValueError(
                 f"{what} is missing in every row; check the join or the file that made it"
             )
-        design = Design.learn(
-            data, balls.has_area, self.covariates, self.source, self.by_source, present
-        )
-        sources = design.source_codes(data, balls.has_area, present)
+        design = Design.learn(data, is_area, self.covariates, self.source, self.by_source, present)
+        sources = design.source_codes(data, is_area, present)
         for code, name in enumerate(self.links(design.sources) if self.transform else ()):
-            low, high = LINKS[name].domain
-            outside = (sources == code) & ~((values > low) & (values < high))
+            outside = (sources == code) & np.isinf(LINKS[name].forward(values))
             refuse(outside, response, "response", f"has no {name}", LINKS[name].remedy)
         every = np.arange(len(data)), balls, shapes, sources, design.matrix(data, sources)
         rows = Rows(*every, times, self.errors(data, present), sizes, values)[
@@ -202,6 +210,10 @@ class Model:
             whole = [labels.iloc[np.argmax(owners == owner)] for owner in lost[:5]]
             consequence += f", which is every row of the source {' and '.join(map(repr, whole))}"
         warn_missing(~present & warns, data.index, what, consequence)
+        if warns:
+            warn_of_codes(response, "response", sources)
+            for name in self.covariates:
+                warn_of_codes(only(data[name], present), "covariate", sources)
         is_dated = None if self.time is None else columns.is_dated(data[self.time])
         return TrainingData(design, rows, data.index, is_dated)
 
@@ -231,40 +243,27 @@ class Model:
         refuse(sizes < 0, column, role, "is not positive", remedy)
         return sizes
 
-    def _sizes(self, data: gpd.GeoDataFrame, response: pd.Series, counts: Floats) -> Floats | None:
-        if self.family == "gaussian":
+    def _sizes(self, data: gpd.GeoDataFrame, response: pd.Series, values: Floats) -> Floats | None:
+        """Each row's offset or trials, once the responses are in the family's range."""
+        kind = self.family_class
+        if kind.link_name is None:
             return None
-        refuse(counts < 0, response, "count", "is negative", "correct or blank those rows")
         sizes = np.ones(len(data)) if self.sizes is None else self.exposures(data)
-        if self.family == "binomial":
-            remedy = "name the column of trials with trials=, or correct those rows"
-            refuse(counts > sizes * (1 + 1e-9), response, "count", "is above its trials", remedy)
-            if _are_whole(counts * sizes, counts) and np.nanmax(counts) <= 1:
-                raise ValueError(
-                    f"the response {self.response!r} holds proportions; give the number of "
-                    "cases, which is that times the trials"
-                )
-        elif self.offset is not None:
-            remedy = "a count above 0 needs an offset above 0, so correct or blank those rows"
-            refuse(
-                (sizes == 0) & (counts > 0), data[self.offset], "offset", "is not positive", remedy
+        for rows, cause, remedy in kind(LINKS[kind.link_name], sizes).faults(values):
+            refuse(rows, response, kind.noun, cause, remedy)
+        if self.offset is None:
+            return sizes
+        remedy = f"a {kind.noun} above 0 needs an offset above 0, so correct or blank those rows"
+        refuse((sizes == 0) & (values > 0), data[self.offset], "offset", "is not positive", remedy)
+        powers = np.exp(np.minimum(sizes, 50))
+        is_known = ~np.isnan(sizes + values)
+        total = values[is_known].sum()
+        if are_whole(powers, sizes) or abs(powers[is_known].sum() - total) < 1e-9 * total:
+            raise ValueError(
+                f"the offset {self.offset!r} holds logarithms; give the expected count or "
+                "the population itself"
             )
-            powers, is_known = np.exp(np.minimum(sizes, 50)), ~np.isnan(sizes + counts)
-            cases, expected = counts[is_known].sum(), powers[is_known].sum()
-            if _are_whole(powers, sizes) or abs(expected - cases) < 1e-9 * cases:
-                raise ValueError(
-                    f"the offset {self.offset!r} holds logarithms; give the expected count or "
-                    "the population itself"
-                )
-        return np.asarray(
-            np.maximum(sizes, counts * (self.family == "binomial"), where=counts > 0, out=sizes)
-        )
-
-
-def _are_whole(values: Floats, given: Floats) -> bool:
-    """Whether ``values`` are whole beyond chance, where the ``given`` ones are fractions."""
-    values = values[(given % 1 > 0) & (values < 1e9)]
-    return len(np.unique(values.round())) >= 5 and np.allclose(values, values.round(), 0, 1e-4)
+        return sizes
 
 
 def refuse(bad: Flags, column: pd.Series, role: str, cause: str, remedy: str) -> None:

@@ -1,4 +1,4 @@
-"""Each target as one normal variable on the field's scale."""
+"""What a prediction means: each target as one normal variable on the scale of the link."""
 
 from __future__ import annotations
 
@@ -7,110 +7,75 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base import Floats, Job
-from ..covariance import SHAPE, Covariance, Parts, Sites
-from ..solvers import Metric, Neighborhoods, Predictor
-from ._links import Links
+from .._base import Floats, Indices, Job
+from ..covariance import Covariance, Sites
+from ..families import Link
+from ..solvers import Predictor, is_linear, linearise, matched
 from ._rows import Rows
 
-#: Rounds of matching a mean on the user's scale. A logarithm needs one.
-_ROUNDS = 50
 
-
-class Latent(NamedTuple):
-    """What a predictor says of some targets."""
+class Normals(NamedTuple):
+    """For each target, the normal whose inverse link is its prediction."""
 
     mean: Floats
     variance: Floats
-    #: The targets whose errors of prediction these share, and the factor on those errors.
+    #: Each moves by its ``gain`` times the error of predicting these.
     sites: Sites
-    stretch: Floats
-    #: The part of the variance that is the rows' known error.
-    known: Floats
+    regressors: Floats
+    gain: Floats
 
-    def draws(
-        self,
-        predictor: Predictor,
-        regressors: Floats,
-        draws: int,
-        rng: np.random.Generator,
-        job: Job,
-    ) -> Floats:
-        """Joint ones, a row each."""
-        values = self.stretch[:, None] * predictor.errors(self.sites, regressors, draws, rng, job)
-        if self.known.any():
-            values += np.sqrt(self.known)[:, None] * rng.standard_normal(values.shape)
+    def draws(self, predictor: Predictor, draws: int, rng: np.random.Generator, job: Job) -> Floats:
+        """Joint draws, a row each."""
+        _, variance, inflation = predictor.moments(self.sites, self.regressors, job.silent())
+        shared = np.minimum(self.gain**2 * variance, self.variance)
+        factors = np.sqrt(shared * inflation / np.where(variance > 0, variance, 1))
+        values = factors[:, None] * predictor.errors(self.sites, self.regressors, draws, rng, job)
+        if (own := np.sqrt(self.variance - shared)).any():
+            values += own[:, None] * rng.standard_normal(values.shape)
         return np.ascontiguousarray(values.T + self.mean)
 
 
-def latent(predictor: Predictor, rows: Rows, sites: Sites, links: Links, job: Job) -> Latent:
-    """Normals whose inverse links have the targets' means on the user's scale."""
-    is_averaged = any(term.kernel.is_mean for term in predictor.draw.covariance.terms)
-    is_sharp = all(s.is_points and not s.has_periods for s in (sites, predictor.observations.sites))
-    shift, gain = np.zeros(len(sites)), np.ones(len(sites))
-    if is_averaged and not (links.is_identity or is_sharp or predictor.is_certain) and len(sites):
-        sites, shift, gain = _linearised(predictor, sites, rows.regressors, links, job.silent())
-    mean, variance, inflation = predictor.moments(sites, rows.regressors, job)
-    mean, variance, known = mean + shift, gain**2 * variance, np.zeros(len(sites))
-    if rows.errors is not None and not sites.is_latent:
-        known = (rows.errors * links.slope(links.moments(mean, variance)[0])) ** 2
-    return Latent(mean, variance + known, sites, gain * np.sqrt(inflation), known)
+def normals(
+    predictor: Predictor, rows: Rows, sites: Sites, link: Link, shares: Floats, job: Job
+) -> Normals:
+    """Each target has its one of the ``shares`` of a reading's noise. Its mean is a reading's."""
+    regressors, linear = rows.regressors, None
+    is_reading = bool((shares == 1).all())
+    if not link.is_identity and not (is_reading and is_linear(predictor, sites, rows.pieces)):
+        linear = linearise(predictor, sites, regressors, rows.pieces, link, job.silent())
+        sites, regressors = linear.sites, linear.regressors
+    mean, variance = np.zeros((2, len(sites)))
+    for is_latent, weights in ((True, 1 - shares), (False, shares)):
+        if len(some := np.flatnonzero(weights)):
+            chosen: Indices | slice = some if len(some) < len(sites) else slice(None)
+            targets = replace(sites[chosen], is_latent=is_latent)
+            found = predictor.moments(targets, regressors[chosen], job.silent())
+            mean[chosen] += weights[chosen] * found[0]
+            variance[chosen] += weights[chosen] * found[1]
+            job.advance(int((weights > 0.5 if is_latent else weights >= 0.5).sum()))
+    gain = np.ones(len(sites))
+    if linear is not None:
+        noise = np.minimum(shares * _noise(predictor.draw.covariance)[sites.sources], variance)
+        mean, gain = matched(link, linear, mean, variance - noise, noise)
+        variance = gain**2 * (variance - noise) + noise
+    return Normals(mean, variance, replace(sites, is_latent=not is_reading), regressors, gain)
 
 
-def _linearised(
-    predictor: Predictor, sites: Sites, regressors: Floats, links: Links, job: Job
-) -> tuple[Sites, Floats, Floats]:
-    """The mean of the inverse link over a shape is not the inverse link of the field's mean.
-
-    It moves with each part by that part's slope, so the parts get those weights. A shift of
-    their mean then makes the mean exact, and a gain on its error makes the slope so.
-    """
-    bare, whole = replace(sites, is_latent=True), sites.parts(SHAPE)
-    parts, means = bare.split()
-    owners, covariance = np.repeat(np.arange(len(sites)), whole.counts), predictor.draw.covariance
-    mean, variance, _ = predictor.moments(parts, regressors[owners], job)
-    # An observed mean already holds the variation within supports of its own size.
-    seen = predictor.observations.distinct
-    nearest = Neighborhoods(seen, Metric(), job).nearest_own(parts, job)
-    within = _within(covariance, parts, job) - _within(covariance, seen[nearest], job)
-    values, _, slopes = links[owners].moments(mean, np.maximum(variance + within, 0))
-    wanted = links.forward(means @ values)
-    mean, variance, slope = means @ mean, means @ variance, means @ slopes
-    if whole.offsets is not None:
-        weights = whole.shares * np.maximum(slopes, 1e-9 * slope[owners] + 1e-300)
-        weights /= np.bincount(owners, weights)[owners]
-        sites, rows = (
-            sites.with_shape(replace(whole, weights=weights)),
-            np.flatnonzero(whole.counts > 1),
-        )
-        mean[rows], variance[rows], _ = predictor.moments(
-            replace(sites[rows], is_latent=True), regressors[rows], job
-        )
-    shift, gain = np.zeros(len(sites)), np.ones(len(sites))
-    for _ in range(_ROUNDS):
-        value, _, own = links.moments(mean + shift, gain**2 * variance)
-        reached = links.forward(value)
-        is_finite = np.isfinite(wanted) & np.isfinite(reached)
-        step = np.subtract(wanted, reached, out=np.zeros(len(sites)), where=is_finite)
-        # A row that has arrived stays, so that it does not depend on the others.
-        if not (moves := np.abs(step) > 1e-6 * np.sqrt(variance)).any():
-            break
-        shift[moves] += step[moves]
-        gain = np.minimum(np.divide(slope, own, out=gain, where=moves & (own > 0)), 1)
-    return sites, shift, gain
+def extents(rows: Rows) -> Floats:
+    """A column in proportion to each row's area, and one in proportion to its duration."""
+    durations = np.zeros(len(rows)) if rows.times is None else rows.times[:, 1]
+    return np.column_stack([rows.balls.radii**2, durations])
 
 
-def _within(covariance: Covariance, sites: Sites, job: Job) -> Floats:
-    """The variance of the field about its mean over each row."""
-    times = None if sites.times is None else sites.times * [1, 0]
-    points = Sites(
-        sites.space,
-        Parts(sites.balls.centers, 0 * sites.balls.radii),
-        sites.sources,
-        {},
-        times,
-        True,
-    )
-    return covariance.variances(points, job) - covariance.variances(
-        replace(sites, is_latent=True), job
-    )
+def noise_shares(rows: Rows, largest: Floats) -> Floats:
+    """A reading's noise shrinks in proportion beyond the ``largest`` extents of each source."""
+    own = extents(rows)
+    # Cells of one grid differ a little, by rounding and by projection.
+    limits = 1.01 * largest[rows.sources]
+    return np.asarray(np.divide(limits, own, out=np.ones_like(own), where=own > limits).prod(1))
+
+
+def _noise(covariance: Covariance) -> Floats:
+    """The variance of each source's noise, with any that it shares with other sources."""
+    common = sum(covariance.loadings(term) ** 2 for term in covariance.terms if term.is_noise)
+    return np.asarray(np.add(*covariance.noise()) + common)

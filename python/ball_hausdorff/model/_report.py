@@ -10,21 +10,11 @@ import pandas as pd
 
 from .._base import Floats
 from ..covariance import Covariance, Kernel, Parameter, Sum, Term
-from ..geometry import length_unit
 from ..solvers import Solution
-from ._model import Model, TrainingData
-from ._risk import overall_rate
 from ._structure import FEW_ROWS, suffixes
 
 #: Within this distance of a limit, on the unconstrained scale, the search has run into it.
 _NEAR = 0.01
-
-
-class Summary(str):
-    """Text that shows itself unquoted at a prompt."""
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 def coefficient_names(names: Iterable[str], taken: Iterable[str]) -> list[str]:
@@ -65,6 +55,14 @@ def estimates_table(
     rows |= {
         name: (value, np.nan, note) for name, value, note in derived(covariance, labels, summands)
     }
+    groups = found.family_parameters
+    if groups:
+        # The family's dispersion stands in for the covariance's nugget, which is 0.
+        rows = {name: row for name, row in rows.items() if name not in covariance.nuggets}
+    for label, group in zip(labels, groups, strict=False):
+        for name, p in group.parameters.items():
+            full = name if len(groups) == 1 else f"{name}[{label}]"
+            rows[full] = p.value, group.standard_errors.get(name, np.nan), _note(p)
     names, spreads = coefficient_names(regressors, rows), np.linalg.norm(factor, axis=1)
     linear = {n: (b, e, "") for n, b, e in zip(names, coefficients, spreads, strict=True)}
     return pd.DataFrame.from_dict(linear | rows, "index", columns=["estimate", "se", "note"])
@@ -108,45 +106,6 @@ def correlations(
             total += np.diag(loadings**2) if term.is_separate else np.outer(loadings, loadings)
     sds = np.sqrt(np.where(total.diagonal() > 0, total.diagonal(), np.nan))
     return pd.DataFrame(total / np.outer(sds, sds), list(labels), list(labels))
-
-
-def heading(model: Model, training: TrainingData, neighbors: int | None) -> Iterator[str]:
-    """Lines that say what was fitted to what."""
-    rows, labels = training.rows, training.design.sources
-    sizes = np.bincount(rows.sources, minlength=len(labels))
-    sources = ", ".join(f"{n:,} {s}" for s, n in zip(labels, sizes, strict=True))
-    missing = len(training.index) - len(rows)
-    left_out = f"; {missing:,} missing and left out" if missing else ""
-    yield f"Response: {model.response} ({len(rows):,} rows: {sources}{left_out})"
-    kernel = " + ".join(type(k).__name__ for k in model.kernel_in(rows.balls.space).summands)
-    solver = "dense" if neighbors is None else f"NNGP, {neighbors} neighbours"
-    yield f"Kernel: {kernel} in {rows.balls.space} ({solver})"
-    family = None if model.family == "gaussian" else model.family
-    options = {"Family": family, "Offset": model.offset, "Trials": model.trials}
-    options |= {"Transform": model.transform, "Known errors": model.error, "Time": model.time}
-    if given := [f"{name}: {value}" for name, value in options.items() if value is not None]:
-        yield "    ".join(given) + " (in days)" * bool(training.is_dated)
-    if family is not None:
-        rate = overall_rate(model, rows)
-        against = f"the overall rate, {rate:.5g}" if rate else "1, as for expected counts"
-        yield f"Relative risks are against {against}"
-    baselines = [f"{c.name}[{c.levels[0]}]" for c in training.design.covariates if c.levels]
-    if baselines:
-        yield "Baseline: " + ", ".join(dict.fromkeys(baselines))
-
-
-def reaches(kernel: Kernel, training: TrainingData) -> Iterator[str]:
-    """Lines on how far each summand's correlation reaches, and in which direction."""
-    balls = training.rows.balls
-    unit = length_unit(balls.crs, balls.space, balls.centers)
-    for summand in kernel.summands:
-        reach, values = summand.practical_range(), summand.values()
-        yield f"Practical range (correlation 0.05): {reach:.5g} {unit}".rstrip()
-        if (ratio := values.get("anisotropy", 1)) != 1:
-            yield (
-                f"Anisotropy: a ratio of {ratio:.3g}, from {reach * ratio**0.5:.5g} at a bearing "
-                f"of {values['angle']:.0f}° to {reach / ratio**0.5:.5g} across it"
-            )
 
 
 def _kernel(covariance: Covariance, term: Term) -> Kernel:

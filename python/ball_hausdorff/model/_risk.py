@@ -1,87 +1,87 @@
-"""The rate of each observed row, with its own effect."""
+"""The rate of each observed row, with its own effect, and what it is relative to."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
+from scipy import special
 
-from .._base import Floats, Indices, Job
-from ..covariance import Covariance
-from ..solvers import Counts, Predictor
-from ._links import Links
+from .._base import Floats
+from ..families import Family
+from ..solvers import Cavities, LeftOut, batches
 from ._model import Model
 from ._rows import Rows
 
-#: In sds: where a row's posterior is evaluated. Its quantiles are then right to 0.002 of one.
-_GRID = np.linspace(-8, 8, 161)[:, None]
-_BATCH = 2**12
-#: Offsets whose total is within this factor of the cases' are expected counts.
-_EXPECTED = 5
+#: Shapes of a gamma variable, and minus the skewness of its logarithm, which rises along them.
+_SHAPES = np.geomspace(1e8, 0.02, 400)
+_SKEWS = -special.polygamma(2, _SHAPES) / special.polygamma(1, _SHAPES) ** 1.5
 
 
-def overall_rate(model: Model, rows: Rows) -> float | None:
-    """What a risk is relative to. None for expected counts, which are their own standard."""
-    if rows.values is None or rows.sizes is None:
-        return None
+def default_reference(model: Model, rows: Rows) -> tuple[float | None, str]:
+    """What a risk is relative to, or None if only the user can tell, and the same in words."""
+    assert rows.values is not None, "the rows were observed"
+    assert rows.sizes is not None, "the family has sizes"
     rate = float(rows.values.sum() / rows.sizes.sum())
-    is_expected = model.offset is not None and 1 / _EXPECTED <= rate <= _EXPECTED
-    return None if is_expected or rate == 0 else rate
+    if rate == 0:
+        return 1.0, "1, as there are no cases"
+    # Expected counts are seldom whole, and their total is near that of the cases.
+    is_whole = not (rows.sizes % 1).any() and len(np.unique(rows.sizes)) >= 5
+    near, far = (1.1, 5) if is_whole else (2, 20)
+    factor = max(rate, 1 / rate)
+    if model.offset is None or factor >= far:
+        return rate, f"the overall rate, {rate:.5g}"
+    if factor <= near:
+        return 1.0, "1, as for expected counts"
+    return None, (
+        f"reference=1 if the offset {model.offset!r} holds expected counts, "
+        f"or reference={rate:.5g}, the overall rate, if it holds a population"
+    )
 
 
 def risks(
-    predictor: Predictor, counts: Counts, links: Links, level: float, limit: float, job: Job
+    family: Family, responses: Floats, left_out: LeftOut, level: float, limit: float
 ) -> dict[str, Floats]:
     """The columns of each row's rate, with the chance of passing ``limit``.
 
-    A small count makes its own row's posterior skewed. So its pseudo-observation is taken out
-    again, and its true likelihood put in.
+    A small count makes its row's posterior skewed. So the rate, on the link's scale, is taken as
+    the logarithm of a gamma variable with the same first three cumulants.
     """
-    observations = predictor.observations
-    assert observations.errors is not None, "pseudo-observations have variances"
-    values, errors = observations.values, observations.errors
-
-    def with_own_effect(
-        covariance: Covariance, rows: Indices, mean: Floats, variance: Floats
-    ) -> tuple[Floats, Floats]:
-        own = np.add(*covariance.noise())[links.sources[rows]]
-        share = own / (own + errors[rows])
-        spread = (1 - share) ** 2 * variance + share * errors[rows]
-        return mean + share * (values[rows] - mean), spread
-
-    sites = replace(observations.sites, is_latent=True)
-    mean, variance, inflation = predictor.moments(
-        sites, observations.regressors, job, with_own_effect
-    )
-    variance = variance / inflation
-    precision = np.maximum(1 / variance - 1 / errors, 1e-6 / variance)
-    without = mean + (mean - values) / errors / precision
-    parts = []
-    for rows in (slice(start, start + _BATCH) for start in range(0, len(mean), _BATCH)):
-        steps = _GRID * np.sqrt(variance[rows])
-        logs = counts[rows].log_density(mean[rows] + steps)
-        logs -= precision[rows] * (mean[rows] + steps - without[rows]) ** 2 / 2
-        weights = np.exp(logs - logs.max(axis=0))
-        grid = mean[rows] + steps * np.sqrt(inflation[rows])
-        parts.append(_summary(grid, weights / weights.sum(axis=0), links[rows], level, limit))
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def _summary(
-    grid: Floats, weights: Floats, links: Links, level: float, limit: float
-) -> dict[str, Floats]:
-    """Of the distribution in each column."""
-    rates, below = links.inverse(grid), weights.cumsum(axis=0) - weights / 2
-    mean, ones = (weights * rates).sum(axis=0), np.ones(grid.shape[1])
-    found = {"mean": mean, "sd": np.sqrt((weights * (rates - mean) ** 2).sum(axis=0))}
+    parts = [
+        _moments(
+            family[rows], responses[rows], left_out.cavities.at(rows), left_out.inflation[rows]
+        )
+        for rows in batches(np.arange(len(responses)))
+    ]
+    mean, variance, middle, spread, skew = np.hstack(parts)
+    shape = np.exp(np.interp(np.abs(skew), _SKEWS, np.log(_SHAPES)))
+    scale = np.where(skew > 0, -1, 1) * np.sqrt(spread / special.polygamma(1, shape))
+    origin = middle - scale * special.digamma(shape)
+    columns = {"mean": mean, "sd": np.sqrt(variance)}
     for name, p in {"lower": (1 - level) / 2, "upper": (1 + level) / 2, "median": 0.5}.items():
-        found[name] = links.inverse(_interpolated(p * ones, below, grid))
-    under = _interpolated(links.forward(limit * ones), grid, below)
-    return found | {"exceedance": np.clip(1 - under, 0, 1).round(12)}
+        gamma = special.gammaincinv(shape, np.where(scale > 0, p, 1 - p))
+        columns[name] = family.link.inverse(origin + scale * np.log(gamma))
+    gamma = np.exp(
+        np.minimum((family.link.forward(np.full(len(mean), limit)) - origin) / scale, 99)
+    )
+    exceedance = np.where(
+        scale > 0, special.gammaincc(shape, gamma), special.gammainc(shape, gamma)
+    )
+    return columns | {"exceedance": exceedance}
 
 
-def _interpolated(at: Floats, x: Floats, y: Floats) -> Floats:
-    """``np.interp`` for each column."""
-    after, columns = np.clip((x < at).sum(axis=0), 1, len(x) - 1), np.arange(len(at))
-    (x0, x1), (y0, y1) = (values[[after - 1, after], columns] for values in (x, y))
-    return np.asarray(y0 + (y1 - y0) * np.clip((at - x0) / np.maximum(x1 - x0, 1e-300), 0, 1))
+def _moments(family: Family, responses: Floats, cavity: Cavities, inflation: Floats) -> Floats:
+    """The mean and variance of each row's rate, then the mean, variance and skewness of its g."""
+    eta, weights, _ = family.quadrature(responses, cavity.mean, cavity.variance)
+    factor, shape = family.own_effect(responses, eta)
+
+    def expected(values: Floats) -> Floats:
+        return np.asarray((weights * values).sum(axis=0))
+
+    # Given η, the logarithm of the own effect has these cumulants.
+    centres = eta + np.log(factor) + special.digamma(shape) - np.log(shape)
+    gaps = (centres - expected(centres)) * np.sqrt(inflation)
+    spread = expected(gaps**2) + special.polygamma(1, shape)
+    third = expected(gaps**3) + special.polygamma(2, shape)
+    rates = factor * family.link.inverse(eta)
+    mean = expected(rates)
+    variance = inflation * expected((rates - mean) ** 2) + expected(rates**2) / shape
+    return np.array([mean, variance, expected(centres), spread, third / spread**1.5])

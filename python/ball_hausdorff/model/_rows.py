@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from .._base import Codes, Floats, Indices
+from ..covariance import Parts
 from ..geometry import Balls, Shapes
+from ..solvers import Pieces
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,9 @@ class Rows:
     #: The offset, or the trials.
     sizes: Floats | None = None
     values: Floats | None = None
+    #: From a finer map: the parts to use in place of cutting the shapes, and what lies in them.
+    parts: Parts | None = None
+    pieces: Pieces | None = None
 
     def __len__(self) -> int:
         return len(self.positions)

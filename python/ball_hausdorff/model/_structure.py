@@ -59,6 +59,8 @@ class Structure:
         self.labels = labels
         self.sites = observations.sites
         self.settings = MAXIMUM_LIKELIHOOD if settings is True else settings or model.settings
+        #: The nugget, if it is held. A family's dispersion takes its place.
+        self.nugget = model.nugget if model.family_class.dispersion_name is None else 0.0
         self.parameters: dict[str, Parameter] = {}
         #: The parameters that differ between starts, each with the factor that it follows.
         self._varied: dict[str, str] = {}
@@ -81,7 +83,7 @@ class Structure:
         terms += self._own_fields(terms[0])
         if self.settings.has_extra_terms:
             terms += [*self._time_invariant_field(terms[0]), *self._common_noise()]
-        nuggets = self._by_source("nugget", model.nugget, _priors.NUGGET, "noise")
+        nuggets = self._by_source("nugget", self.nugget, _priors.NUGGET, "noise")
         repeats = self._repeats(observations, residuals)
         covariance = Covariance(self.parameters, tuple(terms), nuggets, repeats)
         self.covariance = _priors.at_points(covariance, self.sites, self.reference, job)
@@ -320,7 +322,7 @@ class Structure:
     def _common_noise(self) -> list[Term]:
         """The noise that the sources share where they are read on one geometry at one time."""
         sites = self.sites
-        if len(self.labels) == 1 or self.model.nugget is not None:
+        if len(self.labels) == 1 or self.nugget is not None:
             return []
         times = () if sites.times is None else sites.times.T
         places = groups([*sites.balls.centers.T, sites.balls.radii, *times])
@@ -338,7 +340,7 @@ class Structure:
     def _repeats(self, observations: Observations, residuals: Floats) -> tuple[str | None, ...]:
         """Lets repeated observations agree far better than their noise implies, as copies do."""
         names: list[str | None] = [None] * len(self.labels)
-        is_free = self.settings.has_extra_terms and self.model.nugget is None
+        is_free = self.settings.has_extra_terms and self.nugget is None
         if observations.pools is None or not is_free:
             return tuple(names)
         repeats = self.counts - np.bincount(observations.distinct.sources, minlength=len(names))

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base import Floats, Indices, Job
 from ..covariance import Sites
-from ..model import Fit, Links
+from ..model import Fit, internals
 
 #: Up to this variance of counting, a count reads its log rate or log odds without much bias.
 _PRECISE = 0.15
@@ -46,7 +46,10 @@ def bent(covariances: Floats, bends: Floats) -> Floats:
 
 def residuals(fit: Fit, rows: Indices) -> Residuals:
     """At some of the observed rows."""
-    observations, (covariance, coefficients, _) = fit.solution.observations, fit.solution.estimate
+    observations, (covariance, coefficients, _) = (
+        internals(fit).solution.observations,
+        internals(fit).solution.estimate,
+    )
     sites, trend = observations.sites[rows], observations.regressors[rows] @ coefficients
     variances = covariance.variances(sites, Job(), [observations.sites])
     variances += np.add(*covariance.noise())[sites.sources]
@@ -54,7 +57,7 @@ def residuals(fit: Fit, rows: Indices) -> Residuals:
         rows if observations.pools is None else observations.pools[rows],
         np.zeros(len(rows)),
     )
-    counts, sizes = fit.training.rows.values, fit.training.rows.sizes
+    counts, sizes = internals(fit).training.rows.values, internals(fit).training.rows.sizes
     errors = none if observations.errors is None else observations.errors[rows]
     found = Residuals(
         sites, observations.values[rows] - trend, variances, errors, errors, none, pools
@@ -62,14 +65,13 @@ def residuals(fit: Fit, rows: Indices) -> Residuals:
     if counts is None or sizes is None:
         return found
     n, rates = sizes[rows], counts[rows] / sizes[rows]
-    mean, spread, slope = Links(fit.model.links(fit.sources), sites.sources).moments(
-        trend, variances
-    )
+    family = internals(fit).family(internals(fit).training.rows)[rows]
+    mean, spread, slope = family.link.moments(trend, variances)
     expected = 1 / (n * slope)
     if np.median(expected) <= _PRECISE:
         return found._replace(expected=expected)
     errors = rates / n
-    if fit.model.family == "binomial":
+    if internals(fit).model.family == "binomial":
         # One trial cannot tell its own noise from the field, so the model does.
         errors = np.where(
             n < 2, (rates - mean) ** 2 - spread, rates * (1 - rates) / np.maximum(n - 1, 1)

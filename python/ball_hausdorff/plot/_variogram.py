@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from .._base import Floats, Indices, Job, count, floats
 from ..covariance import Sites
 from ..geometry import Balls, length_unit, pairwise, unit_vectors
-from ..model import Fit
+from ..model import Fit, internals
 from ..solvers import groups
 from ._axes import axes, legend, literal, mark
 from ._residuals import Residuals, bent, residuals
@@ -63,11 +63,11 @@ def variogram(
         raise TypeError(f"fit must be the result of bh.fit, not {type(fit).__name__}")
     if over not in ("space", "time"):
         raise ValueError(f"over must be 'space' or 'time', not {over!r}")
-    if over == "time" and (fit.model.time is None or directions is not None):
+    if over == "time" and (internals(fit).model.time is None or directions is not None):
         raise ValueError("over='time' needs a fit with time=, and takes no directions")
     bins, bearings = count("bins", bins), _bearings(fit, directions)
     shown = _sample(fit, sources, over, seed)
-    links = dict(zip(fit.sources, fit.model.links(fit.sources), strict=True))
+    links = dict(zip(fit.sources, internals(fit).model.links(fit.sources), strict=True))
     scales, sds = {links[label] for label in shown}, [own.sd for own in shown.values()]
     is_standard = len(scales) > 1 or (max(sds) / min(sds)) ** 2 > _UNLIKE
     curves = [(label, label) for label in shown]
@@ -95,16 +95,16 @@ def variogram(
 
 
 def _label(ax: Axes, fit: Fit, over: str, link: str | None, is_standard: bool) -> None:
-    balls, what = fit.training.rows.balls, literal(fit.model.response)
-    if fit.model.family != "gaussian":
+    balls, what = internals(fit).training.rows.balls, literal(internals(fit).model.response)
+    if internals(fit).model.family != "gaussian":
         what = f"the log {'rate' if link == 'log' else 'odds'} of {what}"
     elif link is not None:
         what = f"{link}({what})"
     ax.set_ylabel("standardised " * is_standard + f"semivariance of {what}")
     if over == "time":
-        name, unit = "time apart at one place", "days" if fit.training.is_dated else ""
+        name, unit = "time apart at one place", "days" if internals(fit).training.is_dated else ""
     else:
-        name = "ball-Hausdorff distance" + " at one time" * (fit.model.time is not None)
+        name = "ball-Hausdorff distance" + " at one time" * (internals(fit).model.time is not None)
         unit = length_unit(balls.crs, balls.space, balls.centers)
     mark(ax.xaxis, name, unit, ax.get_xlim()[1])
 
@@ -112,7 +112,7 @@ def _label(ax: Axes, fit: Fit, over: str, link: str | None, is_standard: bool) -
 def _bearings(fit: Fit, directions: int | Sequence[float] | None) -> Floats | None:
     if directions is None:
         return None
-    if fit.training.rows.balls.centers.shape[1] != 2:
+    if internals(fit).training.rows.balls.centers.shape[1] != 2:
         raise ValueError("only data in 2 dimensions have bearings; leave out directions=")
     if np.ndim(directions) == 0:
         start = fit.kernel.summands[0].parameters().get("angle") or 0
@@ -126,7 +126,7 @@ def _bearings(fit: Fit, directions: int | Sequence[float] | None) -> Floats | No
 def _sample(
     fit: Fit, labels: Iterable[Hashable] | None, over: str, seed: int
 ) -> dict[Hashable, Residuals]:
-    sites, rng = fit.solution.observations.sites, np.random.default_rng(seed)
+    sites, rng = internals(fit).solution.observations.sites, np.random.default_rng(seed)
     labels = (
         fit.sources if labels is None else [labels] if isinstance(labels, str) else list(labels)
     )
@@ -148,7 +148,10 @@ def _pairs(
 ) -> pd.DataFrame:
     """For the pairs to show: half the squared difference, and its mean under the model."""
     i, j, lags = _near(a, b, over)
-    covariance, everything = fit.solution.estimate.covariance, [fit.solution.observations.sites]
+    covariance, everything = (
+        internals(fit).solution.estimate.covariance,
+        [internals(fit).solution.observations.sites],
+    )
     between = covariance.matrix(a.sites, b.sites, Job(), everything)[i, j]
     between += (a.pools[i] == b.pools[j]) * covariance.noise()[1][a.sites.sources[0]]
     sign, floor = 1.0, 0.0

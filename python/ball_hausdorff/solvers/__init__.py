@@ -1,5 +1,6 @@
 """Likelihoods, estimates, predictions and draws, on arrays alone."""
 
+from ._approximation import Approximation, Support
 from ._choice import (
     EXACT_PLAIN_SITES,
     EXACT_SITES,
@@ -8,11 +9,13 @@ from ._choice import (
     require_draws,
     solver_for,
 )
+from ._dispersion import FamilyParameters, at_rows
 from ._graph import Metric, Neighborhoods
 from ._likelihood import Likelihood, Objective, Trend
+from ._linearisation import Pieces, has_parts, is_linear, linearise, matched
 from ._observations import Observations, groups, pools_of
 from ._predictor import Predictor
-from ._propagation import NODES, WEIGHTS, Counts
+from ._propagation import Cavities, LeftOut, batches, cavities, left_out
 from ._search import Solution, estimate
 from ._solver import Kriged, KrigingSystem, SingularError, Solver
 from ._uncertainty import ParameterUncertainty, ParameterValues
@@ -20,11 +23,12 @@ from ._uncertainty import ParameterUncertainty, ParameterValues
 __all__ = [
     "EXACT_PLAIN_SITES",
     "EXACT_SITES",
-    "NODES",
-    "WEIGHTS",
-    "Counts",
+    "Approximation",
+    "Cavities",
+    "FamilyParameters",
     "Kriged",
     "KrigingSystem",
+    "LeftOut",
     "Likelihood",
     "Metric",
     "Neighborhoods",
@@ -32,15 +36,25 @@ __all__ = [
     "Observations",
     "ParameterUncertainty",
     "ParameterValues",
+    "Pieces",
     "Predictor",
     "SingularError",
     "Solution",
     "Solver",
+    "Support",
     "Trend",
+    "at_rows",
+    "batches",
+    "cavities",
     "choose_neighbors",
     "estimate",
     "field_draws",
     "groups",
+    "has_parts",
+    "is_linear",
+    "left_out",
+    "linearise",
+    "matched",
     "pools_of",
     "require_draws",
     "solver_for",

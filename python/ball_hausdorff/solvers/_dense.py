@@ -96,6 +96,9 @@ class Dense(Solver):
             found.append(Kriged(cross.T @ whitened, left))
         return found
 
+    def reweighted(self, sites: Sites) -> Solver:
+        return Dense(sites)
+
     def held_out(self, system: KrigingSystem, job: Job) -> Kriged:
         inverse = _inverse(self._factor(system, [], job))
         variances = 1 / inverse.diagonal()

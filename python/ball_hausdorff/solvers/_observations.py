@@ -41,9 +41,16 @@ class Observations:
     pools: Indices | None = None
     #: Rows [A, b] of a prior under which A·β − b is standard normal.
     prior: Floats | None = None
+    #: What g of each row's mean adds to its weighted mean of η. The values are net of it.
+    shifts: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def on_link_scale(self) -> Floats:
+        """The values with their shifts."""
+        return self.values if self.shifts is None else self.values + self.shifts
 
     @cached_property
     def firsts(self) -> Indices:

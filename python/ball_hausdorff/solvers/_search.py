@@ -12,11 +12,12 @@ from scipy import linalg
 from .._base import Floats, Job
 from ..covariance import Covariance, Parts, Sites
 from ..geometry import Euclidean
+from ._approximation import Approximation
 from ._choice import solver_for
+from ._dispersion import FamilyParameters
 from ._forecast import Secants
 from ._likelihood import Likelihood, Objective
 from ._observations import Observations, pools_of
-from ._propagation import Counts, sweep
 from ._rivals import traded, undirected
 from ._scoring import Rule, maximise, promised
 from ._solver import SingularError, Solver
@@ -57,6 +58,8 @@ class Solution:
     iterations: int
     converged: bool
     uncertainty: ParameterUncertainty | None = None
+    #: The family's own: one group for all sources, or one for each.
+    family_parameters: tuple[FamilyParameters, ...] = ()
 
 
 def estimate(
@@ -70,7 +73,7 @@ def estimate(
     is_restricted: bool = True,
     tolerance: float | None = None,
     has_uncertainty: bool = True,
-    counts: Counts | None = None,
+    approximation: Approximation | None = None,
     directed: Callable[[Covariance], Covariance] | None = None,
 ) -> Solution:
     """Finds the parameters. Progress counts passes over the data.
@@ -83,14 +86,14 @@ def estimate(
         Gives the neighbours for a number of sites.
     is_restricted, tolerance, has_uncertainty
         As in the model's ``Settings``.
-    counts
-        Those for which the readings are ``counts.start()``.
+    approximation
+        Renews the observations, where they only stand in for the true likelihood.
     directed
         Adds the free parameters ``anisotropy`` and ``angle``, to be kept if BIC prefers them.
     """
     if is_plain:
         is_restricted, tolerance, has_uncertainty = False, 1e-5, False
-    search = _Search(observations, starts[0][0], choose, job, limit, is_restricted, counts)
+    search = _Search(observations, starts[0][0], choose, job, limit, is_restricted, approximation)
     search.begin(starts)
     search.pool_crowds()
     if directed is not None and len(search.whole.sites) >= _MANY_SITES:
@@ -111,11 +114,12 @@ class _Search:
         job: Job,
         limit: int,
         is_restricted: bool,
-        counts: Counts | None,
+        approximation: Approximation | None,
     ) -> None:
-        self.covariance, self.choose, self.job, self.counts = covariance, choose, job, counts
+        self.covariance, self.choose, self.job = covariance, choose, job
+        self.approximation = approximation
         self.limit, self.iterations, self.converged = limit, 0, True
-        self.likelihood, self.correction = Likelihood(observations, is_restricted), 0.0
+        self.likelihood = Likelihood(observations, is_restricted)
         self.secants: dict[tuple[str, ...], Secants] = {}
         self.renew_solvers()
 
@@ -159,24 +163,33 @@ class _Search:
 
     def sweep(self, objective: Objective) -> float:
         """Renews any pseudo-observations, and says how far they moved."""
-        if self.counts is None:
+        if self.approximation is None:
             return 0.0
         draw = ParameterValues(self.covariance, objective.coefficients, objective.factor)
-        found = sweep(self.counts, self.likelihood.observations, self.whole, draw, self.job)
-        self.likelihood, self.correction = Likelihood(found.observations, True), found.correction
-        return found.change
+        before = self.likelihood.observations
+        self.approximation, observations = self.approximation.renewed(
+            before, self.whole, self.neighbors, draw, self.job
+        )
+        self.likelihood = Likelihood(observations, self.likelihood.is_restricted)
+        if observations.sites is not before.sites:
+            is_thinned = self.rough is not self.whole
+            self.whole = self.whole.reweighted(observations.distinct)
+            self.rough = self.rough.reweighted(observations.distinct) if is_thinned else self.whole
+        return self.approximation.change
 
     def settle(self, solver: Solver, rule: Rule, is_last: bool = False) -> None:
         """Climbs to the peak, in turns with renewing any pseudo-observations."""
+        is_whole = solver is self.whole
         for _ in range(_ROUNDS):
+            solver = self.whole if is_whole else self.rough
             self.covariance, self.top, steps, self.converged = self.climb(
-                solver, self.covariance, rule, None if self.counts is None else 3
+                solver, self.covariance, rule, None if self.approximation is None else 3
             )
             self.iterations += steps
             change = self.sweep(self.top)
             is_settled = change < _SETTLED * (1 if is_last else 10)
             if (
-                self.counts is None
+                self.approximation is None
                 or self.iterations >= self.limit
                 or (self.converged and is_settled)
             ):
@@ -184,8 +197,10 @@ class _Search:
         self.converged = False
 
     def begin(self, starts: Sequence[Sequence[Covariance]]) -> None:
-        for _ in range(0 if self.counts is None else 2):
-            self.sweep(self.objective(self.rough, self.covariance, False))
+        # Starts can be compared only once the pseudo-observations are roughly right.
+        for _ in range(0 if self.approximation is None else _ROUNDS):
+            if self.sweep(self.objective(self.rough, self.covariance, False)) < 2:
+                break
         rivals = [max(((self.value(c), c) for c in group), key=itemgetter(0)) for group in starts]
         rivals.sort(key=itemgetter(0), reverse=True)
         self.covariance, self.top, self.iterations, _ = self.climb(
@@ -194,7 +209,7 @@ class _Search:
         for value, start in rivals[1:_RIVALS]:
             if value > self.top.value - _RIVAL:
                 self.challenge(start)
-        if self.counts is not None:
+        if self.approximation is not None:
             self.settle(self.rough, self.loose)
         self.follow()
 
@@ -303,10 +318,11 @@ class _Search:
             self.neighbors,
             ParameterValues(covariance, top.coefficients, top.factor),
             slopes * _standard_errors(top.information),
-            top.log_likelihood + self.correction,
+            top.log_likelihood + (self.approximation.correction if self.approximation else 0),
             self.iterations,
             self.converged,
             unsure,
+            self.approximation.parameters if self.approximation else (),
         )
 
 

@@ -84,6 +84,10 @@ class Solver(ABC):
     ) -> tuple[Indices, Floats, Floats]:
         """The sites that the targets use, and joint draws of the terms there and at the targets."""
 
+    @abstractmethod
+    def reweighted(self, sites: Sites) -> Solver:
+        """The same solver on ``sites``, which differ from its own in their parts' weights."""
+
     def arranged(self, targets: Sites, job: Job) -> Indices:
         """The quickest order in which to predict them."""
         return np.arange(len(targets))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -141,6 +142,16 @@ class Vecchia(Solver):
         # A rare category's rows must all stay, or its coefficient would have none.
         strides[leverages * strides > 0.1] = 1
         return Vecchia(self.near, self.count, self.width, ranks, strides)
+
+    def reweighted(self, sites: Sites) -> Solver:
+        other = copy(self)
+        other.sites = sites
+        if self._factors is not None:
+            kept = self._factors.sites.parts(SHAPE)
+            weights = sites.parts(SHAPE)[self._factors.used].weights
+            own = self._factors.sites.with_shape(replace(kept, weights=weights))
+            vars(other)["_factors"] = self._factors._replace(sites=own)
+        return other
 
     def suited(self, covariance: Covariance, job: Job) -> Solver:
         if self.near.metric.is_like(Metric.under(covariance, self.sites)):

@@ -1,12 +1,12 @@
 """The standardised data that the Stan program takes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._base import Floats, Job
-from ..model import Links
 from ._layout import layout
 from ._setup import Setup, has_formula
 
@@ -39,12 +39,13 @@ def _response(setup: Setup) -> dict[str, Any]:
     assert rows.values is not None
     data = {"y": rows.values, "known": zeros, "log_odds": 0.0, "log_jacobian": zeros}
     if rows.sizes is None:
-        links = Links(setup.model.links(setup.training.design.sources), rows.sources)
+        family = setup.model.family_of(rows, setup.training.design.sources)
         return data | {
             "y": (observations.values - setup.centre) / setup.unit,
             "known": zeros if observations.errors is None else observations.errors / setup.unit**2,
             "sizes": [],
-            "log_jacobian": np.log(links.slope(rows.values) / setup.unit),
+            "log_jacobian": replace(family, sizes=zeros).log_jacobian(rows.values)
+            - np.log(setup.unit),
         }
     if setup.model.family == "binomial":
         return data | {"sizes": rows.sizes, "log_odds": setup.centre}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._base import Floats, Indices, Job, Spatial, count, html
+from .._base import FilePath, Floats, Indices, Job, Spatial, count, html, write_archive
 from ..covariance import Covariance
 from ..model import (
     Fitted,
@@ -17,9 +17,9 @@ from ..model import (
     Predictive,
     Summary,
     TrainingData,
-    fitted_kernel,
+    default_reference,
     heading,
-    reaches,
+    ranges,
 )
 from ..solvers import EXACT_SITES, Observations, ParameterValues, Predictor, require_draws
 from . import _draws
@@ -100,6 +100,10 @@ class Posterior(Fitted):
         text = self.estimates.to_string(float_format="{:.5g}".format, formatters=formats, na_rep="")
         return Summary("\n".join([*self._lines(), "", text]))
 
+    def save(self, path: FilePath) -> None:
+        """Writes one file, at exactly ``path``, for :func:`load`. It holds the observations."""
+        write_archive(self, path)
+
     def to_arviz(self) -> Any:
         """The sampled parameters, the sampler's statistics and the log-likelihood, for ArviZ.
 
@@ -111,7 +115,9 @@ class Posterior(Fitted):
         """
         rows, risks = self.training.rows, {}
         if self.eta is not None:
-            risks["relative_risk"] = self._links(rows).inverse(self.eta) / self._reference
+            risks["relative_risk"] = self.family(rows).link.inverse(self.eta) / (
+                default_reference(self.model, rows)[0] or 1.0
+            )
         logs = {} if self.pointwise is None else {"y": self.pointwise}
         return _draws.to_arviz(
             self.training.design,
@@ -144,7 +150,7 @@ class Posterior(Fitted):
             How many posterior draws to average over, evenly spaced. Time grows with it.
         """
         chosen = self._chosen(parameter_draws)
-        return self._predict(new, chosen, target, level, source, above, workers, progress)
+        return self.prediction_table(new, chosen, target, level, source, above, workers, progress)
 
     def simulate(
         self,
@@ -165,7 +171,7 @@ class Posterior(Fitted):
         """
         rng = np.random.default_rng(seed)
         used = self._dealt(draws, parameter_draws, rng)
-        return self._simulate(new, used, rng, target, source, workers, progress)
+        return self.simulation_array(new, used, rng, target, source, workers, progress)
 
     def field(
         self,
@@ -186,7 +192,7 @@ class Posterior(Fitted):
         require_draws(draws, len(self.training.index))
         values, distinct = np.full((draws, len(self.training.index)), np.nan), np.unique(used)
         sites, no_trend = replace(self.observations.sites, is_latent=True), 0 * rows.regressors
-        with self._running("field", len(rows) * len(distinct), workers, progress) as job:
+        with self.running("field", len(rows) * len(distinct), workers, progress) as job:
             for draw, predictor in zip(distinct, self.predictors(distinct, job), strict=True):
                 own = np.flatnonzero(used == draw)
                 errors = predictor.errors(sites, no_trend, len(own), rng, job)
@@ -198,7 +204,7 @@ class Posterior(Fitted):
         self, *, level: float = 0.95, reference: float | None = None, above: float = 1.0
     ) -> gpd.GeoDataFrame:
         """The table of :meth:`Fit.relative_risk`, from the draws."""
-        return self._relative_risk(level, reference, above)
+        return self.risk_table(level, reference, above)
 
     def predictors(self, draws: Indices, job: Job) -> Iterator[Predictor]:
         """Kriging with the parameters of each draw, from the data or from its log rates."""
@@ -220,10 +226,10 @@ class Posterior(Fitted):
             parameters = ParameterValues(self.covariance.with_values(values), *known)
             yield Predictor(observations, neighbors, parameters, job)
 
-    def _rates(self, level: float, limit: float, job: Job) -> dict[str, Floats]:
+    def rates(self, level: float, limit: float, job: Job) -> dict[str, Floats]:
         assert self.eta is not None
         rows, eta = self.training.rows, self.eta.reshape(self._size, -1)
-        draws = Predictive(self._links(rows), eta, np.zeros_like(eta))
+        draws = Predictive(self.family(rows).link, eta, np.zeros_like(eta))
         return draws.columns(level, np.full(len(rows), limit))
 
     @property
@@ -242,12 +248,12 @@ class Posterior(Fitted):
     def _lines(self) -> list[str]:
         chains, draws = self.sampler["lp__"].shape
         medians = {name: float(np.median(self.parameters[name])) for name in self.covariance.free}
-        kernel = fitted_kernel(self.covariance.with_values(medians), 1)
+        covariance = self.covariance.with_values(medians)
         return [
             *heading(self.model, self.training, self.neighbors),
             f"Chains: {chains} of {draws:,} draws    Divergences: {self.divergences}    "
             f"Highest R-hat: {self.r_hat:.3f}    Lowest effective sample size: {self.ess:.0f}",
             "Converged: " + ("yes" if self.converged else "NO, so do not rely on it"),
             *(f"  - {problem}" for problem in self.problems),
-            *(f"{line}, at the medians" for line in reaches(kernel, self.training)),
+            *(f"{line}, at the medians" for line in ranges(covariance, self.training)),
         ]

@@ -64,7 +64,7 @@ def set_up(
     _require_supported(model, is_latent)
     training = model.observe(data, job.workers or None)
     observations, counts = observations_of(model, training, job)
-    if counts is None:
+    if not is_count:
         centre, unit = observations.values.mean(), observations.values.std()
         if not Trend.of(observations).columns[:, -1].any():
             raise ValueError(
@@ -73,13 +73,16 @@ def set_up(
             )
     else:
         # Half a case stands in for none, and half a failure too.
-        cases, size = counts.counts.sum(), counts.sizes.sum()
-        half = min(0.5, size / 2) if counts.is_binomial else 0.5
-        rate = (size - half if counts.is_binomial and cases == size else cases or half) / size
-        centre, unit = special.logit(rate) if counts.is_binomial else np.log(rate), 1.0
+        cases, size = counts.responses.sum(), counts.family.sizes.sum()
+        is_binomial = model.family == "binomial"
+        half = min(0.5, size / 2) if is_binomial else 0.5
+        rate = (size - half if is_binomial and cases == size else cases or half) / size
+        centre, unit = special.logit(rate) if is_binomial else np.log(rate), 1.0
     # Without fields of their own, the sources have the paper's form: a positive sd each.
     settings = model.settings if "field" in model.by_source else MAXIMUM_LIKELIHOOD
-    structure = Structure(model, training.design.sources, observations, job, settings)
+    # The program's own effects are normal on the link's scale, as a binomial fit's are.
+    lognormal = replace(model, family="binomial", offset=None) if is_count else model
+    structure = Structure(lognormal, training.design.sources, observations, job, settings)
     covariance = _with_independent_noise(structure.covariance)
     neighbors = choose_neighbors(model.neighbors, len(observations), DENSE_ROWS, AUTO_NEIGHBORS)
     if model.nugget == 0 and not is_count:
@@ -97,6 +100,8 @@ def has_formula(kernel: Kernel) -> bool:
 
 
 def _require_supported(model: Model, is_latent: bool) -> None:
+    if model.family not in ("gaussian", "poisson", "binomial"):
+        raise ValueError(f"the Stan model has no family={model.family!r}; use bh.fit")
     if model.time is not None:
         raise ValueError("the Stan model has no time=; sample one time at once, or use bh.fit")
     if model.family != "gaussian" and not is_latent:

@@ -9,8 +9,14 @@ import pandas as pd
 
 from .. import covariance as kernels
 from ..covariance import Covariance, Parameter, Parts, Sites, Term
-from ..model import Covariate, Design, Fit, Model, Rows, TrainingData
-from ..solvers import Observations, ParameterUncertainty, ParameterValues, Solution
+from ..model import Covariate, Design, Estimated, Fit, Model, Rows, TrainingData, internals
+from ..solvers import (
+    FamilyParameters,
+    Observations,
+    ParameterUncertainty,
+    ParameterValues,
+    Solution,
+)
 from ..stan import Posterior
 from ..stan._draws import Numbers
 from ._schema import (
@@ -37,7 +43,7 @@ _ROWS = ("positions", "sources", "regressors", "times", "errors", "sizes", "valu
 _DESIGN = ("source", "sources", "own_intercepts")
 _COVARIATE = ("name", "levels", "sources", "is_own")
 _PARTS = ("centers", "radii", "weights", "offsets", "times")
-_WORKING = ("regressors", "basis", "values", "errors", "pools", "prior")
+_WORKING = ("regressors", "basis", "values", "errors", "pools", "prior", "shifts")
 _PARAMETER = ("value", "limits", "transform", "unit", "note")
 _TERM = ("names", "loadings", "is_separate")
 _SEARCH = ("standard_errors", "log_likelihood", "iterations", "converged")
@@ -51,6 +57,7 @@ def describe_model(fitted: Any) -> Record:
         parameters = _describe_posterior(fitted)
     else:
         kind = "Fit"
+        fitted = internals(fitted)
         working = fitted.solution.observations
         parameters = _describe_solution(fitted.solution)
     return {
@@ -68,7 +75,9 @@ def build_model(record: Record) -> Fit | Posterior:
     parameters = record["parameters"]
     covariance = _build_covariance(parameters["covariance"])
     if record["kind"] == "Fit":
-        return Fit(model, training, _build_solution(parameters, covariance, working), frame)
+        return Fit(
+            Estimated(model, training, _build_solution(parameters, covariance, working), frame)
+        )
     numbers = Numbers(
         parameters["draws"],
         parameters["notes"],
@@ -193,6 +202,13 @@ def _describe_solution(solution: Solution) -> Record:
         "coefficients": solution.estimate.coefficients,
         "coefficient_factor": solution.estimate.factor,
         **attributes(solution, _SEARCH),
+        "family": [
+            {
+                "parameters": {n: attributes(p, _PARAMETER) for n, p in group.parameters.items()},
+                "standard_errors": group.standard_errors,
+            }
+            for group in solution.family_parameters
+        ],
         "uncertainty": uncertainty
         and {
             "points": list(map(_describe_values, uncertainty.draws)),
@@ -207,7 +223,15 @@ def _build_solution(record: Record, covariance: Covariance, working: Observation
     if uncertainty is not None:
         points = tuple(_build_values(point, covariance) for point in uncertainty["points"])
         uncertainty = ParameterUncertainty(points, uncertainty["weights"], uncertainty["steps"])
+    groups = [
+        FamilyParameters(
+            {n: Parameter(**entries(p, _PARAMETER)) for n, p in group["parameters"].items()},
+            group["standard_errors"],
+        )
+        for group in record.get("family", ())
+    ]
     return Solution(
+        family_parameters=tuple(groups),
         observations=working,
         neighbors=record["neighbors"],
         estimate=_build_values(record, covariance),

@@ -11,9 +11,10 @@ from scipy.spatial import KDTree
 
 from .._base import Flags, Floats, Job
 from ..covariance import AveragedMatern, Covariance, Parameter, Sites, Term, lifted
+from ..families import FAMILIES, LINKS
 from ..model import COEFFICIENT_SD, Design, Model, Structure, naming_singular
 from ..solvers import (
-    Counts,
+    Approximation,
     Observations,
     ParameterValues,
     Solution,
@@ -150,7 +151,7 @@ def _evidence(problem: Problem) -> Flags:
 
 def _observations(
     problem: Problem, design: Design, is_read: Flags, sites: Sites, x: Floats, levels: Floats
-) -> tuple[Observations, Counts | None]:
+) -> tuple[Observations, Approximation | None]:
     p, prior = len(design.names), None
     if problem.bounds.scale != "linear" and x.shape[1] > 1:
         # Covariates vary more within zones than between, so a loose slope would do real harm.
@@ -168,15 +169,17 @@ def _observations(
     # A zone's count is its mass times the mean of its densities, which exceeds their mean level.
     masses = problem.shares.zone_masses[is_read] / problem.grain
     offsets = masses * problem.inside[is_read[problem.is_zone]] / np.exp(levels)
-    counts = Counts(masses * problem.means[is_read], offsets, False)
-    return Observations(sites, x, basis, *counts.start(), prior=prior), counts
+    cases, family = masses * problem.means[is_read], FAMILIES["poisson"](LINKS["log"], offsets)
+    return Observations(sites, x, basis, *family.start(cases), prior=prior), Approximation(
+        cases, family
+    )
 
 
 def _solve(
     problem: Problem,
     model: Model,
     observations: Observations,
-    counts: Counts | None,
+    counts: Approximation | None,
     earlier: Solution | None,
     job: Job,
 ) -> Solution:
@@ -202,7 +205,7 @@ def _solve(
         lambda n: choose_neighbors("auto", n, _EXACT_ZONES, _NEIGHBORS),
         job,
         limit=model.max_iterations,
-        counts=counts,
+        approximation=counts,
     )
 
 

@@ -1,0 +1,28 @@
+"""Links, and the distributions of a response about its mean.
+
+Each module here that defines a subclass of :class:`Family` adds a value of ``family=``.
+"""
+
+from importlib import import_module
+from pkgutil import iter_modules
+
+from ._family import Family, Tilted, are_whole
+from ._links import LINKS, Link, link_by_source
+from ._quadrature import NODES, WEIGHTS
+
+for _module in iter_modules(__path__):
+    import_module(f".{_module.name}", __name__)
+
+FAMILIES: dict[str, type[Family]] = {family.name: family for family in Family.__subclasses__()}
+
+__all__ = [
+    "FAMILIES",
+    "LINKS",
+    "NODES",
+    "WEIGHTS",
+    "Family",
+    "Link",
+    "Tilted",
+    "are_whole",
+    "link_by_source",
+]

@@ -1,0 +1,191 @@
+"""The scales on which a field is Gaussian, and the way back to the user's."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+from .._base import Codes, Flags, Floats, Indices
+from ._quadrature import NODES, WEIGHTS
+
+
+class Link(ABC):
+    """A rising function g from the user's scale to the field's. Rows lie along the last axis."""
+
+    #: What to do about a response that has no value on this scale.
+    remedy: ClassVar[str] = ""
+
+    def __getitem__(self, rows: slice | Indices) -> Link:
+        return self
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether the two scales are the same."""
+        return isinstance(self, Identity)
+
+    @abstractmethod
+    def forward(self, values: Floats) -> Floats:
+        """g of each value, and an infinity beyond the values that g⁻¹ reaches."""
+
+    @abstractmethod
+    def derivative(self, values: Floats) -> Floats:
+        """g′ of each value."""
+
+    @abstractmethod
+    def inverse(self, eta: Floats) -> Floats:
+        """g⁻¹ of each value of the linear predictor."""
+
+    @abstractmethod
+    def moments(self, mean: Floats, variance: Floats) -> Floats:
+        """For a normal η: the mean of g⁻¹(η), its variance and the mean of its slope, stacked."""
+
+    def is_censored(self, values: Floats) -> Flags:
+        """Which values say only that η is at most g of them."""
+        return np.isinf(self.derivative(values))
+
+
+class Identity(Link):
+    """g(y) = y."""
+
+    def forward(self, values: Floats) -> Floats:
+        return values
+
+    def derivative(self, values: Floats) -> Floats:
+        return np.ones_like(values)
+
+    def inverse(self, eta: Floats) -> Floats:
+        return eta
+
+    def moments(self, mean: Floats, variance: Floats) -> Floats:
+        return np.array([mean, variance, np.ones_like(mean)])
+
+
+class Log(Link):
+    """g(y) = log y."""
+
+    remedy = (
+        "it must be above 0, so for zeros use transform='sqrt' or family='tweedie', "
+        "or for counts family='poisson'"
+    )
+
+    def forward(self, values: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(np.maximum(values, 0)))
+
+    def derivative(self, values: Floats) -> Floats:
+        return 1 / values
+
+    def inverse(self, eta: Floats) -> Floats:
+        # The cap keeps the square of a mean finite.
+        return np.asarray(np.exp(np.minimum(eta, 300)))
+
+    def moments(self, mean: Floats, variance: Floats) -> Floats:
+        expected = self.inverse(mean + variance / 2)
+        with np.errstate(over="ignore"):
+            return np.array([expected, expected**2 * np.expm1(variance), expected])
+
+
+class Sqrt(Link):
+    """g(y) = √y. A negative root stands for 0, as on a dry day."""
+
+    remedy = "it must be 0 or more, so blank any code for missing data, or leave out transform="
+
+    def forward(self, values: Floats) -> Floats:
+        return np.where(values < 0, -np.inf, np.sqrt(np.abs(values)))
+
+    def derivative(self, values: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.asarray(0.5 / np.sqrt(values))
+
+    def inverse(self, eta: Floats) -> Floats:
+        return np.asarray(np.maximum(eta, 0) ** 2)
+
+    def moments(self, mean: Floats, variance: Floats) -> Floats:
+        sd = np.sqrt(variance)
+        # Beyond 40 sds the normal density underflows.
+        z = np.divide(mean, sd, out=np.copysign(40.0, mean), where=np.abs(mean) < 40 * sd)
+        positive = special.ndtr(z)
+        edge = sd * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+        first = (mean**2 + variance) * positive + mean * edge
+        second = (mean**4 + 6 * mean**2 * variance + 3 * variance**2) * positive
+        second += (mean**3 + 5 * mean * variance) * edge
+        # Far above 0 the difference of the two moments would cancel.
+        spread = np.where(z > 8, 4 * mean**2 * variance + 2 * variance**2, second - first**2)
+        return np.asarray(np.maximum([first, spread, 2 * (mean * positive + edge)], 0))
+
+
+class Logit(Link):
+    """g(y) = log(y / (1 − y))."""
+
+    remedy = (
+        "it must lie between 0 and 1, so divide percentages by 100, or for 0 and 1 themselves "
+        "use family='binomial' with the counts"
+    )
+
+    def forward(self, values: Floats) -> Floats:
+        return np.asarray(special.logit(np.clip(values, 0, 1)))
+
+    def derivative(self, values: Floats) -> Floats:
+        return 1 / (values * (1 - values))
+
+    def inverse(self, eta: Floats) -> Floats:
+        return np.asarray(special.expit(eta))
+
+    def moments(self, mean: Floats, variance: Floats) -> Floats:
+        sd = np.sqrt(variance)
+        median = special.expit(mean)
+        first, second = np.zeros((2, *mean.shape))
+        for node, weight in zip(NODES, WEIGHTS, strict=True):
+            gap = special.expit(mean + sd * node) - median
+            first += weight * gap
+            second += weight * gap**2
+        expected = median + first
+        spread = np.maximum(second - first**2, 0)
+        return np.array([expected, spread, np.maximum(expected * (1 - expected) - spread, 0)])
+
+
+@dataclass(frozen=True, eq=False)
+class _BySource(Link):
+    """For each row, the link of its source."""
+
+    links: Sequence[Link]
+    sources: Codes
+
+    def __getitem__(self, rows: slice | Indices) -> Link:
+        return _BySource(self.links, self.sources[rows])
+
+    def forward(self, values: Floats) -> Floats:
+        return self._each("forward", values)
+
+    def derivative(self, values: Floats) -> Floats:
+        return self._each("derivative", values)
+
+    def inverse(self, eta: Floats) -> Floats:
+        return self._each("inverse", eta)
+
+    def moments(self, mean: Floats, variance: Floats) -> Floats:
+        return self._each("moments", mean, variance)
+
+    def _each(self, method: str, *arrays: Floats) -> Floats:
+        results = [
+            getattr(link, method)(*(array[..., self.sources == source] for array in arrays))
+            for source, link in enumerate(self.links)
+        ]
+        places = self.sources.argsort(kind="stable").argsort()
+        return np.asarray(np.concatenate(results, axis=-1)[..., places])
+
+
+#: By the name that ``transform=`` takes.
+LINKS: dict[str | None, Link] = {None: Identity(), "log": Log(), "sqrt": Sqrt(), "logit": Logit()}
+
+
+def link_by_source(names: Sequence[str | None], sources: Codes) -> Link:
+    """The link of some rows, given the name of each source's."""
+    if len(set(names)) == 1:
+        return LINKS[names[0]]
+    return _BySource([LINKS[name] for name in names], sources)

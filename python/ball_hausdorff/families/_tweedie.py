@@ -1,0 +1,77 @@
+"""Amounts that may be 0, such as rain or a catch."""
+
+import numpy as np
+from scipy import special
+
+from .._base import Floats
+from ..covariance import Parameter
+from ._family import Family
+
+
+class Tweedie(Family):
+    """The sum of a Poisson number of gamma amounts.
+
+    Its mean is μ = offset · exp(η), and its variance is ``dispersion`` · μ^``power``.
+    """
+
+    name = "tweedie"
+    link_name = "log"
+    size_option = "offset"
+    noun = "amount"
+    is_discrete = False
+    dispersion_name = "dispersion"
+
+    def declare(self, values: Floats) -> dict[str, Parameter]:
+        mean = values.mean() or 1.0
+        # At the power 1.5, the share of zeros and the variance each give a dispersion.
+        zeros = (np.count_nonzero(values == 0) + 0.5) / (len(values) + 1)
+        start = min(2 * mean**0.5 / -np.log(zeros), values.var() / mean**1.5 or np.inf)
+        return {
+            "dispersion": Parameter(start, (1e-12 * start, 1e12 * start), (start, 10.0)),
+            "power": Parameter(1.5, (1.05, 1.95), (1.5, 2.0), "linear", 0.15),
+        }
+
+    def start(self, values: Floats) -> tuple[Floats, Floats]:
+        dispersion, power = self._values
+        # A 0 is taken as the mean at which half an amount is expected.
+        mean = values + (dispersion * (2 - power) / 2) ** (1 / (2 - power))
+        return np.log(mean / self.sizes), dispersion * mean ** (power - 2)
+
+    def log_kernel(self, values: Floats, eta: Floats) -> Floats:
+        number, _, scale = self._compound(self.sizes * self.link.inverse(eta))
+        return -number - values / scale
+
+    def log_constant(self, values: Floats) -> Floats:
+        positive = np.where(values > 0, values, 1)
+        number, shape, scale = self._compound(positive)
+        series = special.log_wright_bessel(shape, 0, number * (positive / scale) ** shape)
+        return np.where(values > 0, series - np.log(positive), 0)
+
+    def variance(self, eta: Floats) -> Floats:
+        dispersion, power = self._values
+        return np.asarray(dispersion * (self.sizes * self.link.inverse(eta)) ** power)
+
+    def cdf(self, values: Floats, eta: Floats) -> Floats:
+        """Exact at 0. Above it, the sum is taken as the gamma with its mean and variance."""
+        number, shape, scale = self._compound(self.sizes * self.link.inverse(eta))
+        is_positive = -np.expm1(-number)
+        given_any = number / is_positive
+        widening = 1 + shape * (1 + number - given_any)
+        below = special.gammainc(given_any * shape / widening, values / (scale * widening))
+        return np.asarray(1 - is_positive * (1 - below))
+
+    def draw(self, eta: Floats, rng: np.random.Generator) -> Floats:
+        number, shape, scale = self._compound(self.sizes * self.link.inverse(eta))
+        return np.asarray(rng.gamma(shape * rng.poisson(np.minimum(number, 1e18)), scale))
+
+    @property
+    def _values(self) -> tuple[Floats, Floats]:
+        return self.parameters["dispersion"], self.parameters["power"]
+
+    def _compound(self, mean: Floats) -> tuple[Floats, Floats, Floats]:
+        """The expected number of amounts, and the shape and the scale of each."""
+        dispersion, power = self._values
+        mean = np.maximum(mean, 1e-150)
+        reduced = mean ** (power - 1)
+        number = mean / reduced / (dispersion * (2 - power))
+        return number, (2 - power) / (power - 1), dispersion * (power - 1) * reduced

@@ -1,0 +1,89 @@
+"""A family's own parameters, such as a dispersion, and their estimation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._base import Codes, Floats
+from ..covariance import Parameter
+from ..families import Family
+from ._forecast import newton
+from ._propagation import Cavities, batches
+
+#: Of an unconstrained value, for a derivative by central differences.
+_WIDTH = 1e-3
+
+
+@dataclass(frozen=True)
+class FamilyParameters:
+    """The values that all sources share, or that one source has to itself."""
+
+    parameters: Mapping[str, Parameter]
+    #: Of those that are estimated, given the covariance.
+    standard_errors: Mapping[str, float]
+
+    def stepped(
+        self, family: Family, responses: Floats, cavity: Cavities
+    ) -> tuple[FamilyParameters, float]:
+        """After one step up the leave-one-out likelihood, and that step in standard errors.
+
+        With the cavities held, that likelihood has the gradient of the marginal one.
+        """
+        free = {name: p for name, p in self.parameters.items() if p.limits is not None}
+        if not free:
+            return self, 0.0
+        scores = np.hstack(
+            [
+                _scores(
+                    free, family[rows], responses[rows], cavity.mean[rows], cavity.variance[rows]
+                )
+                for rows in batches(np.arange(len(responses)))
+            ]
+        )
+        now = np.array([p.unconstrained() for p in free.values()])
+        priors = [(p.unconstrained(p.prior[0]), p.prior[1] ** -2) for p in free.values() if p.prior]
+        middles, precisions = np.transpose(priors)
+        gradient = scores.sum(axis=1) - precisions * (now - middles)
+        # The variance of the rows' scores estimates the information.
+        centred = scores - scores.mean(axis=1, keepdims=True)
+        information = centred @ centred.T + np.diag(precisions)
+        # In its logarithm, a dispersion that the data push towards 0 resists more as it grows.
+        is_log = np.array([p.transform == "log" for p in free.values()])
+        information += np.diag(np.where(is_log, np.maximum(-scores.sum(axis=1), 0), 0))
+        limits = [[p.unconstrained(end) for end in p.limits or ()] for p in free.values()]
+        low, high = np.transpose(limits) - now
+        step = newton(gradient, information, np.maximum(low, -1), np.minimum(high, 1))[0]
+        sds = np.sqrt(np.linalg.inv(information).diagonal())
+        moved, errors = dict(self.parameters), {}
+        for (name, parameter), value, sd in zip(free.items(), now + step, sds, strict=True):
+            moved[name] = replace(parameter, value=parameter.value_at(value))
+            errors[name] = float(sd * moved[name].slope)
+        return FamilyParameters(moved, errors), float(np.abs(step / sds).max())
+
+
+def at_rows(groups: Sequence[FamilyParameters], sources: Codes) -> dict[str, Floats]:
+    """Each row's value of each parameter, from one group for all sources or one for each."""
+    return {
+        name: np.array([group.parameters[name].value for group in groups])[sources % len(groups)]
+        for name in (groups[0].parameters if groups else ())
+    }
+
+
+def _scores(
+    free: Mapping[str, Parameter], family: Family, responses: Floats, mean: Floats, variance: Floats
+) -> Floats:
+    """The derivative of each row's log predictive density by each unconstrained value."""
+    eta, weights, _ = family.quadrature(responses, mean, variance)
+
+    def expected_log_density(name: str, shift: float) -> Floats:
+        unlimited = replace(free[name], limits=None)
+        value = np.full(len(responses), unlimited.value_at(unlimited.unconstrained() + shift))
+        moved = replace(family, parameters={**family.parameters, name: value})
+        kernel = (weights * moved.log_kernel(responses, eta)).sum(axis=0)
+        return np.asarray(kernel + moved.log_constant(responses))
+
+    rises = [expected_log_density(n, _WIDTH) - expected_log_density(n, -_WIDTH) for n in free]
+    return np.array(rises) / (2 * _WIDTH)

@@ -1,0 +1,165 @@
+"""Posterior linearisation: the mean of g⁻¹(η) over a row, as a linear function of η.
+
+A row reports Σ w·g⁻¹(η) over its parts. About the posterior, that moves with each part by the
+part's weight times the mean slope of g⁻¹ there. So on the scale of the link the row is again a
+weighted mean of η, plus a shift that makes its expected value exact.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._base import Floats, Indices, Job
+from ..covariance import SHAPE, Covariance, Parts, Sites
+from ..families import Link
+from ._graph import Metric, Neighborhoods
+from ._predictor import Predictor
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces:
+    """What a finer map puts inside each row. Row i has the pieces ``offsets[i]:offsets[i + 1]``."""
+
+    offsets: Indices
+    #: The number, within its row, of the part whose field each piece takes.
+    parts: Indices
+    #: They sum to 1 in each row, and in each part to that part's weight.
+    weights: Floats
+    regressors: Floats
+
+    def __getitem__(self, rows: Indices) -> Pieces:
+        counts = np.diff(self.offsets)[rows]
+        offsets = np.append(0, np.cumsum(counts))
+        kept = np.repeat(self.offsets[rows] - offsets[:-1], counts) + np.arange(offsets[-1])
+        return Pieces(offsets, self.parts[kept], self.weights[kept], self.regressors[kept])
+
+
+class Linearisation(NamedTuple):
+    """Some rows as weighted means of η."""
+
+    #: With the parts, and the regressors, weighted by the slope of g⁻¹.
+    sites: Sites
+    regressors: Floats
+    #: Each row's expected value on the user's scale, and its slope as all of η rises.
+    mean: Floats
+    slope: Floats
+    #: The variance of η at a point of the row.
+    point_variance: Floats
+
+
+def has_parts(covariance: Covariance, sites: Sites) -> bool:
+    """Whether the field varies within any row. Under a set-indexed kernel it does not."""
+    is_averaged = any(term.kernel.is_mean for term in covariance.terms)
+    return is_averaged and (sites.has_periods or not sites.is_points)
+
+
+def is_linear(predictor: Predictor, sites: Sites, pieces: Pieces | None) -> bool:
+    """Whether g of each row's mean is just its η."""
+    varies = pieces is not None or has_parts(predictor.draw.covariance, sites)
+    return not (varies or _is_link_outside(predictor))
+
+
+def linearise(
+    predictor: Predictor,
+    sites: Sites,
+    regressors: Floats,
+    pieces: Pieces | None,
+    link: Link,
+    job: Job,
+) -> Linearisation:
+    """About the posterior of ``predictor``. The mean is that of a reading, with its noise."""
+    shape = sites.parts(SHAPE)
+    parts, averaging = replace(sites, is_latent=False).split()
+    owners = shape.owners
+    part_regressors = regressors[owners]
+    homes, weights = np.arange(len(parts)), shape.shares
+    if pieces is not None:
+        homes = np.repeat(averaging.indptr[:-1], np.diff(pieces.offsets)) + pieces.parts
+        weights = pieces.weights
+        part_regressors = _means(homes, weights, len(parts)) @ pieces.regressors
+    mean, variance, _ = predictor.moments(parts, part_regressors, job)
+    variance = np.maximum(variance + _unseen_variance(predictor, parts, job), 0)
+    mean, variance, rows = mean[homes], variance[homes], owners[homes]
+    if pieces is not None:
+        contrasts = pieces.regressors - part_regressors[homes]
+        mean += contrasts @ predictor.draw.coefficients
+        variance += ((contrasts @ predictor.draw.factor) ** 2).sum(axis=1)
+    expected, _, slopes = link[rows].moments(mean, variance)
+    averaging = _means(rows, weights, len(sites))
+    row_slopes = averaging @ slopes
+    # The core needs every weight above 0, even where g⁻¹ is flat.
+    pulls = weights * (slopes + 1e-9 * row_slopes[rows] + 1e-200)
+    pulls /= np.bincount(rows, pulls, len(sites))[rows]
+    if shape.offsets is not None:
+        shares = np.bincount(homes, pulls, len(parts)).astype(float)
+        sites = sites.with_shape(replace(shape, weights=shares))
+    if pieces is not None:
+        regressors = _means(rows, pulls, len(sites)) @ pieces.regressors
+    return Linearisation(sites, regressors, averaging @ expected, row_slopes, averaging @ variance)
+
+
+def matched(
+    link: Link, rows: Linearisation, mean: Floats, variance: Floats, noise: Floats
+) -> tuple[Floats, Floats]:
+    """The normal on the link's scale whose g⁻¹ has the mean and the slope of each of the ``rows``.
+
+    It starts from the weighted mean of η, which has that ``mean`` and ``variance``. The results are
+    the normal's mean, and the gain a for which its variance is a²·``variance`` + ``noise``.
+    """
+    mean, gain = mean.copy(), np.ones(len(mean))
+    wanted = link.forward(rows.mean)
+    # A row that has arrived stays, so that it does not depend on the others.
+    moving = np.flatnonzero(np.isfinite(wanted))
+    for _ in range(60):
+        own = link[moving]
+        total = gain[moving] ** 2 * variance[moving] + noise[moving]
+        value, _, slope = own.moments(mean[moving], total)
+        with np.errstate(all="ignore"):
+            gap = wanted[moving] - own.forward(value)
+            newton = gap / (own.derivative(value) * slope)
+            longest = np.abs(gap) + np.sqrt(total)
+            step = np.clip(np.where(np.isfinite(newton), newton, gap), -longest, longest)
+            ratio = np.fmin(rows.slope[moving] / slope, 1)
+        is_moving = np.isfinite(step) & (np.abs(step) > 1e-7 * np.sqrt(total))
+        if not len(moving := moving[is_moving]):
+            break
+        mean[moving] += step[is_moving]
+        gain[moving] = (gain[moving] + ratio[is_moving]) / 2
+    return mean, gain
+
+
+def _means(groups: Indices, weights: Floats, count: int) -> sparse.csr_array:
+    """The matrix that takes the weighted mean in each of ``count`` groups."""
+    shares = weights / np.bincount(groups, weights, count)[groups]
+    return sparse.csr_array((shares, (groups, np.arange(len(groups)))), (count, len(groups)))
+
+
+def _is_link_outside(predictor: Predictor) -> bool:
+    """Whether the observed rows were taken as g⁻¹ of the mean of η, as a sampler takes them."""
+    observations = predictor.observations
+    return observations.shifts is None and has_parts(predictor.draw.covariance, observations.sites)
+
+
+def _unseen_variance(predictor: Predictor, parts: Sites, job: Job) -> Floats:
+    """The variance of η at a point about its mean over each part."""
+    covariance, observations = predictor.draw.covariance, predictor.observations
+    variance = _within(covariance, parts, job)
+    if _is_link_outside(predictor) and len(parts):
+        # With g⁻¹ outside the mean, η already holds what varies within an observed row.
+        seen = observations.distinct
+        nearest = Neighborhoods(seen, Metric(), job).nearest_own(parts, job)
+        variance -= _within(covariance, seen[nearest], job)
+    return variance
+
+
+def _within(covariance: Covariance, sites: Sites, job: Job) -> Floats:
+    """The variance of the field about its mean over each row."""
+    instants = None if sites.times is None else sites.times * [1, 0]
+    centers = Parts(sites.balls.centers, 0 * sites.balls.radii)
+    points = Sites(sites.space, centers, sites.sources, {}, instants, is_latent=True)
+    whole = replace(sites, is_latent=True)
+    return covariance.variances(points, job) - covariance.variances(whole, job)

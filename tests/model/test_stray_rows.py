@@ -1,0 +1,41 @@
+"""What fit does about codes for missing data, and about stray rows of another kind."""
+
+import geopandas as gpd
+import numpy as np
+import pytest
+import shapely
+
+import ball_hausdorff as bh
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+QUICK = {"kernel": bh.Exponential(3, 1), "by_source": (), "nugget": 0.1}
+
+
+def stations(rng, n=40):
+    columns = {"y": rng.normal(10, 1, n), "x": rng.normal(size=n)}
+    return gpd.GeoDataFrame(columns, geometry=shapely.points(rng.uniform(0, 10, (n, 2))))
+
+
+@pytest.mark.parametrize(("name", "role"), [("y", "response"), ("x", "covariate")])
+def test_fit_names_the_row(rng, name, role):
+    data = stations(rng)
+    data.loc[5, name] = -999
+    with pytest.warns(UserWarning, match=f"the {role} '{name}' is far .* position 5,"):
+        bh.fit(data, "y", covariates="x", **QUICK)
+
+
+def test_each_source_is_judged_in_its_own_unit(rng):
+    data = stations(rng).assign(kind=["a"] * 37 + ["b"] * 3)
+    data.loc[37:, "y"] *= 1000
+    assert bh.fit(data, "y", source="kind", **QUICK).converged
+
+
+@pytest.mark.parametrize("few", ["points", "areas"])
+def test_a_few_rows_of_another_kind_are_pooled(rng, few):
+    data = stations(rng)
+    is_area = (data.index < 2) == (few == "areas")
+    data.loc[is_area, "geometry"] = data[is_area].buffer(0.5)
+    with pytest.warns(UserWarning, match=f"the {few} are too few .* positions 0, 1, .* source="):
+        found = bh.fit(data, "y").predict(data)
+    pooled = bh.fit(data.assign(kind="all"), "y", source="kind").predict(data.assign(kind="all"))
+    np.testing.assert_allclose(found[["mean", "sd"]], pooled[["mean", "sd"]])
