@@ -8,6 +8,8 @@ import shapely
 from matplotlib import pyplot, rcParams
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.gridspec import GridSpec
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 from pyproj import CRS
 
@@ -18,7 +20,7 @@ from ..geometry import Space, length_unit
 _KILOMETRES = 5000
 
 
-class _InFull(ScalarFormatter):
+class _PlainFormatter(ScalarFormatter):
     """Multiples of a ``factor``, with no offset. ``ticklabel_format`` raises for another base."""
 
     def __init__(self, factor: float) -> None:
@@ -35,8 +37,8 @@ class _InFull(ScalarFormatter):
         return ""
 
 
-class _Roomy(MaxNLocator):
-    """As many ticks as their labels leave room for."""
+class _SpacedLocator(MaxNLocator):
+    """Places as many ticks as their labels leave room for."""
 
     def __call__(self) -> Sequence[float]:
         axis: Any = self.axis
@@ -53,7 +55,21 @@ class _Roomy(MaxNLocator):
 
 def axes(ax: Axes | None) -> Axes:
     """``ax``, or new axes in their own figure."""
-    return pyplot.subplots(layout="compressed")[1] if ax is None else ax
+    if ax is None:
+        return pyplot.subplots(layout="compressed")[1]
+    figure = ax.figure
+    grid = ax.get_gridspec()
+    if not isinstance(figure, Figure) or not isinstance(grid, GridSpec) or len(figure.axes) < 2:
+        return ax
+    # Matplotlib's own spacing leaves no room for labels between panels. A user's spacing stays.
+    is_default = figure.subplotpars.wspace == rcParams["figure.subplot.wspace"]
+    if (
+        is_default
+        and figure.get_layout_engine() is None
+        and not grid.locally_modified_subplot_params()
+    ):
+        figure.set_layout_engine("tight")
+    return ax
 
 
 def literal(label: Any) -> str:
@@ -70,21 +86,25 @@ def legend(ax: Axes, handles: Mapping[Any, Any], **options: Any) -> None:
 
 def mark(axis: Axis, name: str, unit: str, span: float) -> None:
     """Names an axis that is about ``span`` long, and writes its numbers out in full."""
-    factor, unit = (1000, "km") if unit == "metre" and span > _KILOMETRES else (1, unit)
+    factor = 1
+    if unit == "metre" and span > _KILOMETRES:
+        factor = 1000
+        unit = "km"
     # A label has no room for how long a map's own unit is on the ground.
     unit = {"metre": "m", "degree": "°"}.get(unit, unit).partition(" (")[0]
     axis.set_label_text(
         f"{name} ({literal(unit)})" if unit else name, size=rcParams["axes.labelsize"]
     )
-    axis.set_major_formatter(_InFull(factor))
-    axis.set_major_locator(_Roomy())
+    axis.set_major_formatter(_PlainFormatter(factor))
+    axis.set_major_locator(_SpacedLocator())
 
 
 def mark_map(ax: Axes, crs: CRS | None, space: Space) -> None:
     """Gives a map, once it is drawn, its units and its true proportions."""
     corners = np.transpose([ax.get_xlim(), ax.get_ylim()])
     if space.angular:
-        names, unit = ("longitude", "latitude"), "degree"
+        names = "longitude", "latitude"
+        unit = "degree"
     else:
         names = ("x", "y") if crs is None else ("easting", "northing")
         unit = length_unit(crs, space, corners.mean(axis=0)[None])
@@ -95,7 +115,7 @@ def mark_map(ax: Axes, crs: CRS | None, space: Space) -> None:
 
 
 def eastward(west: Floats, east: Floats) -> Floats:
-    """The turn to add to each thing between those longitudes, so that a Pacific map is whole."""
+    """The 0° or 360° to add to each span from ``west`` to ``east``, to keep a Pacific map whole."""
     turns = np.where(west + east < 0, 360.0, 0)
     if not len(turns):
         return turns
@@ -105,7 +125,8 @@ def eastward(west: Floats, east: Floats) -> Floats:
 
 def pieces(drawn: Geometries, space: Space) -> tuple[Geometries, Indices]:
     """The points, lines and polygons of what ``as_drawn`` gave, and the row of each."""
-    parts, rows = drawn, np.arange(len(drawn))
+    parts = drawn
+    rows = np.arange(len(drawn))
     while True:
         parts, within = shapely.get_parts(parts, return_index=True)
         rows = rows[within]
@@ -117,8 +138,3 @@ def pieces(drawn: Geometries, space: Space) -> tuple[Geometries, Indices]:
         moved = eastward(west, east) > 0
         parts[moved] = shapely.transform(parts[moved], lambda points: np.add(points, [360, 0]))
     return parts, rows
-
-
-def some(n: int, most: int, seed: Any) -> Indices:
-    """Up to ``most`` of ``n`` rows."""
-    return np.arange(n) if n <= most else np.random.default_rng(seed).choice(n, most, replace=False)

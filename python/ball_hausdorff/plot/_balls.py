@@ -38,7 +38,9 @@ def balls(x: Spatial, *, space: Space | None = None, ax: Axes | None = None, **s
         raise ValueError(f"a map has 2 dimensions, not {given.dimension}; plot two of the columns")
     warn_missing(given.missing, given.index, given.noun, "those rows are not drawn")
     given = given[~given.missing]
-    found, ax, space = enclose(given), axes(ax), given.space
+    found = enclose(given)
+    space = given.space
+    ax = axes(ax)
     if not len(found):
         return ax
     layers = [
@@ -47,8 +49,9 @@ def balls(x: Spatial, *, space: Space | None = None, ax: Axes | None = None, **s
         as_drawn(read(shapely.points(found.centers), space)),
     ]
     parts, rows = pieces(np.concatenate(layers), space)
-    layer = np.repeat(range(3), list(map(len, layers)))[rows]
-    bounds, is_area = shapely.bounds(parts), shapely.get_dimensions(parts) == 2
+    layer = np.repeat(["set", "rim", "centre"], list(map(len, layers)))[rows]
+    bounds = shapely.bounds(parts)
+    is_area = shapely.get_dimensions(parts) == 2
     periods = np.broadcast_to(space.periods if isinstance(space, Torus) else 0, 2)
     low, high = (np.zeros(2), periods) if periods.any() else _window(bounds, space)
     style = {"color": "C3", "linewidth": 0.7, **style}
@@ -56,11 +59,11 @@ def balls(x: Spatial, *, space: Space | None = None, ax: Axes | None = None, **s
     for shift in product(*({-period, 0, period} for period in periods)):
         seen = ((bounds[:, 2:] + shift >= low) & (bounds[:, :2] + shift <= high)).all(axis=1)
         for own, colour in ((is_area, "0.88"), (~is_area, "0.4")):
-            if len(under := gpd.GeoSeries(parts[seen & own & (layer == 0)]).translate(*shift)):
+            if len(under := gpd.GeoSeries(parts[seen & own & (layer == "set")]).translate(*shift)):
                 under.plot(ax=ax, color=colour, edgecolor="0.4", linewidth=0.5, markersize=8)
-        rims = [shapely.get_coordinates(rim) + shift for rim in parts[seen & (layer == 1)]]
+        rims = [shapely.get_coordinates(rim) + shift for rim in parts[seen & (layer == "rim")]]
         ax.add_collection(LineCollection(rims, **style))
-        centers = shapely.get_coordinates(parts[seen & (layer == 2)]) + shift
+        centers = shapely.get_coordinates(parts[seen & (layer == "centre")]) + shift
         ax.plot(*centers.T, ".", color=style["color"], markersize=2)
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     mark_map(ax, found.crs, space)
@@ -68,13 +71,15 @@ def balls(x: Spatial, *, space: Space | None = None, ax: Axes | None = None, **s
 
 
 def _outlines(found: Balls) -> Floats:
-    """Of shape (balls, points, 2)."""
-    space, circle = found.space, np.column_stack([np.cos(_TURNS), np.sin(_TURNS)])
+    """Points around each ball's rim, of shape (balls, points, 2)."""
+    space = found.space
+    circle = np.column_stack([np.cos(_TURNS), np.sin(_TURNS)])
     if not isinstance(space, Sphere):
         if isinstance(space, Manhattan) or (isinstance(space, Torus) and space.norm == 1):
             circle /= np.abs(circle).sum(axis=1, keepdims=True)
         return np.asarray(found.centers[:, None] + found.radii[:, None, None] * circle)
-    up, east = unit_vectors(found.centers), unit_vectors(found.centers * [1, 0] + [90, 0])
+    up = unit_vectors(found.centers)
+    east = unit_vectors(found.centers * [1, 0] + [90, 0])
     angles = (found.radii / space.radius)[:, None, None]
     around = circle @ np.stack([east, np.cross(up, east)], axis=1)
     rims = np.cos(angles) * up[:, None] + np.sin(angles) * around
@@ -83,7 +88,8 @@ def _outlines(found: Balls) -> Floats:
 
 def _window(bounds: Floats, space: Space) -> tuple[Floats, Floats]:
     """The corners of the view."""
-    low, high = bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)
+    low = bounds[:, :2].min(axis=0)
+    high = bounds[:, 2:].max(axis=0)
     if space.angular and high[0] - low[0] >= 360:
         return np.array([low[0], -90]), np.array([high[0], 90])
     margin = 0.03 * ((high - low).max() or 1)

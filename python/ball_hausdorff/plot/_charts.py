@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from .._base import Floats, Spatial, warn_missing
 from ..geometry import Space, enclose, length_unit, pairwise, read
 from ..model import CrossValidation, Model
-from ._axes import axes, legend, literal, mark, some
+from ._axes import axes, legend, literal, mark
 
 #: They give 100,000 pairs, and more only make the picture slow.
 _MAX_ROWS = 450
@@ -23,9 +23,13 @@ def distances(
     given = read(x, space)
     warn_missing(given.missing, given.index, given.noun, "those rows are left out")
     present = np.flatnonzero(~given.missing)
-    given = given[present[some(len(present), _MAX_ROWS, seed)]]
-    found, exact = enclose(given), pairwise(given, metric="hausdorff", condensed=True)
-    ax, unit = axes(ax), length_unit(found.crs, found.space, found.centers)
+    if len(present) > _MAX_ROWS:
+        present = np.random.default_rng(seed).choice(present, _MAX_ROWS, replace=False)
+    given = given[present]
+    found = enclose(given)
+    exact = pairwise(given, metric="hausdorff", condensed=True)
+    unit = length_unit(found.crs, found.space, found.centers)
+    ax = axes(ax)
     ax.plot(exact, pairwise(found, condensed=True), ".", markersize=2, alpha=0.3, rasterized=True)
     ax.axline((0, 0), slope=1, color="0.3", linewidth=0.8)
     ax.set_aspect("equal")
@@ -36,7 +40,8 @@ def distances(
 
 def validity_scan(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """The result of :func:`ball_hausdorff.validity_scan`. Below zero a matrix is invalid."""
-    ax, lines = axes(ax), {}
+    ax = axes(ax)
+    lines = {}
     for metric, rows in table.sort_values("scale", kind="stable").groupby("metric"):
         lines[metric] = ax.plot(rows["scale"], rows["min_eigenvalue"], marker=".")[0]
     ax.axhline(0, color="0.3", linewidth=0.8)
@@ -56,8 +61,10 @@ def ecdf(
     ax: Axes | None = None,
 ) -> Axes:
     """The distribution of the response in each source, chosen as in :func:`ball_hausdorff.fit`."""
-    training, ax = Model(response, source=source, by_source=()).observe(data), axes(ax)
-    values, codes = np.asarray(training.rows.values), training.rows.sources
+    training = Model(response, source=source, by_source=()).observe(data)
+    ax = axes(ax)
+    values = np.asarray(training.rows.values)
+    codes = training.rows.sources
     labels = training.design.sources
     legend(ax, {label: ax.ecdf(values[codes == i]) for i, label in enumerate(labels)})
     ax.set(xlabel=literal(response), ylabel="share of rows at or below")
@@ -70,9 +77,10 @@ def calibration(result: CrossValidation, *, ax: Axes | None = None) -> Axes:
     A count that ties with an interval's end is inside it by lot, so a true model follows the
     diagonal for counts too.
     """
-    table, ax, lines = result.predictions, axes(ax), {}
+    ax = axes(ax)
+    lines = {}
     levels: Floats = np.linspace(0, 1, 101)
-    for label, rows in table.groupby("source", observed=True):
+    for label, rows in result.predictions.groupby("source", observed=True):
         needed = (2 * rows["rank"] - 1).abs()
         covered = np.searchsorted(np.sort(needed), levels, side="right") / len(rows)
         lines[label] = ax.plot(levels, covered)[0]
