@@ -29,10 +29,10 @@ def test_dir_lists_the_public_names_and_the_extras():
 
 def test_help_works_without_the_extras():
     program = """
-import pydoc, sys
+import sys
 sys.modules.update(dict.fromkeys(["dask", "matplotlib", "sklearn", "xarray"]))
 import ball_hausdorff as bh
-print(pydoc.render_doc(bh, renderer=pydoc.plaintext))
+help(bh)
 """
     assert "cross_validate(" in printed(program)
 
