@@ -29,6 +29,7 @@ def test_the_variogram_is_that_of_the_definition(rng, ax):
     found = curves(bh.plot.variogram(fit, bins=1, ax=ax))["point"]
     assert_allclose(found[:, 0], every[:, lags <= lags.max() / 2].mean(axis=1))
     assert ax.get_ylabel() == "semivariance of log(y)"
+    assert ax.get_xlabel() == "distance"
 
 
 @pytest.mark.parametrize("kind", ["error", "poisson", "large", "binomial"])
@@ -49,6 +50,21 @@ def test_the_variogram_takes_off_the_noise_of_errors_and_of_counting(kind, rng, 
     _, seen, fitted = curves(bh.plot.variogram(fit, bins=5, ax=ax))["point"]
     # The noise itself is from 1 to 2, but for the large counts.
     assert_allclose(seen, fitted, atol=0.15)
+
+
+@pytest.mark.parametrize("family", ["poisson", "tweedie"])
+def test_the_variogram_takes_off_a_familys_own_dispersion(family, rng, ax):
+    data = scattered(rng, 2000)
+    kernel = bh.Exponential(0.03, 0.3)
+    mean = np.exp(bh.simulate(data, kernel, seed=1, neighbors=15)[0])
+    if family == "poisson":
+        data["y"] = rng.poisson(3 * mean * rng.gamma(2, 1 / 2, 2000))
+    else:
+        data["y"] = rng.gamma(rng.poisson(2 * np.sqrt(mean)), 3 * np.sqrt(mean))
+    fit = bh.fit(data, "y", kernel=kernel, neighbors=8, family=family)
+    _, seen, fitted = curves(bh.plot.variogram(fit, bins=5, ax=ax))["point"]
+    # Beyond that of counting, the noise is 0.5 or more.
+    assert_allclose(seen, fitted, atol=0.25)
 
 
 @pytest.mark.parametrize("crs", [None, 4326])

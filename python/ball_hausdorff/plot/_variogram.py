@@ -11,10 +11,11 @@ from matplotlib.axes import Axes
 from .._base import Floats, Indices, Job, count, floats
 from ..covariance import Sites
 from ..geometry import Balls, length_unit, pairwise, unit_vectors
-from ..model import Fit, internals
+from ..model import Estimated, Fit, internals
 from ..solvers import groups
+from ..tables import columns
 from ._axes import axes, legend, literal, mark
-from ._residuals import Residuals, bent, residuals
+from ._residuals import Residuals, residuals
 
 #: Rows of a source, which give two million pairs.
 _MAX_ROWS = 2000
@@ -22,10 +23,6 @@ _MAX_ROWS = 2000
 _FEW_PAIRS = 5
 #: Where few pairs share a time, this share that come closest count as simultaneous.
 _CLOSEST = 0.01
-#: Beyond this ratio of their variances, sources cannot share an axis in their own units.
-_UNLIKE = 20
-#: With more sources than this, only the first is crossed with the others.
-_FEW_SOURCES = 3
 
 
 def variogram(
@@ -38,8 +35,9 @@ def variogram(
     seed: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each source's empirical semivariance over bh (dots), and the fitted one (line).
+    """Each source's empirical semivariance over distance (dots), and the fitted one (line).
 
+    The distance is bh, which between points is the ordinary one.
     It uses the residuals from the trend on the field's scale, less their known errors or the
     noise of counting, at up to 2,000 rows of a source that ``seed`` picks. The line is the
     model's mean over the same pairs, so it suits any kernel.
@@ -63,53 +61,72 @@ def variogram(
         raise TypeError(f"fit must be the result of bh.fit, not {type(fit).__name__}")
     if over not in ("space", "time"):
         raise ValueError(f"over must be 'space' or 'time', not {over!r}")
-    if over == "time" and (internals(fit).model.time is None or directions is not None):
+    fitted = internals(fit)
+    if over == "time" and (fitted.model.time is None or directions is not None):
         raise ValueError("over='time' needs a fit with time=, and takes no directions")
-    bins, bearings = count("bins", bins), _bearings(fit, directions)
-    shown = _sample(fit, sources, over, seed)
-    links = dict(zip(fit.sources, internals(fit).model.links(fit.sources), strict=True))
-    scales, sds = {links[label] for label in shown}, [own.sd for own in shown.values()]
-    is_standard = len(scales) > 1 or (max(sds) / min(sds)) ** 2 > _UNLIKE
+    bins = count("bins", bins)
+    bearings = _bearings(fit, directions)
+    shown = _sample(fitted, sources, over, seed)
+    links = dict(zip(fit.sources, fitted.model.links(fit.sources), strict=True))
+    scales = {links[label] for label in shown}
+    sds = [own.sd for own in shown.values()]
+    # Sources whose variances differ twentyfold cannot share an axis in their own units.
+    is_standard = len(scales) > 1 or (max(sds) / min(sds)) ** 2 > 20
     curves = [(label, label) for label in shown]
     if bearings is None:
-        curves += list(combinations(shown, 2))[: max(len(shown) - 1, _FEW_SOURCES)]
-    ax, handles = axes(ax), {}
+        # Three sources have three pairs. Of more, only the first is crossed with the others.
+        curves += list(combinations(shown, 2))[: max(len(shown) - 1, 3)]
+    ax = axes(ax)
+    handles = {}
     for first, second in curves:
         a, b = shown[first], shown[second]
-        pairs, unit = _pairs(fit, a, b, over, bearings), a.sd * b.sd if is_standard else 1
+        pairs = _pairs(fitted, a, b, over, bearings)
+        unit = a.sd * b.sd if is_standard else 1
         for sector, bearing in enumerate([None] if bearings is None else bearings):
             means = _binned(pairs[pairs["sector"] == sector], pairs["lag"].max(), bins)
             name = f"{first}" if a is b else f"{first} × {second}"
             if bearing is not None:
-                name = f"{name}, " * (len(shown) > 1) + f"{bearing:.0f}°"
+                name = f"{name}, {bearing:.0f}°" if len(shown) > 1 else f"{bearing:.0f}°"
             marker, line = ("o", "-") if a is b else ("x", "--")
             handles[name] = ax.plot(means["lag"], means["seen"] / unit, marker, markersize=4)[0]
             ax.plot(means["lag"], means["fitted"] / unit, line, color=handles[name].get_color())
-    legend(
-        ax, handles, **({"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(handles) > 3 else {})
-    )
+    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(handles) > 3 else {}
+    legend(ax, handles, **beside)
     ax.set_xlim(left=0)
-    ax.set_ylim(bottom=min(0, ax.get_ylim()[0] * (ax.dataLim.y0 < 0)))
-    _label(ax, fit, over, scales.pop() if len(scales) == 1 else None, is_standard)
+    if ax.dataLim.y0 >= 0:
+        ax.set_ylim(bottom=0)
+    link = scales.pop() if len(scales) == 1 else None
+    _label_semivariance(ax, fitted, link, is_standard)
+    _label_lag(ax, fitted, over, shown.values())
     return ax
 
 
-def _label(ax: Axes, fit: Fit, over: str, link: str | None, is_standard: bool) -> None:
-    balls, what = internals(fit).training.rows.balls, literal(internals(fit).model.response)
-    if internals(fit).model.family != "gaussian":
+def _label_semivariance(ax: Axes, fitted: Estimated, link: str | None, is_standard: bool) -> None:
+    what = literal(fitted.model.response)
+    if fitted.model.family != "gaussian":
         what = f"the log {'rate' if link == 'log' else 'odds'} of {what}"
     elif link is not None:
         what = f"{link}({what})"
-    ax.set_ylabel("standardised " * is_standard + f"semivariance of {what}")
+    name = "standardised semivariance" if is_standard else "semivariance"
+    ax.set_ylabel(f"{name} of {what}")
+
+
+def _label_lag(ax: Axes, fitted: Estimated, over: str, shown: Iterable[Residuals]) -> None:
     if over == "time":
-        name, unit = "time apart at one place", "days" if internals(fit).training.is_dated else ""
+        name = "time apart at one place"
+        unit = "days" if fitted.training.is_dated else ""
     else:
-        name = "ball-Hausdorff distance" + " at one time" * (internals(fit).model.time is not None)
+        are_points = not any(own.sites.balls.radii.any() for own in shown)
+        name = "distance" if are_points else "ball-Hausdorff distance"
+        if fitted.model.time is not None:
+            name += " at one time"
+        balls = fitted.training.rows.balls
         unit = length_unit(balls.crs, balls.space, balls.centers)
     mark(ax.xaxis, name, unit, ax.get_xlim()[1])
 
 
 def _bearings(fit: Fit, directions: int | Sequence[float] | None) -> Floats | None:
+    """The bearings in degrees that the option ``directions`` asks for."""
     if directions is None:
         return None
     if internals(fit).training.rows.balls.centers.shape[1] != 2:
@@ -124,37 +141,37 @@ def _bearings(fit: Fit, directions: int | Sequence[float] | None) -> Floats | No
 
 
 def _sample(
-    fit: Fit, labels: Iterable[Hashable] | None, over: str, seed: int
+    fitted: Estimated, labels: Iterable[Hashable] | None, over: str, seed: int
 ) -> dict[Hashable, Residuals]:
-    sites, rng = internals(fit).solution.observations.sites, np.random.default_rng(seed)
-    labels = (
-        fit.sources if labels is None else [labels] if isinstance(labels, str) else list(labels)
-    )
-    if not labels or any(label not in fit.sources for label in labels):
-        raise ValueError(f"sources must list some of {fit.sources}, not {labels}")
+    """The residuals of some rows of each source that is to be shown."""
+    sites = fitted.solution.observations.sites
+    known = fitted.training.design.sources
+    labels = known if labels is None else columns.names(labels)
+    if not labels or any(label not in known for label in labels):
+        raise ValueError(f"sources must list some of {known}, not {list(labels)}")
+    rng = np.random.default_rng(seed)
     order = rng.permutation(len(sites))
     if sites.times is not None:
         # Whole times, or whole places, hold many more of the pairs that are wanted.
         kinds = groups(list((sites.times if over == "space" else sites.balls.centers).T))
         order = order[rng.permutation(kinds.max() + 1)[kinds[order]].argsort(kind="stable")]
     return {
-        label: residuals(fit, order[sites.sources[order] == fit.sources.index(label)][:_MAX_ROWS])
+        label: residuals(fitted, order[sites.sources[order] == known.index(label)][:_MAX_ROWS], rng)
         for label in labels
     }
 
 
 def _pairs(
-    fit: Fit, a: Residuals, b: Residuals, over: str, bearings: Floats | None
+    fitted: Estimated, a: Residuals, b: Residuals, over: str, bearings: Floats | None
 ) -> pd.DataFrame:
     """For the pairs to show: half the squared difference, and its mean under the model."""
     i, j, lags = _near(a, b, over)
-    covariance, everything = (
-        internals(fit).solution.estimate.covariance,
-        [internals(fit).solution.observations.sites],
-    )
+    covariance = fitted.solution.estimate.covariance
+    everything = [fitted.solution.observations.sites]
     between = covariance.matrix(a.sites, b.sites, Job(), everything)[i, j]
-    between += (a.pools[i] == b.pools[j]) * covariance.noise()[1][a.sites.sources[0]]
-    sign, floor = 1.0, 0.0
+    between[a.pools[i] == b.pools[j]] += covariance.noise()[1][a.sites.sources[0]]
+    sign = 1.0
+    floor = 0.0
     if a is not b:
         # The difference of two standardised sources has a floor, where a variogram has 0.
         twins = Sites.joined([a.sites[:50], b.sites[:50]])
@@ -163,24 +180,24 @@ def _pairs(
             for own in (a, b)
         )
         common = covariance.matrix(left, right, Job(), everything).diagonal().mean()
-        sign, floor = np.copysign(1, common), a.sd * b.sd - abs(common)
+        sign = np.copysign(1, common)
+        floor = a.sd * b.sd - abs(common)
 
     def halved(left: Floats, right: Floats) -> Floats:
         return (left[i] * (b.sd / a.sd) + right[j] * (a.sd / b.sd)) / 2
 
-    fitted = sign * (halved(a.variances, b.variances) - floor) - between
-    squares = halved(*(own.values**2 - own.errors - own.spreads for own in (a, b)))
-    products = a.values[i] * b.values[j] - bent(between, a.bends[i] * b.bends[j])
-    # A departure among counts is put back on the field's scale by the ratio of the sills.
-    gain = np.sqrt(a.spreads.mean() * b.spreads.mean()) / (a.sd * b.sd) or 1.0
-    columns = {
+    modelled = sign * (halved(a.variances, b.variances) - floor) - between
+    squares = halved(*(own.values**2 - own.errors - own.variances for own in (a, b)))
+    expected = between + a.curvatures[i] * b.curvatures[j] * between**2 / 2
+    products = a.values[i] * b.values[j] - expected
+    table = {
         "lag": lags,
-        "seen": fitted + (sign * squares - products) / gain,
-        "fitted": fitted,
-        "weight": (gain + halved(a.expected, b.expected) / (a.sd * b.sd)) ** -2,
+        "seen": modelled + sign * squares - products,
+        "fitted": modelled,
+        "weight": (1 + halved(a.errors, b.errors) / (a.sd * b.sd)) ** -2,
         "sector": 0 if bearings is None else _sectors(a.sites, i, j, bearings),
     }
-    return pd.DataFrame(columns)
+    return pd.DataFrame(table)
 
 
 def _near(a: Residuals, b: Residuals, over: str) -> tuple[Indices, Indices, Floats]:
@@ -189,15 +206,19 @@ def _near(a: Residuals, b: Residuals, over: str) -> tuple[Indices, Indices, Floa
     lags = pairwise(x, y, progress=False)
     kept = ~np.tri(len(x), dtype=bool) if a is b else np.ones(lags.shape, bool)
     if a.sites.times is not None and b.sites.times is not None:
-        (s, r), (t, q) = a.sites.times.T, b.sites.times.T
-        apart = np.abs(s[:, None] - t)
-        # Periods that only touch are not at one time.
-        lags, other = (
-            (lags, apart * (apart >= r[:, None] + q)) if over == "space" else (apart, lags)
-        )
-        if kept.any():
-            enough = max(_CLOSEST * kept.sum() * (other[kept].min() > 0), 1)
-            kept &= other <= np.partition(other[kept], int(enough) - 1)[int(enough) - 1]
+        middles, halves = a.sites.times.T
+        other_middles, other_halves = b.sites.times.T
+        apart = np.abs(middles[:, None] - other_middles)
+        if over == "space":
+            # Periods that overlap are at one time, but not those that only touch.
+            held = np.where(apart >= halves[:, None] + other_halves, apart, 0)
+        else:
+            held = lags
+            lags = apart
+        if kept.any() and held[kept].min() > 0:
+            kept &= held <= np.quantile(held[kept], _CLOSEST, method="lower")
+        else:
+            kept &= held == 0
     # Few pairs, all from the map's edges, lie beyond half its width.
     kept &= (lags <= lags.max(initial=0, where=kept) / 2) & ((lags > 0) | (a is b))
     i, j = np.nonzero(kept)
@@ -209,8 +230,10 @@ def _sectors(sites: Sites, i: Indices, j: Indices, bearings: Floats) -> Indices:
     centers = sites.balls.centers
     if sites.space.angular:
         points = unit_vectors(centers)
-        (x, y, z), (dx, dy, dz) = (points[j] + points[i]).T, (points[j] - points[i]).T
-        east, north = x * dy - y * dx, dz * np.sqrt(x * x + y * y + z * z)
+        x, y, z = (points[j] + points[i]).T
+        dx, dy, dz = (points[j] - points[i]).T
+        east = x * dy - y * dx
+        north = dz * np.sqrt(x * x + y * y + z * z)
     else:
         east, north = (centers[j] - centers[i]).T
     gaps = np.abs((np.degrees(np.arctan2(east, north))[:, None] - bearings + 90) % 180 - 90)
@@ -219,6 +242,7 @@ def _sectors(sites: Sites, i: Indices, j: Indices, bearings: Floats) -> Indices:
 
 
 def _binned(pairs: pd.DataFrame, longest: float, bins: int) -> pd.DataFrame:
+    """The weighted means of the pairs in each of ``bins`` equal ranges of the lag."""
     places = np.searchsorted(np.linspace(0, longest, bins + 1)[1:], pairs["lag"])
     weights = pairs["weight"].groupby(places)
     sums = pairs[["lag", "seen", "fitted"]].mul(pairs["weight"], axis=0).groupby(places).sum()
