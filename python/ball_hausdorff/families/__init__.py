@@ -7,7 +7,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from ._family import Family, Tilted, are_whole
-from ._links import LINKS, Link, link_by_source
+from ._links import LINKS, Link, Log, link_by_source
 from ._quadrature import NODES, WEIGHTS
 
 for _module in iter_modules(__path__):
@@ -22,6 +22,7 @@ __all__ = [
     "WEIGHTS",
     "Family",
     "Link",
+    "Log",
     "Tilted",
     "are_whole",
     "link_by_source",

@@ -65,9 +65,11 @@ class Identity(Link):
         return np.array([mean, variance, np.ones_like(mean)])
 
 
+@dataclass(frozen=True)
 class Log(Link):
-    """g(y) = log y."""
+    """g(y) = log y, below any ``ceiling`` at which g⁻¹ levels off."""
 
+    ceiling: float = np.inf
     remedy = (
         "it must be above 0, so for zeros use transform='sqrt' or family='tweedie', "
         "or for counts family='poisson'"
@@ -75,19 +77,29 @@ class Log(Link):
 
     def forward(self, values: Floats) -> Floats:
         with np.errstate(divide="ignore"):
-            return np.asarray(np.log(np.maximum(values, 0)))
+            return np.where(values >= self.ceiling, np.inf, np.log(np.maximum(values, 0)))
 
     def derivative(self, values: Floats) -> Floats:
         return 1 / values
 
     def inverse(self, eta: Floats) -> Floats:
-        # The cap keeps the square of a mean finite.
-        return np.asarray(np.exp(np.minimum(eta, 300)))
+        # Even without a ceiling, the square of a mean must stay finite.
+        return np.asarray(np.exp(np.minimum(eta, min(np.log(self.ceiling), 300))))
 
     def moments(self, mean: Floats, variance: Floats) -> Floats:
-        expected = self.inverse(mean + variance / 2)
-        with np.errstate(over="ignore"):
-            return np.array([expected, expected**2 * np.expm1(variance), expected])
+        if np.isinf(self.ceiling):
+            expected = self.inverse(mean + variance / 2)
+            with np.errstate(over="ignore"):
+                return np.array([expected, expected**2 * np.expm1(variance), expected])
+        sd = np.sqrt(np.maximum(variance, 1e-300))
+        z = np.clip((np.log(self.ceiling) - mean) / sd, -1e100, 1e100)
+        first, second = (
+            np.exp(power * mean + power**2 * variance / 2 + special.log_ndtr(z - power * sd))
+            for power in (1, 2)
+        )
+        expected = first + self.ceiling * special.ndtr(-z)
+        spread = second + self.ceiling**2 * special.ndtr(-z) - expected**2
+        return np.array([expected, np.maximum(spread, 0), first])
 
 
 class Sqrt(Link):
@@ -184,8 +196,6 @@ class _BySource(Link):
 LINKS: dict[str | None, Link] = {None: Identity(), "log": Log(), "sqrt": Sqrt(), "logit": Logit()}
 
 
-def link_by_source(names: Sequence[str | None], sources: Codes) -> Link:
-    """The link of some rows, given the name of each source's."""
-    if len(set(names)) == 1:
-        return LINKS[names[0]]
-    return _BySource([LINKS[name] for name in names], sources)
+def link_by_source(links: Sequence[Link], sources: Codes) -> Link:
+    """The link of some rows, given that of each source."""
+    return links[0] if len(set(links)) == 1 else _BySource(links, sources)

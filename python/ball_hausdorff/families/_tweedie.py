@@ -52,13 +52,22 @@ class Tweedie(Family):
         return np.asarray(dispersion * (self.sizes * self.link.inverse(eta)) ** power)
 
     def cdf(self, values: Floats, eta: Floats) -> Floats:
-        """Exact at 0. Above it, the sum is taken as the gamma with its mean and variance."""
+        """Exact for up to two amounts. A sum of more is the gamma with its mean and variance."""
         number, shape, scale = self._compound(self.sizes * self.link.inverse(eta))
-        is_positive = -np.expm1(-number)
-        given_any = number / is_positive
-        widening = 1 + shape * (1 + number - given_any)
-        below = special.gammainc(given_any * shape / widening, values / (scale * widening))
-        return np.asarray(1 - is_positive * (1 - below))
+        none = np.exp(-number)
+        one = none * number
+        two = one * number / 2
+        more = np.maximum(1 - none - one - two, 1e-300)
+        # Rounding spoils these only where more amounts have no chance to speak of.
+        mean = np.clip((number - one - 2 * two) / more, 3, number + 3)
+        variance = np.clip(mean - (mean - number) * (mean - 2), 0, number)
+        widening = 1 + shape * variance / mean
+        return np.asarray(
+            none
+            + one * special.gammainc(shape, values / scale)
+            + two * special.gammainc(2 * shape, values / scale)
+            + more * special.gammainc(mean * shape / widening, values / (scale * widening))
+        )
 
     def draw(self, eta: Floats, rng: np.random.Generator) -> Floats:
         number, shape, scale = self._compound(self.sizes * self.link.inverse(eta))

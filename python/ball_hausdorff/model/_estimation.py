@@ -92,6 +92,7 @@ def solve(model: Model, training: TrainingData, job: Job, is_strict: bool = True
     if varies and not family.link.is_identity:
         support = Support(observations.sites, rows.regressors, rows.pieces)
         approximation = replace(approximation, support=support)
+        observations = replace(observations, shifts=np.zeros(len(rows)))
     is_exact = family.is_exact(responses)
     is_renewed = approximation.support is not None or not is_exact.all()
     with naming_singular(observations, rows.positions, training.index):

@@ -176,6 +176,11 @@ class Fit:
             *_summary.heading(fitted.model, fitted.training, self.neighbors),
             f"Converged: {state} after {self.iterations} iterations",
             f"Log-likelihood: {self.log_likelihood:.2f}    AIC: {self.aic:.2f}",
+            *(
+                f"Predictions for {self.sources[source]} level off at "
+                f"{_summary.number(ceiling, 3)}, since higher peaks would inflate their means"
+                for source, ceiling in fitted.ceilings.items()
+            ),
             *_summary.ranges(fitted.solution.estimate.covariance, fitted.training),
         ]
 

@@ -29,7 +29,7 @@ from .._base import (
     warn,
 )
 from ..covariance import Resolution, Sites
-from ..families import Family
+from ..families import LINKS, Family, Log, link_by_source
 from ..solvers import FamilyParameters, LeftOut, Predictor, left_out, require_draws
 from ..tables import is_raster
 from . import _surveys
@@ -65,6 +65,8 @@ class Fitted:
         )
         #: The table's geometries, which only a relative risk needs.
         self.frame = frame
+        #: By a source's number, the highest value to predict for it.
+        self.ceilings: dict[int, float] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if not k.startswith("_")}
@@ -88,6 +90,10 @@ class Fitted:
     def family(self, rows: Rows, draw: int = 0) -> Family:
         """The distribution of a response at each of the ``rows``, in the numbered draw."""
         family = self.model.family_of(rows, self.sources, self.family_parameters(draw))
+        if self.ceilings:
+            links = dict(enumerate(LINKS[name] for name in self.model.links(self.sources)))
+            links |= {source: Log(ceiling) for source, ceiling in self.ceilings.items()}
+            family = replace(family, link=link_by_source(list(links.values()), rows.sources))
         name = family.dispersion_name
         if name is None or name not in family.parameters:
             return family
@@ -148,11 +154,15 @@ class Fitted:
         latent = is_latent(target)
         level = fraction("level", level)
         work = partial(self.running, "predict", workers=workers, progress=progress)
+        quantity = str(self.model.response)
+        if latent and self.model.sizes is not None:
+            quantity += f" / {self.model.sizes}"
         if is_raster(new):
             with needs_extra("raster"):
                 from ._raster import Prediction
 
-            return Prediction(self, draws, latent, level, source).on(new, above, work)
+            found = Prediction(self, draws, latent, level, source).on(new, above, work)
+            return _labelled(found, quantity, above)
         shapes, rows = read_targets(self.model, self.training, new, source, workers)
         limits = None
         if above is not None:
@@ -160,7 +170,7 @@ class Fitted:
         with work(len(rows) * len(draws)) as job:
             columns: dict[str, Any] = self.predicted(rows, latent, draws, level, limits, job)
         columns["source"] = pd.Categorical.from_codes(rows.sources, self.sources)
-        return table(frame_of(shapes), rows.positions, columns)
+        return _labelled(table(frame_of(shapes), rows.positions, columns), quantity, above)
 
     def simulated(
         self, rows: Rows, is_latent: bool, draws: Indices, rng: np.random.Generator, job: Job
@@ -212,7 +222,8 @@ class Fitted:
             name: v if name == "exceedance" else v / reference for name, v in rates.items()
         }
         # Under the usual name, it could not be joined to the table that it came from.
-        return table(self.frame.copy(), rows.positions, risks).rename_geometry("risk_geometry")
+        found = table(self.frame.copy(), rows.positions, risks).rename_geometry("risk_geometry")
+        return _labelled(found, "relative risk", above)
 
     @contextmanager
     def running(
@@ -272,3 +283,11 @@ class Fitted:
     def _resolution(self) -> Resolution:
         balls = self.training.rows.balls
         return Resolution(balls.centers, balls.space, self.training.rows.times)
+
+
+def _labelled(result: Any, quantity: str, above: ArrayLike | None) -> Any:
+    """Records what a table or a raster holds, for a picture to name it."""
+    result.attrs["quantity"] = quantity
+    if isinstance(above, int | float):
+        result.attrs["above"] = float(above)
+    return result

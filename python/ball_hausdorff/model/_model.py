@@ -104,7 +104,7 @@ class Model:
         """The distribution of the responses of some ``rows``, under the parameters ``groups``."""
         sizes = rows.errors if rows.sizes is None else rows.sizes
         return self.family_class(
-            link_by_source(self.links(sources), rows.sources),
+            link_by_source([LINKS[name] for name in self.links(sources)], rows.sources),
             np.zeros(len(rows)) if sizes is None else sizes,
             at_rows(groups, rows.sources),
         )

@@ -14,7 +14,7 @@ from ..families import NODES, WEIGHTS, Family
 from ._predictive import Predictive
 
 #: Gauss–Legendre nodes and weights for one panel of an integral.
-_PANEL = np.polynomial.legendre.leggauss(7)
+_PANEL = np.polynomial.legendre.leggauss(6)
 #: The panels' edges, in sds of η and in widths of the step that a cdf takes as η rises.
 _EDGES = np.array([-6.0, -2.0, 2.0, 6.0])[:, None]
 
@@ -56,7 +56,8 @@ class Responses(Predictive):
         middle, width, unit = self._scales(rows)
         first, final = np.arcsinh(4 * (np.array([low, high]) - middle) / width)
         edges = (
-            np.round((middle + width / 4 * np.sinh(np.linspace(first, final, 97))) / unit) * unit
+            np.round((middle + width / 4 * np.sinh(np.linspace(first, final, 129))) / unit) * unit
+        edges = np.sort(np.vstack([edges, np.clip(np.round(values / unit) * unit, low, high)]), axis=0)
         )
         for left, right in pairwise(edges):
             some = np.flatnonzero(right > left)

@@ -24,6 +24,9 @@ class FamilyParameters:
     parameters: Mapping[str, Parameter]
     #: Of those that are estimated, given the covariance.
     standard_errors: Mapping[str, float]
+    #: The last step of a search, and the multiple of it that was taken.
+    last_step: Floats | None = None
+    stride: float = 1.0
 
     def stepped(
         self, family: Family, responses: Floats, cavity: Cavities
@@ -33,35 +36,26 @@ class FamilyParameters:
         With the cavities held, that likelihood has the gradient of the marginal one.
         """
         free = {name: p for name, p in self.parameters.items() if p.limits is not None}
-        if not free:
+        if not free or not len(responses):
             return self, 0.0
-        scores = np.hstack(
-            [
-                _scores(
-                    free, family[rows], responses[rows], cavity.mean[rows], cavity.variance[rows]
-                )
-                for rows in batches(np.arange(len(responses)))
-            ]
-        )
+        gradient, information = _score_and_information(free, family, responses, cavity)
         now = np.array([p.unconstrained() for p in free.values()])
-        priors = [(p.unconstrained(p.prior[0]), p.prior[1] ** -2) for p in free.values() if p.prior]
-        middles, precisions = np.transpose(priors)
-        gradient = scores.sum(axis=1) - precisions * (now - middles)
-        # The variance of the rows' scores estimates the information.
-        centred = scores - scores.mean(axis=1, keepdims=True)
-        information = centred @ centred.T + np.diag(precisions)
-        # In its logarithm, a dispersion that the data push towards 0 resists more as it grows.
-        is_log = np.array([p.transform == "log" for p in free.values()])
-        information += np.diag(np.where(is_log, np.maximum(-scores.sum(axis=1), 0), 0))
         limits = [[p.unconstrained(end) for end in p.limits or ()] for p in free.values()]
-        low, high = np.transpose(limits) - now
-        step = newton(gradient, information, np.maximum(low, -1), np.minimum(high, 1))[0]
+        low, high = np.clip(np.transpose(limits) - now, -1, 1)
+        step = newton(gradient, information, low, high)[0]
+        # The covariance takes up a part of each step, so steps that agree are lengthened.
+        stride = 1.0
+        if self.last_step is not None:
+            agrees = step @ information @ self.last_step > 0
+            stride = min(1.4 * self.stride, 4) if agrees else min(self.stride, 1.4) / 2
         sds = np.sqrt(np.linalg.inv(information).diagonal())
+        values = now + np.clip(stride * step, -1, 1)
         moved, errors = dict(self.parameters), {}
-        for (name, parameter), value, sd in zip(free.items(), now + step, sds, strict=True):
+        for (name, parameter), value, sd in zip(free.items(), values, sds, strict=True):
             moved[name] = replace(parameter, value=parameter.value_at(value))
             errors[name] = float(sd * moved[name].slope)
-        return FamilyParameters(moved, errors), float(np.abs(step / sds).max())
+        # These sds are given the covariance. Without that they are a few times larger.
+        return FamilyParameters(moved, errors, step, stride), float(np.abs(step / sds).max()) / 3
 
 
 def at_rows(groups: Sequence[FamilyParameters], sources: Codes) -> dict[str, Floats]:
@@ -70,6 +64,31 @@ def at_rows(groups: Sequence[FamilyParameters], sources: Codes) -> dict[str, Flo
         name: np.array([group.parameters[name].value for group in groups])[sources % len(groups)]
         for name in (groups[0].parameters if groups else ())
     }
+
+
+def _score_and_information(
+    free: Mapping[str, Parameter], family: Family, responses: Floats, cavity: Cavities
+) -> tuple[Floats, Floats]:
+    """The gradient and the curvature of the log posterior, by the unconstrained values."""
+    scores = np.hstack(
+        [
+            _scores(free, family[rows], responses[rows], cavity.mean[rows], cavity.variance[rows])
+            for rows in batches(np.arange(len(responses)))
+        ]
+    )
+    gradient = scores.sum(axis=1)
+    # The variance of the rows' scores estimates the information.
+    centred = scores - scores.mean(axis=1, keepdims=True)
+    information = centred @ centred.T
+    for j, parameter in enumerate(free.values()):
+        if parameter.transform == "log":
+            # In its logarithm, a value that the data push towards 0 resists more as it grows.
+            information[j, j] += max(-gradient[j], 0)
+        if parameter.prior is not None:
+            median, sd = parameter.prior
+            gradient[j] -= (parameter.unconstrained() - parameter.unconstrained(median)) / sd**2
+            information[j, j] += sd**-2
+    return gradient, information
 
 
 def _scores(

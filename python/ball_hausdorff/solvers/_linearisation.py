@@ -58,9 +58,10 @@ def has_parts(covariance: Covariance, sites: Sites) -> bool:
 
 
 def is_linear(predictor: Predictor, sites: Sites, pieces: Pieces | None) -> bool:
-    """Whether g of each row's mean is just its η."""
-    varies = pieces is not None or has_parts(predictor.draw.covariance, sites)
-    return not (varies or _is_link_outside(predictor))
+    """Whether nothing varies within the ``sites`` or within the observed rows."""
+    covariance, observations = predictor.draw.covariance, predictor.observations
+    has_pieces = pieces is not None or observations.shifts is not None
+    return not (has_pieces or any(has_parts(covariance, s) for s in (sites, observations.sites)))
 
 
 def linearise(
@@ -81,8 +82,11 @@ def linearise(
         homes = np.repeat(averaging.indptr[:-1], np.diff(pieces.offsets)) + pieces.parts
         weights = pieces.weights
         part_regressors = _means(homes, weights, len(parts)) @ pieces.regressors
-    mean, variance, _ = predictor.moments(parts, part_regressors, job)
-    variance = np.maximum(variance + _unseen_variance(predictor, parts, job), 0)
+    mean, variance, inflation = predictor.moments(parts, part_regressors, job)
+    variance = np.maximum(variance / inflation + _unseen_variance(predictor, parts, job), 0)
+    if predictor.observations.shifts is None:
+        # Observed means over areas would hold the mean where it is, whatever the variance.
+        variance *= inflation
     mean, variance, rows = mean[homes], variance[homes], owners[homes]
     if pieces is not None:
         contrasts = pieces.regressors - part_regressors[homes]
@@ -114,7 +118,7 @@ def matched(
     wanted = link.forward(rows.mean)
     # A row that has arrived stays, so that it does not depend on the others.
     moving = np.flatnonzero(np.isfinite(wanted))
-    for _ in range(60):
+    for turn in range(60):
         own = link[moving]
         total = gain[moving] ** 2 * variance[moving] + noise[moving]
         value, _, slope = own.moments(mean[moving], total)
@@ -128,7 +132,9 @@ def matched(
         if not len(moving := moving[is_moving]):
             break
         mean[moving] += step[is_moving]
-        gain[moving] = (gain[moving] + ratio[is_moving]) / 2
+        # The gain only shapes the interval, so it stops in time for the mean to arrive.
+        if turn < 15:
+            gain[moving] = (gain[moving] + ratio[is_moving]) / 2
     return mean, gain
 
 
@@ -138,18 +144,12 @@ def _means(groups: Indices, weights: Floats, count: int) -> sparse.csr_array:
     return sparse.csr_array((shares, (groups, np.arange(len(groups)))), (count, len(groups)))
 
 
-def _is_link_outside(predictor: Predictor) -> bool:
-    """Whether the observed rows were taken as g⁻¹ of the mean of η, as a sampler takes them."""
-    observations = predictor.observations
-    return observations.shifts is None and has_parts(predictor.draw.covariance, observations.sites)
-
-
 def _unseen_variance(predictor: Predictor, parts: Sites, job: Job) -> Floats:
     """The variance of η at a point about its mean over each part."""
     covariance, observations = predictor.draw.covariance, predictor.observations
     variance = _within(covariance, parts, job)
-    if _is_link_outside(predictor) and len(parts):
-        # With g⁻¹ outside the mean, η already holds what varies within an observed row.
+    if observations.shifts is None and has_parts(covariance, observations.sites) and len(parts):
+        # A sampler or an old fit has g⁻¹ outside the mean, so its η holds what varies within a row.
         seen = observations.distinct
         nearest = Neighborhoods(seen, Metric(), job).nearest_own(parts, job)
         variance -= _within(covariance, seen[nearest], job)

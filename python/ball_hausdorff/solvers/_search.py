@@ -129,7 +129,10 @@ class _Search:
         self.use(solver_for(sites, self.neighbors, self.covariance, self.job))
 
     def use(self, solver: Solver) -> None:
-        self.whole, self.rough = solver, solver.thinned(self.likelihood.leverages, self.job)
+        self.whole = self.rough = solver
+        # A sample of the rows would hold too few of a rare event's cases.
+        if self.approximation is None or self.likelihood.observations.errors is None:
+            self.rough = solver.thinned(self.likelihood.leverages, self.job)
 
     def objective(
         self, solver: Solver, covariance: Covariance, derivatives: bool = True

@@ -59,7 +59,7 @@ def describe_model(fitted: Any) -> Record:
         kind = "Fit"
         fitted = internals(fitted)
         working = fitted.solution.observations
-        parameters = _describe_solution(fitted.solution)
+        parameters = _describe_solution(fitted.solution) | {"ceilings": fitted.ceilings}
     return {
         "kind": kind,
         "options": _describe_options(fitted.model),
@@ -75,9 +75,8 @@ def build_model(record: Record) -> Fit | Posterior:
     parameters = record["parameters"]
     covariance = _build_covariance(parameters["covariance"])
     if record["kind"] == "Fit":
-        return Fit(
-            Estimated(model, training, _build_solution(parameters, covariance, working), frame)
-        )
+        solution = _build_solution(parameters, covariance, working)
+        return Fit(Estimated(model, training, solution, frame, parameters.get("ceilings")))
     numbers = Numbers(
         parameters["draws"],
         parameters["notes"],
