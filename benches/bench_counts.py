@@ -80,7 +80,7 @@ def test_counts_over_areas(report, real_map):
     counties = real_map("us_counties_ncovr")
     runs = {
         "Glasgow's 134 zones": (real_map("glasgow_iz").dropna(), "observed", "expected"),
-        "3,085 counties": (counties, "HC90", "PO90"),
+        "3,085 counties": (counties, "hc90", "po90"),
     }
     for name, (data, response, offset) in runs.items():
         times = []

@@ -51,7 +51,7 @@ CASES = {
     "tweedie 1.8": tweedie(1.8),
     "known error": ("gaussian", "log", 0.7, {}, lambda eta: Normal(np.exp(eta), 0.7)),
 }
-#: What the manual allows a Tweedie cdf, which takes three or more amounts as one gamma.
+#: The Tweedie cdf takes three or more amounts as one gamma, which the manual bounds by 0.03.
 TWEEDIE_CDF = 0.015
 
 

@@ -55,10 +55,9 @@ class Responses(Predictive):
         # The steps are short where most of the probability lies, and grow into the tails.
         middle, width, unit = self._scales(rows)
         first, final = np.arcsinh(4 * (np.array([low, high]) - middle) / width)
-        edges = (
-            np.round((middle + width / 4 * np.sinh(np.linspace(first, final, 129))) / unit) * unit
-        edges = np.sort(np.vstack([edges, np.clip(np.round(values / unit) * unit, low, high)]), axis=0)
-        )
+        edges = middle + width / 4 * np.sinh(np.linspace(first, final, 129))
+        edges = np.round(np.vstack([edges, np.clip(values, low, high)]) / unit) * unit
+        edges.sort(axis=0)
         for left, right in pairwise(edges):
             some = np.flatnonzero(right > left)
             left, right = left[some], right[some]
