@@ -108,3 +108,11 @@ def test_anisotropy_needs_a_surface():
     for points, space in [(np.eye(3), None), (np.eye(2), bh.Manhattan())]:
         with pytest.raises(ValueError, match="needs the plane or the sphere"):
             bh.Exponential(1, anisotropy=2)(points, space=space)
+
+
+@pytest.mark.parametrize("kernel", DIRECTED, ids=repr)
+def test_north_does_not_depend_on_the_columns(rng, kernel):
+    x, far = (bh.Balls(rng.uniform(0, 9, (5, 2)) + at, 1, space=SURFACES[1]) for at in (0, 50))
+    both = bh.Balls(np.vstack([x.centers, far.centers]), 1, space=SURFACES[1])
+    turned = kernel.replace(anisotropy=3, angle=40)
+    assert_allclose(turned(x, both)[:, :5], turned(x), rtol=1e-12)

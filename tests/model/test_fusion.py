@@ -8,12 +8,11 @@ import pandas as pd
 import pytest
 import shapely
 from scipy.spatial.distance import cdist
-from trials import fusion_set, rmse
+from trials import rmse
 
 import ball_hausdorff as bh
-from ball_hausdorff._base import Job
 from ball_hausdorff.model import Estimated, internals
-from ball_hausdorff.solvers import Likelihood, Metric, solver_for
+from ball_hausdorff.solvers import Metric
 
 SIDE = 18
 CELLS, KNOWN = SIDE**2, SIDE**2 + 80
@@ -45,28 +44,10 @@ def test_a_satellites_stripes_stay_its_own(neighbors):
         *(against_the_stations_alone(t, neighbors=neighbors) for t in worlds), strict=True
     )
     assert np.mean(ratios) < 1.01
-    assert all(m.params["anisotropy"] > 3 for m in models)
-    assert not any("own_scale[point]" in m.estimates["note"]["anisotropy"] for m in models)
-    assert all(m.estimates["note"]["anisotropy"].startswith("only") for m in models)
-
-
-def test_a_gain_from_the_direction_does_not_let_a_lower_peak_win(monkeypatch, real_map):
-    values, objective = [], Likelihood.objective
-
-    def recorded(*arguments, **options):
-        found = objective(*arguments, **options)
-        values.append(found.value)
-        return found
-
-    monkeypatch.setattr(Likelihood, "objective", recorded)
-    solution = internals(bh.fit(fusion_set("southeast", real_map), "y")).solution
-    assert "anisotropy" in solution.estimate.covariance.free
-    covariance, observations = solution.estimate.covariance, solution.observations
-    solver = solver_for(observations.sites, solution.neighbors, covariance, Job(1))
-    found = objective(Likelihood(observations, True), solver, covariance, Job(1))
-    assert covariance["scale"] > covariance["own_scale[area]"]
-    # Other neighbours, and choosing the fields that have the direction, may cost a little.
-    assert found.value > max(values) - 2
+    for model in models:
+        # The truth is 12 in one of the cells' two fields, and none in the stations' own.
+        assert model.params.filter(like="anisotropy").max() > 3
+        assert "own_anisotropy[point]" not in model.params
 
 
 def test_neighbours_in_time_follow_the_field_that_changes():

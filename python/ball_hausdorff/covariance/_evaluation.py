@@ -36,12 +36,16 @@ class Bound(NamedTuple):
         values: Mapping[str, float],
         is_separate: bool = False,
     ) -> Bound:
-        """For any matrix among the ``sides``. It is stretched if ``values`` has an anisotropy."""
+        """Binds a kernel for any matrix among the ``sides``.
+
+        On the sphere, north is by default taken at the middle of the first side alone, so that
+        the covariance of a pair does not depend on what the other sides hold.
+        """
         stretch = None
         if "anisotropy" in values:
             origin = kernel.stated_origin
             if origin is None and sides[0].space.angular:
-                origin = middle(np.concatenate([side.balls.centers for side in sides]))
+                origin = middle(sides[0].balls.centers)
             is_flat = kernel.family != kernel.point_family
             stretch = Stretch(values["anisotropy"], values["angle"], origin, is_flat)
         is_points = all(side.is_points for side in sides)
@@ -49,7 +53,7 @@ class Bound(NamedTuple):
         return cls(kernel, values, stretch, is_points, has_periods, is_separate)
 
     def correlation(self, wanted: Sequence[str] = ()) -> _core.Correlation:
-        """With derivatives by the parameters that are ``wanted``."""
+        """The core's correlation, with derivatives by the parameters that are ``wanted``."""
         family, values = self.kernel.family, self.values
         if self.is_points and family != self.kernel.point_family:
             # With no weight, the core does not look at the radii.
@@ -58,14 +62,14 @@ class Bound(NamedTuple):
         return _core.Correlation(family, list(values.items()), wanted, is_mean, self.is_separate)
 
     def places(self, sites: Sites) -> _core.Places:
-        """What the correlation is evaluated on."""
+        """The sites, stretched and laid out for the core."""
         is_labelled = self.is_separate or "time_scale" in self.values
         return sites.places(self.kernel.support, self.stretch, is_labelled)
 
     def summand(
         self, x: Sites, y: Sites, variance: float, loadings: tuple[Floats, Floats] | None
     ) -> _core.Summand:
-        """Given one object twice, the core computes only half of a costly matrix."""
+        """One term of a matrix. If ``y`` is ``x``, the core computes only half of it."""
         rows = self.places(x)
         return self.correlation(), (rows, rows if y is x else self.places(y)), variance, loadings
 

@@ -21,7 +21,7 @@ class Parameter:
     transform: Transform = "log"
     #: Under the linear transform, the value whose unconstrained value is 1.
     unit: float = 1.0
-    #: Why it is held, if it is. This is for display only.
+    #: A remark for display only, such as why it is held.
     note: str = ""
 
     def unconstrained(self, value: float | None = None) -> float:

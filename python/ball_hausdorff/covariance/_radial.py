@@ -63,7 +63,7 @@ class Exponential(SetIndexed):
     angle : float, optional
         The bearing of the longest range, in degrees clockwise from north.
     origin : (longitude, latitude), optional
-        On the sphere, where that north is taken. By default the middle of the call's sets.
+        On the sphere, where that north is taken. By default the middle of the sets of ``x``.
     """
 
     scale: float | None = None

@@ -18,17 +18,20 @@ from ._kernel import Kernel
 from ._parameters import Parameter
 from ._sites import Sites
 
+#: The least anisotropy of a free direction. At exactly 1 the angle would have no derivative.
+_NEARLY_ISOTROPIC = 1 + 1e-8
+
 
 @dataclass(frozen=True)
 class Coincident(Kernel):
-    """1 between readings of one geometry, and otherwise 0."""
+    """A correlation of 1 between observations of one geometry, and otherwise 0."""
 
 
 @dataclass(frozen=True)
 class Term:
     """l[s]·l[t] times a kernel's correlation, between rows from the sources s and t."""
 
-    #: Its own values play no part.
+    #: Only the kind of kernel counts. Its values come from the covariance's parameters.
     kernel: Kernel
     #: The covariance's name for each of the kernel's parameters, and for any ``time_scale``.
     names: Mapping[str, str]
@@ -40,7 +43,7 @@ class Term:
 
     @property
     def is_noise(self) -> bool:
-        """Whether it belongs to readings rather than to what they measure."""
+        """Whether the term belongs to the observations rather than to what they measure."""
         return isinstance(self.kernel, Coincident)
 
 
@@ -61,7 +64,7 @@ class Derivative(NamedTuple):
 
 
 class Derivatives(NamedTuple):
-    """The derivatives by the positions of the free parameters."""
+    """The derivatives by each free parameter's own transform."""
 
     #: For each term, the kernel's parameters to differentiate by.
     wanted: list[list[str]]
@@ -76,16 +79,17 @@ class Covariance:
 
     parameters: Mapping[str, Parameter]
     terms: tuple[Term, ...]
-    #: For each source, the parameter that is the variance of a reading's noise.
+    #: For each source, the parameter that is the variance of an observation's noise.
     nuggets: tuple[str, ...]
     #: For each source, any w that divides that noise: nugget/(nugget + w) of it is common to
-    #: repeated readings. Copies then drive w to 0 and leave the nugget alone.
+    #: repeated observations. Copies then drive w to 0 and leave the nugget alone.
     repeats: tuple[str | None, ...]
 
     @classmethod
     def of(cls, kernel: Kernel, nugget: float, sources: int = 1) -> Covariance:
-        """That of a kernel with every value set, the same for all ``sources``."""
-        parameters, terms = {"nugget": Parameter(nugget)}, []
+        """The covariance of a kernel with every value set, the same for all ``sources``."""
+        parameters = {"nugget": Parameter(nugget)}
+        terms = []
         for i, summand in enumerate(kernel.summands):
             values = summand.values()
             parameters |= {f"{name}_{i}": Parameter(value) for name, value in values.items()}
@@ -102,23 +106,74 @@ class Covariance:
         """The parameters to estimate."""
         return {name: p for name, p in self.parameters.items() if p.limits is not None}
 
+    @cached_property
+    def directions(self) -> list[tuple[int, int]]:
+        """The places in :attr:`free` of each anisotropy and angle that are both free."""
+        places = {name: j for j, name in enumerate(self.free)}
+        pairs = [(term.names.get("anisotropy"), term.names.get("angle")) for term in self.terms]
+        return sorted({(places[a], places[b]) for a, b in pairs if a in places and b in places})
+
     @property
     def unconstrained(self) -> Floats:
-        """That of each free parameter."""
-        return np.array([p.unconstrained() for p in self.free.values()])
+        """The free parameters on the scale that a search moves them on.
+
+        A direction is log(anisotropy) × (cos 2·angle, sin 2·angle), which is smooth at isotropy.
+        """
+        values = np.array([p.unconstrained() for p in self.free.values()])
+        for i, j in self.directions:
+            values[[i, j]] = values[i] * np.array([np.cos(2 * values[j]), np.sin(2 * values[j])])
+        return values
+
+    @property
+    def limits(self) -> Floats:
+        """The least and the greatest unconstrained values, as two rows."""
+        ends = [[p.unconstrained(end) for end in p.limits or ()] for p in self.free.values()]
+        limits = np.reshape(ends, (-1, 2))
+        for i, j in self.directions:
+            limits[[i, j]] = -limits[i, 1], limits[i, 1]
+        return limits.T
+
+    @property
+    def prior(self) -> tuple[Floats, Floats]:
+        """The mean and the precision of each unconstrained value. A flat prior has 0 for both."""
+        means, precisions = np.zeros((2, len(self.free)))
+        for j, parameter in enumerate(self.free.values()):
+            if parameter.prior is not None:
+                median, sd = parameter.prior
+                means[j] = parameter.unconstrained(median)
+                precisions[j] = sd**-2
+        for i, j in self.directions:
+            precisions[j] = precisions[i]
+        return means, precisions
+
+    @property
+    def jacobian(self) -> Floats:
+        """The derivatives of each free parameter's own transform by the unconstrained values."""
+        own = [p.unconstrained() for p in self.free.values()]
+        jacobian = np.eye(len(own))
+        for i, j in self.directions:
+            cos, sin = np.cos(2 * own[j]), np.sin(2 * own[j])
+            jacobian[i, [i, j]] = cos, sin
+            jacobian[j, [i, j]] = -sin / (2 * own[i]), cos / (2 * own[i])
+        return jacobian
 
     def at(self, unconstrained: Floats) -> Covariance:
-        """With the free parameters moved there."""
-        moves = zip(self.free.items(), unconstrained.tolist(), strict=True)
-        return self.with_values({name: p.value_at(to) for (name, p), to in moves})
+        """A copy with the free parameters at these unconstrained values."""
+        names = list(self.free)
+        own = unconstrained.tolist()
+        values = {name: self.free[name].value_at(to) for name, to in zip(names, own, strict=True)}
+        for i, j in self.directions:
+            values[names[i]] = max(math.exp(math.hypot(own[i], own[j])), _NEARLY_ISOTROPIC)
+            values[names[j]] = math.degrees(math.atan2(own[j], own[i]) / 2)
+        return self.with_values(values)
 
     def with_values(self, values: Mapping[str, float]) -> Covariance:
-        """With some parameters changed."""
+        """A copy with some parameters changed."""
         changed = {name: replace(self.parameters[name], value=v) for name, v in values.items()}
         return replace(self, parameters={**self.parameters, **changed})
 
     def values(self, term: Term) -> dict[str, float]:
-        """Those of a term's kernel."""
+        """The values of a term's kernel parameters, under the kernel's names."""
         return {own: self[name] for own, name in term.names.items()}
 
     def bound(self, term: Term, sides: Sequence[Sites]) -> Bound:
@@ -126,7 +181,7 @@ class Covariance:
         return Bound.to(sides, term.kernel, self.values(term), term.is_separate)
 
     def loadings(self, term: Term, is_latent: bool = False, by: str | None = None) -> Floats:
-        """Each source's, or their derivatives ``by`` the position of a parameter."""
+        """Each source's loading, or its derivative ``by`` a parameter's transform."""
 
         def factor(name: str) -> float:
             parameter = self.parameters[name]
@@ -141,9 +196,9 @@ class Covariance:
         return found
 
     def noise(self, by: str | None = None) -> tuple[Floats, Floats]:
-        """For each source, the variance of a reading's own noise and of what its repeats share.
+        """For each source, the variance of a row's own noise and of what its repeats share.
 
-        With ``by``, their derivatives by the position of that parameter.
+        With ``by``, their derivatives by the logarithm of that parameter.
         """
         totals = np.array([self[name] for name in self.nuggets])
         rests = np.array([np.inf if name is None else self[name] for name in self.repeats])
@@ -156,8 +211,9 @@ class Covariance:
         return own, grown - own
 
     def slopes(self) -> Derivatives:
-        """Those of the terms. The noise's depend on how the rows are pooled."""
-        found, numbers = Derivatives([], [], []), {name: j for j, name in enumerate(self.free)}
+        """The derivatives of the terms. Those of the noise depend on how the rows are pooled."""
+        found = Derivatives([], [], [])
+        numbers = {name: j for j, name in enumerate(self.free)}
         for t, term in enumerate(self.terms):
             wanted = [own for own, name in term.names.items() if name in numbers]
             found.wanted.append(wanted)

@@ -1,4 +1,4 @@
-"""A fit in words and tables."""
+"""A fit's estimates, as tables and as a kernel."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ _NEAR = 0.01
 
 def coefficient_names(names: Iterable[str], taken: Iterable[str]) -> list[str]:
     """``names``, kept apart from each other and from ``taken``: a column may be called "scale"."""
-    used, result = set(taken), []
+    used = set(taken)
+    result = []
     for name in names:
         while name in used:
             name = f"coefficient[{name}]"
@@ -42,11 +43,6 @@ def estimates_table(
         for name, p in covariance.parameters.items()
         if name and name not in hidden
     }
-    fields = [term.names for term in covariance.terms if not term.is_noise]
-    turned = [names["scale"] for names in fields if names.get("angle") == "angle"]
-    if 0 < len(turned) < len(fields):
-        only = f"only with {' and '.join(turned)}"
-        rows |= {name: (*rows[name][:2], rows[name][2] or only) for name in ("anisotropy", "angle")}
     for name, shared, total in zip(
         covariance.repeats, covariance.noise()[1], covariance.nuggets, strict=True
     ):
@@ -63,7 +59,8 @@ def estimates_table(
         for name, p in group.parameters.items():
             full = name if len(groups) == 1 else f"{name}[{label}]"
             rows[full] = p.value, group.standard_errors.get(name, np.nan), _note(p)
-    names, spreads = coefficient_names(regressors, rows), np.linalg.norm(factor, axis=1)
+    names = coefficient_names(regressors, rows)
+    spreads = np.linalg.norm(factor, axis=1)
     linear = {n: (b, e, "") for n, b, e in zip(names, coefficients, spreads, strict=True)}
     return pd.DataFrame.from_dict(linear | rows, "index", columns=["estimate", "se", "note"])
 
@@ -90,7 +87,7 @@ def derived(
 
 
 def fitted_kernel(covariance: Covariance, count: int) -> Kernel:
-    """The first ``count`` terms, each without a variance if the sources' differ."""
+    """The kernel of the first ``count`` terms, without a variance if the sources' differ."""
     kernels = tuple(_kernel(covariance, term) for term in covariance.terms[:count])
     return kernels[0] if count == 1 else Sum(kernels)
 
@@ -98,8 +95,8 @@ def fitted_kernel(covariance: Covariance, count: int) -> Kernel:
 def correlations(
     covariance: Covariance, labels: Sequence[Hashable], of_noise: bool = False
 ) -> pd.DataFrame:
-    """Between the sources at one point and instant: of their fields, or of their noise."""
-    total: Floats = np.diag(np.add(*covariance.noise())) * of_noise
+    """The correlations of the sources' fields, or of their noise, at one point and instant."""
+    total: Floats = np.diag(np.add(*covariance.noise()) if of_noise else np.zeros(len(labels)))
     for term in covariance.terms:
         if term.is_noise == of_noise:
             loadings = covariance.loadings(term)
@@ -128,4 +125,6 @@ def _note(parameter: Parameter) -> str:
     low, high = (
         abs(parameter.unconstrained(end) - parameter.unconstrained()) for end in parameter.limits
     )
-    return "at its lower limit" if low < _NEAR else "at its upper limit" if high < _NEAR else ""
+    if min(low, high) < _NEAR:
+        return f"at its {'lower' if low < _NEAR else 'upper'} limit"
+    return parameter.note

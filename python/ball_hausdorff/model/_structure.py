@@ -27,7 +27,7 @@ from ..covariance import (
 from ..solvers import Metric, Neighborhoods, Observations, Trend, groups
 from . import _priors
 from ._model import Model
-from ._settings import MAXIMUM_LIKELIHOOD, Settings
+from ._settings import Settings
 
 #: A source with fewer rows cannot show its own variance or nugget without a prior.
 FEW_ROWS = 8
@@ -39,6 +39,7 @@ _EQUAL_RADII = 1e-3
 _START_SCALES = (1, 1 / 5, 1 / 25)
 #: Starting shares of the variance that are noise. The likelihood is flat far from its peak.
 _START_NOISE = (0.03, 0.2, 0.75)
+_DIRECTION = ("anisotropy", "angle")
 
 #: For each source, the parameters whose product is its loading on a term.
 Loadings = tuple[tuple[str, ...], ...]
@@ -53,12 +54,12 @@ class Structure:
         labels: Sequence[Hashable],
         observations: Observations,
         job: Job,
-        settings: Settings | bool | None = None,
+        settings: Settings | None = None,
     ) -> None:
         self.model = model
         self.labels = labels
         self.sites = observations.sites
-        self.settings = MAXIMUM_LIKELIHOOD if settings is True else settings or model.settings
+        self.settings = settings or model.settings
         #: The nugget, if it is held. A family's dispersion takes its place.
         self.nugget = model.nugget if model.family_class.dispersion_name is None else 0.0
         self.parameters: dict[str, Parameter] = {}
@@ -75,10 +76,8 @@ class Structure:
 
         kernels = model.kernel_in(self.sites.space, self.sites.balls.centers.shape[1]).summands
         terms = [
-            self._shared_field(self._anchored(kernel), number, suffix)
-            for number, (kernel, suffix) in enumerate(
-                zip(kernels, suffixes(len(kernels)), strict=True)
-            )
+            self._shared_field(self._anchored(kernels[number]), number, suffix)
+            for number, suffix in enumerate(suffixes(len(kernels)))
         ]
         terms += self._own_fields(terms[0])
         if self.settings.has_extra_terms:
@@ -117,15 +116,20 @@ class Structure:
         return self.model.kernel is None and is_flat and is_regional(centers, space)
 
     def directed(self, covariance: Covariance) -> Covariance:
-        """Adds one anisotropy for all of the fields."""
-        names = {"anisotropy": "anisotropy", "angle": "angle"}
-        terms = [
-            t if t.is_noise else replace(t, names={**t.names, **names}) for t in covariance.terms
-        ]
-        added = {"anisotropy": ANISOTROPY.parameter(), "angle": ANGLE.parameter(np.degrees(1))}
-        return replace(
-            covariance, parameters={**covariance.parameters, **added}, terms=tuple(terms)
-        )
+        """Gives each field a free direction of its own, which starts at isotropy."""
+        parameters = dict(covariance.parameters)
+        terms = []
+        for term in covariance.terms:
+            names = dict(term.names)
+            if not term.is_noise:
+                # Each is named as the field's scale is, such as own_angle[area].
+                names |= {own: names["scale"].replace("scale", own, 1) for own in _DIRECTION}
+                parameters[names["anisotropy"]] = ANISOTROPY.parameter(start=1.0)
+                parameters[names["angle"]] = ANGLE.parameter(np.degrees(1))
+            terms.append(replace(term, names=names))
+        directed = replace(covariance, parameters=parameters, terms=tuple(terms))
+        # This moves each ratio just off 1, where its angle would have no derivative.
+        return directed.at(directed.unconstrained)
 
     @property
     def _times(self) -> tuple[float, float]:
@@ -215,9 +219,7 @@ class Structure:
             return "all rows coincide"
         if parameter == "radius_weight" and np.ptp(balls.radii) <= _EQUAL_RADII * balls.radii.max():
             return "all radii are equal"
-        if parameter in ("anisotropy", "angle") and not is_regional(
-            balls.centers, self.sites.space
-        ):
+        if parameter in _DIRECTION and not is_regional(balls.centers, self.sites.space):
             return "no one north suits the whole globe"
         return None
 
@@ -236,7 +238,9 @@ class Structure:
             elif reason := self._why_unknowable(own):
                 self._hold(name, declarations[own].median, reason)
             elif own == "angle":
-                self._add(name, declarations[own], np.degrees(1), "angle")
+                # Without a free ratio, a search cannot turn by passing through isotropy.
+                varied = None if given["anisotropy"] is None else "angle"
+                self._add(name, declarations[own], np.degrees(1), varied)
             else:
                 self._add(name, declarations[own])
         names = {own: own + suffix for own in given} | self._time_scale("time_scale" + suffix)
@@ -294,21 +298,33 @@ class Structure:
             for label, typical, start in zip(self.labels, self.variances, unshared, strict=True)
         ]
 
-        def names(suffix: str) -> dict[str, str]:
-            scale = {"scale": self._scale("own_scale" + suffix, shared.kernel)}
+        def names(suffix: str, start: float = 1) -> dict[str, str]:
+            scale = {"scale": self._scale("own_scale" + suffix, shared.kernel, start)}
             return {**shared.names, **scale, **self._time_scale("own_time_scale" + suffix)}
 
         if n > _FEW_SOURCES:
-            loadings = tuple((name,) for name in variances)
-            return [Term(shared.kernel, names(""), loadings, is_separate=True)]
-        return [
-            Term(
-                shared.kernel,
-                names(f"[{label}]"),
-                tuple((name,) if name == own else None for name in variances),
+            separate = tuple((name,) for name in variances)
+            return [Term(shared.kernel, names(""), separate, is_separate=True)]
+        terms = []
+        for source, label in enumerate(self.labels):
+            loadings = tuple(
+                self._own_loading(variances[source], source, other) for other in range(n)
             )
-            for label, own in zip(self.labels, variances, strict=True)
-        ]
+            # The reference sees this field only added to the shared one. Starting it on the
+            # finer scale leaves the broad pattern, which sources most often share, to the other.
+            start = 0.1 if source == self.reference else 1
+            terms.append(Term(shared.kernel, names(f"[{label}]", start), loadings))
+        return terms
+
+    def _own_loading(self, variance: str, owner: int, source: int) -> tuple[str, ...] | None:
+        """A source's loading on the own field of the ``owner``. All load on the reference's."""
+        if source == owner:
+            return (variance,)
+        if owner != self.reference or not self.settings.has_second_field:
+            return None
+        ratio = float(np.sqrt(self.variances[source] / self.variances[owner]))
+        name = f"own_loading[{self.labels[source]}]"
+        return variance, self._add(name, _priors.MINOR_LOADING, ratio, start=0.0)
 
     def _time_invariant_field(self, shared: Term) -> list[Term]:
         """The field that each place keeps at all times."""

@@ -1,8 +1,8 @@
-"""What the score should be after a step, and the step that should gain the most."""
+"""The step of Fisher scoring: a local model of the objective, and its peak in a trust region."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import optimize
@@ -10,26 +10,20 @@ from scipy import optimize
 from .._base import Floats, Indices
 from ._likelihood import Objective
 
-#: A position this near its limit is on it.
+#: An unconstrained value this near its limit is on it.
 AT_LIMIT = 2.5e-7
 #: The steepest power of a parameter that is taken to offset a variance.
 _STEEPEST = 3.0
-#: Rounds of the search for a step. It ends sooner when one promises this share of the total.
-_ROUNDS, _ENOUGH = 20, 0.01
+#: The most rounds of the search for a step.
+_ROUNDS = 20
+#: That search ends sooner when a round promises less than this share of the total.
+_ENOUGH = 0.01
 
-#: Recent steps, each as the scores at its two ends.
+#: Recent steps, each as the objective at its two ends.
 Secants = Sequence[tuple[Objective, Objective]]
 
 
-def plain_step(
-    objective: Objective, secants: Secants, low: Floats, high: Floats
-) -> tuple[Floats, float]:
-    """The best within a box, and the gain that it promises, for a quadratic in the positions."""
-    changes = ((b.unconstrained - a.unconstrained, a.gradient - b.gradient) for a, b in secants)
-    return newton(objective.gradient, _corrected(objective.information, changes), low, high)
-
-
-class Forecast:
+class LocalModel:
     """A quadratic in coordinates in which the covariance is nearly linear, plus the exact priors.
 
     Data often fix only a sum, such as that of each field's variance over its scale. That is a
@@ -38,68 +32,78 @@ class Forecast:
 
     def __init__(self, objective: Objective, secants: Secants, multipliers: Indices) -> None:
         """``multipliers`` are those of :meth:`Covariance.multipliers`."""
-        self.objective, self.multipliers, own = objective, multipliers, np.arange(len(multipliers))
-        self.is_variance = multipliers == own
-        self.shapes = own[(multipliers >= 0) & ~self.is_variance]
+        self.objective = objective
+        self.multipliers = multipliers
+        self.is_variance = multipliers == np.arange(len(multipliers))
+        #: The parameters whose effect is in proportion to one variance.
+        self.shapes = np.flatnonzero((multipliers >= 0) & ~self.is_variance)
         # Each variance is measured with the powers of its other parameters that offset it.
-        rows, information = (
-            multipliers[self.shapes],
-            objective.information - np.diag(objective.precisions),
-        )
-        powers = information[rows, self.shapes] / np.maximum(information[rows, rows], 1e-300)
-        self.offsets = np.eye(len(own))
-        self.offsets[rows, self.shapes] = np.clip(powers, -_STEEPEST, _STEEPEST)
-        _, self.gradient, expected = self._seen(objective)
-        changes = []
+        variances = multipliers[self.shapes]
+        information = objective.information - np.diag(objective.precisions)
+        own = np.maximum(information[variances, variances], 1e-300)
+        powers = information[variances, self.shapes] / own
+        self.offsets = np.eye(len(multipliers))
+        self.offsets[variances, self.shapes] = np.clip(powers, -_STEEPEST, _STEEPEST)
+        _, self.score, expected = self._transformed(objective)
+        # The information misses the curvature of a model that is not true.
+        self.curvature = expected
         for ends in secants:
-            (a, slope_a, at_a), (b, slope_b, at_b) = map(self._seen, ends)
+            (a, score_a, information_a), (b, score_b, information_b) = map(self._transformed, ends)
             # Only what the information failed to foresee there carries over to here.
-            changes.append((b - a, slope_a - slope_b + (expected - (at_a + at_b) / 2) @ (b - a)))
-        self.curvature = _corrected(expected, changes)
+            change = score_a - score_b + (expected - (information_a + information_b) / 2) @ (b - a)
+            self.curvature = _bfgs(self.curvature, b - a, change)
 
-    def best(self, low: Floats, high: Floats) -> tuple[Floats, float]:
-        """The best step within a box, and the gain that it promises."""
-        objective, step, total = self.objective, np.zeros(len(low)), 0.0
+    def best_step(self, low: Floats, high: Floats, damping: float) -> tuple[Floats, float]:
+        """The best step within a box at a price of damping·|step|²/2, and the gain it promises."""
+        objective = self.objective
+        step = np.zeros(len(low))
+        total = 0.0
         for _ in range(_ROUNDS):
-            x, slopes = self._coordinates(step)
-            pull = self.gradient - self.curvature @ x
+            x, jacobian = self._coordinates(step)
+            score = (self.score - self.curvature @ x) @ jacobian
             # A variance that the data push towards 0 resists more as it grows.
-            bends = np.maximum(-(pull @ slopes), 0) * self.is_variance
-            more, hoped = newton(
-                pull @ slopes - objective.precisions * (objective.gaps + step),
-                slopes.T @ self.curvature @ slopes
+            bends = np.where(self.is_variance, np.maximum(-score, 0), 0)
+            more, promised = newton(
+                score - objective.precisions * (objective.gaps + step) - damping * step,
+                jacobian.T @ self.curvature @ jacobian
                 + (self.offsets.T * bends) @ self.offsets
-                + np.diag(objective.precisions),
+                + np.diag(objective.precisions + damping),
                 np.maximum(low - step, -2),
                 np.minimum(high - step, 2),
             )
             trials = (step + more / 2**k for k in range(8))
-            if (better := next((t for t in trials if self._gain(t) > total), None)) is None:
+            better = next((trial for trial in trials if self._gain(trial, damping) > total), None)
+            if better is None:
                 break
-            step, total = better, self._gain(better)
-            if hoped < _ENOUGH * total:
+            step = better
+            total = self._gain(step, damping)
+            if promised < _ENOUGH * total:
                 break
-        return step, total
+        return step, self._gain(step, 0)
 
     def _coordinates(self, step: Floats) -> tuple[Floats, Floats]:
-        """Those after a step, and their derivatives by it."""
+        """The model's coordinates after a step, and their derivatives by the step."""
         moves = self.offsets @ step
         factors = np.exp(np.append(moves, 0)[self.multipliers])
-        x, slopes = np.where(self.is_variance, factors - 1, factors * moves), np.diag(factors)
-        slopes[self.shapes, self.multipliers[self.shapes]] = x[self.shapes]
-        return x, slopes @ self.offsets
+        x = np.where(self.is_variance, factors - 1, factors * moves)
+        jacobian = np.diag(factors)
+        jacobian[self.shapes, self.multipliers[self.shapes]] = x[self.shapes]
+        return x, jacobian @ self.offsets
 
-    def _seen(self, objective: Objective) -> tuple[Floats, Floats, Floats]:
-        """Its coordinates, and its gradient and information in them, without the priors."""
-        x, slopes = self._coordinates(objective.unconstrained - self.objective.unconstrained)
-        back = np.linalg.inv(slopes)
-        information = back.T @ (objective.information - np.diag(objective.precisions)) @ back
-        return x, (objective.gradient + objective.precisions * objective.gaps) @ back, information
+    def _transformed(self, objective: Objective) -> tuple[Floats, Floats, Floats]:
+        """An objective's coordinates, and the likelihood's score and information in them."""
+        x, jacobian = self._coordinates(objective.unconstrained - self.objective.unconstrained)
+        inverse = np.linalg.inv(jacobian)
+        score = objective.gradient + objective.precisions * objective.gaps
+        information = objective.information - np.diag(objective.precisions)
+        return x, score @ inverse, inverse.T @ information @ inverse
 
-    def _gain(self, step: Floats) -> float:
-        x, objective = self._coordinates(step)[0], self.objective
-        lost = objective.precisions @ (step * (objective.gaps + step / 2))
-        return float(self.gradient @ x - x @ self.curvature @ x / 2 - lost)
+    def _gain(self, step: Floats, damping: float) -> float:
+        x = self._coordinates(step)[0]
+        lost = self.objective.precisions @ (step * (self.objective.gaps + step / 2))
+        return float(
+            self.score @ x - x @ self.curvature @ x / 2 - lost - damping * (step @ step) / 2
+        )
 
 
 def newton(gradient: Floats, curvature: Floats, low: Floats, high: Floats) -> tuple[Floats, float]:
@@ -122,11 +126,10 @@ def newton(gradient: Floats, curvature: Floats, low: Floats, high: Floats) -> tu
     return step, float(gradient @ found - found @ curvature @ found / 2)
 
 
-def _corrected(information: Floats, changes: Iterable[tuple[Floats, Floats]]) -> Floats:
-    """BFGS updates, since the information misses the curvature of a model that is not true."""
-    for step, change in changes:
-        expected = information @ step
-        if step @ change > 1e-3 * (step @ expected) > 0:
-            lost = np.outer(expected, expected) / (step @ expected)
-            information = information - lost + np.outer(change, change) / (step @ change)
-    return information
+def _bfgs(curvature: Floats, step: Floats, change: Floats) -> Floats:
+    """Updates a curvature by the fall in the score over a step, if that keeps it positive."""
+    expected = curvature @ step
+    if not step @ change > 1e-3 * (step @ expected) > 0:
+        return curvature
+    lost = np.outer(expected, expected) / (step @ expected)
+    return curvature - lost + np.outer(change, change) / (step @ change)

@@ -1,4 +1,4 @@
-"""The Gaussian likelihood of readings at their best coefficients, with its derivatives."""
+"""The Gaussian likelihood of observations at their best coefficients, with its derivatives."""
 
 from __future__ import annotations
 
@@ -28,8 +28,9 @@ class Trend(NamedTuple):
 
     @classmethod
     def of(cls, observations: Observations) -> Trend:
-        """Residuals that are only rounding become zero."""
-        basis, values = observations.regressors @ observations.basis, observations.values
+        """Fits the trend. Residuals that are only rounding become zero."""
+        basis = observations.regressors @ observations.basis
+        values = observations.values
         along = basis.T @ values
         # A second round removes what rounding left of a large mean.
         along += basis.T @ (values - basis @ along)
@@ -40,11 +41,14 @@ class Trend(NamedTuple):
 
 
 class Objective(NamedTuple):
-    """At the best coefficients for one covariance. Derivatives are by the free positions."""
+    """What a search maximises, at the best coefficients for one covariance.
 
-    #: What is maximised: the log-likelihood, restricted if asked, plus the log priors.
+    Derivatives are by the covariance's unconstrained values.
+    """
+
+    #: The log-likelihood, restricted if asked, plus the log priors.
     value: float
-    #: The ordinary one.
+    #: The ordinary log-likelihood.
     log_likelihood: float
     coefficients: Floats
     #: F, where F·Fᵀ is the covariance of the coefficients.
@@ -52,20 +56,18 @@ class Objective(NamedTuple):
     gradient: Floats
     information: Floats
     unconstrained: Floats
-    #: Of each position from the middle of its prior, and that prior's precision or 0.
+    #: Each unconstrained value less the mean of its prior, and that prior's precision or 0.
     gaps: Floats
     precisions: Floats
 
 
 class Likelihood:
-    """Of some readings. A restricted one integrates the coefficients out."""
+    """The likelihood of some observations. A restricted one integrates the coefficients out."""
 
     def __init__(self, observations: Observations, is_restricted: bool) -> None:
-        self.observations, self.is_restricted, self.trend = (
-            observations,
-            is_restricted,
-            Trend.of(observations),
-        )
+        self.observations = observations
+        self.is_restricted = is_restricted
+        self.trend = Trend.of(observations)
 
     @property
     def leverages(self) -> Floats:
@@ -75,8 +77,9 @@ class Likelihood:
     def objective(
         self, solver: Solver, covariance: Covariance, job: Job, *, derivatives: bool = True
     ) -> Objective:
-        """Raises :class:`SingularError` if the covariance has no inverse."""
-        observations, trend, free = self.observations, self.trend, covariance.free
+        """Evaluates the objective. Raises :class:`SingularError` for a singular covariance."""
+        observations = self.observations
+        trend = self.trend
         pooled = observations.pooled(covariance, trend.columns)
         slopes = self._slopes(covariance, pooled) if derivatives else None
         if observations.pools is None:
@@ -99,15 +102,12 @@ class Likelihood:
         if self.is_restricted:
             value += np.log(root.diagonal()).sum()
             spread[:-1, :-1] += root @ root.T
-        priors = [
-            (p.unconstrained(p.prior[0]), p.prior[1] ** -2) if p.prior else (0.0, 0.0)
-            for p in free.values()
-        ]
-        middles, precisions = np.reshape(priors, (-1, 2)).T
-        gaps = covariance.unconstrained - middles
-        gradient, information = -precisions * gaps, np.diag(precisions)
+        means, precisions = covariance.prior
+        gaps = covariance.unconstrained - means
+        gradient = -precisions * gaps
+        information = np.diag(precisions)
         if slopes is not None:
-            owners = np.eye(len(free))[:, slopes.owners]
+            owners = covariance.jacobian[slopes.owners].T
             gradient += owners @ (np.einsum("jkl,kl->j", sums.slopes, spread) - sums.traces / 2)
             information += owners @ sums.information(residual) @ owners.T
         linear = trend.coefficients + observations.basis @ along, observations.basis @ root
@@ -123,8 +123,9 @@ class Likelihood:
         )
 
     def _slopes(self, covariance: Covariance, pooled: Pooled) -> Derivatives:
-        """Those of the terms, then of the rows' own noise (part 0) and of what repeats share."""
-        slopes, names = covariance.slopes(), {*covariance.nuggets, *covariance.repeats}
+        """The derivatives of the terms, the rows' own noise (part 0) and what repeats share."""
+        slopes = covariance.slopes()
+        names = {*covariance.nuggets, *covariance.repeats}
         shapes = self.observations.totals(pooled.weights**2), np.ones(len(pooled.system.noise))
         for j, name in enumerate(covariance.free):
             for part, change in enumerate(covariance.noise(name) if name in names else ()):
@@ -136,9 +137,11 @@ class Likelihood:
     def _with_repeats(
         self, solver: Solver, pooled: Pooled, slopes: Derivatives | None, job: Job
     ) -> SufficientStatistics:
-        """The sums of the sites' means, plus those of the rows about them."""
-        observations, (system, variances, weights) = self.observations, pooled
-        q, is_repeated = system.columns.shape[1], weights < 1
+        """The sufficient statistics of the sites' means, plus those of the rows about them."""
+        observations = self.observations
+        system, variances, weights = pooled
+        q = system.columns.shape[1]
+        is_repeated = weights < 1
         precisions = np.divide(1, variances, out=np.zeros(len(observations)), where=is_repeated)
         gaps = self.trend.columns - observations.at_rows(system.columns)
         given = slopes.derivatives if slopes else []
@@ -155,7 +158,8 @@ class Likelihood:
         sums = solver.sums(
             replace(system, columns=np.hstack([system.columns, *moves])), slopes, job
         )
-        traces, inner = sums.traces.copy(), sums.slopes[:, :q, :q].copy()
+        traces = sums.traces.copy()
+        inner = sums.slopes[:, :q, :q].copy()
         traces[own] += rates @ (1 - weights)
         for k, j in enumerate(own):
             inner[j] += (gaps.T * (rates[k] * precisions)) @ gaps / 2

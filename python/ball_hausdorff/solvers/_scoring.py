@@ -13,41 +13,24 @@ import numpy as np
 from scipy import linalg
 
 from .._base import Floats, Indices
-from ._forecast import AT_LIMIT, Forecast, Secants, newton, plain_step
+from ._forecast import AT_LIMIT, LocalModel, Secants, newton
 from ._likelihood import Objective
 
-#: Bounds on the change in a position at one step.
-_LARGEST_RADIUS, _SMALLEST_RADIUS = 4.0, 4 * AT_LIMIT
-#: A plain search learns the curvature only from steps shorter than this.
-_LOCAL = 0.5
-#: The information may understate what is left to gain by this factor.
-_HOPE = 3.0
-
-
-class Rule(NamedTuple):
-    """How far to climb. The default leaves each estimate within 0.005 standard errors."""
-
-    #: The search ends when no step promises this gain.
-    tolerance: float = 1e-5
-    #: Along a flat ridge, such as variance against nugget for pure noise, steps gain less and
-    #: less. So it also ends when so many steps gain so little, if little more is promised.
-    patience: int = 8
-    stalled: float = 1e-3
-    little: float = 0.05
-    first_radius: float = 1.5
-    #: It gives up when this value is out of reach.
-    floor: float = -np.inf
-
-    @classmethod
-    def within(cls, tolerance: float) -> Rule:
-        """A quicker one, for a surface that priors keep near a quadratic even along a ridge."""
-        return cls(tolerance, 4, 2 * tolerance, max(20 * tolerance, 0.05))
+#: The trust region bounds the change in each unconstrained value at one step.
+_FIRST_RADIUS = 1.5
+_LARGEST_RADIUS = 4.0
+_SMALLEST_RADIUS = 2 * AT_LIMIT
+#: A long step that gains little would spoil the others' gain, since the local model is only
+#: approximate. As in Levenberg and Marquardt's method, it costs this share of what is left to gain.
+_DAMPING = 0.05
+#: Along a flat ridge, such as variance against nugget for pure noise, steps gain less and less.
+#: A search has stalled when so many steps together gain under twice its tolerance.
+_PATIENCE = 4
 
 
 class Optimum(NamedTuple):
-    """Where the search ended."""
+    """Where a search ended."""
 
-    point: Floats
     objective: Objective
     iterations: int
     converged: bool
@@ -57,66 +40,65 @@ class Optimum(NamedTuple):
 def maximise(
     evaluate: Callable[[Floats], Objective],
     start: Floats,
-    low: Floats,
-    high: Floats,
-    limit: int,
-    rule: Rule,
+    limits: Floats,
+    multipliers: Indices,
+    tolerance: float,
+    max_steps: int,
     secants: Secants = (),
-    multipliers: Indices | None = None,
 ) -> Optimum:
-    """Takes at most ``limit`` steps, knowing any ``secants`` from a like surface.
+    """Steps from ``start`` until no step within the ``limits`` promises to gain ``tolerance``.
 
-    With ``multipliers`` it follows a :class:`Forecast`, which needs priors to hold it in.
+    ``multipliers`` are as in :class:`LocalModel`. ``secants`` may come from a similar objective.
     """
-    point, objective, radius = start, evaluate(start), rule.first_radius
+    point = start
+    objective = evaluate(start)
+    radius = _FIRST_RADIUS
     history: list[float] = []
-    for iteration in range(limit + 1):
-        down, up = low - point, high - point
+    for iteration in range(max_steps + 1):
+        down, up = limits - point
         # As relative changes, so that a parameter near 0 still shows what growing would gain.
-        hope = _promise(objective, np.expm1(down), np.expm1(up))
-        if hope < rule.tolerance:
-            return Optimum(point, objective, iteration, True, secants)
-        # Far from a peak the promise means little, but the steps still gain much.
-        if (
-            history
-            and objective.value + _HOPE * (hope + objective.value - history[-1] + 1) < rule.floor
-        ):
-            return Optimum(point, objective, iteration, False, secants)
+        if _promised(objective, np.expm1(down), np.expm1(up)) < tolerance:
+            return Optimum(objective, iteration, True, secants)
         history.append(objective.value)
-        if iteration >= rule.patience and history[-1] - history[-1 - rule.patience] < rule.stalled:
-            left = _promise(objective, np.maximum(down, -1), np.minimum(up, 1))
-            if left < rule.little or radius < _SMALLEST_RADIUS:
-                return Optimum(point, objective, iteration, left < rule.little, secants)
-        if iteration == limit:
+        nearby = _promised(objective, np.maximum(down, -1), np.minimum(up, 1))
+        if iteration >= _PATIENCE and history[-1] - history[-1 - _PATIENCE] < 2 * tolerance:
+            is_flat = nearby < max(20 * tolerance, 0.05)
+            if is_flat or radius <= _SMALLEST_RADIUS:
+                return Optimum(objective, iteration, is_flat, secants)
+        if iteration == max_steps:
             break
+        model = LocalModel(objective, secants, multipliers)
         box = np.maximum(down, -radius), np.minimum(up, radius)
-        if multipliers is None:
-            step, hoped = plain_step(objective, secants, *box)
-        else:
-            step, hoped = Forecast(objective, secants, multipliers).best(*box)
+        step, promised = model.best_step(*box, _DAMPING * nearby)
         size = float(np.abs(step).max())
         try:
             trial = evaluate(point + step)
         except linalg.LinAlgError:
-            radius = max(size / 4, _SMALLEST_RADIUS / 2)
+            radius = max(size / 4, _SMALLEST_RADIUS)
             continue
         gained = trial.value - objective.value
-        is_telling = size < _LOCAL or multipliers is not None
-        secants = [*secants, (objective, trial)][-len(point) :] if is_telling else []
+        secants = [*secants, (objective, trial)][-len(point) :]
         if gained > 0:
-            point, objective = point + step, trial
-        if not gained > hoped / 4:
-            radius = max(size / (2 if gained > 0 else 4), _SMALLEST_RADIUS / 2)
-        elif gained > hoped / 2:
+            point = point + step
+            objective = trial
+        if not gained > promised / 4:
+            radius = max(size / (2 if gained > 0 else 4), _SMALLEST_RADIUS)
+        elif gained > promised / 2:
             radius = min(max(radius, 2 * size), _LARGEST_RADIUS)
-    return Optimum(point, objective, limit, False, secants)
+    return Optimum(objective, max_steps, False, secants)
 
 
-def promised(objective: Objective) -> float:
-    """The value that a step of at most 1 in each position should reach."""
-    ones = np.ones(len(objective.gradient))
-    return objective.value + _promise(objective, -ones, ones)
+def standard_errors(information: Floats, jacobian: Floats) -> Floats:
+    """The standard errors of functions that have this ``jacobian``, by the delta method.
+
+    They are huge, never small, for parameters that matter only in combination.
+    """
+    units = np.sqrt(np.maximum(information.diagonal(), np.finfo(float).tiny))
+    values, vectors = np.linalg.eigh(information / units / units[:, None])
+    roots = jacobian @ (vectors / np.sqrt(np.maximum(values, 1e-15)) / units[:, None])
+    # Squares could overflow.
+    return np.asarray(np.hypot.reduce(roots, axis=1, initial=0))
 
 
-def _promise(objective: Objective, low: Floats, high: Floats) -> float:
+def _promised(objective: Objective, low: Floats, high: Floats) -> float:
     return newton(objective.gradient, objective.information, low, high)[1]

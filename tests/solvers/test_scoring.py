@@ -6,12 +6,12 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 
 from ball_hausdorff.solvers import Objective
-from ball_hausdorff.solvers._forecast import Forecast
-from ball_hausdorff.solvers._scoring import Rule, maximise
+from ball_hausdorff.solvers._forecast import LocalModel
+from ball_hausdorff.solvers._scoring import maximise
 
 #: Two fields, each with a log variance and a log scale.
 MULTIPLIERS = np.array([0, 0, 2, 2])
-START, ENDS = np.array([2.0, 4, 1, 0]), np.full(4, 20)
+START, LIMITS = np.array([2.0, 4, 1, 0]), np.outer([-20, 20], np.ones(4))
 
 
 def spectrum(unconstrained, frequencies):
@@ -51,10 +51,10 @@ def whittle(rng):
 @pytest.mark.parametrize("seed", range(3))
 def test_it_finds_scipys_peak_in_a_few_steps(seed):
     objective = whittle(np.random.default_rng(seed))
-    found = maximise(objective, START, -ENDS, ENDS, 25, Rule(1e-4), (), MULTIPLIERS)
+    found = maximise(objective, START, LIMITS, MULTIPLIERS, 1e-4, 25)
     best = optimize.minimize(
         lambda p: (-objective(p).value, -objective(p).gradient),
-        found.point + 0.1,
+        found.objective.unconstrained + 0.1,
         jac=True,
         tol=1e-9,
     )
@@ -66,29 +66,8 @@ def test_one_step_nearly_finds_the_variances_where_the_scales_are_known():
     """The covariance is linear in them, and the powers here are exactly its own."""
     truth, objective, box = np.log([1, 20, 0.1, 3]), whittle(None), np.array([3, 1e-9, 3, 1e-9])
     start = objective(truth - np.array([2, 0, 1, 0]))
-    step, _ = Forecast(start, (), MULTIPLIERS).best(-box, box)
+    step, _ = LocalModel(start, (), MULTIPLIERS).best_step(-box, box, 0)
     gained, possible = (
         objective(p).value - start.value for p in (start.unconstrained + step, truth)
     )
     assert gained > 0.999 * possible
-
-
-def test_a_hopeless_rival_is_given_up():
-    objective = whittle(np.random.default_rng(0))
-    top = maximise(objective, START, -ENDS, ENDS, 200, Rule(), (), MULTIPLIERS)
-    near, far = (
-        maximise(
-            objective,
-            START,
-            -ENDS,
-            ENDS,
-            200,
-            Rule(floor=top.objective.value + gap),
-            (),
-            MULTIPLIERS,
-        )
-        for gap in (-1, 1000)
-    )
-    assert near.objective.value == top.objective.value
-    assert far.iterations < top.iterations
-    assert not far.converged
