@@ -124,7 +124,8 @@ class BallKernel(kernels.Kernel):
         self, X: ArrayLike, Y: ArrayLike | None = None, eval_gradient: bool = False
     ) -> Any:
         """The matrix, and if asked its derivatives by ``theta``."""
-        kernel, x = self._kernel(), self._balls(X)
+        kernel = self._kernel()
+        x = self._balls(X)
         if not eval_gradient:
             return kernel(x, None if Y is None else self._balls(Y), workers=_threads())
         if Y is not None:
@@ -132,10 +133,8 @@ class BallKernel(kernels.Kernel):
         sites = kernel.sites(read(x))
         free = [h.name for h in self.hyperparameters if not h.fixed]
         require_memory(8 * len(x) ** 2 * (1 + len(free)), "the gradient", "use BallRegressor")
-        bound, parts = (
-            Bound.to([sites], kernel, kernel.values()),
-            np.empty((1 + len(free), len(x), len(x))),
-        )
+        bound = Bound.to([sites], kernel, kernel.values())
+        parts = np.empty((1 + len(free), len(x), len(x)))
         with running("gradient", len(x), _threads()) as job:
             bound.correlation(free).slopes(bound.places(sites), parts, job)
         return parts[0], np.moveaxis(parts[1:], 0, -1)

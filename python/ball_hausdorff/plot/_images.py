@@ -48,7 +48,7 @@ def raster_image(
                 f"{column!r} also varies along {others}; choose one layer, as with "
                 f".isel({{{others[0]!r}: 0}})"
             )
-        array = layer.transpose(*grid.dims).to_numpy()
+        array = layer.compute().transpose(*grid.dims).to_numpy()
     x = grid.x
     if choose_space(grid.crs, None).angular:
         x = x + eastward(*x.T)[:, None]

@@ -171,14 +171,15 @@ def codes(values: pd.Series, known: Sequence[Hashable], role: str) -> Codes:
 
 
 def trimmed(values: pd.Series) -> pd.Series:
-    """As Python objects, without the spaces around text, and with None for nothing."""
+    """The values as Python objects, without the spaces around text, and with None for nothing."""
     positions, distinct = _distinct(values)
     return pd.Series(np.fromiter([*distinct, None], object)[positions], dtype=object)
 
 
 def _spans(values: pd.Series, role: str) -> tuple[Floats, Floats, bool]:
     """Where each row starts and ends, and whether those are dates."""
-    dtype, subject = values.dtype, f"the {role} {values.name!r}"
+    dtype = values.dtype
+    subject = f"the {role} {values.name!r}"
     if dtype.kind == "c" or isinstance(dtype, gpd.array.GeometryDtype):
         raise ValueError(f"{subject} holds {dtype}; convert it to plain numbers")
     if dtype.kind in "biuf":
@@ -191,7 +192,8 @@ def _spans(values: pd.Series, role: str) -> tuple[Floats, Floats, bool]:
         positions, distinct = _distinct(values)
         spans = [span(value) or Span(np.inf, np.inf) for value in distinct]
         table = np.array([*spans, Span(np.nan, np.nan)], float)
-        start, end, dated = table[positions, 0], table[positions, 1], table[positions, 2] > 0
+        start, end, dated = table[positions].T
+        dated = dated.astype(bool)
     if (bad := np.isinf(start) | np.isinf(end)).any():
         is_date = dated.any() or _LOOKS_DATED.fullmatch(str(values.iloc[bad.argmax()]).strip())
         kind, remedy = ("date", _AS_DATES) if is_date else ("finite number", _AS_NUMBERS)
@@ -243,7 +245,7 @@ def _is_dictionary(values: pd.Series) -> bool:
 
 
 def _categories(values: pd.Series) -> pd.Series | None:
-    """Those of a categorical or an Arrow dictionary, in their order."""
+    """The labels of a categorical or an Arrow dictionary, in their order."""
     if _is_dictionary(values):
         chunks = values.array.__arrow_array__().chunks
         return pd.Series(

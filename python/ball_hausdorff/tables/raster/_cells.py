@@ -28,12 +28,13 @@ def cells(raster: Any, name: Hashable | None = None) -> gpd.GeoDataFrame:
     """A row for each cell of a raster, with its outline and a column for each variable or band.
 
     Rows run along x, then y, then any other dimension such as time, which becomes a column.
+    A time with CF bounds is an interval. A curved or rotated grid gives quadrilaterals.
     No-data is NaN, and scale and offset are applied. Longitudes are moved to within ±180°.
 
     Parameters
     ----------
     raster : xarray.Dataset, xarray.DataArray or path
-        Such as a GeoTIFF or a NetCDF file. Longitudes and latitudes without a CRS are WGS 84.
+        NetCDF, or any format that GDAL reads. Longitudes and latitudes without a CRS are WGS 84.
     name : optional
         The one variable to take, or else what to call the only one. Without it a band is
         called by its description, or else "value", or "band_1", "band_2" and so on.
@@ -78,13 +79,13 @@ class Layout:
 
     @classmethod
     def of(cls, raster: xr.Dataset, grid: Grid, names: Iterable[Hashable]) -> Layout:
-        """For the variables or coordinates with those ``names``."""
+        """The layout of the variables or coordinates with those ``names``."""
         others = [dim for name in names for dim in raster[name].dims if dim not in grid.dims]
         return cls(grid, {dim: raster.get_index(dim) for dim in (*others, *grid.dims)})
 
     @property
     def dims(self) -> tuple[Hashable, ...]:
-        """The last two are y and x."""
+        """The names of the dimensions, of which the last two are y and x."""
         return tuple(self.labels)
 
     @property
@@ -116,14 +117,14 @@ class Layout:
         return found
 
     def chunks(self, raster: xr.Dataset) -> tuple[Any, ...] | None:
-        """The raster's along each dimension, if it has any."""
+        """The raster's chunks along each dimension, if it has any."""
         # A variable that is added to a chunked raster has no chunks of its own.
         found = {d: c for v in raster.variables.values() for d, c in v.chunksizes.items()}
         usual = {d: (n,) if d in self.grid.dims else (1,) * n for d, n in raster.sizes.items()}
         return tuple((usual | found)[dim] for dim in self.dims) if found else None
 
     def spread(self, layer: xr.Variable) -> xr.Variable:
-        """With all the dimensions, of size 1 where it does not vary."""
+        """The ``layer`` with all the dimensions, of size 1 where it does not vary."""
         found: xr.Variable = layer.set_dims(self.dims)  # type: ignore[no-untyped-call]
         return found
 
