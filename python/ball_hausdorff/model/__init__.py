@@ -3,7 +3,7 @@
 from ._cross_validation import CrossValidation, compare, cross_validate, spatial_folds
 from ._design import Covariate, Design
 from ._estimated import Estimated
-from ._estimation import COEFFICIENT_SD, naming_singular, observations_of
+from ._estimation import COEFFICIENT_SD, naming_singular, observations_of, solve
 from ._field import log_likelihood, simulate
 from ._fit import Fit, fit, internals
 from ._fitted import ConvergenceWarning, Fitted
@@ -55,6 +55,7 @@ __all__ = [
     "ranges",
     "refuse",
     "simulate",
+    "solve",
     "spatial_folds",
     "table",
     "target_rows",
