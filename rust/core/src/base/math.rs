@@ -1,5 +1,6 @@
 //! Elementary functions without branches or calls, so that loops over them
 //! vectorise. The polynomials are Chebyshev fits, good to a few ulps.
+//! Most use fused multiply-adds, so a loop over them belongs inside [`simd::dispatch`].
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LOG2_E, PI};
 
@@ -8,21 +9,28 @@ use crate::base::simd;
 /// Adding this rounds a small float to an integer, kept in the low bits.
 const ROUNDER: f64 = 6_755_399_441_055_744.0;
 
-/// Σ cᵢ xⁱ, as two interleaved Horner chains to halve the latency.
+/// Σ cᵢ xⁱ, with fused multiply-adds.
 #[inline(always)]
 pub fn polynomial<const N: usize>(x: f64, c: &[f64; N]) -> f64 {
+    horner(x, c, f64::mul_add)
+}
+
+/// Σ cᵢ xⁱ, as two interleaved Horner chains to halve the latency. `step` gives a·b + c.
+#[inline(always)]
+fn horner<const N: usize>(x: f64, c: &[f64; N], step: impl Fn(f64, f64, f64) -> f64) -> f64 {
     let square = x * x;
-    let (mut high, mut low) = (c[N - 1], c[N - 2]);
+    let mut high = c[N - 1];
+    let mut low = c[N - 2];
     let mut i = N - 2;
     while i >= 2 {
-        high = high * square + c[i - 1];
-        low = low * square + c[i - 2];
+        high = step(high, square, c[i - 1]);
+        low = step(low, square, c[i - 2]);
         i -= 2;
     }
     if i == 1 {
-        (high * square + c[0]) + low * x
+        step(low, x, step(high, square, c[0]))
     } else {
-        high * x + low
+        step(high, x, low)
     }
 }
 
@@ -58,15 +66,17 @@ fn exp_each<const N: usize>(mut x: [f64; N]) -> [f64; N] {
         1.0,
         1.0,
     ];
-    let (mut rounded, mut r, mut sum) = ([0.0; N], [0.0; N], [TERMS[0]; N]);
+    let mut rounded = [0.0; N];
+    let mut r = [0.0; N];
+    let mut sum = [TERMS[0]; N];
     for i in 0..N {
-        rounded[i] = x[i] * LOG2_E + ROUNDER;
+        rounded[i] = x[i].mul_add(LOG2_E, ROUNDER);
         let k = rounded[i] - ROUNDER;
-        r[i] = x[i] - k * LN_2_PARTS.0 - k * LN_2_PARTS.1;
+        r[i] = k.mul_add(-LN_2_PARTS.1, k.mul_add(-LN_2_PARTS.0, x[i]));
     }
     for term in &TERMS[1..] {
         for i in 0..N {
-            sum[i] = sum[i] * r[i] + term;
+            sum[i] = sum[i].mul_add(r[i], *term);
         }
     }
     for i in 0..N {
@@ -146,10 +156,10 @@ pub fn sin_cos_degrees(degrees: f64) -> (f64, f64) {
     // Reducing in degrees is exact, so 350° and -10° give the same bits.
     let x = (degrees - (rounded - ROUNDER) * 90.0) * (PI / 180.0);
     let z = x * x;
-    let (sin, cos) = (
-        x + x * z * polynomial(z, &SIN),
-        1.0 + z * polynomial(z, &COS),
-    );
+    // Scalar code calls this for each vertex, and there a fused step would be a library call.
+    let unfused = |a, b, c| a * b + c;
+    let sin = x + x * z * horner(z, &SIN, unfused);
+    let cos = 1.0 + z * horner(z, &COS, unfused);
     let (sin, cos) = if quadrant & 1 == 0 {
         (sin, cos)
     } else {
@@ -213,7 +223,7 @@ pub fn angle(a: [f64; 3], b: [f64; 3]) -> f64 {
     };
     let x = if is_close { chord2.sqrt() } else { -cosine };
     let start = if is_close { x } else { FRAC_PI_2 + x };
-    let arc = start + x * z * polynomial(z, &ASIN);
+    let arc = (x * z).mul_add(polynomial(z, &ASIN), start);
     if far < near { PI - arc } else { arc }
 }
 
@@ -222,7 +232,7 @@ pub fn angle(a: [f64; 3], b: [f64; 3]) -> f64 {
 pub fn close_angle(a: [f64; 3], b: [f64; 3]) -> (f64, bool) {
     let chord2 = distance2(a, b);
     let (x, z) = (chord2.sqrt(), 0.25 * chord2);
-    (x + x * z * polynomial(z, &ASIN), chord2 < 1.0)
+    ((x * z).mul_add(polynomial(z, &ASIN), x), chord2 < 1.0)
 }
 
 /// a + b.

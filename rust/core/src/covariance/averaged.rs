@@ -8,8 +8,8 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::mixture::{Aligned, Mixture, TERMS, in_plane, mixture, on_sphere};
-use super::patches::{Patches, SIDE};
-use super::{Kernel, Slopes};
+use super::table::{SIDE, Table};
+use super::{Derivatives, Kernel};
 use crate::base::math::{BLOCK, distance2, dot, exp, scale, sub};
 use crate::base::matrix::RUN;
 use crate::base::pairs::Pairs;
@@ -25,7 +25,7 @@ pub struct AveragedMatern {
     /// At ν, and one step below and above it.
     mixtures: [Mixture; 3],
     /// The first of them in the plane.
-    patches: Option<Arc<Patches>>,
+    table: Option<Arc<Table>>,
 }
 
 impl AveragedMatern {
@@ -40,7 +40,7 @@ impl AveragedMatern {
         Self {
             scale,
             mixtures,
-            patches: is_typed.then(|| Patches::shared(&mixtures[0])),
+            table: is_typed.then(|| Table::shared(&mixtures[0])),
         }
     }
 }
@@ -68,7 +68,7 @@ thread_local! {
 impl AveragedMatern {
     fn values(
         &self,
-        form: (&Mixture, Option<&Patches>),
+        form: (&Mixture, Option<&Table>),
         run: (&dyn Space, &Pairs<'_>, usize),
         scratch: &mut Scratch,
         out: &mut [f64],
@@ -83,9 +83,9 @@ impl AveragedMatern {
     }
 
     /// Hands `keep` each block of the first `n` pairs, with the position of its first pair.
-    fn blocks<const SLOPES: bool>(
+    fn blocks<const DERIVATIVES: bool>(
         &self,
-        (mixture, patches): (&Mixture, Option<&Patches>),
+        (mixture, table): (&Mixture, Option<&Table>),
         (space, pairs, n): (&dyn Space, &Pairs<'_>, usize),
         (Aligned([apart, sums, products]), room): &mut Scratch,
         mut keep: impl FnMut(usize, &Block),
@@ -120,7 +120,8 @@ impl AveragedMatern {
                 || {
                     for at in 0..apart.len() {
                         let given = [&apart[at], &sums[at], &products.as_chunks().0[at]];
-                        let found = on_sphere::<_, SLOPES>(mixture, diameter * diameter, given);
+                        let found =
+                            on_sphere::<_, DERIVATIVES>(mixture, diameter * diameter, given);
                         keep(at * BLOCK, &found.0);
                     }
                 },
@@ -131,9 +132,9 @@ impl AveragedMatern {
                 || {
                     for at in 0..apart.len() {
                         let (gaps, sums) = (&apart[at], &sums[at]);
-                        let found = match patches {
-                            Some(patches) => patches.look_up::<_, SLOPES>(gaps, sums, room),
-                            None => in_plane::<_, SLOPES>(mixture, gaps, sums),
+                        let found = match table {
+                            Some(table) => table.look_up::<_, DERIVATIVES>(gaps, sums, room),
+                            None => in_plane::<_, DERIVATIVES>(mixture, gaps, sums),
                         };
                         keep(at * BLOCK, &found.0);
                     }
@@ -164,16 +165,16 @@ impl Kernel for AveragedMatern {
         space: &dyn Space,
         pairs: &Pairs<'_>,
         out: &mut [f64],
-        slopes: Option<Slopes<'_>>,
+        derivatives: Option<Derivatives<'_>>,
     ) {
         let ([own, below, above], run) = (&self.mixtures, (space, pairs, out.len()));
-        let own = (own, self.patches.as_deref());
+        let own = (own, self.table.as_deref());
         SCRATCH.with_borrow_mut(|scratch| {
-            let Some(Slopes {
+            let Some(Derivatives {
                 scale,
                 nu,
                 mut size,
-            }) = slopes
+            }) = derivatives
             else {
                 return self.values(own, run, scratch, out);
             };
@@ -208,7 +209,7 @@ impl Kernel for AveragedMatern {
     }
 
     fn cost(&self, space: &dyn Space) -> usize {
-        if self.patches.is_some() && space.width() == 2 {
+        if self.table.is_some() && space.width() == 2 {
             8
         } else {
             TERMS

@@ -4,7 +4,7 @@ use super::averaged::AveragedMatern;
 use super::places::{LABELS, Places};
 use super::radial::Radial;
 use super::time::Time;
-use super::{Kernel, Slopes};
+use super::{Derivatives, Kernel};
 use crate::base::error::require;
 use crate::base::math::{distance2, sub};
 use crate::base::matrix::{self, CHEAP_GRAIN, Layout, RUN};
@@ -159,13 +159,13 @@ impl Correlation {
         if self.time.is_none() && !self.is_separate {
             return;
         }
-        let (first, mut factors, mut slopes) = (space.width() + 1, [1.0; RUN], [0.0; RUN]);
-        let (factors, slopes) = (&mut factors[..n], &mut slopes[..n]);
+        let (first, mut factors, mut derivatives) = (space.width() + 1, [1.0; RUN], [0.0; RUN]);
+        let (factors, derivatives) = (&mut factors[..n], &mut derivatives[..n]);
         if let Some(time) = self.time {
-            time.evaluate(pairs, first, factors, slopes);
+            time.evaluate(pairs, first, factors, derivatives);
         }
         if self.is_separate {
-            for part in [&mut *factors, &mut *slopes] {
+            for part in [&mut *factors, &mut *derivatives] {
                 pairs.update(
                     first + 2,
                     part,
@@ -175,7 +175,7 @@ impl Correlation {
         }
         if let Some(by_time) = by_time {
             by_time.copy_from_slice(values);
-            simd::zip(by_time, slopes, |rho, slope| rho * slope);
+            simd::zip(by_time, derivatives, |rho, slope| rho * slope);
         }
         for part in in_space
             .iter_mut()
@@ -211,12 +211,13 @@ impl Correlation {
             spare_size = [0.0; RUN];
             size = Some(&mut spare_size[..n]);
         }
-        let slopes = Slopes {
+        let derivatives = Derivatives {
             scale,
             nu: nu.as_deref_mut(),
             size: size.as_deref_mut(),
         };
-        self.kernel.evaluate(space, pairs, values, Some(slopes));
+        self.kernel
+            .evaluate(space, pairs, values, Some(derivatives));
         let skew = 1.0 / self.anisotropy - self.anisotropy;
         // Each is the slope by ln d, times a quadratic form in the gap over d².
         for (room, square, product) in [(by_ratio, 0.5, 0.0), (by_angle, 0.0, skew)] {
@@ -284,17 +285,17 @@ impl Kernel for Coincident {
         space: &dyn Space,
         pairs: &Pairs<'_>,
         out: &mut [f64],
-        slopes: Option<Slopes<'_>>,
+        derivatives: Option<Derivatives<'_>>,
     ) {
         out.fill(1.0);
         for column in 0..=space.width() {
             pairs.update(column, out, |own, [a], [b]| if a == b { own } else { 0.0 });
         }
-        if let Some(Slopes { scale, nu, size }) = slopes {
+        if let Some(Derivatives { scale, nu, size }) = derivatives {
             [Some(scale), nu, size]
                 .into_iter()
                 .flatten()
-                .for_each(|slopes| slopes.fill(0.0));
+                .for_each(|derivatives| derivatives.fill(0.0));
         }
     }
 

@@ -6,7 +6,8 @@
 
 use std::array::from_fn;
 use std::f64::consts::PI;
-use std::sync::OnceLock;
+
+use once_cell::race::OnceBox;
 
 use crate::base::math::{exp, exp_scaled, polynomial, scale, sub};
 use crate::base::simd;
@@ -26,7 +27,7 @@ pub struct MaternTable {
     /// Γ(1−ν)/Γ(1+ν), or 0 where its term of the series is below rounding.
     cusp: f64,
     /// t + ln M, −t·∂ln M/∂t and ν·∂ln M/∂ν. Closed forms need none of them.
-    pieces: OnceLock<[Vec<[f64; TERMS]>; 3]>,
+    pieces: OnceBox<[Vec<[f64; TERMS]>; 3]>,
 }
 
 impl MaternTable {
@@ -39,7 +40,7 @@ impl MaternTable {
         Self {
             nu,
             cusp,
-            pieces: OnceLock::new(),
+            pieces: OnceBox::new(),
         }
     }
 
@@ -51,18 +52,18 @@ impl MaternTable {
     pub(super) fn evaluate(
         &self,
         values: &mut [f64],
-        slopes: Option<(&mut [f64], Option<&mut [f64]>)>,
+        derivatives: Option<(&mut [f64], Option<&mut [f64]>)>,
     ) {
         simd::map(values, |t| if t < LARGE { t } else { LARGE });
-        let (mut by_lag, mut by_nu) = slopes.map_or((None, None), |(lag, nu)| (Some(lag), nu));
-        if let Some(slopes) = &mut by_nu {
-            self.look_up(2, slopes, values);
+        let (mut by_lag, mut by_nu) = derivatives.map_or((None, None), |(lag, nu)| (Some(lag), nu));
+        if let Some(derivatives) = &mut by_nu {
+            self.look_up(2, derivatives, values);
         }
         // For half-integers M = (1 + a·t + b·t²)·exp(−t).
         let closed = [(0.5, 0.0, 0.0), (1.5, 1.0, 0.0), (2.5, 1.0, 1.0 / 3.0)];
         if let Some(&(_, a, b)) = closed.iter().find(|form| form.0 == self.nu) {
-            if let Some(slopes) = &mut by_lag {
-                simd::zip(slopes, values, move |_, t| {
+            if let Some(derivatives) = &mut by_lag {
+                simd::zip(derivatives, values, move |_, t| {
                     t * (1.0 - a + t * (a - 2.0 * b + t * b)) / (1.0 + t * (a + t * b))
                 });
             }
@@ -78,37 +79,46 @@ impl MaternTable {
                 },
             );
         } else {
-            if let Some(slopes) = &mut by_lag {
-                self.look_up(1, slopes, values);
+            if let Some(derivatives) = &mut by_lag {
+                self.look_up(1, derivatives, values);
             }
             let table = &self.tables()[0];
-            for t in values.iter_mut() {
-                *t = if *t >= SMALL {
-                    piece(table, *t) - *t
-                } else {
-                    self.series(*t)[0]
-                };
-            }
+            simd::map(
+                values,
+                #[inline(always)]
+                |t| {
+                    if t >= SMALL {
+                        piece(table, t) - t
+                    } else {
+                        self.series(t)[0]
+                    }
+                },
+            );
             simd::map(values, |log| log.min(0.0));
             exp_scaled(values, 1.0);
         }
-        for slopes in [by_lag, by_nu].into_iter().flatten() {
-            simd::zip(slopes, values, |of_log, rho| of_log * rho);
+        for derivatives in [by_lag, by_nu].into_iter().flatten() {
+            simd::zip(derivatives, values, |of_log, rho| of_log * rho);
         }
     }
 
     fn look_up(&self, which: usize, out: &mut [f64], lags: &[f64]) {
         let table = &self.tables()[which];
-        for (value, &t) in out.iter_mut().zip(lags) {
-            *value = if t >= SMALL {
-                piece(table, t)
-            } else {
-                self.series(t)[which]
-            };
-        }
+        simd::zip(
+            out,
+            lags,
+            #[inline(always)]
+            |_, t| {
+                if t >= SMALL {
+                    piece(table, t)
+                } else {
+                    self.series(t)[which]
+                }
+            },
+        );
     }
 
-    /// ln M and its two slopes below [`SMALL`].
+    /// ln M and its two derivatives below [`SMALL`].
     #[cold]
     fn series(&self, t: f64) -> [f64; 3] {
         if t == 0.0 || self.cusp == 0.0 {
@@ -122,7 +132,7 @@ impl MaternTable {
     }
 
     fn tables(&self) -> &[Vec<[f64; TERMS]>; 3] {
-        self.pieces.get_or_init(|| tabulate(self.nu))
+        self.pieces.get_or_init(|| Box::new(tabulate(self.nu)))
     }
 }
 
@@ -148,7 +158,10 @@ fn tabulate(nu: f64) -> [Vec<[f64; TERMS]>; 3] {
         let [low, high] = [number, number + 1].map(|number| f64::from_bits(number << SHIFT));
         let values = nodes.map(|x| {
             let t = 0.5 * (low + high + x * (high - low));
-            let [log, by_lag, by_nu] = moments(nu, t);
+            let [log, by_lag, by_nu] = simd::dispatch(
+                #[inline(always)]
+                || moments(nu, t),
+            );
             [t + (log - normaliser), by_lag, nu * (by_nu - mean_log)]
         });
         let coefficients = interpolate(&nodes, values);
@@ -161,6 +174,7 @@ fn tabulate(nu: f64) -> [Vec<[f64; TERMS]>; 3] {
 
 /// With s = ν·eᵛ and f = exp(ν(v + 1 − eᵛ) − t²/4s): ln ∫f dv, and the means of
 /// t²/2s and of v under f. At t = 0 the tail is short enough only for ν ≥ 1.
+#[inline(always)]
 fn moments(nu: f64, t: f64) -> [f64; 3] {
     /// Terms this far below the peak are lost to rounding.
     const DEPTH: f64 = 40.0;
@@ -168,16 +182,12 @@ fn moments(nu: f64, t: f64) -> [f64; 3] {
     let peak = libm::log((nu + curvature) / (2.0 * nu));
     // Fine enough for both the width of the peak and the steep flanks.
     let step = 1.0 / (18.0 + 2.4 * curvature).sqrt();
-    let exponent = |v: f64| {
-        let pull = t * t / (4.0 * nu) * exp(-v);
-        (nu * (v - libm::expm1(v)) - pull, pull)
-    };
-    let top = exponent(peak).0;
+    let top = exponent(nu, t, peak).0;
     let mut sums = [0.0; 3];
     for (first, direction) in [(0, 1.0), (1, -1.0)] {
         for node in first.. {
             let v = peak + direction * step * f64::from(node);
-            let (log, pull) = exponent(v);
+            let (log, pull) = exponent(nu, t, v);
             if log < top - DEPTH {
                 break;
             }
@@ -194,6 +204,13 @@ fn moments(nu: f64, t: f64) -> [f64; 3] {
         sums[1] / sums[0],
         sums[2] / sums[0],
     ]
+}
+
+/// ln f for the f of [`moments`], and its term t²/4s.
+#[inline(always)]
+fn exponent(nu: f64, t: f64, v: f64) -> (f64, f64) {
+    let pull = t * t / (4.0 * nu) * exp(-v);
+    (nu * (v - libm::expm1(v)) - pull, pull)
 }
 
 /// The Chebyshev nodes in [−1, 1].

@@ -95,7 +95,7 @@ fn reaching<'a, const N: usize>(
 /// The values, then the derivatives by the logarithms of the distance and of the radii, from
 /// half the squared distance and the sum of the two spreads.
 #[inline(always)]
-pub fn in_plane<const N: usize, const SLOPES: bool>(
+pub fn in_plane<const N: usize, const DERIVATIVES: bool>(
     mixture: &Mixture,
     gaps: &[f64; N],
     spreads: &[f64; N],
@@ -109,11 +109,13 @@ pub fn in_plane<const N: usize, const SLOPES: bool>(
             precisions[i] = LOG2_E / (length2 + spreads[i]);
         }
         for i in 0..N {
-            let term = weight * length2 * LN_2 * precisions[i] * halved(gaps[i] * precisions[i]);
-            values[i] += term;
-            if SLOPES {
-                first[i] += term * precisions[i];
-                second[i] += term * precisions[i] * precisions[i];
+            let height = weight * length2 * LN_2 * precisions[i];
+            let fall = halved(gaps[i] * precisions[i]);
+            values[i] = height.mul_add(fall, values[i]);
+            if DERIVATIVES {
+                let steep = height * fall * precisions[i];
+                first[i] += steep;
+                second[i] = steep.mul_add(precisions[i], second[i]);
             }
         }
     }
@@ -128,7 +130,7 @@ pub fn in_plane<const N: usize, const SLOPES: bool>(
 /// and the product of the spreads. Each set is a flat Gaussian disc in R³, tangent to the sphere
 /// at its centre. The two covariances and lⱼ²·I sum to a matrix with determinant `total·in_span`.
 #[inline(always)]
-pub fn on_sphere<const N: usize, const SLOPES: bool>(
+pub fn on_sphere<const N: usize, const DERIVATIVES: bool>(
     mixture: &Mixture,
     diameter2: f64,
     [tilts, sums, products]: [&[f64; N]; 3],
@@ -146,7 +148,7 @@ pub fn on_sphere<const N: usize, const SLOPES: bool>(
         let height = weight * length2 * length2.sqrt();
         for i in 0..N {
             let total = length2 + sums[i];
-            inverses[i] = 1.0 / ((length2 * total + skews[i]) * total);
+            inverses[i] = 1.0 / (length2.mul_add(total, skews[i]) * total);
         }
         for i in 0..N {
             let (inverse, total) = (inverses[i], length2 + sums[i]);
@@ -155,7 +157,7 @@ pub fn on_sphere<const N: usize, const SLOPES: bool>(
             let exponent = reach * (length2 + leans[i]);
             exponents[i] = exponent;
             heights[i] = inverse.sqrt();
-            if SLOPES {
+            if DERIVATIVES {
                 let widening = (length2 * sums[i] + 2.0 * skews[i]) * narrowness;
                 rates[i] = widening * (exponent - 0.5)
                     - reach * leans[i]
@@ -165,9 +167,9 @@ pub fn on_sphere<const N: usize, const SLOPES: bool>(
         for i in 0..N {
             let term = height * heights[i] * halved(LOG2_E * exponents[i]);
             values[i] += term;
-            if SLOPES {
-                by_distance[i] += exponents[i] * term;
-                by_size[i] += rates[i] * term;
+            if DERIVATIVES {
+                by_distance[i] = exponents[i].mul_add(term, by_distance[i]);
+                by_size[i] = rates[i].mul_add(term, by_size[i]);
             }
         }
     }

@@ -4,25 +4,25 @@
 //! it is valid. [`Places`] are what it is evaluated on.
 
 mod averaged;
+mod cache;
 mod correlation;
 mod matern;
 mod matrices;
 mod means;
-mod memo;
 mod mixture;
 mod outline;
-mod patches;
 mod places;
 mod profile;
 mod radial;
 mod sample;
 mod split;
+mod table;
 mod time;
 
+pub(crate) use cache::{Cache, Member, PairIndex};
 pub use correlation::{Correlation, correlate};
 pub use matrices::{Combinations, Summand, matrix, slopes, variances};
 pub(crate) use means::Room;
-pub(crate) use memo::Memo;
 pub use places::Places;
 pub use sample::sample;
 pub use split::{Part, split};
@@ -31,7 +31,7 @@ use crate::base::pairs::Pairs;
 use crate::space::Space;
 
 /// Room for the derivatives from which every parameter's follows, one for each pair.
-struct Slopes<'a> {
+struct Derivatives<'a> {
     /// By the logarithm of the scale.
     scale: &'a mut [f64],
     /// By that of ν.
@@ -42,13 +42,13 @@ struct Slopes<'a> {
 
 /// A positive semidefinite function of two balls, exactly symmetric.
 trait Kernel: Send + Sync {
-    /// Writes its value for at most [`crate::base::matrix::RUN`] pairs, and any `slopes`.
+    /// Writes its value for at most [`crate::base::matrix::RUN`] pairs, and any `derivatives`.
     fn evaluate(
         &self,
         space: &dyn Space,
         pairs: &Pairs<'_>,
         out: &mut [f64],
-        slopes: Option<Slopes<'_>>,
+        derivatives: Option<Derivatives<'_>>,
     );
 
     /// Whether it is valid in `space`.

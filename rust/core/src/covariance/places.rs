@@ -26,7 +26,7 @@ pub struct Places {
 
 impl Places {
     /// Row i is ball i, or with `sets` the balls `offsets[i]..offsets[i + 1]` with their
-    /// weights. `labels` are empty, or hold a time, half a period and a source for each ball.
+    /// weights, which sum to 1. `labels` are empty, or hold a time, half a period and a source for each ball.
     ///
     /// # Errors
     /// [`crate::Error::Invalid`] if the lengths disagree.
@@ -144,7 +144,7 @@ impl Places {
     }
 
     #[inline(always)]
-    fn first_ball(&self, row: usize) -> usize {
+    pub(crate) fn first_ball(&self, row: usize) -> usize {
         self.sets.as_ref().map_or(row, |sets| sets.1[row])
     }
 

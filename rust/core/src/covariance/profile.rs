@@ -29,16 +29,20 @@ impl Profile {
         }
     }
 
-    /// Replaces each t by the correlation ρ. `slopes` receive −t·∂ρ/∂t and, if
+    /// Replaces each t by the correlation ρ. `derivatives` receive −t·∂ρ/∂t and, if
     /// there is room, ν·∂ρ/∂ν.
-    pub fn evaluate(&self, values: &mut [f64], slopes: Option<(&mut [f64], Option<&mut [f64]>)>) {
+    pub fn evaluate(
+        &self,
+        values: &mut [f64],
+        derivatives: Option<(&mut [f64], Option<&mut [f64]>)>,
+    ) {
         let power = match self {
-            _ if self.is_exponential() && !matches!(slopes, Some((_, Some(_)))) => 1.0,
-            Self::Matern(table) => return table.evaluate(values, slopes),
+            _ if self.is_exponential() && !matches!(derivatives, Some((_, Some(_)))) => 1.0,
+            Self::Matern(table) => return table.evaluate(values, derivatives),
             Self::Exponential => 1.0,
             Self::Powered(nu) => *nu,
         };
-        let (mut by_lag, mut by_nu) = slopes.map_or((None, None), |(lag, nu)| (Some(lag), nu));
+        let (mut by_lag, mut by_nu) = derivatives.map_or((None, None), |(lag, nu)| (Some(lag), nu));
         if let Some(logs) = &mut by_nu {
             simd::zip(
                 logs,
@@ -61,8 +65,8 @@ impl Profile {
             );
             exp_scaled(values, power);
         }
-        if let Some(slopes) = &mut by_lag {
-            slopes.copy_from_slice(values);
+        if let Some(derivatives) = &mut by_lag {
+            derivatives.copy_from_slice(values);
         }
         exp_scaled(values, -1.0);
         if let Some(by_lag) = by_lag {

@@ -1,7 +1,7 @@
 //! Kernels that are a profile of one distance.
 
 use super::profile::Profile;
-use super::{Kernel, Slopes};
+use super::{Derivatives, Kernel};
 use crate::base::math::exp_scaled;
 use crate::base::pairs::Pairs;
 use crate::base::simd;
@@ -53,10 +53,10 @@ impl Radial {
     pub fn correlate(
         &self,
         distances: &mut [f64],
-        slopes: Option<(&mut [f64], Option<&mut [f64]>)>,
+        derivatives: Option<(&mut [f64], Option<&mut [f64]>)>,
     ) {
         let rate = 1.0 / self.scale;
-        if self.lag != Lag::Root && self.profile.is_exponential() && slopes.is_none() {
+        if self.lag != Lag::Root && self.profile.is_exponential() && derivatives.is_none() {
             // The commonest matrix is worth saving one pass.
             return exp_scaled(distances, -rate);
         }
@@ -70,7 +70,7 @@ impl Radial {
         } else {
             simd::map(distances, scaled);
         }
-        self.profile.evaluate(distances, slopes);
+        self.profile.evaluate(distances, derivatives);
     }
 
     fn distances(&self, space: &dyn Space, pairs: &Pairs<'_>, out: &mut [f64]) {
@@ -108,14 +108,14 @@ impl Kernel for Radial {
         space: &dyn Space,
         pairs: &Pairs<'_>,
         out: &mut [f64],
-        slopes: Option<Slopes<'_>>,
+        derivatives: Option<Derivatives<'_>>,
     ) {
         self.distances(space, pairs, out);
-        let Some(Slopes {
+        let Some(Derivatives {
             scale,
             nu,
             mut size,
-        }) = slopes
+        }) = derivatives
         else {
             return self.correlate(out, None);
         };

@@ -24,6 +24,15 @@ pub fn times(a: Lanes, b: Lanes) -> Lanes {
     each(a, b, |a, b| a * b)
 }
 
+/// a·b + c, rounded once.
+#[inline(always)]
+pub fn multiply_add(a: Lanes, b: Lanes, mut c: Lanes) -> Lanes {
+    for lane in 0..LANES {
+        c[lane] = a[lane].mul_add(b[lane], c[lane]);
+    }
+    c
+}
+
 #[inline(always)]
 pub fn half(a: Lanes) -> Lanes {
     scale(a, 0.5)

@@ -1,19 +1,20 @@
 //! The covariance of a row with its neighbours, and its Cholesky factor.
 
+mod term;
+
 use std::ops::Range;
 
-use super::lanes::{Buffer, LANES, Lanes, ZERO, each, inner, times};
-use super::{Derivative, Field, Term};
+use super::lanes::{Buffer, LANES, Lanes, ZERO, each, inner, multiply_add, times};
+use super::{Derivative, Field};
 use crate::base::math::{add, sub};
-use crate::base::matrix::RUN;
-use crate::base::pairs::{Columns, Pairs};
-use crate::covariance::Memo;
+use crate::base::simd;
+use crate::covariance::{Member, PairIndex};
 use crate::{Control, Result};
+use term::{LocalTerm, is_costly};
 
-/// The work of finding a pair in the memo, or of adding one, in exponentials.
-const RECALL: usize = 3;
-/// Batches after which a memo that did not pay is tried again.
-const PAUSE: usize = 24;
+/// The cache is cleared once it holds this many rows for each member of a problem.
+/// With 30 neighbours, it then computes about a quarter of the pairs.
+const CACHED_ROWS: usize = 16;
 
 /// [`LANES`] local problems of `size` members each: the neighbours, then the target.
 /// A missing member is independent noise of variance 1, which changes nothing.
@@ -25,29 +26,11 @@ pub struct Local {
     noise: Buffer,
     /// Row by row, with the diagonal inverted.
     factor: Buffer,
-}
-
-/// One term's share of the local problems.
-pub struct LocalTerm {
-    /// Whether any member has a loading. If not, the rest is stale.
-    pub is_present: bool,
-    pub loadings: Buffer,
-    /// Whether each source's correlations matter.
-    is_seen: Vec<bool>,
-    /// The columns of each member's ball.
-    balls: Buffer,
-    /// The correlations and then each derivative, stored one diagonal after another.
-    /// Each diagonal pairs two slices of `balls`, which suits the kernels.
-    triangles: Buffer,
-    memo: Memo,
-    /// The members of one problem whose correlations matter.
-    seen: Vec<usize>,
-    /// Where each pair of all members is stored, row by row, and each pair of the seen.
-    stores: [Vec<u32>; 2],
-    /// The work that the memo has lately cost beyond what it saved.
-    loss: usize,
-    /// Batches for which it is left aside.
-    pause: usize,
+    index: PairIndex,
+    /// Each member's slot in the index.
+    slots: Vec<u32>,
+    /// Each pair's number in the index, one diagonal after another.
+    numbers: Vec<u32>,
 }
 
 #[inline(always)]
@@ -55,23 +38,18 @@ fn triangle(size: usize) -> usize {
     size * (size + 1) / 2
 }
 
-/// Where the entry of members i ≥ j is stored in a triangle.
-#[inline(always)]
-fn stored(size: usize, i: usize, j: usize) -> usize {
-    triangle(size) - triangle(size - (i - j)) + j
-}
-
 /// Forward substitution in some `columns` of each of the `rows`, by the rows of a `factor`.
 #[inline(always)]
 fn eliminate<const N: usize>(factor: &[Lanes], rows: [&mut [Lanes]; N], columns: Range<usize>) {
     for j in columns {
-        let (other, mut sums) = (&factor[triangle(j)..][..=j], [ZERO; N]);
+        let other = &factor[triangle(j)..][..=j];
+        let mut sums = [ZERO; N];
         for r in 0..N {
             assert!(rows[r].len() > j);
         }
         for k in 0..j {
             for r in 0..N {
-                sums[r] = add(sums[r], times(rows[r][k], other[k]));
+                sums[r] = multiply_add(rows[r][k], other[k], sums[r]);
             }
         }
         for r in 0..N {
@@ -80,152 +58,19 @@ fn eliminate<const N: usize>(factor: &[Lanes], rows: [&mut [Lanes]; N], columns:
     }
 }
 
-impl LocalTerm {
-    /// Computes all the problems at once, for rows that are each one ball. `sides` are the term
-    /// on the neighbours and on the targets.
-    fn evaluate(
-        &mut self,
-        sides: [&Term<'_>; 2],
-        members: &[[i32; LANES]],
-        control: &Control,
-    ) -> Result<()> {
-        let (size, correlation, space) =
-            (members.len(), sides[0].correlation, sides[0].places.space());
-        let (balls, stride) = (&mut *self.balls, triangle(size) * LANES);
-        for (i, &rows) in members.iter().enumerate() {
-            let places = sides[usize::from(i + 1 == size)].places;
-            // A missing member has no loading, so any ball will do.
-            let (values, rows) = (places.from(0), rows.map(|row| row.max(0) as usize));
-            for column in 0..places.columns() {
-                let (own, column) = (
-                    &mut balls[column * size + i],
-                    values.column(column, places.len()),
-                );
-                for lane in 0..LANES {
-                    own[lane] = column[rows[lane]];
-                }
-            }
-        }
-        let balls = Columns::new(balls.as_flattened(), size * LANES);
-        let (out, mut done) = (self.triangles.as_flattened_mut(), 0);
-        if correlation.is_one_at_zero() {
-            done = size * LANES;
-            for (k, part) in out.chunks_exact_mut(stride).enumerate() {
-                part[..done].fill(f64::from(u8::from(k == 0)));
-            }
-        }
-        for gap in usize::from(done > 0)..size {
-            let length = (size - gap) * LANES;
-            for start in (0..length).step_by(RUN) {
-                control.check()?;
-                let pairs = Pairs::zip(balls.skip(start), balls.skip(start + gap * LANES));
-                let n = RUN.min(length - start);
-                correlation.evaluate(space, &pairs, n, (&mut out[done + start..], stride));
-            }
-            done += length;
-        }
-        Ok(())
-    }
-
-    /// Takes each problem from the memo, which spares the pairs that earlier ones had.
-    /// Entries that no loading will let through stay stale.
-    fn recall(
-        &mut self,
-        (fields, term): ([&Field<'_>; 2], usize),
-        members: &[[i32; LANES]],
-        control: &Control,
-    ) -> Result<()> {
-        let (size, correlation) = (members.len(), fields[0].terms[term].correlation);
-        let (places, parts) = (
-            fields.map(|field| field.terms[term].places),
-            correlation.parts(),
-        );
-        for lane in 0..LANES {
-            let site = |i: usize| (usize::from(i + 1 == size), members[i][lane] as usize);
-            self.seen.clear();
-            self.seen.extend((0..size).filter(|&i| {
-                let (side, row) = site(i);
-                members[i][lane] >= 0 && self.is_seen[fields[side].sources[row] as usize]
-            }));
-            let rows = self.seen.iter().map(|&i| site(i));
-            let (positions, values) = self.memo.among(correlation, places, rows, control)?;
-            let is_some = self.seen.len() < size;
-            let stores = &mut self.stores[usize::from(is_some)];
-            if is_some || stores.is_empty() {
-                stores.clear();
-                for (at, &i) in self.seen.iter().enumerate() {
-                    stores.extend(self.seen[..=at].iter().map(|&j| stored(size, i, j) as u32));
-                }
-            }
-            let stores = &stores[..positions.len()];
-            for (k, part) in self.triangles.chunks_exact_mut(triangle(size)).enumerate() {
-                for at in 0..positions.len() {
-                    part[stores[at] as usize][lane] = values[positions[at] as usize * parts + k];
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Writes one of the triangles times `vector` to `out`.
-    #[inline(always)]
-    pub fn multiply(&self, part: usize, vector: &[Lanes], out: &mut [Lanes]) {
-        let size = vector.len();
-        let (entries, out) = (&self.triangles[part * triangle(size)..], &mut out[..size]);
-        for i in 0..size {
-            let (own, mut at) = (vector[i], i);
-            let mut sum = times(entries[at], own);
-            for j in (0..i).rev() {
-                at += size - (i - j);
-                sum = add(sum, times(entries[at], vector[j]));
-                out[j] = add(out[j], times(entries[at], own));
-            }
-            out[i] = sum;
-        }
-    }
-}
-
 impl Local {
     /// For rows of the `sides`, and for `derivatives` of their covariance.
     pub fn new(sides: [&Field<'_>; 2], size: usize, derivatives: &[Derivative<'_>]) -> Self {
-        let is_seen = |t: usize| {
-            let changes = derivatives
-                .iter()
-                .filter_map(|derivative| match *derivative {
-                    Derivative::Loading { term, change } if term == t => Some(change),
-                    _ => None,
-                });
-            let mut is_seen = Vec::new();
-            for factors in changes.chain(sides.map(|side| side.terms[t].loadings)) {
-                is_seen.resize(is_seen.len().max(factors.len()), false);
-                for (is_seen, &factor) in is_seen.iter_mut().zip(factors) {
-                    *is_seen |= factor != 0.0;
-                }
-            }
-            is_seen
-        };
-        let terms = sides[0]
-            .terms
-            .iter()
-            .enumerate()
-            .map(|(t, term)| LocalTerm {
-                is_present: false,
-                is_seen: is_seen(t),
-                loadings: Buffer::new(size),
-                balls: Buffer::new(size * term.places.columns()),
-                triangles: Buffer::new(term.correlation.parts() * triangle(size)),
-                memo: Memo::default(),
-                seen: Vec::new(),
-                stores: Default::default(),
-                loss: 0,
-                pause: 0,
-            });
+        let terms = (0..sides[0].terms.len()).map(|t| LocalTerm::new(sides, t, size, derivatives));
         Self {
             size,
             members: vec![[-1; LANES]; size],
             terms: terms.collect(),
             noise: Buffer::new(size),
             factor: Buffer::new(triangle(size)),
+            index: PairIndex::default(),
+            slots: Vec::new(),
+            numbers: Vec::new(),
         }
     }
 
@@ -249,6 +94,9 @@ impl Local {
             let side = sides[usize::from(i == last)];
             *noise = look_up(rows, 1.0, |row| side.noise[row]);
         }
+        let of_term = |t: usize| sides.map(|side| &side.terms[t]);
+        let uses_cache =
+            (0..self.terms.len()).any(|t| is_costly(of_term(t))) && self.number_pairs(sides);
         for (t, term) in self.terms.iter_mut().enumerate() {
             term.is_present = false;
             for (i, (loadings, &rows)) in term.loadings.iter_mut().zip(&self.members).enumerate() {
@@ -260,24 +108,58 @@ impl Local {
             if !term.is_present {
                 continue;
             }
-            let own = sides.map(|side| &side.terms[t]);
-            let cost = own[0].correlation.cost(own[0].places.space());
-            if (cost <= RECALL || term.pause > 0) && own.iter().all(|side| side.places.is_plain()) {
-                term.pause = term.pause.saturating_sub(1);
-                term.evaluate(own, &self.members, control)?;
-                continue;
-            }
-            // The two ways give the same bits, so the choice can follow the data.
-            term.memo.computed = 0;
-            term.recall((sides, t), &self.members, control)?;
-            let pairs = LANES * triangle(self.size);
-            let spent = term.memo.computed * (cost + RECALL) + pairs * RECALL;
-            term.loss = (term.loss + spent).saturating_sub(pairs * cost);
-            if term.loss > 2 * pairs * RECALL {
-                (term.pause, term.loss) = (PAUSE, 0);
+            if uses_cache && is_costly(of_term(t)) {
+                term.look_up((sides, t), &self.index, &self.numbers, control)?;
+            } else {
+                term.evaluate(of_term(t), &self.members, control)?;
             }
         }
         Ok(())
+    }
+
+    /// Numbers the members' pairs for the cache, or else says that they are better computed
+    /// directly. The two ways give the same bits, so the choice can follow the data.
+    fn number_pairs(&mut self, sides: [&Field<'_>; 2]) -> bool {
+        if self.index.slots() > CACHED_ROWS * self.size {
+            self.index.clear();
+            self.terms.iter_mut().for_each(|term| term.cache.clear());
+        }
+        let known = self.index.slots();
+        let target_side = usize::from(!std::ptr::eq(sides[0], sides[1]));
+        let members = self.members.iter().enumerate().flat_map(|(i, rows)| {
+            let side = if i + 1 == self.size { target_side } else { 0 };
+            // A missing member has no loading, so any row will do.
+            let row = |&row: &i32| row.max(0) as usize;
+            rows.iter().map(row).map(move |row| Member { side, row })
+        });
+        self.slots.clear();
+        members
+            .clone()
+            .for_each(|member| self.slots.push(self.index.slot(member)));
+        let is_one_ball = |Member { side, row }| {
+            let terms = &sides[side].terms;
+            terms
+                .iter()
+                .all(|term| term.places.balls(row..row + 1).len() == 1)
+        };
+        let is_mostly_new = 2 * (self.index.slots() - known) > self.slots.len();
+        if is_mostly_new && members.clone().all(is_one_ball) {
+            return false;
+        }
+        self.numbers.resize(triangle(self.size) * LANES, 0);
+        let mut rest = &mut self.numbers[..];
+        simd::dispatch(
+            #[inline(always)]
+            || {
+                for gap in (0..self.slots.len()).step_by(LANES) {
+                    let diagonal;
+                    (diagonal, rest) =
+                        std::mem::take(&mut rest).split_at_mut(self.slots.len() - gap);
+                    self.index.number(&self.slots, &self.slots[gap..], diagonal);
+                }
+            },
+        );
+        true
     }
 
     /// Factors the covariance. A member is dropped if the others leave less than
@@ -285,45 +167,37 @@ impl Local {
     /// the target's variance given the rest.
     #[inline(always)]
     pub fn factorise(&mut self, floor: f64, control: &Control) -> Result<([bool; LANES], Lanes)> {
-        let (size, factor) = (self.size, &mut *self.factor);
-        let (mut kept, mut left) = ([1.0; LANES], ZERO);
-        let mut is_first = true;
+        let size = self.size;
+        let factor = &mut *self.factor;
+        factor.fill(ZERO);
         for term in self.terms.iter().filter(|term| term.is_present) {
-            let (loadings, entries) = (&term.loadings[..size], &*term.triangles);
-            for i in 0..size {
-                let (row, own, mut at) = (&mut factor[triangle(i)..][..=i], loadings[i], i);
-                for j in (0..i + 1).rev() {
-                    let entry = times(times(own, loadings[j]), entries[at]);
-                    row[j] = if is_first { entry } else { add(row[j], entry) };
-                    at += size - (i - j) - 1;
-                }
-            }
-            is_first = false;
-        }
-        if is_first {
-            factor.fill(ZERO);
+            term.add_to(factor);
         }
         for i in 0..size {
             factor[triangle(i) + i] = add(factor[triangle(i) + i], self.noise[i]);
         }
+        let mut kept = [1.0; LANES];
+        let mut left = ZERO;
         // Four rows at a time share each row above them, and do not wait on one sum.
+        let first_group = size % 4;
         for i in 0..size {
             control.check()?;
             let (above, rest) = factor.split_at_mut(triangle(i));
-            let (first, done) = (size % 4, (i + 4 - size % 4) % 4);
-            if i >= first && done == 0 {
+            let place_in_group = (i + 4 - first_group) % 4;
+            if i >= first_group && place_in_group == 0 {
                 let (a, rest) = rest.split_at_mut(i + 1);
                 let (b, rest) = rest.split_at_mut(i + 2);
                 let (c, d) = rest.split_at_mut(i + 3);
                 eliminate(above, [a, b, c, d], 0..i);
             }
             let row = &mut rest[..=i];
-            eliminate(above, [&mut *row], i.saturating_sub(done)..i);
+            eliminate(above, [&mut *row], i.saturating_sub(place_in_group)..i);
             left = sub(row[i], inner(&row[..i], &row[..i]));
             let inverse = each(left, ZERO, |left, _| 1.0 / left.sqrt());
             let spare = each(left, row[i], |left, variance| left - floor * variance);
             let if_spare = |value, spare| if spare > 0.0 { value } else { 0.0 };
-            (row[i], kept) = (each(inverse, spare, if_spare), each(kept, spare, if_spare));
+            row[i] = each(inverse, spare, if_spare);
+            kept = each(kept, spare, if_spare);
         }
         Ok((kept.map(|kept| kept > 0.0), left))
     }
@@ -337,11 +211,13 @@ impl Local {
     /// Replaces `values` by L⁻ᵀ·values, but with `last` as the last of the results.
     #[inline(always)]
     fn substitute(&self, values: &mut [Lanes], last: Lanes) {
-        let (size, factor) = (self.size, &*self.factor);
+        let size = self.size;
+        let factor = &*self.factor;
         values[size - 1] = last;
         // By columns: the compiler would vectorise the update of a row by gathering.
         for i in (0..size - 1).rev() {
-            let (mut rest, mut at) = (values[i], triangle(size - 1) + i);
+            let mut rest = values[i];
+            let mut at = triangle(size - 1) + i;
             for k in (i + 1..size).rev() {
                 rest = sub(rest, times(factor[at], values[k]));
                 at -= k;

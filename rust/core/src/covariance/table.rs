@@ -1,4 +1,4 @@
-//! The averaged mixture in the plane, as a patchwork of polynomials.
+//! The interpolation table of the averaged mixture in the plane: a polynomial on each patch.
 //!
 //! It is a function f(g, s) of half the squared distance and the sum of the spreads, in units
 //! of the scale, so one table serves every kernel with the same ν. A patch is built when it is
@@ -14,7 +14,6 @@ use once_cell::race::OnceBox;
 
 use super::matern::{interpolate, nodes};
 use super::mixture::{Aligned, HALVINGS, Mixture, TERMS, in_plane};
-use crate::base::math::{add, scale};
 use crate::base::simd;
 
 /// Coefficients along each side of a patch.
@@ -39,7 +38,7 @@ const NOTHING: Patch = Aligned([[0.0; SIDE]; SIDE]);
 type Octave = [OnceBox<Patch>; PATCHES];
 
 /// The table for one ν.
-pub struct Patches {
+pub struct Table {
     mixture: Mixture,
     nodes: [f64; SIDE],
     octaves: [OnceBox<Octave>; OCTAVES],
@@ -57,6 +56,15 @@ fn per_octave(x: f64) -> f64 {
     f64::from_bits((2046 << 52) - (x.to_bits() & EXPONENT))
 }
 
+/// `low` + `high`·`by`, for each coefficient.
+#[inline(always)]
+fn step(mut low: [f64; SIDE], high: [f64; SIDE], by: f64) -> [f64; SIDE] {
+    for k in 0..SIDE {
+        low[k] = high[k].mul_add(by, low[k]);
+    }
+    low
+}
+
 /// Puts the values at even positions in the first half, and the others in the second.
 #[inline(always)]
 fn deal<const N: usize>(from: &[[f64; N]; SIDE], to: &mut [[f64; N]; SIDE]) {
@@ -67,11 +75,11 @@ fn deal<const N: usize>(from: &[[f64; N]; SIDE], to: &mut [[f64; N]; SIDE]) {
     }
 }
 
-impl Patches {
+impl Table {
     /// The table of a mixture, which is kept for later calls.
     pub fn shared(mixture: &Mixture) -> Arc<Self> {
         const KEPT: usize = 4;
-        static RECENT: Mutex<Vec<Arc<Patches>>> = Mutex::new(Vec::new());
+        static RECENT: Mutex<Vec<Arc<Table>>> = Mutex::new(Vec::new());
         let empty = || {
             Arc::new(Self {
                 mixture: *mixture,
@@ -93,7 +101,7 @@ impl Patches {
 
     /// As [`in_plane`], with some room to work in.
     #[inline(always)]
-    pub fn look_up<const N: usize, const SLOPES: bool>(
+    pub fn look_up<const N: usize, const DERIVATIVES: bool>(
         &self,
         gaps: &[f64; N],
         spreads: &[f64; N],
@@ -117,8 +125,9 @@ impl Patches {
         }
         // Each pair's polynomial in x. Its coefficients fill a vector.
         for i in 0..N {
-            let (Aligned(rows), y) = (patches[i], ys[i]);
-            let (square, step) = (y * y, |low, high, by| add(low, scale(high, by)));
+            let Aligned(rows) = patches[i];
+            let y = ys[i];
+            let square = y * y;
             let low = step(step(rows[0], rows[1], y), step(rows[2], rows[3], y), square);
             let high = step(step(rows[4], rows[5], y), step(rows[6], rows[7], y), square);
             spare.as_flattened_mut().as_chunks_mut().0[i] = step(low, high, square * square);
@@ -130,22 +139,24 @@ impl Patches {
         let mut found = Aligned([[0.0; N]; 3]);
         for i in 0..N {
             let x = within(totals[i]);
-            let (mut value, mut first, mut half_second) = (lines[SIDE - 1][i], 0.0, 0.0);
+            let mut value = lines[SIDE - 1][i];
+            let mut first = 0.0;
+            let mut half_second = 0.0;
             for k in (0..SIDE - 1).rev() {
                 half_second = if k < SIDE - 3 {
-                    half_second * x + first
+                    x.mul_add(half_second, first)
                 } else {
                     first
                 };
                 first = if k < SIDE - 2 {
-                    first * x + value
+                    x.mul_add(first, value)
                 } else {
                     value
                 };
-                value = value * x + lines[k][i];
+                value = x.mul_add(value, lines[k][i]);
             }
             found.0[0][i] = if value > 0.0 { value } else { 0.0 };
-            if SLOPES {
+            if DERIVATIVES {
                 let rate = 32.0 * per_octave(totals[i]);
                 let (g, s) = (gaps[i] * rate, spreads[i] * rate);
                 found.0[1][i] = 2.0 * g * first;
