@@ -110,8 +110,19 @@ def sample(
     shapes: Paths, centers: Floats, spherical: bool, shifts: Sequence[float], out: Floats, job: Job
 ) -> None: ...
 def split(
-    shapes: Paths, centers: Floats, sphere: float | None, sizes: Floats, depth: int, job: Job
+    shapes: Paths,
+    centers: Floats,
+    sphere: float | None,
+    tolerance: tuple[Floats, Floats, float],
+    job: Job,
 ) -> tuple[Indices, Floats]: ...
+def group(
+    pieces: tuple[Floats, Floats, Floats, NDArray[np.uintp]],
+    centers: Floats,
+    sphere: float | None,
+    tolerance: tuple[Floats, Floats, float],
+    job: Job,
+) -> tuple[tuple[Indices, Floats], Indices]: ...
 
 class Conditioning:
     def __init__(self, sites: Sites, weight: float, sources: Codes, job: Job) -> None: ...

@@ -108,9 +108,9 @@ def test_odd_numbers_spoil_only_their_own_rows(family, space):
 def test_any_size_gives_parts(sphere, size):
     shapes = [shapely.box(0, 0, 1, 1), shapely.LineString([(0, 0), (0, 0)]), shapely.Point(1, 1)]
     paths, sizes = read(shapes).paths("a test"), np.full(3, size)
-    counts, fields = _core.split(paths, np.zeros((3, 2)), sphere, sizes, 4, Job())
+    counts, fields = _core.split(paths, np.zeros((3, 2)), sphere, (sizes, np.ones(3), 0.125), Job())
     assert np.isfinite(fields).all()
-    assert fields[3::6].sum() == pytest.approx(3)
-    assert counts.max() <= 16
-    with pytest.raises(ValueError, match="a centre and a size"):
-        _core.split(paths, np.zeros((2, 2)), sphere, sizes, 4, Job())
+    assert fields[3::5].sum() == pytest.approx(3)
+    assert counts.max() <= 64
+    with pytest.raises(ValueError, match="a centre and a tolerance"):
+        _core.split(paths, np.zeros((2, 2)), sphere, (sizes, np.ones(3), 0.125), Job())

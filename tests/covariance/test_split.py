@@ -6,12 +6,13 @@ import pytest
 import shapely
 from kernel_oracles import unit_vectors
 from numpy.testing import assert_allclose
+from scipy.stats import norm, qmc
 from shapely import affinity
 from zoo import mixed
 
 import ball_hausdorff as bh
 from ball_hausdorff._base import Job
-from ball_hausdorff.covariance import split
+from ball_hausdorff.covariance._parts import _split
 from ball_hausdorff.geometry import read
 
 GLOBE = bh.Sphere(1.0)
@@ -33,10 +34,10 @@ PLANE = [
 ]
 
 
-def cut(shape, size=np.inf, depth=10, space=None):
+def cut(shape, size=np.inf, least=0.0, space=None):
     shapes = read(gpd.GeoSeries([shape]), space)
     centers = bh.balls([shape], space=space).centers
-    return split(shapes, centers, np.array([size], float), depth, Job())
+    return _split(shapes, centers, np.array([size], float), np.array([least]), Job())
 
 
 def moments(shape):
@@ -66,28 +67,50 @@ def moments(shape):
 def test_the_parts_keep_the_centroid_and_the_spread(wkt, share):
     shape = shapely.from_wkt(wkt)
     center, radius = moments(shape)
-    parts, extents = cut(shape, share * radius)
+    parts, misfits = cut(shape, share * radius)
     merged, error = parts.merged(bh.Euclidean()), SCANNED if shape.area else 1e-12
     assert_allclose(merged.centers[0], center, rtol=0, atol=error * radius)
     assert merged.radii[0] == pytest.approx(radius, rel=error)
     assert parts.shares.min() > 0
     assert parts.shares.sum() == pytest.approx(1, abs=1e-14)
-    assert extents[:, 0].max() <= 1.01 * share * radius
+    assert misfits.max() <= 1.01 * share * radius
+
+
+@pytest.mark.parametrize("width", [1, 0.75, 0.5, 0.25, 0.01])
+def test_the_misfit_measures_the_error_of_one_ball(width):
+    ball, misfit = cut(shapely.box(0, 0, 1, width))
+    sd = ball.radii[0] / 2
+    uniform = qmc.Sobol(4, seed=0).random(2**16)
+    first, second = (uniform.reshape(-1, 2, 2) - 0.5).transpose(1, 0, 2) * [1, width]
+    across = np.hypot(*(first - sd * norm.ppf(uniform[:, 2:])).T).mean()
+    # Under the variogram |h|, the variance of a difference of means is the energy distance.
+    variance = 2 * across - np.hypot(*(first - second).T).mean() - sd * np.sqrt(np.pi)
+    assert 1 / 1.5 < 260 * variance / misfit[0] < 1.5
 
 
 def test_a_rectangle_falls_into_equal_squares():
-    parts, extents = cut(shapely.box(0, 0, 4, 2), 1)
+    parts, misfits = cut(shapely.box(0, 0, 4, 2), 1)
     assert sorted(parts.centers.round(9).tolist()) == [
         [x + 0.5, y + 0.5] for x, y in np.ndindex(4, 2)
     ]
     assert_allclose(parts.radii, np.sqrt(1 / 3))
     assert_allclose(parts.shares, 1 / 8)
-    assert_allclose(extents, 1)
+    assert_allclose(misfits, 1 / 1.5)
 
 
-@pytest.mark.parametrize("depth", [0, 1, 5])
-def test_the_depth_limits_the_parts(depth):
-    assert len(cut(shapely.box(0, 0, 1, 1), 1e-9, depth)[0].radii) == 2**depth
+@pytest.mark.parametrize("wkt", PLANE)
+def test_the_error_of_the_mean_is_within_the_tolerance(wkt):
+    shape = shapely.from_wkt(wkt)
+    size = moments(shape)[1] / 20
+    parts, misfits = cut(shape, size, least=1.0)
+    assert parts.shares**2 @ misfits <= 1.01 * size
+
+
+@pytest.mark.parametrize("count", [1, 2, 8, 16])
+def test_a_line_has_no_more_parts_than_the_tolerance_needs(count):
+    # Each of k parts of a unit line has the misfit 8/k and the share 1/k.
+    parts = cut(shapely.LineString([(0, 0), (1, 0)]), 1.01 * 8 / count**2, least=1.0)[0]
+    assert len(parts.radii) == count
 
 
 @pytest.mark.parametrize(("unit", "offset"), [(1e-6, 0), (3.28084, 0), (1e9, 0), (1000, 5e6)])
@@ -148,7 +171,7 @@ def test_parts_on_the_sphere_go_by_true_area(name):
     shape, boxes = REGIONS[name]
     expected = sphere_moments(boxes)
     reach = np.sqrt(1 - expected[0, 1:] @ expected[0, 1:])
-    parts = cut(shape, reach / 10, space=GLOBE)[0]
+    parts = cut(shape, reach / 15, space=GLOBE)[0]
     points = np.column_stack([np.ones(len(parts.radii)), unit_vectors(parts.centers)])
     assert_allclose((points.T * parts.shares) @ points, expected, rtol=0, atol=0.01 * reach)
 

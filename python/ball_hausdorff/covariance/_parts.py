@@ -1,8 +1,13 @@
-"""Describes each geometry by as many balls as the data can tell apart."""
+"""Describes each row by as many balls and periods as the data can tell apart.
+
+A piece of a shape is halved until its misfit, a length that the core defines, is within a
+tolerance. Tolerances are in units of the data's spacing, and ignore how many rows there are.
+"""
 
 from __future__ import annotations
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,46 +15,173 @@ from scipy.spatial import KDTree
 
 from .. import _core
 from .._base import Floats, Indices, Job
-from ..geometry import Shapes, Space, Sphere
+from ..geometry import BoxesForm, Shapes, Space, Sphere, boxes
 from ._sites import Parts, Sites, lifted
 
-#: Halvings of an observed row, which is in every pass of a fit, and of a target.
-_OBSERVED_DEPTH, _TARGET_DEPTH = 5, 10
+#: The side of a square and the length of a line whose misfit is 1. Under an exponential field of
+#: variance 1, the means over either and over its ball differ with a variance of misfit/(260·scale).
+_SQUARE = 1.5
+_LINE = 0.125
 #: The spacing at a place is that of its nearest so many sites.
 _NEAR = 8
-#: One ball serves up to this many spacings of length, and this many by which the length
-#: exceeds the width. A grid's cells then stay whole.
-_LONG, _THIN = 1.5, 0.4
-#: Parts have this many spacings of length.
-_PART = 0.5
-#: A fit takes the square of its parts in time, so it gets this many a row, and these more.
-_SHARE, _SPARE = 1.25, 600
-#: With more rows than this it starts coarser, which leaves overlapping footprints whole.
-_MANY = 300
-#: The most parts of an observed row's period, and of a target in space and time together.
-_OBSERVED_PERIODS, _TARGET_PARTS = 4, 4096
+#: The spacing, over the distance within which those lie.
+_SPACING_PER_REACH = np.sqrt(np.pi / _NEAR)
 
 
-def split(
-    shapes: Shapes, centers: Floats, sizes: Floats, depth: int, job: Job
+class Tolerance(NamedTuple):
+    """How finely rows are cut."""
+
+    #: A row stays whole up to this misfit, so that a grid's cells do.
+    whole: float
+    #: The misfit that the parts of any other may have.
+    part: float
+    #: A part with less than this share of its row may have more, in inverse proportion.
+    share: float
+    #: The most parts of a period.
+    periods: int
+
+
+#: The parts' errors are independent, so their variance in the row's mean is Σ share² × misfit.
+#: An observed row keeps that within a fixed amount, which its noise absorbs.
+OBSERVED = Tolerance(whole=1.5, part=1.5, share=1.0, periods=4)
+#: A target has no noise, and its mean can be known far better than any row.
+TARGET = Tolerance(whole=1.0, part=0.5, share=1 / 256, periods=4096)
+
+
+class Resolution:
+    """How finely the data with these ``centers`` and ``times`` see each place and period.
+
+    The spacing counts as ``widest`` at most, which cuts rows that are large beside that length.
+    """
+
+    def __init__(
+        self, centers: Floats, space: Space, times: Floats | None = None, widest: float = np.inf
+    ) -> None:
+        self.centers = centers
+        self.space = space
+        self.moments = np.empty(0) if times is None else np.unique(times[:, 0])
+        self.widest = widest
+
+    def parts(self, shapes: Shapes | None, sites: Sites, is_observed: bool, job: Job) -> Parts:
+        """The parts of each row's shape, or else its ball, for each part of its period."""
+        tolerance = OBSERVED if is_observed else TARGET
+        periods = np.ones(len(sites), np.intp)
+        if sites.times is not None:
+            middles, halves = sites.times.T
+            inside = self.moments.searchsorted(middles + halves)
+            inside -= self.moments.searchsorted(middles - halves)
+            periods = np.clip(inside, 1, tolerance.periods)
+        parts = sites.balls
+        if shapes is not None and shapes.has_outlines:
+            parts = self._cut_shapes(shapes, sites.balls, tolerance, periods, job)
+        return parts if sites.times is None else cut_periods(parts, sites.times, periods)
+
+    def group(self, pieces: Parts, is_observed: bool, job: Job) -> tuple[Parts, Indices]:
+        """The parts that each row's weighted ``pieces`` make, and the ball that each went into."""
+        tolerance = OBSERVED if is_observed else TARGET
+        merged = pieces.merged(self.space)
+        offsets = np.append(0, np.cumsum(pieces.counts)).astype(np.uintp)
+        arrays = pieces.centers, pieces.radii, pieces.shares, offsets
+        shares = np.full(len(pieces), tolerance.share)
+
+        def grouped(sizes: Floats) -> tuple[Parts, Floats, Indices]:
+            sphere = _sphere_radius(self.space)
+            limits = sizes, shares, _LINE
+            found, homes = _core.group(arrays, merged.centers, sphere, limits, job.silent())
+            return *_unpacked(*found), homes
+
+        misfits = grouped(np.full(len(pieces), np.inf))[1]
+        parts, _, homes = grouped(self._sizes(merged, misfits, tolerance, job))
+        firsts = np.cumsum(parts.counts) - parts.counts
+        return parts, firsts[pieces.owners] + homes
+
+    def _cut_shapes(
+        self, shapes: Shapes, balls: Parts, tolerance: Tolerance, periods: Indices, job: Job
+    ) -> Parts:
+        """The parts in space of rows with those enclosing ``balls`` and numbers of ``periods``."""
+        parts, misfits = _whole(shapes, balls, job)
+        sizes = self._sizes(balls, misfits, tolerance, job)
+        cut = np.flatnonzero(np.isfinite(sizes))
+        if not len(cut):
+            return parts
+        # A part in space is shared among the row's periods.
+        shares = np.minimum(tolerance.share * periods[cut], 1)
+        finer, _ = _split(shapes[cut], balls.centers[cut], sizes[cut], shares, job)
+        order = np.arange(len(parts))
+        order[cut] = len(parts) + np.arange(len(cut))
+        return Parts.joined([parts, finer])[order]
+
+    def _sizes(self, balls: Parts, misfits: Floats, tolerance: Tolerance, job: Job) -> Floats:
+        """The misfit that each row's parts may have: infinite for a row that stays whole."""
+        points = lifted(balls.centers, self.space)
+        needed = misfits / tolerance.whole
+        # A search is slow, and the reach changes no faster than the place does. So one row's
+        # reach often shows that those after it are small enough to stay whole.
+        rows = np.flatnonzero(misfits > 0)
+        for stride in (256, 16):
+            anchors = points[rows[::stride]]
+            gaps = points[rows] - anchors.repeat(stride, axis=0)[: len(rows)]
+            least = self._reach(anchors, job).repeat(stride)[: len(rows)]
+            least -= np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
+            least_spacing = np.minimum(_SPACING_PER_REACH * least, self.widest)
+            rows = rows[(least < balls.radii[rows]) | (least_spacing < needed[rows])]
+        spacing = self._spacing(points[rows], balls.radii[rows], job)
+        sizes = np.full(len(balls), np.inf)
+        sizes[rows] = np.where(needed[rows] > spacing, tolerance.part * spacing, np.inf)
+        return sizes
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        # Repeated readings of one place say nothing about the spacing.
+        distinct = pd.unique(np.ascontiguousarray(self.centers).view(complex).ravel())
+        points = lifted(distinct.view(float).reshape(-1, 2), self.space)
+        return KDTree(points, balanced_tree=False, compact_nodes=False)
+
+    def _reach(self, points: Floats, job: Job) -> Floats:
+        """The distance within which each point has its nearest sites."""
+        tree = self._tree
+        reach = tree.query(points, [min(_NEAR, tree.n)], workers=job.workers or -1)[0][:, 0]
+        # Far from all data, a shape is still measured against their extent.
+        return np.asarray(np.minimum(reach, np.linalg.norm(tree.maxes - tree.mins) / 2))
+
+    def _spacing(self, points: Floats, radii: Floats, job: Job) -> Floats:
+        """The side of the square that a site has to itself, around each ball or within it."""
+        reach = self._reach(points, job)
+        spacing = _SPACING_PER_REACH * reach
+        large = np.flatnonzero(radii > reach)
+        inside = self._tree.query_ball_point(
+            points[large], radii[large], workers=job.workers or -1, return_length=True
+        )
+        spacing[large] = radii[large] * np.sqrt(np.pi / np.maximum(inside, _NEAR))
+        return np.asarray(np.minimum(spacing, self.widest))
+
+
+def split(shapes: Shapes, centers: Floats, sizes: Floats, job: Job) -> Parts:
+    """Each shape as balls of up to its one of ``sizes`` in length, or some hundreds of them.
+
+    ``centers`` lie in the middle of the shapes.
+    """
+    shares = np.full(len(sizes), TARGET.share)
+    # Only length counts here, so a line is cut like a square.
+    return _split(shapes, centers, sizes / _SQUARE, shares, job, line=_SQUARE)[0]
+
+
+def _split(
+    shapes: Shapes, centers: Floats, sizes: Floats, shares: Floats, job: Job, line: float = _LINE
 ) -> tuple[Parts, Floats]:
-    """Each shape halved up to ``depth`` times, until its parts are within its one of ``sizes``.
+    """Each shape's parts, and their misfits, which are within its size where they hold its share.
 
     ``centers`` are those of the enclosing balls. Each part is the ball with the centroid and the
-    spread of its piece. The second result holds each part's length and width.
+    spread of its piece.
     """
-    sphere = shapes.space.radius if isinstance(shapes.space, Sphere) else None
+    sphere = _sphere_radius(shapes.space)
     found = []
     for rows, batch in shapes.batches():
         with batch.naming_rows():
             paths = batch.paths("a mean over a shape")
-            found.append(
-                _core.split(paths, centers[rows], sphere, sizes[rows], depth, job.silent())
-            )
-    counts, flat = map(np.concatenate, zip(*found, strict=True))
-    fields = flat.reshape(-1, 6)
-    parts = Parts.of(fields[:, :2].copy(), fields[:, 2].copy(), fields[:, 3].copy(), counts)
-    return parts, fields[:, 4:]
+            limits = sizes[rows], shares[rows], line
+            found.append(_core.split(paths, centers[rows], sphere, limits, job.silent()))
+    return _unpacked(*map(np.concatenate, zip(*found, strict=True)))
 
 
 def cut_periods(parts: Parts, times: Floats, counts: Indices) -> Parts:
@@ -66,72 +198,55 @@ def cut_periods(parts: Parts, times: Floats, counts: Indices) -> Parts:
     return Parts.of(copies.centers, copies.radii, weights, counts * parts.counts, periods)
 
 
-class Resolution:
-    """How finely the data with these ``centers`` and ``times`` see each place and period."""
+def _whole(shapes: Shapes, balls: Parts, job: Job) -> tuple[Parts, Floats]:
+    """The ball with each shape's centroid and spread, and its misfit."""
+    if isinstance(shapes.form, BoxesForm):
+        return _whole_cells(shapes, shapes.form.bounds, job)
+    rows = np.flatnonzero(balls.radii > 0)
+    centers = balls.centers.copy()
+    radii = np.zeros(len(balls))
+    misfits = np.zeros(len(balls))
+    if len(rows):
+        uncut = np.full(len(rows), np.inf)
+        whole, misfits[rows] = _split(shapes[rows], centers[rows], uncut, uncut, job)
+        centers[rows] = whole.centers
+        radii[rows] = whole.radii
+    return Parts(centers, radii), misfits
 
-    def __init__(self, centers: Floats, space: Space, times: Floats | None = None) -> None:
-        self.centers = centers
-        self.space = space
-        self.moments = np.empty(0) if times is None else np.unique(times[:, 0])
 
-    def parts(self, shapes: Shapes | None, sites: Sites, is_observed: bool, job: Job) -> Parts:
-        """The parts of each row's shape, or else its ball, for each part of its period."""
-        parts = sites.balls
-        if shapes is not None:
-            parts = self._in_space(shapes, parts, is_observed, job)
-        if sites.times is None:
-            return parts
-        middles, halves = sites.times.T
-        inside = np.searchsorted(self.moments, middles + halves, "left")
-        inside -= np.searchsorted(self.moments, middles - halves, "left")
-        most = _OBSERVED_PERIODS if is_observed else _TARGET_PARTS // parts.counts
-        return cut_periods(parts, sites.times, np.clip(inside, 1, most))
+def _whole_cells(cells: Shapes, bounds: Floats, job: Job) -> tuple[Parts, Floats]:
+    """As :func:`_whole`, but a run of cells that repeat one shape is measured only once."""
+    west, south, east, north = bounds.T
+    shifts = np.column_stack([west + east, south + north]) / 2
+    halves = _rounded((east - west) / 2)
+    if cells.space.angular:
+        shifts[:, 1] = 0
+    else:
+        north = _rounded((north - south) / 2)
+        south = -north
+    is_new = np.append(True, (np.diff(halves) != 0) | (np.diff(south) != 0) | (np.diff(north) != 0))
+    firsts = np.flatnonzero(is_new)
+    distinct = np.column_stack([-halves[firsts], south[firsts], halves[firsts], north[firsts]])
+    middles = cells.in_space_units(distinct[:, :2] + distinct[:, 2:]) / 2
+    uncut = np.full(len(firsts), np.inf)
+    whole, misfits = _split(boxes(distinct, cells.crs, cells.space), middles, uncut, uncut, job)
+    counts = np.diff(firsts, append=len(bounds))
+    centers = cells.in_space_units(shifts) + whole.centers.repeat(counts, axis=0)
+    return Parts(centers, whole.radii.repeat(counts)), misfits.repeat(counts)
 
-    def _in_space(self, shapes: Shapes, balls: Parts, is_observed: bool, job: Job) -> Parts:
-        """One ball for each row, or several where it is large or thin beside the data's spacing."""
-        if not shapes.has_outlines or not len(rows := np.flatnonzero(balls.radii > 0)):
-            return balls
-        shapes, own = shapes[rows], balls[rows]
-        whole, extents = split(shapes, own.centers, np.full(len(rows), np.inf), 0, job)
-        (length, width), spacing = extents.T, self._spacing(own, job)
-        excess = np.maximum(length / _LONG, (length - width) / _THIN) / spacing
-        sizes, coarseness = _PART * spacing, 2**0.5 if is_observed and len(balls) > _MANY else 1.0
-        while is_observed:
-            cut = excess > coarseness
-            size = coarseness * sizes[cut]
-            counts = 2 * length[cut] / size * np.maximum(width[cut] / size, 1)
-            if (np.minimum(counts, 2**_OBSERVED_DEPTH) - 1).sum() <= (_SHARE - 1) * len(
-                balls
-            ) + _SPARE:
-                break
-            coarseness *= 2**0.5
-        cut = np.flatnonzero(excess > coarseness)
-        pieces, order = [balls, whole], np.arange(len(balls))
-        order[rows] = len(balls) + np.arange(len(rows))
-        if len(cut):
-            depth = _OBSERVED_DEPTH if is_observed else _TARGET_DEPTH
-            pieces.append(
-                split(shapes[cut], own.centers[cut], coarseness * sizes[cut], depth, job)[0]
-            )
-            order[rows[cut]] = len(balls) + len(rows) + np.arange(len(cut))
-        return Parts.joined(pieces)[order]
 
-    @cached_property
-    def _tree(self) -> KDTree:
-        # Repeated readings of one place say nothing about the spacing.
-        distinct = pd.unique(np.ascontiguousarray(self.centers).view(complex).ravel())
-        points = lifted(distinct.view(float).reshape(-1, 2), self.space)
-        return KDTree(points, balanced_tree=False, compact_nodes=False)
+def _rounded(lengths: Floats) -> Floats:
+    """To 30 bits, so that sides which differ only by their corners' rounding are equal."""
+    spread = lengths * (2**23 + 1)
+    return spread - (spread - lengths)
 
-    def _spacing(self, balls: Parts, job: Job) -> Floats:
-        """The side of the square that a site has to itself, around each ball or within it."""
-        tree, points, workers = self._tree, lifted(balls.centers, self.space), job.workers or -1
-        reach = tree.query(points, [min(_NEAR, tree.n)], workers=workers)[0][:, 0]
-        # Far from all data, a shape is still measured against their extent.
-        reach = np.minimum(reach, np.linalg.norm(tree.maxes - tree.mins) / 2)
-        spacing: Floats = reach * np.sqrt(np.pi / _NEAR)
-        large = np.flatnonzero(balls.radii > reach)
-        radii = balls.radii[large]
-        inside = tree.query_ball_point(points[large], radii, workers=workers, return_length=True)
-        spacing[large] = radii * np.sqrt(np.pi / np.maximum(inside, _NEAR))
-        return spacing
+
+def _unpacked(counts: Indices, flat: Floats) -> tuple[Parts, Floats]:
+    """The core's parts, and their misfits."""
+    fields = flat.reshape(-1, 5)
+    parts = Parts.of(fields[:, :2].copy(), fields[:, 2].copy(), fields[:, 3].copy(), counts)
+    return parts, fields[:, 4]
+
+
+def _sphere_radius(space: Space) -> float | None:
+    return space.radius if isinstance(space, Sphere) else None

@@ -2,7 +2,7 @@
 
 from ._areas import ground_per_area, spherical_areas
 from ._balls import Balls, native_balls, trusted_balls
-from ._boxes import boxes
+from ._boxes import BoxesForm, boxes
 from ._crs import choose_space, length_unit, same_crs
 from ._distances import directed_hausdorff, distance, pairwise, require_metric
 from ._enclose import balls, enclose
@@ -26,6 +26,7 @@ from ._spaces import (
 
 __all__ = [
     "Balls",
+    "BoxesForm",
     "CoverageWarning",
     "Euclidean",
     "Manhattan",

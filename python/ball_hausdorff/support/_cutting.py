@@ -21,8 +21,6 @@ from ._pieces import Pieces, totals
 
 #: Balls across a zone. Among more than so many zones, it is half that, or one if it is uncut.
 _ACROSS, _MANY = 4, 1000
-#: Halvings of one polygon.
-_DEPTH = 6
 #: Metres over which a projection's scale is taken as constant.
 _FLAT = 250e3
 _BATCH = 2**15
@@ -46,7 +44,7 @@ def flat_cut(coarse: Shapes, fine: Shapes, gaps_are_empty: bool, job: Job) -> Pi
         # The overlay is flat in degrees too, where the core would bend its edges.
         polygons = found.polygons[rows]
         middles = shapely.bounds(polygons).reshape(-1, 2, 2).mean(axis=1)
-        parts = split(read(polygons, Euclidean()), middles, sizes[rows], _DEPTH, job)[0]
+        parts = split(read(polygons, Euclidean()), middles, sizes[rows], job)
         owners = np.repeat(np.arange(len(polygons)), parts.counts)
         radii, shares, areas = parts.radii, parts.shares, drawn[rows]
         if isinstance(space, Sphere):

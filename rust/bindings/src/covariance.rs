@@ -1,6 +1,6 @@
 //! Correlations, the places that they are evaluated on, and their matrices.
 
-use ball_hausdorff_core::covariance::{self, Combinations, Summand};
+use ball_hausdorff_core::covariance::{self, Combinations, Part, Pieces, Summand, Tolerance};
 use numpy::{IntoPyArray, PyArray1, PyReadwriteArrayDyn};
 use pyo3::prelude::*;
 
@@ -152,33 +152,74 @@ fn sample(
     })
 }
 
-/// How many parts each shape has, and the fields of each `Part`, end to end.
+/// The fields of a `Tolerance`.
+#[derive(FromPyObject)]
+struct ToleranceFields<'py>(Values<'py>, Values<'py>, f64);
+
+impl ToleranceFields<'_> {
+    fn view(&self) -> Tolerance<'_> {
+        Tolerance {
+            sizes: &self.0,
+            shares: &self.1,
+            line: self.2,
+        }
+    }
+}
+
+type Counts<'py> = Bound<'py, PyArray1<isize>>;
+
+/// How many parts each row has, and the fields of each `Part`, end to end.
+fn flatten<'py>(py: Python<'py>, rows: &[Vec<Part>]) -> (Counts<'py>, Vector<'py>) {
+    let counts = rows.iter().map(|parts| parts.len() as isize);
+    let fields = (rows.iter().flatten())
+        .flat_map(|p| [p.center[0], p.center[1], p.radius, p.weight, p.misfit]);
+    (
+        PyArray1::from_iter(py, counts),
+        PyArray1::from_iter(py, fields),
+    )
+}
+
 #[pyfunction]
 fn split<'py>(
     shapes: ShapeArrays<'py>,
     centers: Rows<'py>,
     sphere: Option<f64>,
-    sizes: Values<'py>,
-    depth: u32,
+    tolerance: ToleranceFields<'py>,
     job: Job,
-) -> PyResult<(Bound<'py, PyArray1<isize>>, Vector<'py>)> {
-    let (py, shapes, sizes) = (centers.py(), shapes.view()?, &*sizes);
+) -> PyResult<(Counts<'py>, Vector<'py>)> {
+    let py = centers.py();
+    let shapes = shapes.view()?;
     let centers = centers.as_chunks().0;
+    let tolerance = tolerance.view();
     let parts = job.run(py, |control| {
-        covariance::split(&shapes, centers, sphere, (sizes, depth), control)
+        covariance::split(&shapes, centers, sphere, tolerance, control)
     })?;
-    let counts = PyArray1::from_iter(py, parts.iter().map(|own| own.len() as isize));
-    let fields = (parts.into_iter().flatten()).flat_map(|p| {
-        [
-            p.center[0],
-            p.center[1],
-            p.radius,
-            p.weight,
-            p.length,
-            p.width,
-        ]
-    });
-    Ok((counts, PyArray1::from_iter(py, fields)))
+    Ok(flatten(py, &parts))
+}
+
+/// As `split`, and then the number of each piece's part within its row.
+#[pyfunction]
+fn group<'py>(
+    pieces: (Rows<'py>, Values<'py>, Values<'py>, Offsets<'py>),
+    centers: Rows<'py>,
+    sphere: Option<f64>,
+    tolerance: ToleranceFields<'py>,
+    job: Job,
+) -> PyResult<((Counts<'py>, Vector<'py>), Counts<'py>)> {
+    let py = centers.py();
+    let pieces = Pieces {
+        centers: pieces.0.as_chunks().0,
+        radii: &pieces.1,
+        weights: &pieces.2,
+        offsets: &pieces.3,
+    };
+    let centers = centers.as_chunks().0;
+    let tolerance = tolerance.view();
+    let (parts, homes) = job.run(py, |control| {
+        covariance::group(pieces, centers, sphere, tolerance, control)
+    })?;
+    let homes = PyArray1::from_iter(py, homes.into_iter().map(|home| home as isize));
+    Ok((flatten(py, &parts), homes))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -187,5 +228,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(covariances, module)?)?;
     module.add_function(wrap_pyfunction!(sample, module)?)?;
     module.add_function(wrap_pyfunction!(split, module)?)?;
+    module.add_function(wrap_pyfunction!(group, module)?)?;
     module.add_function(wrap_pyfunction!(correlate, module)?)
 }

@@ -25,7 +25,7 @@ pub use matrices::{Combinations, Summand, matrix, slopes, variances};
 pub(crate) use means::Room;
 pub use places::Places;
 pub use sample::sample;
-pub use split::{Part, split};
+pub use split::{Part, Pieces, Tolerance, group, split};
 
 use crate::base::pairs::Pairs;
 use crate::space::Space;
