@@ -57,7 +57,9 @@ def observations_of(
     """The responses on the link's scale, each taken alone, and the likelihood behind them."""
     rows, design = training.rows, training.design
     assert rows.values is not None, "the rows were observed"
-    resolution = Resolution(rows.balls.centers, rows.balls.space, rows.times)
+    # A mean over a period is exact without parts, unless a link lies inside it.
+    times = rows.times if any(model.links(design.sources)) else None
+    resolution = Resolution(rows.balls.centers, rows.balls.space, times)
     sites = sites_of(model, rows, resolution, True, job)
     groups = _family_parameters(model, training, rows.values)
     family = model.family_of(rows, design.sources, groups)
