@@ -83,3 +83,10 @@ def test_maps_side_by_side_do_not_collide():
     boxes = [own.get_tightbbox() for own in figure.axes]
     pyplot.close(figure)
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+
+
+def test_results_name_their_own_colour_bars(ax, rng):
+    data = strips(np.ones(12)).assign(cases=rng.poisson(20, 12), expected=20)
+    fit = bh.fit(data, "cases", family="poisson", offset="expected")
+    assert drawn(ax, fit.relative_risk(), "exceedance")[1] == "P(relative risk > 1)"
+    assert drawn(ax, fit.predict(data), "sd")[1] == "sd of cases"
