@@ -1,12 +1,15 @@
 """How well the models predict, on real and simulated data."""
 
 import time
+from itertools import product
 
+import fields
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
 from calibration import SUPPORTS, coverage
+from scipy import stats
 from trials import county_means, fusion_set, held_out_stations, january, jura_cadmium, rmse
 
 import ball_hausdorff as bh
@@ -58,19 +61,38 @@ def test_county_means(report, real_map):
         )
 
 
-@pytest.mark.parametrize(
-    "name", ["pm25_california", "rain_germany", "rain_emilia", "southeast", "pm25_la"]
-)
-def test_stations_under_a_grid(report, real_map, name):
-    table = fusion_set(name, real_map)
-    trials = [held_out_stations(table, seed) for seed in range(3 if len(table) > 10**5 else 10)]
-    runs = pd.DataFrame([{**fused, "alone": a, "grid": b} for fused, (a, b) in trials])
-    ratios = runs["rmse"] / runs[["alone", "grid"]].min(axis=1)
-    measured = "{n:.0f} stations: RMSE {rmse:.4g}, alone {alone:.4g}, with the grid {grid:.4g}"
-    measured = f"{measured.format(**runs.mean())}; {runs['coverage'].mean():.1%}"
-    report(f"Held-out stations, `{name}`", measured, "92%")
-    each = ", ".join(f"{ratio:.3f}" for ratio in ratios)
-    report("Its ratio to the better, over the splits", f"{ratios.mean():.3f}: {each}", "1.02")
+def test_stations_under_a_grid(report, real_map):
+    means = []
+    for name in ["pm25_california", "rain_germany", "rain_emilia", "southeast", "pm25_la"]:
+        table = fusion_set(name, real_map)
+        trials = [held_out_stations(table, seed) for seed in range(3 if len(table) > 10**5 else 10)]
+        runs = pd.DataFrame([{**fused, "alone": a, "grid": b} for fused, (a, b) in trials])
+        ratios = runs["rmse"] / runs[["alone", "grid"]].min(axis=1)
+        measured = "{n:.0f} stations: RMSE {rmse:.4g}, alone {alone:.4g}, with the grid {grid:.4g}"
+        measured = f"{measured.format(**runs.mean())}; {runs['coverage'].mean():.1%}"
+        report(f"Held-out stations, `{name}`", measured, "92%")
+        each = ", ".join(f"{ratio:.3f}" for ratio in ratios)
+        report("Its ratio to the better, over the splits", f"{ratios.mean():.3f}: {each}", "1.02")
+        means.append(ratios.mean())
+    report("The geometric mean of those ratios", f"{stats.gmean(means):.3f}", "0.98")
+
+
+def test_directions_that_are_not_there(report):
+    """A few stations over 150 days, in an isotropic field that lasts, under one weather."""
+    directions, coverages = [], []
+    for n, seed in product((10, 20, 50), range(6)):
+        rng = np.random.default_rng(seed)
+        lasting, weather = fields.field(seed, 15), fields.series(rng, 150, 5)
+        xy, day = np.tile(rng.uniform(0, 100, (n, 2)), (150, 1)), np.repeat(np.arange(150), n)
+        y = weather[day] + lasting(xy) + rng.normal(0, 0.2, len(day))
+        model = bh.fit(fields.table(xy, y=y, t=day), "y", time="t")
+        directions.append(not model.params.filter(like="anisotropy").empty)
+        found = model.predict(fields.table(fields.grid(20), t=75), target="latent")
+        coverages.append(fields.coverage(found, weather[75] + lasting(fields.grid(20))))
+    measured = f"{sum(directions)} of 18; coverage {np.mean(coverages):.1%}"
+    report(
+        "Isotropic fields in time with a direction", f"{measured}, least {min(coverages):.0%}", "0"
+    )
 
 
 @pytest.mark.parametrize(
@@ -95,7 +117,7 @@ def test_the_satellite_competition(report, real_map):
         )
         scores, errors = found.scores.loc["overall"], found.predictions.eval("observed - mean")
         measured = f"{describe(scores)}, MAE {errors.abs().mean():.2f}, CRPS {scores['crps']:.2f}"
-        report(f"`heaton_satellite`, {name}", measured, "1.40, 93% to 97%, 7.0" * (not options))
+        report(f"`heaton_satellite`, {name}", measured, "1.36, 93% to 97%, 7.0" * (not options))
 
 
 def test_cadmium(report, real_map):

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 
 from ball_hausdorff.solvers import Objective
-from ball_hausdorff.solvers._forecast import LocalModel
 from ball_hausdorff.solvers._scoring import maximise
+from ball_hausdorff.solvers._step import LocalModel
 
 #: Two fields, each with a log variance and a log scale.
 MULTIPLIERS = np.array([0, 0, 2, 2])

@@ -122,9 +122,9 @@ def _kernel(covariance: Covariance, term: Term) -> Kernel:
 def _note(parameter: Parameter) -> str:
     if parameter.limits is None:
         return parameter.note
-    low, high = (
-        abs(parameter.unconstrained(end) - parameter.unconstrained()) for end in parameter.limits
-    )
-    if min(low, high) < _NEAR:
-        return f"at its {'lower' if low < _NEAR else 'upper'} limit"
+    low, high = map(parameter.unconstrained, parameter.limits)
+    if parameter.unconstrained() < low + _NEAR:
+        return "at its lower limit"
+    if parameter.unconstrained() > high - _NEAR:
+        return "at its upper limit"
     return parameter.note

@@ -10,8 +10,8 @@ import numpy as np
 from .._base import Codes, Floats
 from ..covariance import Parameter
 from ..families import Family
-from ._forecast import newton
 from ._propagation import Cavities, batches
+from ._step import newton
 
 #: Of an unconstrained value, for a derivative by central differences.
 _WIDTH = 1e-3

@@ -13,8 +13,8 @@ import numpy as np
 from scipy import linalg
 
 from .._base import Floats, Indices
-from ._forecast import AT_LIMIT, LocalModel, Secants, newton
 from ._likelihood import Objective
+from ._step import AT_LIMIT, LocalModel, Secants, newton
 
 #: The trust region bounds the change in each unconstrained value at one step.
 _FIRST_RADIUS = 1.5

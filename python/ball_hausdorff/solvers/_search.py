@@ -16,11 +16,11 @@ from ._approximation import Approximation
 from ._choice import solver_for
 from ._crowds import crowd_pools
 from ._dispersion import FamilyParameters
-from ._forecast import Secants
 from ._likelihood import Likelihood, Objective
 from ._observations import Observations
 from ._scoring import Optimum, maximise, standard_errors
 from ._solver import SingularError, Solver
+from ._step import Secants
 from ._uncertainty import ParameterUncertainty, ParameterValues, uncertainty
 
 #: The tolerance of a stage that another follows.
