@@ -43,20 +43,23 @@ def ranks_of_truth(seed, rows, family="gaussian", own_priors=True, **options):
     rng = np.random.default_rng(seed)
     table = mixed_table(rng, rows // 2, rows - rows // 2)
     x = (table["x"] - table["x"].mean()) / table["x"].std(ddof=0)
-    scale = mean_distance(table) / rng.exponential(4)
+    scale = mean_distance(table) * rng.lognormal(-1, 0.8)
     weight, sd_area, sd_point, noise = np.exp(rng.normal([0, -0.7, -0.7, -1.5], 0.5))
     level, slope = rng.normal(0, 0.5, 2)
     kernel = bh.Exponential(scale, radius_weight=weight)
     sds = np.where(table.area > 0, sd_area, sd_point)
-    root = np.linalg.cholesky(kernel(table, sd=sds, nugget=noise**2))
+    is_count = family == "poisson"
+    root = np.linalg.cholesky(kernel(table, sd=sds, nugget=0 if is_count else noise**2))
     eta = level + slope * x + root @ rng.standard_normal(rows)
-    if family == "poisson":
-        table["y"], options["offset"] = rng.poisson(table["expected"] * np.exp(eta)), "expected"
-        centre, unit = np.log(table["y"].sum() / table["expected"].sum()), 1
+    if is_count:
+        effects = rng.gamma(noise**-2, noise**2, rows)
+        table["y"] = rng.poisson(table["expected"] * np.exp(eta) * effects)
+        options["offset"] = "expected"
+        centre, unit = np.log((table["y"].sum() + 0.5) / table["expected"].sum()), 1
     else:
         table["y"], centre, unit = eta, eta.mean(), eta.std(ddof=0)
     priors = bh.stan.Priors(
-        inverse_scale=1 / 4,
+        log_scale=(-1, 0.8),
         log_radius_weight=(0, 0.5),
         log_sd=(-0.7 - np.log(unit), 0.5),
         log_noise_sd=(-1.5 - np.log(unit), 0.5),

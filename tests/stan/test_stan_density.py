@@ -12,7 +12,7 @@ from stan_support import mean_distance, mixed_table
 
 import ball_hausdorff as bh
 from ball_hausdorff._base import Job
-from ball_hausdorff.model import BY_SOURCE, Model
+from ball_hausdorff.model import BY_SOURCE, Model, internals
 from ball_hausdorff.solvers import Likelihood, Observations, solver_for
 from ball_hausdorff.stan._cmdstan import compiled
 from ball_hausdorff.stan._setup import set_up
@@ -25,7 +25,7 @@ ROUNDING = 1e-9
 SPLINE = 0.05
 #: None is a default, so each must reach Stan.
 PRIORS = bh.stan.Priors(
-    inverse_scale=0.3,
+    log_scale=(-0.8, 1.3),
     log_sd=(0.2, 0.8),
     log_own_sd=(-0.5, 1.2),
     loading=(0.3, 1.1),
@@ -33,30 +33,31 @@ PRIORS = bh.stan.Priors(
     intercept=(0.1, 2),
     coefficients=(-0.3, 0.6),
     log_radius_weight=(0.4, 0.9),
-    nu=(3, 1.5),
+    log_nu=(-0.2, 0.5),
 )
 
 
 class Program:
     """The exported data, evaluated at random parameters."""
 
-    def __init__(self, folder, table, response, **options):
+    def __init__(self, folder, table, response, priors=PRIORS, **options):
         self.model, self.table = compiled(), table
-        self.path = bh.stan.export(table, response, folder, priors=PRIORS, **options).data
+        self.path = bh.stan.export(table, response, folder, priors=priors, **options).data
         self.data = json.loads(self.path.read_text())
 
     def random_point(self, rng):
         data = self.data
         return {
             "raw_beta": rng.normal(size=data["P"]),
-            "inverse_scale": rng.uniform(0.5, 6, data["n_scale"]),
-            "free_nu": rng.uniform(0.3, 1, data["n_nu"]),
+            "free_log_scale": -np.log(rng.uniform(0.5, 6, data["n_scale"])),
+            "log_nu": np.log(rng.uniform(0.3, 1, data["n_nu"])),
             "log_radius_weight": rng.normal(size=data["n_radius_weight"]),
             "raw_sd": rng.normal(-1, 0.5, data["n_variance"]),
             "raw_noise_sd": rng.normal(-1, 0.5, data["n_nugget"]),
             "raw_loading": rng.normal(size=data["n_loading"]),
-            "inverse_own_scale": rng.uniform(0.5, 20, data["n_own_scale"]),
+            "free_log_own_scale": -np.log(rng.uniform(0.5, 20, data["n_own_scale"])),
             "raw_own_sd": rng.normal(-1, 0.5, data["n_own_variance"]),
+            "log_repeat": rng.normal(-2, 0.5, data["n_repeat"]),
             "steps": rng.normal(size=data["K"] * data["is_latent"]),
         }
 
@@ -76,17 +77,27 @@ class Program:
         data, slopes = self.data, 1
         sds = np.sqrt(out["variance"][: data["n_variance"]]) / unit
         noises = np.sqrt(out["nugget"][: data["n_nugget"]]) / unit
-        inverse = np.repeat(mean_distance(self.table) / out["scale"], data["n_scale"])
+        scales = np.repeat(out["scale"], data["n_scale"]) / mean_distance(self.table)
         terms = [
-            stats.norm(*PRIORS.intercept).logpdf(out["beta"][:-slopes]),
-            stats.norm(*PRIORS.coefficients).logpdf(out["beta"][-slopes:]),
-            stats.expon(scale=1 / PRIORS.inverse_scale).logpdf(inverse),
-            stats.beta(*PRIORS.nu).logpdf(point["free_nu"]),
+            kernel_of(PRIORS.intercept, out["beta"][:-slopes]),
+            kernel_of(PRIORS.coefficients, out["beta"][-slopes:]),
+            stats.norm(*PRIORS.log_scale).logpdf(np.log(scales)),
+            stats.norm(*PRIORS.log_nu).logpdf(point["log_nu"]),
             stats.norm(*PRIORS.log_radius_weight).logpdf(point["log_radius_weight"]),
-            stats.norm(*PRIORS.log_sd).logpdf(np.log(sds)),
-            stats.norm(*PRIORS.log_noise_sd).logpdf(np.log(noises)),
+            of_variance(PRIORS.log_sd, sds),
+            of_variance(PRIORS.log_noise_sd, noises),
         ]
         return np.concatenate(terms).sum()
+
+
+def kernel_of(prior, values):
+    """A normal log density without its constant, which a flat prior would not have."""
+    return -(((np.asarray(values) - prior[0]) / prior[1]) ** 2) / 2
+
+
+def of_variance(prior, sds):
+    """The log density of each log variance, given the prior on the log sd."""
+    return stats.norm(*prior).logpdf(np.log(sds)) - np.log(2)
 
 
 def kernel_at(out):
@@ -115,6 +126,7 @@ def with_twins(table):
 def test_the_marginal_density_is_the_rust_likelihood(tmp_path, rng, crs, kernel, neighbors):
     table = with_twins(mixed_table(rng, 20, 17)).to_crs(crs).assign(one="source")
     options = {"covariates": "x", "source": "one", "kernel": kernel, "neighbors": neighbors}
+    options["by_source"] = ()
     program, unit = Program(tmp_path, table, "y", **options), table["y"].std(ddof=0)
     for _ in range(2):
         point = program.random_point(rng)
@@ -132,23 +144,28 @@ def test_the_marginal_density_is_the_rust_likelihood(tmp_path, rng, crs, kernel,
 def in_rust(table, out, **options):
     """The log density of the residuals, under the covariance of ``fit`` at Stan's values."""
     setup = set_up(Model("y", ("x",), **options), table, None, None, Job())
-    observations, start, labels = (
-        setup.observations,
-        setup.covariance,
-        setup.training.design.sources,
-    )
+    observations, start = setup.observations, setup.covariance
+    labels = setup.training.design.sources
     values = {}
     for name in start.free:
         kind, _, label = name.rstrip("]").partition("[")
-        values[name] = np.ravel(out[kind])[labels.index(label) if label else 0]
+        source = labels.index(label) if label else 0
+        values[name] = np.ravel(out[kind])[source]
+        if kind == "repeat_correlation":
+            values[name] = out["nugget"][source] * (1 / values[name] - 1)
     none, residuals = (
         np.empty((len(table), 0)),
         table["y"] - observations.regressors @ out["coefficient"],
     )
     bare = Observations(
-        observations.sites, none, none[:0], residuals.to_numpy(), observations.errors
+        observations.sites,
+        none,
+        none[:0],
+        residuals.to_numpy(),
+        observations.errors,
+        observations.pools,
     )
-    solver = solver_for(observations.sites, setup.neighbors, start, Job())
+    solver = solver_for(observations.distinct, setup.neighbors, start, Job())
     objective = Likelihood(bare, False).objective(
         solver, start.with_values(values), Job(), derivatives=False
     )
@@ -181,6 +198,45 @@ def test_each_covariance_is_that_of_fit(tmp_path, rng, options, tolerance, crs, 
     assert out["log_field"] == pytest.approx(expected, abs=tolerance)
 
 
+@pytest.mark.parametrize("options", [{}, {"error": "se"}, {"source": "one"}], ids=str)
+def test_repeated_rows_share_their_noise_as_in_fit(tmp_path, rng, options):
+    table = mixed_table(rng, 10, 10).assign(se=rng.uniform(0, 3, 20), one="source")
+    table = pd.concat([table, table[:4], table[:2].assign(y=lambda t: t["y"] + 1)])
+    options = {"kernel": bh.Exponential(), **options}
+    program = Program(tmp_path, table, "y", covariates="x", **options)
+    assert program.data["repeated"] == [1]
+    out = program.outputs(program.random_point(rng))
+    expected = in_rust(table, out, **options) + len(table) * np.log(table["y"].std(ddof=0))
+    assert out["log_field"] == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+def test_the_default_priors_are_those_of_fit(tmp_path, rng, family):
+    table = mixed_table(rng, 15, 12)
+    options = {"covariates": "x", "kernel": bh.PoweredExponential(radius_weight=None)}
+    if family != "gaussian":
+        options = counted(table, family)[0] | options | {"by_source": BY_SOURCE}
+    program = Program(tmp_path, table, "cases", priors=None, **options)
+    solution = internals(bh.fit(table, "cases", **options)).solution
+    parameters = dict(solution.estimate.covariance.free)
+    for label, group in zip(("area", "point"), solution.family_parameters, strict=False):
+        parameters[f"nugget[{label}]"] = group.parameters["nugget"]
+    constants = []
+    for point in (program.random_point(rng) for _ in range(3)):
+        out = program.outputs(point)
+        rest = program.density(point)[0] - out["log_field"] - out["log_response"]
+        for name, parameter in parameters.items():
+            value = np.ravel(out[name.partition("[")[0]])[int(name.endswith("[point]"))]
+            median, sd = parameter.prior
+            rest -= stats.norm(parameter.unconstrained(median), sd).logpdf(
+                parameter.unconstrained(value)
+            )
+        if (linear := solution.observations.prior) is not None:
+            rest -= stats.norm.logpdf(linear @ np.append(out["coefficient"], -1)).sum()
+        constants.append(rest - out["log_volume"])
+    assert np.ptp(constants) < 1e-7
+
+
 def test_each_source_has_priors_in_its_own_scale(tmp_path, rng):
     table = mixed_table(rng, 25, 15)
     table.loc[25:, "y"] = 900 - 40 * table["y"][25:]
@@ -189,13 +245,13 @@ def test_each_source_has_priors_in_its_own_scale(tmp_path, rng):
     out, groups = program.outputs(point), table["y"].groupby(table.area == 0)
     sds = unit * (groups.std() / unit).to_numpy() ** (1 - 1 / groups.size().to_numpy())
     levels = (out["coefficient"] - groups.mean()) / np.maximum(sds, unit)
-    inverses = mean_distance(table) / np.append(out["scale"], out["own_scale"])
+    scales = np.append(out["scale"], out["own_scale"]) / mean_distance(table)
     terms = [
-        stats.norm(*PRIORS.intercept).logpdf(levels) - np.log(np.maximum(sds / unit, 1)),
-        stats.expon(scale=1 / PRIORS.inverse_scale).logpdf(inverses),
-        stats.norm(*PRIORS.log_sd).logpdf(np.log(out["variance"][:1] ** 0.5 / sds[0])),
-        stats.norm(*PRIORS.log_own_sd).logpdf(np.log(out["own_variance"] ** 0.5 / sds)),
-        stats.norm(*PRIORS.log_noise_sd).logpdf(np.log(out["nugget"] ** 0.5 / sds)),
+        kernel_of(PRIORS.intercept, levels),
+        stats.norm(*PRIORS.log_scale).logpdf(np.log(scales)),
+        of_variance(PRIORS.log_sd, out["variance"][:1] ** 0.5 / sds[0]),
+        of_variance(PRIORS.log_own_sd, out["own_variance"] ** 0.5 / sds),
+        of_variance(PRIORS.log_noise_sd, out["nugget"] ** 0.5 / sds),
         stats.norm(*PRIORS.loading).logpdf(out["loading"][1:] * sds[0] / sds[1]),
         [np.log(sds[0] / sds[1]), out["log_volume"], out["log_field"]],
     ]
@@ -257,22 +313,48 @@ def test_integrating_the_latent_field_gives_the_marginal(tmp_path, rng, one_plac
 
 def counted(table, family):
     """The options, the overall log rate or log odds, and the density of each count."""
-    cases, size = table["cases"].to_numpy(), table["expected"].to_numpy()
+    cases = table["cases"].to_numpy()
     options = {"covariates": "x", "by_source": (), "kernel": bh.Exponential(), "family": family}
     if family == "poisson":
-        centre = np.log(cases.sum() / size.sum())
-        return (
-            options | {"offset": "expected"},
-            centre,
-            lambda eta: stats.poisson.logpmf(cases, size * np.exp(eta)),
-        )
+        size = table["expected"].to_numpy()
+
+        def log_density(eta, nugget):
+            mean = size * np.exp(eta)
+            if nugget == 0:
+                return stats.poisson.logpmf(cases, mean)
+            return stats.nbinom.logpmf(cases, 1 / nugget, 1 / (1 + nugget * mean))
+
+        centre = np.log((cases.sum() + 0.5) / size.sum())
+        return options | {"offset": "expected"}, centre, log_density
     size = table["trials"].to_numpy()
-    centre = special.logit(cases.sum() / size.sum())
+    centre = special.logit((cases.sum() + 0.5) / (size.sum() + 1))
     return (
         options | {"trials": "trials"},
         centre,
-        lambda eta: stats.binom.logpmf(cases, size, special.expit(eta)),
+        lambda eta, _: stats.binom.logpmf(cases, size, special.expit(eta)),
     )
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+def test_a_rate_is_the_mean_of_the_inverse_link_over_its_area(tmp_path, rng, family):
+    table = mixed_table(rng, 6, 2)
+    options, centre, log_density = counted(table, family)
+    options |= {"kernel": bh.AveragedMatern(300.0, 0.5, 1.5), "nugget": 0}
+    program = Program(tmp_path, table, "cases", **options)
+    out = program.outputs(program.random_point(rng))
+    setup = set_up(Model("cases", **options), table, None, None, Job())
+    hidden = 1.5 - setup.covariance.variances(setup.observations.sites, Job())
+    assert hidden[:6].min() > 0.3
+    link = np.log if family == "poisson" else special.logit
+    inverse = np.exp if family == "poisson" else special.expit
+    rates = [
+        stats.norm.expect(lambda z, m=mean, s=sd: inverse(m + s * z), lb=-12, ub=12)
+        for mean, sd in zip(centre + out["eta"], np.sqrt(abs(hidden)), strict=True)
+    ]
+    # At a variance of 1.5, the seven-point rule is within 2.1e-4 of the hundred-point one.
+    np.testing.assert_allclose(centre + out["linked_rate"], link(rates), atol=2.1e-4)
+    expected = log_density(centre + out["linked_rate"], 0).sum()
+    assert out["log_response"] == pytest.approx(expected, rel=ROUNDING)
 
 
 @pytest.mark.parametrize(
@@ -282,23 +364,25 @@ def counted(table, family):
 def test_the_density_of_counts_is_the_rust_likelihood_of_their_field(
     tmp_path, rng, family, neighbors, nugget
 ):
-    table = with_twins(mixed_table(rng, 5, 5)).assign(one="source")
+    table = mixed_table(rng, 5, 5).assign(one="source")
+    if family == "poisson":
+        table = with_twins(table)
     table.loc[3, "cases"] = 0
     options, centre, log_density = counted(table, family)
     program = Program(
         tmp_path, table, "cases", source="one", nugget=nugget, neighbors=neighbors, **options
     )
     k, point = program.data["K"], program.random_point(rng)
-    assert k == (10 if nugget == 0 else 13)
+    assert k == 10
     out = program.outputs(point)
     moved = [program.outputs(point | {"steps": point["steps"] + e})["eta"] for e in np.eye(k)]
     log_jacobian = np.linalg.slogdet((moved - out["eta"])[:, :k])[1]
     eta = out["eta"] + centre
     field, noise = (eta - trend_at(out, table))[:k], out["nugget"][0]
     expected = bh.log_likelihood(
-        table[:k], field, kernel_at(out), nugget=noise, neighbors=neighbors
+        table[:k], field, kernel_at(out), nugget=noise * (family == "binomial"), neighbors=neighbors
     )
-    expected += log_density(eta).sum() + log_jacobian + program.log_prior(point, out, 1)
+    expected += log_density(eta, noise).sum() + log_jacobian + program.log_prior(point, out, 1)
     assert program.density(point)[0] == pytest.approx(expected, rel=ROUNDING)
 
 
@@ -327,23 +411,28 @@ def test_the_pointwise_likelihood_of_a_reading_is_that_given_the_rest(tmp_path, 
 )
 def test_the_pointwise_likelihood_integrates_a_rows_own_field(tmp_path, rng, family, nugget):
     table = mixed_table(rng, 4, 4).assign(cases=[0, 0, 1, 2, 5, 30, 200, 9], trials=200)
-    table = pd.concat([table, table[-1:]], ignore_index=True)
+    if family != "binomial":
+        table = pd.concat([table, table[-1:]], ignore_index=True)
     if family == "gaussian":
         options = {"covariates": "x", "by_source": (), "kernel": bh.Exponential(), "latent": True}
         centre, unit = table["cases"].mean(), table["cases"].std(ddof=0)
-        log_density = stats.norm(table["cases"], nugget**0.5).logpdf
+
+        def log_density(eta, variance):
+            return stats.norm(table["cases"], variance**0.5).logpdf(eta)
+
     else:
         (options, centre, log_density), unit = counted(table, family), 1
     program = Program(tmp_path, table, "cases", nugget=nugget, **options)
     out, k = program.outputs(program.random_point(rng)), program.data["K"]
     eta, trend = centre + unit * out["eta"], trend_at(out, table)
-    precision = np.linalg.inv(kernel_at(out)(table[:k], nugget=out["nugget"][0] * (k == 9)))
+    noise = out["nugget"][0]
+    precision = np.linalg.inv(kernel_at(out)(table[:k], nugget=noise * (family == "binomial")))
     means = eta[:k] - precision @ (eta - trend)[:k] / precision.diagonal()
     # Where the last two rows share their field, each shows it to the other.
-    alone, expected = 9 if k == 9 else 7, log_density(eta)
+    alone, expected = 8 if family == "binomial" else 7, log_density(eta, noise)
     for row in range(alone):
         grid = eta[row] + np.linspace(-12, 12, 4001) * (1 if unit == 1 else nugget)
         prior = stats.norm.logpdf(grid, means[row], precision[row, row] ** -0.5)
-        logs = log_density(grid[:, None])[:, row] + prior
+        logs = log_density(grid[:, None], noise)[:, row] + prior
         expected[row] = special.logsumexp(logs) + np.log(grid[1] - grid[0])
     np.testing.assert_allclose(out["log_lik"], expected, atol=1e-3)

@@ -88,6 +88,8 @@ def test_a_bad_count_or_offset_is_named(start, table, column, value, cause):
         ({"kernel": bh.Exponential(anisotropy=None)}, "cannot sample anisotropy"),
         ({"kernel": bh.Exponential() + bh.Exponential()}, "no sum of kernels"),
         ({"time": "x"}, "no time="),
+        ({"family": "tweedie"}, "no family='tweedie'"),
+        ({"fine": "population.tif"}, "no fine="),
         ({"offset": "expected"}, "family='poisson'"),
         ({"family": "poisson", "offset": "population"}, "no column 'population' for the offset"),
         ({"family": "poisson", "latent": False}, "cannot be integrated out"),
@@ -125,7 +127,7 @@ def test_the_table_of_correlations_is_accurate_and_valid_between_its_knots(tmp_p
     spline = BSpline(padded, np.transpose(data["pairs"]), 3)
     for at in (knots[1:] + knots[:-1]) / 2:
         found = spline(at)[np.subtract(data["among_first"], 1)].reshape(60, 60)
-        exact = kernel.replace(scale=data["length_unit"] / np.exp(at))(ordered)
+        exact = kernel.replace(scale=data["length_unit"] * np.exp(at))(ordered)
         np.testing.assert_allclose(found, exact, atol=4e-4)
         # In every direction above rounding, the variance is right to a small share of itself.
         floor = 1e-9 * np.eye(60)
@@ -141,11 +143,11 @@ def test_a_model_too_large_for_memory_is_refused(start, rng, monkeypatch):
 @pytest.mark.parametrize(
     "prior",
     [
-        {"inverse_scale": 0},
+        {"log_scale": (5000, 1)},
         {"log_sd": 1},
         {"log_sd": (0, 0)},
         {"intercept": (np.nan, 1)},
-        {"nu": (0, 1)},
+        {"log_nu": (0, -1)},
     ],
 )
 def test_a_bad_prior_is_named(prior):

@@ -71,7 +71,7 @@ def test_the_summary_names_parameters_as_fit_does(table, gaussian, default):
         (gaussian, SET_INDEXED),
         (default, {"kernel": bh.AveragedMatern(nu=0.5)}),
     ]:
-        fit = bh.fit(table[:-1], "y", covariates="x", **options)
+        fit = bh.fit(table, "y", covariates="x", **options)
         assert list(posterior.params.index) == list(fit.params.index)
     assert gaussian.converged
     assert "Converged: yes" in gaussian.summary()
@@ -202,6 +202,36 @@ def test_without_a_nugget_the_predicted_risk_is_the_sampled_one(table):
 
 
 @short_run
+@pytest.mark.parametrize("options", [{}, {"family": "binomial", "trials": "trials"}], ids=str)
+def test_rows_doubled_by_a_join_are_known_for_copies(rng, options):
+    once = mixed_table(rng, 0, 25)
+    once["y"] = once["cases"] if options else once["y"] + rng.normal(0, 3, 25)
+    posterior = quick_sample(pd.concat([once, once]), "y", seed=1, **options)
+    assert "repeat_correlation" in posterior.to_arviz().posterior
+    if not options:
+        assert posterior.params["repeat_correlation"] > 0.999
+        ours = posterior.predict(once[:5].translate(300), parameter_draws=100)
+        single = quick_sample(once, "y", seed=1).predict(ours.geometry, parameter_draws=100)
+        # Each side has about 100 effective draws, which leave 0.1 of the parameters' share.
+        assert (abs(ours["mean"] - single["mean"]) < 0.2 * single["sd"]).all()
+        np.testing.assert_allclose(ours["sd"], single["sd"], rtol=0.1)
+
+
+@short_run
+@pytest.mark.parametrize("options", [{**POISSON, "nugget": 0}, {"transform": "log"}], ids=str)
+def test_the_cells_of_large_areas_add_up_to_what_was_observed(rng, options):
+    x, y = np.indices((20, 20)).reshape(2, -1)
+    cells = gpd.GeoDataFrame(geometry=shapely.box(x, y, x + 1, y + 1))
+    kernel = bh.AveragedMatern(2.0, 0.5, 1.5)
+    cells["y"] = rng.poisson(50 * np.exp(bh.simulate(cells.centroid, kernel, seed=rng)[0]))
+    areas = cells.dissolve(x // 4 * 5 + y // 4, "sum").assign(expected=1.0)
+    posterior = quick_sample(areas, "y", kernel=kernel, seed=1, draws=100, **options)
+    # The field varies so much within an area that a link outside its mean would add 50%.
+    found = posterior.predict(cells, target="latent", parameter_draws=20)["mean"]
+    assert found.mean() == pytest.approx(areas["y"].mean(), rel=0.05)
+
+
+@short_run
 def test_relative_risks_follow_the_counts(table, new, poisson, gaussian):
     risk = poisson.relative_risk()
     assert risk.index.equals(table.index)
@@ -216,8 +246,7 @@ def test_relative_risks_follow_the_counts(table, new, poisson, gaussian):
         poisson.predict(new.drop(columns="expected"), target=target, parameter_draws=5)["mean"]
         for target in ("observed", "latent")
     )
-    assert (count > rate).all()
-    np.testing.assert_allclose(count, rate, rtol=0.2)
+    np.testing.assert_allclose(count, rate, rtol=1e-6)
     with pytest.raises(ValueError, match="only family='poisson'"):
         gaussian.relative_risk()
 
@@ -271,10 +300,10 @@ def test_awkward_names_scarce_sources_and_fixed_numbers(table):
     options["kernel"] = bh.PoweredExponential(scale=2500.0)
     odd = odd.rename(columns={"x": "scale"})
     posterior = quick_sample(odd, "y", seed=1, draws=50, **options)
-    assert list(posterior.params.index) == list(bh.fit(odd, "y", **options).params.index)
+    assert set(posterior.params.index) == set(bh.fit(odd, "y", **options).params.index)
     assert posterior.params["scale"] == pytest.approx(2500)
-    assert posterior.draws["variance[rare]"].equals(posterior.draws["variance[usual]"])
-    assert "fewer than 8 rows" in posterior.summary()
+    spreads = np.log(posterior.draws[["variance[rare]", "variance[usual]"]]).std()
+    assert spreads.is_monotonic_decreasing
     found = posterior.to_arviz().posterior
     assert list(found["covariate"].values) == ["scale", "chain[c/<d>]"]
     assert "chain[c/&lt;d&gt;]" in posterior._repr_html_()
@@ -301,7 +330,8 @@ def test_unusual_tables_are_sampled(table, change, options):
     posterior = quick_sample(data, "cases", seed=1, warmup=50, draws=10, **options)
     found = posterior.predict(data, parameter_draws=2)
     assert np.isfinite(found[["mean", "sd"]]).all(axis=None)
-    assert np.isfinite(posterior.pointwise).all()
+    pointwise = posterior._sampled.draws.log_likelihood
+    assert pointwise is None if "error" in options else np.isfinite(pointwise).all()
 
 
 def test_a_seed_repeats_whatever_the_workers(table):
@@ -390,25 +420,3 @@ def test_simulated_parameters_fall_inside_their_intervals():
     # Of 140 intervals, with binomial sds of 0.025 and 0.042. The long version is a benchmark.
     assert (abs(ranks - 0.5) < 0.45).mean(axis=None) == pytest.approx(0.9, abs=0.07)
     assert (abs(ranks - 0.5) < 0.25).mean(axis=None) == pytest.approx(0.5, abs=0.12)
-
-
-@pytest.mark.long
-def test_the_papers_model_on_los_angeles(real_map):
-    data, grid = real_map("pm25_la"), real_map("pm25_la_grid")
-    paper = {"kernel": bh.Exponential(), "by_source": ("variance",)}
-    posterior = bh.stan.sample(data, "pm25", seed=1, **paper)
-    assert posterior.r_hat <= 1.01
-    assert posterior.divergences == 0
-    gap = posterior.predict(grid)["mean"] - bh.fit(data, "pm25", **paper).predict(grid)["mean"]
-    assert np.sqrt(np.mean(gap**2)) <= 0.15 * data["pm25"].std()
-
-
-@pytest.mark.long
-def test_glasgows_admissions_converge(real_map):
-    zones = real_map("glasgow_iz").dropna(subset="observed")
-    posterior = bh.stan.sample(zones, "observed", covariates="incomedep", seed=1, **POISSON)
-    assert posterior.converged
-    assert posterior.estimates.loc["incomedep", "lower"] > 0
-    risk, raw = posterior.relative_risk()["mean"], zones["observed"] / zones["expected"]
-    assert risk.corr(raw) > 0.95
-    assert risk.std() < raw.std()

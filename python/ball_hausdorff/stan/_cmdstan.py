@@ -80,13 +80,13 @@ def compiled() -> Any:
 
 
 def _compiler(home: Path) -> dict[str, Any]:
-    """conda-forge's CmdStan links only with the compiler beside it, active or not."""
+    """Name the compiler beside conda-forge's CmdStan, which links with no other."""
     beside = next(home.parent.glob("*-conda-*-c++"), None)
     return {} if beside is None else {"CXX": str(beside)}
 
 
 def run(data: dict[str, Any], **settings: Any) -> Run:
-    """Samples, with the ``settings`` of ``CmdStanModel.sample``."""
+    """Run the sampler, with the ``settings`` of ``CmdStanModel.sample``."""
     model = compiled()
     import cmdstanpy
 
@@ -125,7 +125,7 @@ def _run_in(folder: str, model: Any, data: dict[str, Any], settings: dict[str, A
 
 
 def _end_processes(folder: str) -> None:
-    """Those of our children that work in ``folder``."""
+    """Kill the child processes that work in ``folder``."""
     for child in psutil.Process().children():
         with suppress(psutil.Error):
             if any(Path(folder).name in argument for argument in child.cmdline()):

@@ -2,20 +2,18 @@
 
 import json
 import os
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import geopandas as gpd
 
 from .._base import running
-from ..covariance import Kernel
-from ..geometry import Space
-from ..model import BY_SOURCE, Model, TrainingData
+from ..model import Model, TrainingData
 from ._cmdstan import program
 from ._data import stan_data
 from ._priors import Priors
-from ._setup import set_up
+from ._setup import refuse_fine_map, set_up
 
 
 class Exported(NamedTuple):
@@ -32,27 +30,13 @@ def export(
     response: Hashable,
     directory: str | os.PathLike[str],
     *,
-    covariates: str | Iterable[Hashable] = (),
-    source: Hashable | None = None,
-    kernel: Kernel | None = None,
-    by_source: str | Iterable[str] = BY_SOURCE,
-    neighbors: int | str | None = "auto",
-    nugget: float | None = None,
-    error: Hashable | None = None,
-    transform: str | Mapping[Hashable, str | None] | None = None,
-    family: str = "gaussian",
-    offset: Hashable | None = None,
-    trials: Hashable | None = None,
-    time: Hashable | None = None,
-    space: Space | None = None,
     latent: bool | None = None,
     priors: Priors | None = None,
     overwrite: bool = False,
     workers: int | None = None,
+    **options: Any,
 ) -> Exported:
     """Writes ``model.stan``, ``data.json`` and ``legend.txt``. It needs no Stan.
-
-    The options of the model are those of :func:`sample`.
 
     Parameters
     ----------
@@ -60,8 +44,11 @@ def export(
         It is made if it does not exist.
     overwrite : bool
         Whether to replace those files. Otherwise, if one exists, none is written.
+    latent, priors, **options
+        The model, as in :func:`sample`.
     """
-    model = Model.of(locals())
+    refuse_fine_map(options.pop("fine", None), options.pop("weights", None))
+    model = Model(response, **options)
     folder = Path(directory).expanduser()
     paths = Exported(folder / "model.stan", folder / "data.json", folder / "legend.txt")
     if not overwrite and (taken := [path for path in paths if os.path.lexists(path)]):
@@ -79,9 +66,12 @@ def export(
 
 
 def _legend(training: TrainingData) -> str:
-    design, positions = training.design, training.rows.positions
+    design = training.design
+    positions = training.rows.positions
     lines = [f"coefficient[{i}]: {name!r}" for i, name in enumerate(design.names, 1)]
     lines += [f"variance[{i}], nugget[{i}]: {s!r}" for i, s in enumerate(design.sources, 1)]
     if missing := sorted(set(range(len(training.index))) - set(positions.tolist())):
-        lines.append(f"eta and log_lik skip the missing rows, at the positions {missing} from 0")
+        lines.append(
+            f"eta, linked_rate and log_lik skip the missing rows, at the positions {missing} from 0"
+        )
     return "\n".join(lines) + "\n"

@@ -12,10 +12,11 @@ from ..geometry import Space
 from ..model import BY_SOURCE, ConvergenceWarning, Model
 from . import _cmdstan
 from ._data import stan_data
-from ._draws import numbers
+from ._draws import named_draws
 from ._posterior import Posterior
 from ._priors import Priors
-from ._setup import set_up
+from ._sampled import Sampled
+from ._setup import refuse_fine_map, set_up
 
 
 def sample(
@@ -34,6 +35,8 @@ def sample(
     offset: Hashable | None = None,
     trials: Hashable | None = None,
     time: Hashable | None = None,
+    fine: Any = None,
+    weights: Hashable | None = None,
     space: Space | None = None,
     latent: bool | None = None,
     priors: Priors | None = None,
@@ -60,11 +63,12 @@ def sample(
     neighbors : int, "auto" or None
         None is exact, and an integer is the NNGP. Here "auto" is exact up to 100 rows,
         then 15 neighbours.
-    time
-        Refused: only :func:`fit` models time.
+    time, fine, weights
+        Refused, as is ``family="tweedie"``: only :func:`fit` has them.
     latent : bool, optional
         Whether to sample the field, rather than integrate it out. By default only for counts.
     priors : Priors, optional
+        Any that are to differ from those of :func:`fit`.
     seed : int or numpy.random.Generator, optional
         Makes the draws repeatable.
     chains, draws, warmup : int
@@ -81,6 +85,7 @@ def sample(
     ConvergenceWarning
         For divergences, an R-hat above 1.01, or an effective sample size below 400.
     """
+    refuse_fine_map(fine, weights)
     model = Model.of(locals())
     settings = {
         "chains": count("chains", chains),
@@ -100,16 +105,16 @@ def sample(
         show_progress=job.report is not None,
         **settings,
     )
-    is_count = family != "gaussian"
     posterior = Posterior(
-        model,
-        setup.training,
-        data.geometry.copy() if is_count else None,
-        setup.observations,
-        setup.covariance,
-        setup.neighbors,
-        np.sort(given["row_of"] - 1),
-        numbers(setup.training, setup.covariance, run, setup.centre if is_count else None),
+        Sampled(
+            model,
+            setup.training,
+            data.geometry.copy() if setup.is_count else None,
+            setup.observations,
+            setup.covariance,
+            setup.neighbors,
+            named_draws(setup, run, np.sort(given["row_of"] - 1)),
+        )
     )
     if not posterior.converged:
         warn("do not rely on this posterior: " + "; ".join(posterior.problems), ConvergenceWarning)

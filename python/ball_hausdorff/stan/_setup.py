@@ -1,27 +1,30 @@
 """A table and a model, checked against what the Stan program can do."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
-from scipy import special
 
-from .._base import Job
-from ..covariance import Covariance, Exponential, Kernel, PoweredExponential
-from ..model import (
-    MAXIMUM_LIKELIHOOD,
-    Model,
-    Structure,
-    TrainingData,
-    naming_singular,
-    observations_of,
+from .._base import Floats, Job
+from ..covariance import Covariance
+from ..model import Model, Structure, TrainingData, naming_singular, observations_of, solve
+from ..solvers import (
+    FamilyParameters,
+    Likelihood,
+    Observations,
+    Trend,
+    choose_neighbors,
+    solver_for,
 )
-from ..solvers import Likelihood, Observations, Trend, choose_neighbors, solver_for
-from ._priors import Priors
+from ._parameters import has_formula
+from ._priors import Priors, with_priors
 
-#: The most rows that ``neighbors="auto"`` keeps exact, and its choice above that. A sampler
-#: takes thousands of times more gradients than ``fit``, so both are smaller than there.
-DENSE_ROWS, AUTO_NEIGHBORS = 100, 15
+#: The most rows that ``neighbors="auto"`` keeps exact. A sampler takes thousands of times more
+#: gradients than ``fit``, so this and the number of neighbours above it are smaller than there.
+DENSE_ROWS = 100
+AUTO_NEIGHBORS = 15
 
 
 @dataclass(frozen=True)
@@ -31,72 +34,131 @@ class Setup:
     model: Model
     training: TrainingData
     observations: Observations
-    #: Only the values of the parameters that are held count.
+    #: With the priors, and the values of the parameters that are held. Under the Poisson
+    #: family its nuggets are the variances of the rows' gamma effects.
     covariance: Covariance
     neighbors: int | None
     is_latent: bool
     priors: Priors
-    #: On the field's scale, the program's eta is ``centre + unit * eta``.
+    #: On the link's scale, the program's eta stands for ``centre + unit * eta``.
     centre: float
     unit: float
     #: The program's unit of distance.
     length: float
+    #: The log of the link's derivative at each response. None if some responses are represented
+    #: by pseudo-observations, whose densities are not theirs.
+    log_jacobian: Floats | None
+
+    @property
+    def is_count(self) -> bool:
+        """Whether the family is Poisson or binomial."""
+        return self.model.family != "gaussian"
 
     @property
     def z_holds_noise(self) -> bool:
-        """Whether the NNGP is of the field plus its noise, which no two rows share."""
-        return not self.is_latent if self.model.family == "gaussian" else self.model.nugget != 0
+        """Whether the NNGP is of the field plus its noise, so that each row is a site."""
+        if self.model.family == "binomial":
+            return self.model.nugget != 0
+        return not self.is_latent
 
     @property
     def has_own_fields(self) -> bool:
-        """Whether there are more than the shared one."""
+        """Whether each source has a field of its own, beside the shared one."""
         return len(self.covariance.terms) > 1
+
+    def source_levels(self) -> tuple[Floats, Floats]:
+        """The standardised mean and sd of each source, which a user's priors are about.
+
+        Sources with their own fields may be different variables, so each goes by its own values.
+        """
+        sources = self.training.rows.sources
+        counts = np.bincount(sources)
+        if self.is_count or not self.has_own_fields:
+            return np.zeros(len(counts)), np.ones(len(counts))
+        values = (self.observations.values - self.centre) / self.unit
+        means = np.bincount(sources, values) / counts
+        variances = np.bincount(sources, (values - means[sources]) ** 2) / np.maximum(counts - 1, 1)
+        # A few values can agree by chance, so their sd is shrunk towards the overall one.
+        return means, np.where(variances > 1e-20, variances, 1) ** ((1 - 1 / counts) / 2)
 
 
 def set_up(
     model: Model, data: gpd.GeoDataFrame, latent: bool | None, priors: Priors | None, job: Job
 ) -> Setup:
-    """Raises each error about the table and the options."""
-    if not isinstance(priors := Priors() if priors is None else priors, Priors):
+    """Read the table for the program, raising each error about it and about the options."""
+    priors = Priors() if priors is None else priors
+    if not isinstance(priors, Priors):
         raise TypeError(f"priors must be a bh.stan.Priors(...), not {priors!r}")
     is_count = model.family != "gaussian"
     is_latent = is_count if latent is None else bool(latent)
     _require_supported(model, is_latent)
     training = model.observe(data, job.workers or None)
-    observations, counts = observations_of(model, training, job)
-    if not is_count:
-        centre, unit = observations.values.mean(), observations.values.std()
-        if not Trend.of(observations).columns[:, -1].any():
-            raise ValueError(
-                f"the response {model.response!r} is constant, or the intercepts and covariates "
-                "give it exactly, so there is no variation to sample; check the column"
-            )
-    else:
-        # Half a case stands in for none, and half a failure too.
-        cases, size = counts.responses.sum(), counts.family.sizes.sum()
-        is_binomial = model.family == "binomial"
-        half = min(0.5, size / 2) if is_binomial else 0.5
-        rate = (size - half if is_binomial and cases == size else cases or half) / size
-        centre, unit = special.logit(rate) if is_binomial else np.log(rate), 1.0
+    labels = training.design.sources
+    observations, approximation = observations_of(model, training, job)
+    family = approximation.family
+    responses = approximation.responses
+    if not is_count and not Trend.of(observations).columns[:, -1].any():
+        raise ValueError(
+            f"the response {model.response!r} is constant, or the intercepts and covariates "
+            "give it exactly, so there is no variation to sample; check the column"
+        )
     # Without fields of their own, the sources have the paper's form: a positive sd each.
-    settings = model.settings if "field" in model.by_source else MAXIMUM_LIKELIHOOD
-    # The program's own effects are normal on the link's scale, as a binomial fit's are.
-    lognormal = replace(model, family="binomial", offset=None) if is_count else model
-    structure = Structure(lognormal, training.design.sources, observations, job, settings)
-    covariance = _with_independent_noise(structure.covariance)
+    settings = replace(
+        model.settings,
+        has_priors=True,
+        has_loadings="field" in model.by_source,
+        has_second_field=False,
+    )
+    structure = Structure(model, labels, observations, job, settings)
+    covariance = _supported(structure.covariance, approximation.parameters, labels)
     neighbors = choose_neighbors(model.neighbors, len(observations), DENSE_ROWS, AUTO_NEIGHBORS)
     if model.nugget == 0 and not is_count:
         with naming_singular(observations, training.rows.positions, training.index):
             solver = solver_for(observations.distinct, neighbors, covariance, job)
             Likelihood(observations, False).objective(solver, covariance, job, derivatives=False)
-    scales = float(centre), float(unit), structure.reach or 1.0
-    return Setup(model, training, observations, covariance, neighbors, is_latent, priors, *scales)
+
+    log_jacobian: Floats | None = np.zeros(len(responses))
+    if is_count:
+        total = replace(family[:1], sizes=family.sizes.sum(keepdims=True))
+        centre = total.start(responses.sum(keepdims=True))[0][0]
+        unit = 1.0
+        # The program puts the link inside each row's mean, and its eta is net of the shift.
+        observations = replace(observations, errors=None, shifts=np.zeros(len(responses)))
+    else:
+        centre = observations.values.mean()
+        unit = observations.values.std()
+        if not family.link.is_identity:
+            # The program's response is linear in the field, so it takes fit's linearisation.
+            linearised = solve(model, training, job).observations
+            observations = replace(linearised, pools=observations.pools)
+            log_jacobian = None
+            if family.is_exact(responses).all():
+                log_jacobian = family.log_jacobian(responses)
+    setup = Setup(
+        model=model,
+        training=training,
+        observations=observations,
+        covariance=covariance,
+        neighbors=neighbors,
+        is_latent=is_latent,
+        priors=priors,
+        centre=float(centre),
+        unit=float(unit),
+        length=structure.reach or 1.0,
+        log_jacobian=log_jacobian,
+    )
+    sds = setup.unit * setup.source_levels()[1]
+    covariance = with_priors(covariance, priors, setup.length, sds, structure.reference)
+    return replace(setup, covariance=covariance)
 
 
-def has_formula(kernel: Kernel) -> bool:
-    """Whether the program computes it from distances, rather than from a table over scales."""
-    is_known = isinstance(kernel, Exponential | PoweredExponential)
-    return is_known and "anisotropy" not in kernel.parameters()
+def refuse_fine_map(fine: Any, weights: Hashable | None) -> None:
+    """Raise if a finer map is given, whose every piece the program would have to sample."""
+    if fine is not None or weights is not None:
+        raise ValueError(
+            "the Stan model has no fine= or weights=; add each covariate's mean to the table, "
+            "or use bh.fit"
+        )
 
 
 def _require_supported(model: Model, is_latent: bool) -> None:
@@ -120,13 +182,20 @@ def _require_supported(model: Model, is_latent: bool) -> None:
             )
 
 
-def _with_independent_noise(covariance: Covariance) -> Covariance:
-    """Without the noise that readings of one geometry share."""
+def _supported(
+    covariance: Covariance, groups: Sequence[FamilyParameters], labels: Sequence[Hashable]
+) -> Covariance:
+    """Drop the noise that different sources share, and take any nuggets from the family."""
     terms = tuple(term for term in covariance.terms if not term.is_noise)
-    used = {*covariance.nuggets}
+    parameters = dict(covariance.parameters)
+    nuggets = covariance.nuggets
+    if groups:
+        if len(groups) > 1:
+            nuggets = tuple(f"nugget[{label}]" for label in labels)
+        for name, group in zip(nuggets, groups, strict=False):
+            parameters[name] = group.parameters["nugget"]
+    used = {*nuggets, *covariance.repeats}
     for term in terms:
         used.update(term.names.values(), *filter(None, term.loadings))
-    parameters = {name: p for name, p in covariance.parameters.items() if name in used}
-    return replace(
-        covariance, parameters=parameters, terms=terms, repeats=(None,) * len(covariance.nuggets)
-    )
+    parameters = {name: parameter for name, parameter in parameters.items() if name in used}
+    return replace(covariance, parameters=parameters, terms=terms, nuggets=nuggets)

@@ -59,6 +59,7 @@ def _retagged(value: Any) -> Any:
 def _solution(old: Record) -> Record:
     estimate = old["draw"]
     uncertainty = old["doubt"]
+    _note_direction(estimate["covariance"])
     return {
         **old,
         "covariance": estimate["covariance"],
@@ -67,6 +68,16 @@ def _solution(old: Record) -> Record:
         "uncertainty": uncertainty
         and {**uncertainty, "points": list(map(_point, uncertainty["draws"]))},
     }
+
+
+def _note_direction(covariance: Record) -> None:
+    """Say which fields have the one anisotropy, if not all of them do."""
+    fields = [term["names"] for term in covariance["terms"] if "scale" in term["names"]]
+    turned = [names["scale"] for names in fields if names.get("angle") == "angle"]
+    if 0 < len(turned) < len(fields):
+        for name in ("anisotropy", "angle"):
+            parameter = covariance["parameters"][name]
+            parameter["note"] = parameter["note"] or f"only with {' and '.join(turned)}"
 
 
 def _point(old: Record) -> Record:
@@ -85,6 +96,9 @@ def _posterior(old: Record) -> Record:
         **old,
         "draws": old["parameters"],
         "diagnostics": {name: dict(zip(table["names"], row, strict=True)) for name, *row in rows},
+        # The link was outside the mean, and a row's own effect was normal and part of η.
         "linear_predictor": old["eta"],
+        "linked_rates": old["eta"],
+        "has_gamma_effects": False,
         "log_likelihood": old["pointwise"],
     }

@@ -18,7 +18,8 @@ from ..solvers import (
     Solution,
 )
 from ..stan import Posterior
-from ..stan._draws import Numbers
+from ..stan._draws import Draws
+from ..stan._sampled import Sampled
 from ._schema import (
     Record,
     attributes,
@@ -46,6 +47,10 @@ _PARTS = ("centers", "radii", "weights", "offsets", "times")
 _WORKING = ("regressors", "basis", "values", "errors", "pools", "prior", "shifts")
 _PARAMETER = ("value", "limits", "transform", "unit", "note")
 _TERM = ("names", "loadings", "is_separate")
+_DRAWS = (
+    *("notes", "sampler", "site_rows", "log_likelihood"),
+    *("linear_predictor", "linked_rates", "has_gamma_effects"),
+)
 _SEARCH = ("standard_errors", "log_likelihood", "iterations", "converged")
 
 
@@ -53,6 +58,7 @@ def describe_model(fitted: Any) -> Record:
     """Turn a ``Fit`` or a ``Posterior`` into its record."""
     if isinstance(fitted, Posterior):
         kind = "Posterior"
+        fitted = fitted._sampled  # noqa: SLF001
         working = fitted.observations
         parameters = _describe_posterior(fitted)
     else:
@@ -77,16 +83,13 @@ def build_model(record: Record) -> Fit | Posterior:
     if record["kind"] == "Fit":
         solution = _build_solution(parameters, covariance, working)
         return Fit(Estimated(model, training, solution, frame, parameters.get("ceilings")))
-    numbers = Numbers(
-        parameters["draws"],
-        parameters["notes"],
-        pd.DataFrame.from_dict(parameters["diagnostics"], "index"),
-        parameters["sampler"],
-        parameters["linear_predictor"],
-        parameters["log_likelihood"],
+    draws = Draws(
+        parameters=parameters["draws"],
+        diagnostics=pd.DataFrame.from_dict(parameters["diagnostics"], "index"),
+        **entries(parameters, _DRAWS),
     )
-    neighbors, site_rows = parameters["neighbors"], parameters["site_rows"]
-    return Posterior(model, training, frame, working, covariance, neighbors, site_rows, numbers)
+    neighbors = parameters["neighbors"]
+    return Posterior(Sampled(model, training, frame, working, covariance, neighbors, draws))
 
 
 def describe_kernel(kernel: kernels.Kernel) -> Record:
@@ -239,15 +242,11 @@ def _build_solution(record: Record, covariance: Covariance, working: Observation
     )
 
 
-def _describe_posterior(posterior: Posterior) -> Record:
+def _describe_posterior(sampled: Sampled) -> Record:
     return {
-        "covariance": _describe_covariance(posterior.covariance),
-        "neighbors": posterior.neighbors,
-        "site_rows": posterior.site_rows,
-        "draws": posterior.parameters,
-        "notes": posterior.notes,
-        "diagnostics": posterior.diagnostics.to_dict("index"),
-        "sampler": posterior.sampler,
-        "linear_predictor": posterior.eta,
-        "log_likelihood": posterior.pointwise,
+        "covariance": _describe_covariance(sampled.covariance),
+        "neighbors": sampled.neighbors,
+        "draws": sampled.draws.parameters,
+        "diagnostics": sampled.draws.diagnostics.to_dict("index"),
+        **attributes(sampled.draws, _DRAWS),
     }

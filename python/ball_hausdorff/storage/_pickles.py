@@ -119,7 +119,8 @@ def _posterior(old: Any) -> Record:
             "site_rows": old.site_rows,
             "sampler": old.run.sampler,
             "linear_predictor": linear_predictor,
-            "log_likelihood": None,
+            "linked_rates": linear_predictor,
+            "has_gamma_effects": False,
         },
     }
 

@@ -1,0 +1,31 @@
+"""Which of a covariance's parameters each of the Stan program's variables stands for."""
+
+from ..covariance import Covariance, Exponential, Kernel, PoweredExponential
+
+
+def has_formula(kernel: Kernel) -> bool:
+    """Whether the program computes a kernel from distances, rather than from a table of scales."""
+    is_known = isinstance(kernel, Exponential | PoweredExponential)
+    return is_known and "anisotropy" not in kernel.parameters()
+
+
+def names_by_variable(covariance: Covariance) -> dict[str, dict[int, str]]:
+    """For each variable, the parameter's name in each source that has one."""
+    shared, *own = covariance.terms
+    sources = range(len(covariance.nuggets))
+    shape = ("scale", "nu", "radius_weight") if has_formula(shared.kernel) else ("scale",)
+    names: dict[str, dict[int, str]] = {
+        variable: {} for variable in ("nu", "radius_weight", "own_scale", "own_variance")
+    }
+    names |= {v: dict.fromkeys(sources, shared.names[v]) for v in shape if v in shared.names}
+    factors = {source: loading for source, loading in enumerate(shared.loadings) if loading}
+    names["variance"] = {source: loading[0] for source, loading in factors.items()}
+    names["loading"] = {source: loading[1] for source, loading in factors.items() if loading[1:]}
+    names["nugget"] = dict(enumerate(covariance.nuggets))
+    names["repeat"] = {source: name for source, name in enumerate(covariance.repeats) if name}
+    for term in own:
+        for source, loading in enumerate(term.loadings):
+            if loading:
+                names["own_scale"][source] = term.names["scale"]
+                names["own_variance"][source] = loading[0]
+    return names
