@@ -30,8 +30,8 @@ class Gaussian(Family):
         yield from ()
 
     def is_exact(self, values: Floats) -> Flags:
-        is_plain = (self.sizes == 0) & ~self.link.is_censored(values)
-        return np.asarray(is_plain | self.link.is_identity)
+        is_direct = (self.sizes == 0) & ~self.link.is_censored(values)
+        return np.asarray(is_direct | self.link.is_identity)
 
     def log_jacobian(self, values: Floats) -> Floats:
         is_censored = self.link.is_censored(values)

@@ -53,10 +53,11 @@ def ceilings(
             excess = _excess(found[source], family, responses, cavity)
         if warns and abs(excess) > max(tolerance, np.log(1.25)):
             of = f" of the source {labels[source]!r}" if len(labels) > 1 else ""
+            remedy = "use the median, try transform='sqrt', or add" if excess > 0 else "add"
             warn(
                 f"predicted from the others, the rows{of} total {np.exp(excess):.2g} times what "
-                "was observed, so means away from the data are unreliable; use the median, add a "
-                "covariate that tells high places from low, or try transform='sqrt'",
+                f"was observed, so means away from the data are unreliable; {remedy} a covariate "
+                "that tells high places from low",
                 UserWarning,
             )
     return found
