@@ -155,3 +155,29 @@ def conditionals(
 def propagate(
     order: Codes, neighbors: Codes, weights: Floats, values: Floats, job: Job
 ) -> None: ...
+
+class Tiling:
+    def __init__(
+        self,
+        sites: Floats,
+        quotas: Sequence[tuple[NDArray[np.uintp], NDArray[np.uintp], Floats, int, int]],
+        capacity: int,
+        job: Job,
+    ) -> None: ...
+    def tiles(self, targets: Floats, job: Job) -> Tiles: ...
+    def homes(self, targets: Floats, job: Job) -> tuple[Indices, Floats]: ...
+
+class Tiles:
+    def members(self) -> Indices: ...
+    def krige(
+        self, field: Field, data: Floats, targets: Field, job: Job
+    ) -> tuple[Floats, Floats]: ...
+    def weights(
+        self, field: Field, targets: Field, job: Job
+    ) -> tuple[Floats, tuple[Indices, Indices]]: ...
+
+class Neighborhood:
+    def __init__(self, field: Field, job: Job) -> None: ...
+    def krige(
+        self, field: Field, data: Floats, targets: Field, job: Job
+    ) -> tuple[Floats, Floats]: ...

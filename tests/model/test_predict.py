@@ -116,9 +116,8 @@ def test_bad_input_is_named(split, change, options, message):
 
 
 def test_an_exact_fit_simulates_exactly_however_many_the_targets(split):
-    model = bh.fit(
-        split[0][-30:], "y", kernel=bh.SmoothMatern(3000, 5, 1), nugget=0.1, by_source=()
-    )
+    smooth = bh.SmoothMatern(3000, 5, 1)
+    model = bh.fit(split[0][-30:], "y", kernel=smooth, nugget=0.1, by_source=(), neighbors=None)
     line = np.column_stack([np.linspace(0, 12_000, 2100), np.full(2100, 6000)])
     draws = model.simulate(line, 3, seed=0, target="latent")
     # So smooth a field has next to no fourth differences, which an approximation's draws would.

@@ -39,9 +39,8 @@ class Estimated(Fitted):
     def predictors(self, draws: Indices, job: Job) -> Iterator[Predictor]:
         if "_predictor" not in vars(self):
             found = self.solution
-            made = Predictor(
-                found.observations, found.neighbors, found.estimate, job, found.uncertainty
-            )
+            neighbors = self.model.prediction_neighbors(found.neighbors, len(found.observations))
+            made = Predictor(found.observations, neighbors, found.estimate, job, found.uncertainty)
             # Of threads that start together, all keep the first. A lock could hang a forked child.
             vars(self).setdefault("_predictor", made)
         yield vars(self)["_predictor"]

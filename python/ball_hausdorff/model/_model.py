@@ -14,7 +14,7 @@ from .._base import Flags, Floats, blas_for, count, describe_rows, positive, war
 from ..covariance import AveragedMatern, Exponential, Kernel, is_surface, require_kernel
 from ..families import FAMILIES, LINKS, Family, are_whole, link_by_source
 from ..geometry import Space, enclose, read
-from ..solvers import FamilyParameters, at_rows, choose_neighbors
+from ..solvers import AUTO_NEIGHBORS, EXACT_SITES, FamilyParameters, at_rows, choose_neighbors
 from ..tables import columns, warn_of_codes
 from ._design import Design, only, pooled_kinds, source_labels
 from ._rows import Rows
@@ -110,16 +110,15 @@ class Model:
         )
 
     @property
-    def is_plain(self) -> bool:
-        """Whether it is the paper's kind: Gaussian, with a named kernel and no own fields."""
-        return (
-            self.kernel is not None and "field" not in self.by_source and self.family == "gaussian"
-        )
-
-    @property
     def settings(self) -> Settings:
-        """The methods that the options imply."""
-        return MAXIMUM_LIKELIHOOD if self.is_plain else Settings()
+        """The methods that the options imply.
+
+        A Gaussian model with a named kernel and no own fields is of the paper's kind.
+        """
+        has_own_fields = "field" in self.by_source
+        if self.kernel is None or has_own_fields or self.family != "gaussian":
+            return Settings()
+        return MAXIMUM_LIKELIHOOD
 
     @property
     def sizes(self) -> Hashable | None:
@@ -135,6 +134,15 @@ class Model:
     def neighbors_for(self, sites: int) -> int | None:
         """Those of each site, or None for the dense solver."""
         return choose_neighbors(self.neighbors, sites, self.settings.exact_sites)
+
+    def prediction_neighbors(self, fitted: int | None, rows: int) -> int | None:
+        """Those of a predictor, where the fit to so many ``rows`` had the ``fitted`` ones.
+
+        Only ``neighbors=None`` promises exact draws, but the paper's model keeps its exact map.
+        """
+        if fitted is not None or self.neighbors != "auto":
+            return fitted
+        return AUTO_NEIGHBORS if self.settings.exact_sites == EXACT_SITES else rows
 
     def links(self, sources: tuple[Hashable, ...]) -> tuple[str | None, ...]:
         """The name of each source's link."""

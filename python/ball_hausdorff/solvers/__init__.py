@@ -2,6 +2,7 @@
 
 from ._approximation import Approximation, Support
 from ._choice import (
+    AUTO_NEIGHBORS,
     EXACT_PLAIN_SITES,
     EXACT_SITES,
     choose_neighbors,
@@ -11,6 +12,7 @@ from ._choice import (
 )
 from ._dispersion import FamilyParameters, at_rows
 from ._graph import Metric, Neighborhoods
+from ._kriging import Kriging
 from ._likelihood import Likelihood, Objective, Trend
 from ._linearisation import Pieces, has_parts, is_linear, linearise, matched
 from ._observations import Observations, groups, pools_of
@@ -21,12 +23,14 @@ from ._solver import Kriged, KrigingSystem, SingularError, Solver
 from ._uncertainty import ParameterUncertainty, ParameterValues
 
 __all__ = [
+    "AUTO_NEIGHBORS",
     "EXACT_PLAIN_SITES",
     "EXACT_SITES",
     "Approximation",
     "Cavities",
     "FamilyParameters",
     "Kriged",
+    "Kriging",
     "KrigingSystem",
     "LeftOut",
     "Likelihood",

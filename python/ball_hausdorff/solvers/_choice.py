@@ -17,8 +17,6 @@ EXACT_SITES, EXACT_PLAIN_SITES = 500, 2000
 AUTO_NEIGHBORS = 30
 #: Each thread then holds hundreds of megabytes, and the dense solver is faster.
 MAX_NEIGHBORS = 1000
-#: A prediction is made once, not at each step of a search, so it affords more neighbours.
-_EXTRA_NEIGHBORS = 40
 
 
 def choose_neighbors(
@@ -46,8 +44,7 @@ def solver_for(sites: Sites, neighbors: int | None, covariance: Covariance, job:
     """With any ``neighbors`` the nearest under ``covariance``."""
     if neighbors is None:
         return Dense(sites)
-    width = min(neighbors + _EXTRA_NEIGHBORS, MAX_NEIGHBORS)
-    return Vecchia(Neighborhoods.under(covariance, sites, job), neighbors, width)
+    return Vecchia(Neighborhoods.under(covariance, sites, job), neighbors)
 
 
 def field_draws(

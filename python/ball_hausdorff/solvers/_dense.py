@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import linalg
 
-from .._base import Floats, Indices, Job, require_memory
+from .._base import Floats, Job, require_memory
 from ..covariance import Covariance, Derivatives, Sites, Term
 from ._solver import (
     Kriged,
@@ -21,8 +20,6 @@ from ._solver import (
 
 #: A pivot below this fraction of its variance is only rounding. The core agrees.
 _SINGULAR = 1e-14
-#: Threads that start together would otherwise each factorise the same matrix.
-_FACTORISING = threading.Lock()
 
 
 class Dense(Solver):
@@ -30,14 +27,14 @@ class Dense(Solver):
     operations where either alone costs n³ for each parameter."""
 
     def __init__(self, sites: Sites) -> None:
-        self.sites, self.width = sites, len(sites)
+        self.sites = sites
 
     def sums(
         self, system: KrigingSystem, slopes: Derivatives | None, job: Job
     ) -> SufficientStatistics:
         covariance, sites, (n, q) = system.covariance, self.sites, system.columns.shape
         require_dense(n, 3 + sum(1 + len(own) for own in (slopes.wanted if slopes else ())))
-        lower = self._factor(system, [], job)
+        lower = self._factor(system, job)
         whitened = linalg.solve_triangular(lower, system.columns, lower=True, check_finite=False)
         value = float(2 * np.log(lower.diagonal()).sum()), whitened.T @ whitened
         if slopes is None:
@@ -75,47 +72,18 @@ class Dense(Solver):
 
         return SufficientStatistics(*value, traces, solved.T @ effects / 2, information)
 
-    def condition(self, systems: Sequence[KrigingSystem], targets: Sites, job: Job) -> list[Kriged]:
-        found = []
-        for system in systems:
-            # Among points alone, an averaged kernel takes its exact form.
-            key = self.sites.is_points and targets.is_points
-            with _FACTORISING:
-                if key not in system.kept:
-                    require_dense(self.width, 2)
-                    system.kept[key] = self._factor(system, [targets], job)
-            lower, cross = system.kept[key], system.covariance.matrix(targets, self.sites, job).T
-            cross, whitened = (
-                linalg.solve_triangular(
-                    lower, b, lower=True, overwrite_b=b is cross, check_finite=False
-                )
-                for b in (cross, system.columns)
-            )
-            own = system.covariance.variances(targets, job, [self.sites])
-            left = np.maximum(own - np.einsum("ij,ij->j", cross, cross), 0)
-            found.append(Kriged(cross.T @ whitened, left))
-        return found
-
     def reweighted(self, sites: Sites) -> Solver:
         return Dense(sites)
 
     def held_out(self, system: KrigingSystem, job: Job) -> Kriged:
-        inverse = _inverse(self._factor(system, [], job))
+        inverse = _inverse(self._factor(system, job))
         variances = 1 / inverse.diagonal()
         columns = system.columns - variances[:, None] * (inverse @ system.columns)
         return Kriged(columns, np.maximum(variances - system.noise, 0))
 
-    def draw(
-        self, covariance: Covariance, targets: Sites, draws: int, rng: np.random.Generator, job: Job
-    ) -> tuple[Indices, Floats, Floats]:
-        remedy = "simulate fewer rows at a time, or fit with neighbors=30"
-        require_dense(self.width + len(targets), 3, remedy)
-        seen, unseen = exact_draws(covariance, [self.sites, targets], draws, rng, job)
-        return np.arange(self.width), seen, unseen
-
-    def _factor(self, system: KrigingSystem, sides: Sequence[Sites], job: Job) -> Floats:
+    def _factor(self, system: KrigingSystem, job: Job) -> Floats:
         """The lower Cholesky factor."""
-        matrix = system.covariance.matrix(self.sites, self.sites, job, sides)
+        matrix = system.covariance.matrix(self.sites, self.sites, job)
         variances = matrix.diagonal() + system.noise
         np.fill_diagonal(matrix, variances)
         lower, failed_at = linalg.lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from .. import _core
 from .._base import Codes, Floats, Job
@@ -17,13 +16,8 @@ from ..geometry import Euclidean, Space, native_space
 
 #: Neighbours are chosen again once lengths or times change this many times against the rest.
 _REWEIGH, _RESTRETCH = 2.0, 1.25
-#: Along one axis of a shape. Four such numbers make one key.
-_MOST_CUTS = 1023
 #: Under a term that lasts, times only break the ties among a place's readings.
-_LASTING = 1e-4
-#: Parts of a shape share their neighbours across the distance within which so large a share of
-#: those lie. Each part then has its own nearest well inside them.
-_SHARED = 1 / 5
+LASTING = 1e-4
 
 
 Ranks = NDArray[np.uint32]
@@ -84,6 +78,16 @@ class Metric(NamedTuple):
         return centers, space
 
 
+def has_own_fields(covariance: Covariance) -> bool:
+    """Whether some term is not shared by all the sources."""
+    return any(term.is_separate or None in term.loadings for term in covariance.terms)
+
+
+def has_lasting_field(covariance: Covariance) -> bool:
+    """Whether some term is the same at all times."""
+    return any("time_scale" not in term.names for term in covariance.terms)
+
+
 class Graph(NamedTuple):
     """Each site's neighbours among those before it."""
 
@@ -111,16 +115,15 @@ class Neighborhoods:
         native, self._quiet = metric.native(sites), Job(job.workers)
         self.tree = _core.Conditioning(native, metric.weight, sites.sources, job.silent())
         self._is_mixed = bool((sites.sources != sites.sources[:1]).any())
-        slow = metric._replace(speed=_LASTING * metric.speed)
+        slow = metric._replace(speed=LASTING * metric.speed)
         self._lasting = Neighborhoods(sites, slow, job) if lasts else None
 
     @classmethod
     def under(cls, covariance: Covariance, sites: Sites, job: Job) -> Neighborhoods:
         """Those that suit a covariance."""
-        metric, terms = Metric.under(covariance, sites), covariance.terms
-        has_own = any(term.is_separate or None in term.loadings for term in terms)
-        lasts = bool(metric.speed) and any("time_scale" not in term.names for term in terms)
-        return cls(sites, metric, job, has_own, lasts)
+        metric = Metric.under(covariance, sites)
+        lasts = bool(metric.speed) and has_lasting_field(covariance)
+        return cls(sites, metric, job, has_own_fields(covariance), lasts)
 
     def ranks(self, job: Job) -> Ranks:
         """Each site's place in the maximin order."""
@@ -167,31 +170,16 @@ class Neighborhoods:
                 found[at] = out
         return found
 
-    def grouped(self, targets: Sites, count: int, job: Job) -> tuple[Sites, sparse.csr_array]:
-        """As :meth:`Sites.split`, into the pieces that ``count`` neighbours each can serve."""
-        parts = targets.parts(SHAPE)
-        if parts.offsets is None:
-            return targets.split()
-        last = self._nearest(targets, (0, 0), job, math.ceil(_SHARED * count))[:, -1]
-        middles, ends, points = (
-            lifted(*self.metric.centers(s)) for s in (targets, self.sites[last], targets.split()[0])
-        )
-        reach = np.maximum(np.linalg.norm(middles - ends, axis=1), 1e-300)
-        low, high = (f.reduceat(points, parts.offsets[:-1]) for f in (np.minimum, np.maximum))
-        cuts = np.minimum(np.floor((high - low) / reach[:, None]), _MOST_CUTS) + 1
-        low, sides = (a.repeat(parts.counts, axis=0) for a in (low, (high - low) / cuts))
-        cells = np.floor((points - low) / (sides * (1 + 1e-6) + 1e-300)).astype(np.intp)
-        return targets.split(cells @ (_MOST_CUTS + 1) ** np.arange(cells.shape[1]))
-
     def nearest_own(self, targets: Sites, job: Job) -> Codes:
         """Each target's nearest site from its own source, or else from any."""
-        return self._nearest(targets, (1, 0), job)[:, 0]
+        return self._nearest(targets, (1, 0), job)
 
-    def _nearest(self, targets: Sites, quotas: tuple[int, int], job: Job, count: int = 1) -> Codes:
-        found, nobody = np.full((len(targets), count), -1, np.int32), np.empty(0, np.int32)
+    def _nearest(self, targets: Sites, quotas: tuple[int, int], job: Job) -> Codes:
+        found = np.full((len(targets), 1), -1, np.int32)
+        nobody = np.empty(0, np.int32)
         native = self.metric.native(targets)
         self.tree.condition(native, targets.sources, None, (*quotas, nobody), found, job.silent())
-        return found
+        return found[:, 0]
 
     @cached_property
     def _companions(self) -> Codes:
@@ -199,5 +187,5 @@ class Neighborhoods:
         found = np.full(len(self.sites), -1, np.int32)
         # The largest source is crowded out nowhere that matters, and would cost the most.
         rows = np.flatnonzero(self.sites.sources != np.bincount(self.sites.sources).argmax())
-        found[rows] = self._nearest(self.sites[rows], (0, 1), self._quiet)[:, 0]
+        found[rows] = self._nearest(self.sites[rows], (0, 1), self._quiet)
         return found

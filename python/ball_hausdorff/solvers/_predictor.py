@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
 from .._base import Floats, Indices, Job
-from ..covariance import SHAPE, Covariance, Sites
-from ._choice import require_draws, solver_for
-from ._dense import Dense
+from ..covariance import SHAPE, Sites
+from ._choice import AUTO_NEIGHBORS, require_draws
+from ._dense import exact_draws, require_dense
+from ._kriging import Kriging, runs
 from ._observations import Observations
-from ._solver import KrigingSystem, Solver
 from ._uncertainty import ParameterUncertainty, ParameterValues
-from ._vecchia import BATCH, Vecchia
+from ._universal import Universal, noise_of
+from ._vecchia import BATCH, local_draws
+from ._widening import Widening
 
-#: The effect of the parameters' uncertainty is a ratio, which so many neighbours give well
-#: enough. Up to so many sites it is exact. Several sources need more of both.
-_FEW, _FEW_MIXED = (12, 40), (16, 250)
-
-#: Turns the latent mean and variance of some rows into those of what is wanted there.
-Outcome = Callable[[Covariance, Indices, Floats, Floats], tuple[Floats, Floats]]
+#: A tile's neighbours beyond a fit's. They serve many targets, and are factorised only once.
+_EXTRA_NEIGHBORS = 66
+#: Draws on up to this many sites and targets are exact.
+EXACT_DRAWS = 2000
+#: The most neighbours of a row in draws on more.
+_DRAW_NEIGHBORS = 100
 
 
 class Predictor:
-    """Universal kriging, with variances widened by any ``doubt`` about the covariance."""
+    """Universal kriging, with variances widened by any ``uncertainty`` of the covariance.
+
+    Without ``neighbors``, both predictions and draws are exact.
+    """
 
     def __init__(
         self,
@@ -36,55 +40,37 @@ class Predictor:
         job: Job,
         uncertainty: ParameterUncertainty | None = None,
     ) -> None:
-        self.observations, self.draw, self.uncertainty = observations, draw, uncertainty
+        self.observations = observations
+        self.neighbors = neighbors
+        self.draw = draw
+        self.uncertainty = uncertainty
+        covariance = draw.covariance
         # With nothing to vary there is no matrix to invert.
-        self.is_certain = not any(draw.covariance.loadings(t).any() for t in draw.covariance.terms)
+        self.is_certain = not any(covariance.loadings(term).any() for term in covariance.terms)
         if self.is_certain:
             return
-        sites, residuals = (
-            observations.distinct,
-            observations.values - observations.regressors @ draw.coefficients,
-        )
-        columns = np.column_stack([observations.regressors, residuals])
-        self.solver = solver_for(sites, neighbors, draw.covariance, job)
-        self.system = observations.pooled(draw.covariance, columns).system
-        if uncertainty is not None:
-            self.systems = [
-                observations.pooled(other.covariance, columns).system for other in uncertainty.draws
-            ]
-            simple, (width, exact) = sites.merged(), _FEW_MIXED if np.ptp(sites.sources) else _FEW
-            self.quick: Solver = Dense(simple)
-            if len(sites) > exact:
-                is_made = simple is sites and isinstance(self.solver, Vecchia)
-                local = self.solver if is_made else solver_for(simple, 1, draw.covariance, job)
-                assert isinstance(local, Vecchia)
-                self.quick = Vecchia(local.near, 1, width)
+        size = None if neighbors is None else neighbors + _EXTRA_NEIGHBORS
+        self.kriging = Kriging(observations.distinct, covariance, size, job)
+        self._universal = Universal(self.kriging, observations, [draw])
+        self._widening = None if uncertainty is None else Widening(observations, uncertainty, job)
 
     def moments(
-        self, targets: Sites, regressors: Floats, job: Job, outcome: Outcome | None = None
+        self, targets: Sites, regressors: Floats, job: Job
     ) -> tuple[Floats, Floats, Floats]:
-        """The mean, the variance, and the factor in that which is due to the doubt.
+        """The mean, the variance, and the factor in it that the parameters' uncertainty adds.
 
-        They are of the ``outcome``. By default that has a reading's noise unless the targets
-        are latent.
+        The variance has a reading's noise unless the targets are latent.
         """
-        if outcome is None:
-            outcome = _with_noise(targets)
-        mean, variance, inflation = (
-            regressors @ self.draw.coefficients,
-            np.zeros(len(targets)),
-            np.ones(len(targets)),
-        )
-        for rows in () if self.is_certain else self._batches(targets, job):
-            some, own = targets[rows], regressors[rows]
-            found = self._moments(self.solver, [self.system], [self.draw], some, own, job)
-            mean[rows], variance[rows] = outcome(self.draw.covariance, rows, *next(found))
-            if self.uncertainty is not None:
-                some, draws = some.merged(), self.uncertainty.draws
-                found = self._moments(self.quick, self.systems, draws, some, own, job)
-                each = [outcome(d.covariance, rows, *f) for d, f in zip(draws, found, strict=True)]
-                inflation[rows] = self.uncertainty.inflation(*np.swapaxes(each, 0, 1))
-            job.advance(len(rows))
+        mean, variance = np.zeros((2, len(targets)))
+        inflation = np.ones(len(targets))
+        if self.is_certain:
+            return regressors @ self.draw.coefficients, variance, inflation
+        for rows in self._batches(targets, regressors.shape[1], job):
+            some = targets[rows]
+            mean[rows], variance[rows] = self._universal.moments(some, regressors[rows], job)[0]
+            if self._widening is not None:
+                inflation[rows] = self._widening.of(some, regressors[rows], variance[rows], job)
+            job.advance(len(some))
         return mean, variance * inflation, inflation
 
     def errors(
@@ -97,58 +83,48 @@ class Predictor:
         require_draws(draws, len(targets.parts(SHAPE).radii))
         if self.is_certain or not len(targets):
             return np.zeros((len(targets), draws))
-        covariance, system, job = self.draw.covariance, self.system, job.silent()
-        used, seen, errors = self.solver.draw(covariance, targets, draws, rng, job)
+        job = job.silent()
+        (system,) = self._universal.systems
+        used = self.kriging.used(targets, job)
+        seen, errors = self._unconditional(self.kriging.sites[used], targets, draws, rng, job)
         shifts = self.draw.factor @ rng.standard_normal((self.draw.factor.shape[1], draws))
         seen += rng.standard_normal(seen.shape) * np.sqrt(system.noise[used, None])
         require_draws(draws, len(system.noise))
-        world = np.zeros((len(system.noise), draws))
-        world[used] = seen + system.columns[used, :-1] @ shifts
+        world = replace(system, columns=np.zeros((len(system.noise), draws)))
+        world.columns[used] = seen + system.columns[used, :-1] @ shifts
         errors += regressors @ shifts
-        for rows in self._batches(targets, job):
-            errors[rows] -= self.solver.condition(
-                [replace(system, columns=world)], targets[rows], job
-            )[0].columns
+        for rows in self._batches(targets, draws, job):
+            errors[rows] -= self.kriging.krige([world], targets[rows], job)[0].columns
         if not targets.is_latent:
-            errors += (
-                rng.standard_normal(errors.shape)
-                * np.sqrt(sum(covariance.noise()))[targets.sources, None]
-            )
+            sds = np.sqrt(noise_of(system.covariance, targets))
+            errors += rng.standard_normal(errors.shape) * sds[:, None]
         return errors
 
-    def _moments(
-        self,
-        solver: Solver,
-        systems: Sequence[KrigingSystem],
-        draws: Sequence[ParameterValues],
-        targets: Sites,
-        regressors: Floats,
-        job: Job,
-    ) -> Iterator[tuple[Floats, Floats]]:
-        for draw, (columns, left) in zip(
-            draws, solver.condition(systems, targets, job), strict=True
-        ):
-            unexplained = regressors - columns[:, :-1]
-            mean = regressors @ self.draw.coefficients + columns[:, -1]
-            mean += unexplained @ (draw.coefficients - self.draw.coefficients)
-            yield mean, left + ((unexplained @ draw.factor) ** 2).sum(axis=1)
+    def _unconditional(
+        self, sites: Sites, targets: Sites, draws: int, rng: np.random.Generator, job: Job
+    ) -> list[Floats]:
+        """Joint draws of the terms at some ``sites`` and at the ``targets``."""
+        covariance = self.draw.covariance
+        rows = len(sites) + len(targets)
+        if self.neighbors is None or rows <= EXACT_DRAWS:
+            require_dense(rows, 3, "simulate fewer rows at a time, or fit with neighbors='auto'")
+            return exact_draws(covariance, [sites, targets], draws, rng, job)
+        count = min(max(self.neighbors, AUTO_NEIGHBORS), _DRAW_NEIGHBORS)
+        parts, means = targets.split()
+        seen, unseen = local_draws(covariance, [sites, parts], count, draws, rng, job)
+        return [seen, means @ unseen]
 
-    def _batches(self, targets: Sites, job: Job) -> Iterator[Indices]:
-        """Rows to predict together. Points go apart, so that no result depends on its company."""
-        is_point = (targets.balls.radii == 0) & self.solver.sites.is_points
-        size = max(1, BATCH // max(self.solver.width, self.system.columns.shape[1] * 4))
-        counts = targets.parts(SHAPE).counts
-        order = self.solver.arranged(targets, job)
-        for rows in (order[own[order]] for own in (is_point, ~is_point)):
-            starts = np.flatnonzero(np.diff(np.cumsum(counts[rows]) // size, prepend=-1))
-            yield from (rows[a:b] for a, b in pairwise([*starts, len(rows)]))
-
-
-def _with_noise(targets: Sites) -> Outcome:
-    def outcome(
-        covariance: Covariance, rows: Indices, mean: Floats, variance: Floats
-    ) -> tuple[Floats, Floats]:
-        noise = 0 if targets.is_latent else np.add(*covariance.noise())[targets.sources[rows]]
-        return mean, variance + noise
-
-    return outcome
+    def _batches(self, targets: Sites, columns: int, job: Job) -> Iterator[Indices | slice]:
+        """Rows to predict together. Points go apart, since kernels take another form for them."""
+        size = max(1, BATCH // max(columns, 16))
+        is_point = (targets.balls.radii == 0) & self.kriging.sites.is_points
+        parts = targets.parts(SHAPE)
+        if 0 < len(parts.radii) <= size and is_point.all() == is_point.any():
+            yield slice(None)
+            return
+        order = np.arange(len(targets))
+        if self.kriging.tiling is not None:
+            # Each tile is then factorised in few batches.
+            order = self.kriging.tiling.homes(targets, job.silent()).argsort(kind="stable")
+        for rows in (order[is_point[order]], order[~is_point[order]]):
+            yield from (rows[run] for run in runs(parts.counts[rows], size))

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from .._base import Floats, Indices, Job
+from .. import _core
+from .._base import Floats, Job
 from ..covariance import Covariance, Derivatives, Sites, Term
 
 
@@ -44,14 +45,16 @@ class KrigingSystem:
     #: The variance of each site's noise.
     noise: Floats
     columns: Floats
-    #: Whatever a solver keeps from one call to the next.
-    kept: dict[bool, Floats] = field(default_factory=dict)
+    #: What kriging keeps from one call to the next, for each form that the kernels take.
+    kept: dict[tuple[bool, bool], tuple[_core.Field, _core.Neighborhood | None]] = field(
+        default_factory=dict
+    )
 
 
 class Kriged(NamedTuple):
     """The best linear prediction at each target."""
 
-    #: Of each of a case's columns.
+    #: Of each of a system's columns.
     columns: Floats
     #: Of the error, without the target's own noise.
     variances: Floats
@@ -61,8 +64,6 @@ class Solver(ABC):
     """The linear algebra on one set of distinct sites."""
 
     sites: Sites
-    #: The sites that each target uses.
-    width: int
 
     @abstractmethod
     def sums(
@@ -71,26 +72,12 @@ class Solver(ABC):
         """What the likelihood needs. Raises :class:`SingularError`."""
 
     @abstractmethod
-    def condition(self, systems: Sequence[KrigingSystem], targets: Sites, job: Job) -> list[Kriged]:
-        """The prediction under each case."""
-
-    @abstractmethod
     def held_out(self, system: KrigingSystem, job: Job) -> Kriged:
         """The prediction at each site from the others."""
 
     @abstractmethod
-    def draw(
-        self, covariance: Covariance, targets: Sites, draws: int, rng: np.random.Generator, job: Job
-    ) -> tuple[Indices, Floats, Floats]:
-        """The sites that the targets use, and joint draws of the terms there and at the targets."""
-
-    @abstractmethod
     def reweighted(self, sites: Sites) -> Solver:
         """The same solver on ``sites``, which differ from its own in their parts' weights."""
-
-    def arranged(self, targets: Sites, job: Job) -> Indices:
-        """The quickest order in which to predict them."""
-        return np.arange(len(targets))
 
     def thinned(self, leverages: Floats, job: Job) -> Solver:
         """One whose sums estimate these more quickly, or itself."""

@@ -13,7 +13,6 @@ from scipy import sparse
 from .. import _core
 from .._base import Codes, Flags, Floats, Indices, Job
 from ..covariance import SHAPE, Covariance, Derivatives, Sites, Term, is_regional, middle
-from ._dense import exact_draws
 from ._graph import Metric, Neighborhoods, Ranks
 from ._solver import (
     Kriged,
@@ -26,8 +25,8 @@ from ._solver import (
 
 #: Values that the core returns at once: 32 MB.
 BATCH = 2**22
-#: Draws on up to this many rows are exact.
-EXACT_DRAWS = 2000
+#: The most neighbours beyond its own that a site gets when it is held out.
+_EXTRA_HELD_OUT = 40
 #: A thinned likelihood keeps at least this many rows of each source, and this share.
 _THINNED, _SHARE = 1500, 1 / 30
 #: Rows early in the order alone show the long distances, so it keeps this many of them for
@@ -52,13 +51,11 @@ class Vecchia(Solver):
         self,
         near: Neighborhoods,
         count: int,
-        width: int,
         ranks: Ranks | None = None,
         strides: Indices | None = None,
     ) -> None:
         """With ``strides``, its sums take one in so many of the sites like each."""
         self.sites, self.near, self.count = near.sites, near, count
-        self.width = min(width, len(self.sites))
         self._ranks, self._strides = ranks, strides
         self._factors: _Factors | None = None
         self._others: Codes | None = None
@@ -96,41 +93,25 @@ class Vecchia(Solver):
             logs, products[:q], traces, products[q:].reshape(p, q, q), lambda _: information
         )
 
-    def condition(self, systems: Sequence[KrigingSystem], targets: Sites, job: Job) -> list[Kriged]:
-        parts, means = self.near.grouped(targets, self.width, job)
-        return self._krige(
-            systems, targets, parts, means, self.near.of(parts, self.width, job), job
-        )
-
     def held_out(self, system: KrigingSystem, job: Job) -> Kriged:
-        n, width = len(self.sites), min(2 * self.count, self.width)
+        n = len(self.sites)
+        # Neighbours now lie on every side, and not only earlier in the order.
+        width = min(2 * self.count, self.count + _EXTRA_HELD_OUT, n)
         if self._others is None:
             self._others = self.near.of(self.sites, width, job)
             self._others[self._others == np.arange(n)[:, None]] = -1
-        found, step = [], BATCH // width
-        for rows in (slice(start, start + step) for start in range(0, n, step)):
-            some = self.sites[rows]
-            found += self._krige([system], some, some, None, self._others[rows], job)
-        return Kriged(*map(np.concatenate, zip(*found, strict=True)))
-
-    def draw(
-        self, covariance: Covariance, targets: Sites, draws: int, rng: np.random.Generator, job: Job
-    ) -> tuple[Indices, Floats, Floats]:
-        pieces = self.near.grouped(targets, self.width, job)[0]
-        is_used, step = np.zeros(len(self.sites) + 1, bool), BATCH // self.width
-        for start in range(0, len(pieces), step):
-            is_used[self.near.of(pieces[start : start + step], self.width, job)] = True
-        used = np.flatnonzero(is_used[:-1])
-        if len(used) + len(targets) <= EXACT_DRAWS:
-            seen, unseen = exact_draws(covariance, [self.sites[used], targets], draws, rng, job)
-            return used, seen, unseen
-        count, (parts, means) = max(self.count, 30), targets.split()
-        seen, unseen = local_draws(covariance, [self.sites[used], parts], count, draws, rng, job)
-        return used, seen, means @ unseen
-
-    def arranged(self, targets: Sites, job: Job) -> Indices:
-        # Targets in turn then share most of their neighbours, whose correlations the core keeps.
-        return Neighborhoods(targets, self.near.metric, job).tree.rows().astype(np.intp)
+        covariance = system.covariance
+        field = covariance.field(self.sites, system.noise, [self.sites])
+        found = Kriged(np.empty(system.columns.shape), np.empty(n))
+        for start in range(0, n, BATCH // width):
+            rows = slice(start, start + BATCH // width)
+            others = self._others[rows]
+            targets = covariance.field(self.sites[rows], np.zeros(len(others)), [self.sites])
+            flat, found.variances[rows] = _core.conditionals(field, targets, others, job.silent())
+            pattern = np.maximum(others.ravel(), 0), np.arange(0, others.size + 1, width)
+            weights = sparse.csr_array((flat, *pattern), (len(others), n))
+            found.columns[rows] = weights @ system.columns
+        return found
 
     def thinned(self, leverages: Floats, job: Job) -> Solver:
         sizes = np.bincount(self.sites.sources)
@@ -141,7 +122,7 @@ class Vecchia(Solver):
         strides = np.minimum(strides, 4 ** (np.log2(ranks // _EARLY + 1) // 2).astype(np.intp))
         # A rare category's rows must all stay, or its coefficient would have none.
         strides[leverages * strides > 0.1] = 1
-        return Vecchia(self.near, self.count, self.width, ranks, strides)
+        return Vecchia(self.near, self.count, ranks, strides)
 
     def reweighted(self, sites: Sites) -> Solver:
         other = copy(self)
@@ -158,7 +139,7 @@ class Vecchia(Solver):
             return self
         # The order hardly depends on the metric, and takes the longest to find.
         near = Neighborhoods.under(covariance, self.sites, job)
-        return Vecchia(near, self.count, self.width, self._ranks)
+        return Vecchia(near, self.count, self._ranks)
 
     def _ordered(self, job: Job) -> Ranks:
         if self._ranks is None:
@@ -190,47 +171,6 @@ class Vecchia(Solver):
         placed = [(weight, places[rows[own]], places[neighbors[own]]) for weight, own in groups]
         self._factors = _Factors(used, sites, placed)
         return self._factors
-
-    def _krige(
-        self,
-        systems: Sequence[KrigingSystem],
-        targets: Sites,
-        parts: Sites,
-        means: sparse.csr_array | None,
-        neighbors: Codes,
-        job: Job,
-    ) -> list[Kriged]:
-        """Each target is the mean of the predictions of its parts."""
-        is_used = np.zeros(len(self.sites) + 1, bool)
-        is_used[neighbors], is_used[0] = True, True
-        used = np.flatnonzero(is_used[:-1])
-        neighbors, sites, sides = (
-            _places(used, len(self.sites))[neighbors],
-            self.sites[used],
-            [self.sites, targets],
-        )
-        pattern = (
-            np.maximum(neighbors.ravel(), 0),
-            np.arange(0, neighbors.size + 1, neighbors.shape[1]),
-        )
-        found = []
-        for system in systems:
-            covariance, noise = system.covariance, system.noise[used]
-            fields = (
-                covariance.field(sites, noise, sides),
-                covariance.field(parts, np.zeros(len(parts)), sides),
-            )
-            flat, variances = _core.conditionals(*fields, neighbors, job.silent())
-            weights = sparse.csr_array((flat, *pattern), (len(parts), len(used)))
-            if means is not None and parts is not targets:
-                weights, variances = means @ weights, means @ variances
-                # The parts' errors are correlated, so the variance comes from its definition.
-                rows = np.flatnonzero(np.diff(means.indptr) > 1)
-                own = weights[rows]
-                of_terms = covariance.error_variances(targets[rows], sites, own, job)
-                variances[rows] = np.maximum(of_terms + own.power(2) @ noise, 0)
-            found.append(Kriged(weights @ system.columns.take(used, 0), variances))
-        return found
 
 
 def local_draws(

@@ -9,7 +9,7 @@ import numpy as np
 from .._base import Floats, Indices, Job
 from ..covariance import Covariance, Parameter
 from ..model import Fitted, Model, Predictive, TrainingData
-from ..solvers import EXACT_SITES, FamilyParameters, Observations, ParameterValues, Predictor
+from ..solvers import FamilyParameters, Observations, ParameterValues, Predictor
 from ._draws import Draws, problems
 
 
@@ -51,9 +51,7 @@ class Sampled(Fitted):
                 observations.values[rows],
                 shifts=None if observations.shifts is None else observations.shifts[rows],
             )
-        # Once for each draw, the exact solver is also the quicker for a few hundred rows.
-        is_small = self.model.neighbors == "auto" and len(observations) <= EXACT_SITES
-        neighbors = None if is_small and self.model.settings.has_priors else self.neighbors
+        neighbors = self.model.prediction_neighbors(self.neighbors, len(observations))
         for draw in draws:
             if eta is not None:
                 observations = observations.with_values(

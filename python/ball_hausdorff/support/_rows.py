@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from .._base import Flags, Floats, Indices, Job
 from ..covariance import SHAPE, Kernel, Parts, Sites, lifted
 from ..geometry import Space
-from ..solvers import Kriged, KrigingSystem, SingularError, Solver, solver_for
+from ..solvers import Kriged, Kriging, KrigingSystem, SingularError
 from ._interpolation import interpolate
 from ._pieces import Pieces, Shares, groups_of, ratio
 
@@ -108,7 +108,7 @@ class Patches:
         if not self.is_exact:
             weights = np.minimum(self.sizes**2 / _PATCH_WORK, 1 / _PATCH_ZONES)
             self.numbers = bisected(self.numbers, self.tree.data, weights, 1.0)
-        self._latest: dict[tuple[int, bool], tuple[Indices, Solver, KrigingSystem]] = {}
+        self._latest: dict[tuple[int, bool], tuple[Indices, Kriging, KrigingSystem]] = {}
 
     def homes(self, pieces: Pieces) -> Indices:
         """The row of each piece's zone, or else of the nearest."""
@@ -147,14 +147,14 @@ class Patches:
         return Kriged(found[:, :-1], np.maximum(found[:, -1], 0))
 
     def _at_balls(
-        self, solver: Solver, system: KrigingSystem, job: Job, centers: Floats, radii: Floats
+        self, solver: Kriging, system: KrigingSystem, job: Job, centers: Floats, radii: Floats
     ) -> Floats:
         targets = sites_of(Parts(centers, radii), self.sites.space, self.kernel)
         return _conditioned(solver, system, targets, job)
 
     def _solver(
         self, system: KrigingSystem, patch: int, needs: Indices, job: Job
-    ) -> tuple[Solver, KrigingSystem, int]:
+    ) -> tuple[Kriging, KrigingSystem, int]:
         """A patch's solver, its case with the last factor if that serves, and its balls."""
         zones = np.arange(len(self.sites))
         if not self.is_exact:
@@ -169,15 +169,15 @@ class Patches:
             is_same = kept.covariance is system.covariance and np.array_equal(earlier, zones)
             if is_same and (kept.noise == fresh.noise).all():
                 return solver, replace(kept, columns=fresh.columns), size
-        solver = solver_for(self.sites[zones], None, system.covariance, job)
+        solver = Kriging(self.sites[zones], system.covariance, None, job)
         self._latest[key] = zones, solver, fresh
         return solver, fresh, size
 
 
-def _conditioned(solver: Solver, system: KrigingSystem, targets: Sites, job: Job) -> Floats:
+def _conditioned(solver: Kriging, system: KrigingSystem, targets: Sites, job: Job) -> Floats:
     """The kriged columns, and last the variance."""
     try:
-        return np.column_stack(solver.condition([system], targets, job)[0])
+        return np.column_stack(solver.krige([system], targets, job)[0])
     except SingularError as error:
         error.args = ("neighbouring zones determine each other; leave out nugget=",)
         raise

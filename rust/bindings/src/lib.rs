@@ -5,6 +5,7 @@ mod balls;
 mod covariance;
 mod hausdorff;
 mod input;
+mod kriging;
 mod neighbors;
 mod output;
 mod runtime;
@@ -22,5 +23,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     covariance::register(module)?;
     neighbors::register(module)?;
     vecchia::register(module)?;
+    kriging::register(module)?;
     Ok(())
 }

@@ -61,14 +61,14 @@ impl Conditioning {
 
 /// The fields of `vecchia::Field`, as a tuple.
 #[derive(FromPyObject)]
-struct Field<'py>(
+pub struct Field<'py>(
     Vec<(Bound<'py, Correlation>, Bound<'py, Places>, Vec<f64>)>,
     Codes<'py>,
     Values<'py>,
 );
 
 impl Field<'_> {
-    fn view(&self) -> vecchia::Field<'_> {
+    pub fn view(&self) -> vecchia::Field<'_> {
         let terms = self
             .0
             .iter()

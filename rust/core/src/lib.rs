@@ -31,6 +31,7 @@ pub mod distance;
 pub mod enclose;
 pub mod globe;
 pub mod hausdorff;
+pub mod kriging;
 pub mod neighbors;
 pub mod shapes;
 pub mod sites;

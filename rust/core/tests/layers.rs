@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-const ORDER: [&str; 12] = [
+const ORDER: [&str; 13] = [
     "base",
     "shapes",
     "enclose",
@@ -16,6 +16,7 @@ const ORDER: [&str; 12] = [
     "distance",
     "covariance",
     "vecchia",
+    "kriging",
 ];
 
 /// The code of a file or folder, without its comments.

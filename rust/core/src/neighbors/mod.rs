@@ -112,7 +112,7 @@ impl Tree {
         let (n, columns) = (sites.len(), sites.space().width() + 1);
         require(
             n <= i32::MAX as usize,
-            "a neighbour index holds at most 2³¹ − 1 rows",
+            "a neighbour index holds at most 2,147,483,647 rows",
         )?;
         require(
             sources.is_none_or(|sources| sources.len() == n),

@@ -40,8 +40,17 @@ impl Field<'_> {
     fn require_neighbors(&self, targets: &Self, neighbors: &[i32], count: usize) -> Result<usize> {
         let width = neighbors.len().checked_div(count).unwrap_or(0);
         let n = self.sources.len();
-        let mut fits = n > 0 && width > 0 && width * count == neighbors.len();
-        fits &= simd::all(neighbors, |row| i64::from(row) < n as i64);
+        let fits = width > 0
+            && width * count == neighbors.len()
+            && simd::all(neighbors, |row| i64::from(row) < n as i64);
+        require(fits, "the neighbours or sources do not match the places")?;
+        self.require_like(targets)?;
+        Ok(width)
+    }
+
+    /// An error unless it has rows, and `targets` have the same terms.
+    pub(crate) fn require_like(&self, targets: &Self) -> Result<()> {
+        let mut fits = !self.sources.is_empty();
         fits &= !self.terms.is_empty() && self.terms.len() == targets.terms.len();
         for (own, other) in self.terms.iter().zip(&targets.terms) {
             own.correlation.require_fit(own.places, other.places)?;
@@ -51,8 +60,7 @@ impl Field<'_> {
                     && simd::all(side.sources, |source| (source as usize) < known);
             }
         }
-        require(fits, "the neighbours or sources do not match the places")?;
-        Ok(width)
+        require(fits, "the neighbours or sources do not match the places")
     }
 }
 

@@ -1,0 +1,104 @@
+"""The tiles of some sites, and the places that each keeps among its neighbours."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from .. import _core
+from .._base import Flags, Floats, Indices, Job
+from ..covariance import SHAPE, Covariance, Sites, Stretch, lifted, middle
+from ..geometry import Torus
+from ._graph import LASTING, Metric, has_lasting_field, has_own_fields
+
+#: The share of a tile's neighbours that are its nearest sites. The rest are spread further out.
+_NEAREST = 0.75
+#: The share that may lie in a tile and its surroundings, which leaves a ring of them outside.
+_CAPACITY = 0.3
+
+
+class Quota(NamedTuple):
+    """Some sites, for which each tile keeps places among its neighbours."""
+
+    rows: NDArray[np.uintp]
+    #: Empty, or another site for each, which comes along when it is chosen.
+    companions: NDArray[np.uintp]
+    #: A factor on distances along each axis.
+    scales: Floats
+    #: The places for the nearest, and for others at every scale.
+    nearest: int
+    spread: int
+
+
+class Tiling:
+    """Overlapping tiles with about ``size`` neighbours each, which depend on the sites alone.
+
+    Each source gets further places, so that a scarce one is not crowded out. Where sources have
+    fields of their own, its sites bring their nearest from the most plentiful, since only their
+    difference shows that field. A time-invariant field gets places for the nearest at any time.
+    """
+
+    def __init__(self, sites: Sites, covariance: Covariance, size: int, job: Job) -> None:
+        self.metric = Metric.under(covariance, sites)
+        if sites.space.angular and self.metric.stretch is None:
+            # With one axis pointing up, the cuts do not cross a region's surface at a slant.
+            upright = Stretch(1.0, 0.0, middle(sites.balls.centers))
+            self.metric = self.metric._replace(stretch=upright)
+        points = self.coordinates(sites)
+        every = np.arange(len(sites))
+
+        def quota(rows: Indices, places: int, companions: Indices = every[:0]) -> Quota:
+            nearest = round(_NEAREST * places)
+            unsigned = rows.astype(np.uintp), companions.astype(np.uintp)
+            return Quota(*unsigned, np.ones(points.shape[1]), nearest, places - nearest)
+
+        quotas = [quota(every, size)]
+        sources = [every[sites.sources == source] for source in np.unique(sites.sources)]
+        if len(sources) > 1:
+            *scarce, plentiful = sorted(sources, key=len)
+            places = size // min(max(len(sources), 3), 12)
+            quotas.append(quota(plentiful, places))
+            tree = KDTree(points[plentiful]) if has_own_fields(covariance) else None
+            for rows in scarce:
+                companions = rows[:0] if tree is None else plentiful[tree.query(points[rows])[1]]
+                quotas.append(quota(rows, places, companions))
+        if self.metric.speed and has_lasting_field(covariance):
+            quotas.append(quota(every, size))
+            quotas[-1].scales[-1] = LASTING
+        self._native = _core.Tiling(points, quotas, round(_CAPACITY * size), job)
+
+    def coordinates(self, sites: Sites) -> Floats:
+        """Points between which straight lines measure nearness: centre, radius and then time."""
+        centers, space = self.metric._replace(speed=0.0).centers(sites)
+        columns = [lifted(centers, space)]
+        if isinstance(space, Torus):
+            radii = np.divide(space.periods, 2 * np.pi)
+            columns = [radii * np.cos(centers / radii), radii * np.sin(centers / radii)]
+        if self.metric.weight:
+            columns.append(self.metric.weight * sites.balls.radii)
+        if self.metric.speed and sites.times is not None:
+            columns.append(self.metric.speed * sites.times[:, 0])
+        return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+    def tiles(self, targets: Sites, job: Job) -> _core.Tiles:
+        """The tiles that hold the targets' centres."""
+        return self._native.tiles(self.coordinates(targets), job)
+
+    def homes(self, targets: Sites, job: Job) -> Indices:
+        """For each target, a number for the tile in which it has the most weight."""
+        return self._native.homes(self.coordinates(targets), job)[0]
+
+    def is_wide(self, targets: Sites, job: Job) -> Flags:
+        """Whether each target's parts reach beyond what the tile at its centre can serve."""
+        is_wide = np.zeros(len(targets), bool)
+        if len(rows := np.flatnonzero(targets.parts(SHAPE).counts > 1)):
+            parts, means = targets[rows].split()
+            points = self.coordinates(parts)
+            starts = means.indptr[:-1]
+            extents = np.maximum.reduceat(points, starts) - np.minimum.reduceat(points, starts)
+            sides = self._native.homes(means @ points, job)[1]
+            is_wide[rows] = extents.max(axis=1) > sides
+        return is_wide

@@ -1,0 +1,106 @@
+"""The factor by which the uncertainty of the covariance parameters widens a variance."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from .._base import Floats, Job
+from ..covariance import Parts, Sites, lifted
+from ._kriging import Kriging
+from ._observations import Observations, groups
+from ._uncertainty import ParameterUncertainty
+from ._universal import Universal
+
+#: The factor is a ratio of variances, which so many neighbours a tile give well enough.
+_NEIGHBORS = 48
+#: Targets from which a curve is drawn, and the variances at which it is.
+_PROBES, _KNOTS = 384, 24
+#: The radius, in spacings of the sites, up to which a target is like a point.
+_SMALL = 0.2
+
+
+class Widening:
+    """A target is kriged under each of a few values of the parameters, which a map cannot afford.
+
+    For points and small cells the result follows the kriging variance closely, as both follow the
+    distance to the data. So those are read from a curve through probes that the sites alone fix.
+    """
+
+    def __init__(self, observations: Observations, uncertainty: ParameterUncertainty, job: Job):
+        self.observations = observations
+        self.uncertainty = uncertainty
+        sites = observations.distinct
+        kriging = Kriging(sites.merged(), uncertainty.draws[0].covariance, _NEIGHBORS, job)
+        self._universal = Universal(kriging, observations, uncertainty.draws)
+        self._curves: dict[tuple[int, bool], tuple[Floats, Floats]] = {}
+        places = lifted(sites.balls.centers, sites.space)
+        # The side of a square with the sites' spread, shared out among their distinct places.
+        area = 6 * places.var(axis=0).sum() / (groups(list(places.T)).max() + 1)
+        self._radius = _SMALL * np.sqrt(area) or np.inf
+        moments = np.unique([] if sites.times is None else sites.times[:, 0])
+        self._step = np.diff(moments).mean() if len(moments) > 1 else np.inf
+
+    def of(self, targets: Sites, regressors: Floats, variances: Floats, job: Job) -> Floats:
+        """The factor for ``targets`` that have these ``variances`` at the estimates."""
+        sizes = targets.balls.radii / self._radius
+        if targets.times is not None:
+            sizes = np.maximum(sizes, targets.times[:, 1] / self._step)
+        factors = np.ones(len(targets))
+        for source in range(targets.sources.min(), targets.sources.max() + 1):
+            if (rows := (targets.sources == source) & (sizes < 2)).any():
+                curve = self._curve(source, targets.is_latent, job)
+                factors[rows] = np.interp(variances[rows], *curve)
+        # Larger targets pass to the direct way gradually, which leaves no step.
+        if len(large := np.flatnonzero(sizes > 1)):
+            direct = self.direct(targets[large], regressors[large], job)[1]
+            factors[large] += np.minimum(sizes[large] - 1, 1) * (direct - factors[large])
+        return factors
+
+    def direct(self, targets: Sites, regressors: Floats, job: Job) -> tuple[Floats, Floats]:
+        """Each target's variance and factor, from kriging it under each value of the parameters."""
+        moments = self._universal.moments(targets.merged(), regressors, job)
+        means, variances = np.swapaxes(moments, 0, 1)
+        return variances[0], self.uncertainty.inflation(means, variances)
+
+    def _curve(self, source: int, is_latent: bool, job: Job) -> tuple[Floats, Floats]:
+        """A kernel smoother of the probes' factors, against the logarithm of their variance."""
+        if (source, is_latent) not in self._curves:
+            probes, regressors = self._probes(source)
+            probes = replace(probes, is_latent=is_latent)
+            variances, factors = self.direct(probes, regressors, job)
+            logs = np.log(np.maximum(variances, 1e-6 * variances.max() + np.finfo(float).tiny))
+            knots, spacing = np.linspace(logs.min(), logs.max() + 0.01, _KNOTS, retstep=True)
+            weights = special.softmax(-(((knots[:, None] - logs) / spacing) ** 2), axis=1)
+            self._curves[source, is_latent] = np.exp(knots), weights @ factors
+        return self._curves[source, is_latent]
+
+    def _probes(self, source: int) -> tuple[Sites, Floats]:
+        """Points from beside a source's sites to beyond all the data, with their regressors.
+
+        Each lies on the line from one of those sites through another site.
+        """
+        sites = self.observations.distinct
+        times = np.empty((len(sites), 0)) if sites.times is None else sites.times[:, :1]
+        places = np.column_stack([sites.balls.centers, times])
+        # In order of place, they do not depend on the order of the rows.
+        order = np.lexsort(np.vstack([sites.sources, sites.balls.radii, places.T]))
+        rng = np.random.default_rng(0)
+        starts = rng.choice(order[sites.sources[order] == source], _PROBES)
+        shares = np.geomspace(0.02 / np.sqrt(len(sites)), 4, _PROBES)[:, None]
+        steps = shares * (places[rng.choice(order, _PROBES)] - places[starts])
+        dimension = sites.balls.centers.shape[1]
+        # Most maps are for a time that was observed.
+        steps[::2, dimension:] = 0
+        centers, middles = np.hsplit(places[starts] + steps, [dimension])
+        points = Parts(np.ascontiguousarray(centers), np.zeros(_PROBES))
+        probes = Sites(
+            sites.space,
+            replace(points, radii=sites.balls.radii[starts]),
+            sites.sources[starts],
+            dict.fromkeys(sites.sets, points),
+            None if sites.times is None else np.column_stack([middles, sites.times[starts, 1]]),
+        )
+        return probes, self.observations.regressors[self.observations.firsts[starts]]
