@@ -54,7 +54,8 @@ class Approximation:
         state, values, errors = self._propagated(observations, solver, estimate, job)
         if self.support is None:
             return state, observations.with_values(values, errors)
-        predictor = Predictor(observations, neighbors, estimate, job)
+        # A row's parts lie among the data, where fewer neighbours serve than on a map.
+        predictor = Predictor(observations, neighbors and neighbors // 4 + 1, estimate, job)
         sites, regressors, shifts, change = self._linearised(self.support, predictor, job)
         renewed = replace(
             observations,
