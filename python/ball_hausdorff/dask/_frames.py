@@ -18,17 +18,17 @@ from ..geometry import Balls, Shapes, Space, enclose, read, read_together, trust
 
 
 class Gathered(NamedTuple):
-    """What is kept of one argument."""
+    """What is kept in memory of one partitioned argument."""
 
     balls: Balls
-    #: What a kernel needs, if there is one.
+    #: What a kernel is evaluated on. None without a kernel.
     sites: Sites | None
-    #: Starts an error about one row.
+    #: The words that start an error about one row.
     noun: str
 
     @property
     def shapes(self) -> Shapes:
-        """The balls as an input."""
+        """The balls, read as an input whose errors name this argument."""
         return replace(read(self.balls), noun=self.noun)
 
 
@@ -67,7 +67,7 @@ def is_frame(x: Spatial) -> bool:
 def gather(
     x: Spatial, y: Spatial | None, space: Space | None, kernel: Kernel | None = None
 ) -> list[Gathered]:
-    """``x`` and any ``y``. With a ``kernel``, a missing row is an error."""
+    """Gather the balls of ``x`` and of any ``y``. With a ``kernel``, a missing row is an error."""
     arguments = {"x": x} if y is None else {"x": x, "y": y}
     inputs = read_together({name: _stand_in(v) for name, v in arguments.items()}, space)
     if kernel is not None:
@@ -79,13 +79,15 @@ def gather(
 
 
 def warn_of_gaps(sides: list[Gathered], consequence: str) -> None:
-    """One warning for all of a call's missing rows, by their positions in the whole frames."""
-    warn_missing_in([(found.missing, found.index, noun) for found, _, noun in sides], consequence)
+    """Warn once of all of a call's missing rows, by their positions in the whole frames."""
+    warn_missing_in(
+        [(side.balls.missing, side.balls.index, side.noun) for side in sides], consequence
+    )
 
 
 @contextmanager
 def naming_partition(info: dict[str, Any]) -> Iterator[None]:
-    """Says which partition a message's positions count from, given Dask's ``partition_info``."""
+    """Say which partition a message's positions count from, given Dask's ``partition_info``."""
     prefix = f"in partition {info['number']}, "
     try:
         with prefixing_warnings(prefix):
@@ -96,7 +98,7 @@ def naming_partition(info: dict[str, Any]) -> Iterator[None]:
 
 
 def _stand_in(x: Spatial) -> Spatial:
-    """Something in memory with the CRS and the dimension of ``x``."""
+    """Make something in memory with the CRS and the dimension of ``x``."""
     if isinstance(x, da.Array):
         # Points are no larger than their balls.
         return np.asarray(x)
@@ -116,9 +118,10 @@ def _from_partitions(frame: Any, empty: Shapes, kernel: Kernel | None) -> Gather
     parts = frame.map_partitions(task, meta=pd.Series(dtype=object)).compute().tolist()
     if not parts:
         return _from_shapes(empty, kernel)
-    fields = zip(*((p.balls.centers, p.balls.radii, p.balls.has_area) for p in parts), strict=True)
     index = parts[0].balls.index.append([part.balls.index for part in parts[1:]])
-    centers, radii, has_area = map(np.concatenate, fields)
+    centers = np.concatenate([part.balls.centers for part in parts])
+    radii = np.concatenate([part.balls.radii for part in parts])
+    has_area = np.concatenate([part.balls.has_area for part in parts])
     whole = trusted_balls(centers, radii, has_area, empty.space, empty.crs, index)
     sites = None if kernel is None else Sites.joined([part.sites for part in parts])
     return Gathered(whole, sites, empty.noun)
@@ -127,11 +130,12 @@ def _from_partitions(frame: Any, empty: Shapes, kernel: Kernel | None) -> Gather
 def _from_partition(
     meta: Any, empty: Shapes, kernel: Kernel | None, part: Any, partition_info: dict[str, Any]
 ) -> pd.Series:
-    """One value, or none if the partition has no rows."""
+    """Gather one partition into a series of one value, or of none if it has no rows."""
     # An empty partition may have lost its CRS and its index's type.
     if not len(part):
         return pd.Series(dtype=object)
     with naming_partition(partition_info):
         own = read_together({"the frame": meta, "the partition": part}, empty.space)[1]
-        found = _from_shapes(replace(empty, form=own.form, index=own.index), kernel, 1, False)
+        shapes = replace(empty, form=own.form, index=own.index)
+        found = _from_shapes(shapes, kernel, workers=1, progress=False)
     return pd.Series(np.fromiter([found], object))

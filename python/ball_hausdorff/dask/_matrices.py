@@ -77,12 +77,12 @@ def covariance(
     """
     # Refuses a parameter that is None before any partition is read.
     require_kernel(kernel).require_values()
-    kind, found = _entry_type(dtype), gather(x, y, space, kernel)
-    rows, sides = found[0].shapes, [side.sites for side in found if side.sites is not None]
-    row_sd, column_sd = scaling(rows, None if y is None else found[1].shapes, sd, y_sd) or (
-        None,
-        None,
-    )
+    kind = _entry_type(dtype)
+    found = gather(x, y, space, kernel)
+    rows = found[0].shapes
+    columns = None if y is None else found[1].shapes
+    sides = [side.sites for side in found if side.sites is not None]
+    row_sd, column_sd = scaling(rows, columns, sd, y_sd) or (None, None)
     noise = one_size_each("nugget", nugget, len(rows), rows.index)
     left = _Strip(sides[0], row_sd, noise if y is None and noise.any() else None)
     right = left if y is None else _Strip(sides[1], column_sd)
@@ -96,12 +96,12 @@ class _Strip(Generic[Sets]):
 
     sets: Sets = field(repr=False)
     sd: Floats | None = field(default=None, repr=False)
-    #: To add where the matrix's diagonal crosses them.
+    #: The variance to add where the matrix's diagonal crosses the strip.
     noise: Floats | None = field(default=None, repr=False)
     start: int = 0
 
     def split(self, sizes: tuple[int, ...]) -> list["_Strip[Sets]"]:
-        """Strips of the given sizes."""
+        """Split the strip into shorter ones of the given sizes."""
         strips = []
         for size, stop in zip(sizes, accumulate(sizes), strict=True):
             rows = slice(stop - size, stop)
@@ -115,7 +115,7 @@ class _Strip(Generic[Sets]):
 
 @dataclass(frozen=True, eq=False)
 class _Block(Generic[Sets]):
-    """All that one task needs."""
+    """The rows, columns and type of the block that one task computes."""
 
     rows: _Strip[Sets]
     columns: _Strip[Sets]
@@ -142,7 +142,8 @@ class _Blocks(ArrayBlockwiseDep):
         # Dask's automatic size divides by the length of each axis.
         sizes = da.core.normalize_chunks(chunks if all(shape) else -1, shape, dtype=dtype)
         super().__init__(sizes)
-        self.dtype, self.rows = dtype, rows.split(sizes[0])
+        self.dtype = dtype
+        self.rows = rows.split(sizes[0])
         is_square = rows is columns and sizes[0] == sizes[1]
         self.columns = self.rows if is_square else columns.split(sizes[1])
         self.token = tokenize(rows, None if rows is columns else columns, sizes, dtype)
@@ -166,7 +167,8 @@ def _lazy(
     chunks: Any,
     dtype: np.dtype[Any],
 ) -> da.Array:
-    blocks, meta = _Blocks(rows, columns, chunks, dtype), np.empty((0, 0), dtype)
+    blocks = _Blocks(rows, columns, chunks, dtype)
+    meta = np.empty((0, 0), dtype)
     array: da.Array = da.blockwise(
         fill, "ij", blocks, "ij", token=label, meta=meta, align_arrays=False
     )
@@ -174,25 +176,28 @@ def _lazy(
 
 
 def _contents(sets: Balls | Sites) -> tuple[Any, ...]:
-    """What the entries depend on, without anything that is cached."""
+    """List what a matrix's entries depend on, without anything that is cached."""
     if isinstance(sets, Balls):
         return sets.space, sets.centers, sets.radii
     return sets.space, [(part.centers, part.radii) for part in (sets.balls, *sets.sets.values())]
 
 
 def _bare(balls: Balls) -> Balls:
-    """Without the labels and the CRS, which no task needs."""
+    """Drop the labels and the CRS, which no task needs."""
     return trusted_balls(balls.centers, balls.radii, balls.has_area, balls.space, None, None)
 
 
 def _distances(block: _Block[Balls]) -> Matrix:
-    rows, columns, result = block.rows.sets, block.columns.sets, block.allocate()
+    rows = block.rows.sets
+    columns = block.columns.sets
+    result = block.allocate()
     # The call has warned of the missing rows, so no block may.
     left, right = (_filled(s) if s.missing.any() else s for s in (rows, columns))
     # A block on the diagonal is symmetric, so half of it is enough.
     other = None if columns is rows else right
     in_memory(left, other, dtype=result.dtype, out=result, workers=1, progress=False)
-    result[np.flatnonzero(rows.missing)] = result[:, np.flatnonzero(columns.missing)] = np.nan
+    result[np.flatnonzero(rows.missing)] = np.nan
+    result[:, np.flatnonzero(columns.missing)] = np.nan
     return result
 
 
@@ -201,7 +206,9 @@ def _filled(balls: Balls) -> Balls:
 
 
 def _covariances(evaluation: Evaluation, block: _Block[Sites]) -> Matrix:
-    rows, columns, result = block.rows, block.columns, block.allocate()
+    rows = block.rows
+    columns = block.columns
+    result = block.allocate()
     sds = None if rows.sd is None or columns.sd is None else (rows.sd, columns.sd)
     evaluation.fill([rows.sets, columns.sets], sds, False, result, _ONE_THREAD)
     if rows.noise is not None:

@@ -36,7 +36,7 @@ def export(
     workers: int | None = None,
     **options: Any,
 ) -> Exported:
-    """Writes ``model.stan``, ``data.json`` and ``legend.txt``. It needs no Stan.
+    """Write ``model.stan``, ``data.json`` and ``legend.txt``. It needs no Stan.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""The schema: each kind of object as plain data, and back. docs/saving.md documents it.
+"""The schema: each kind of object as plain data, and back. docs/file-format.md documents it.
 
 A name in a record belongs to the file format. When a class changes, change how it maps onto
 the record, and leave the name alone.
