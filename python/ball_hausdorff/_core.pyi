@@ -172,9 +172,14 @@ class Tiles:
     def krige(
         self, field: Field, data: Floats, targets: Field, job: Job
     ) -> tuple[Floats, Floats]: ...
-    def weights(
-        self, field: Field, targets: Field, job: Job
-    ) -> tuple[Floats, tuple[Indices, Indices]]: ...
+    def krige_pieces(
+        self,
+        field: Field,
+        data: Floats,
+        pieces: Field,
+        means: tuple[NDArray[np.uintp], Floats],
+        job: Job,
+    ) -> tuple[Floats, Floats]: ...
 
 class Neighborhood:
     def __init__(self, field: Field, job: Job) -> None: ...

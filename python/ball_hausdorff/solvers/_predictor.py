@@ -11,7 +11,7 @@ from .._base import Floats, Indices, Job
 from ..covariance import SHAPE, Sites
 from ._choice import AUTO_NEIGHBORS, require_draws
 from ._dense import exact_draws, require_dense
-from ._kriging import Kriging, runs
+from ._kriging import Kriging
 from ._observations import Observations
 from ._uncertainty import ParameterUncertainty, ParameterValues
 from ._universal import Universal, noise_of
@@ -127,4 +127,5 @@ class Predictor:
             # Each tile is then factorised in few batches.
             order = self.kriging.tiling.homes(targets, job.silent()).argsort(kind="stable")
         for rows in (order[is_point[order]], order[~is_point[order]]):
-            yield from (rows[run] for run in runs(parts.counts[rows], size))
+            starts = np.flatnonzero(np.diff(np.cumsum(parts.counts[rows]) // size, prepend=-1))
+            yield from np.split(rows, starts)[1:]

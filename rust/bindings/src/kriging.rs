@@ -1,6 +1,6 @@
 //! Kriging in tiles. Arrays come back flat.
 
-use ball_hausdorff_core::kriging::{self, Data, Kriged, Quota};
+use ball_hausdorff_core::kriging::{self, Data, Kriged, Pieces, Quota};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
@@ -80,28 +80,25 @@ impl Tiles {
         Ok(arrays(py, kriged))
     }
 
-    /// The weights, with the target and the site of each.
-    fn weights<'py>(
+    fn krige_pieces<'py>(
         &self,
-        py: Python<'py>,
         field: Field<'py>,
-        targets: Field<'py>,
+        data: Rows<'py>,
+        pieces: Field<'py>,
+        means: (Values<'py, usize>, Values<'py>),
         job: Job,
-    ) -> PyResult<(Vector<'py>, (Indices<'py>, Indices<'py>))> {
-        let (field, targets) = (field.view(), targets.view());
-        let weights = job.run(py, |control| {
-            kriging::weights(&self.0, &field, &targets, control)
+    ) -> PyResult<(Vector<'py>, Vector<'py>)> {
+        let (py, field) = (data.py(), field.view());
+        let data = at_sites(&data, field.sources.len());
+        let pieces = Pieces {
+            field: &pieces.view(),
+            starts: &means.0,
+            shares: &means.1,
+        };
+        let kriged = job.run(py, |control| {
+            kriging::krige_pieces(&self.0, &field, data, pieces, control)
         })?;
-        let mut rows = Vec::with_capacity(weights.len());
-        let mut sites = Vec::with_capacity(weights.len());
-        for tile in &self.0 {
-            for &target in &tile.targets {
-                sites.extend(tile.members.iter().map(|&row| row as isize));
-                rows.resize(sites.len(), target as isize);
-            }
-        }
-        let pairs = (rows.into_pyarray(py), sites.into_pyarray(py));
-        Ok((weights.into_pyarray(py), pairs))
+        Ok(arrays(py, kriged))
     }
 }
 

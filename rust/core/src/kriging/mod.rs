@@ -4,10 +4,13 @@
 //! predictions. A [`Neighborhood`] of all the sites is exact kriging.
 
 mod block;
+mod multipole;
+mod pieces;
 mod strips;
 mod tiling;
 mod tree;
 
+pub use pieces::{Pieces, krige_pieces};
 pub use tiling::{Quota, Tile, Tiling};
 
 use rayon::prelude::*;
@@ -208,37 +211,6 @@ pub fn krige(
         kriged.add(found, tile.targets.iter().copied().zip(weights));
     }
     Ok(kriged)
-}
-
-/// The weights that [`krige`] puts on the sites: for each target of each tile in turn, one for
-/// each member.
-///
-/// # Errors
-/// [`crate::Error::Invalid`] if the sizes disagree.
-pub fn weights(
-    tiles: &[Tile],
-    field: &Field<'_>,
-    targets: &Field<'_>,
-    control: &Control,
-) -> Result<Vec<f64>> {
-    field.require_like(targets)?;
-    let found = each_tile(tiles, field, targets, control, |sites, tile| {
-        let count = tile.members.len();
-        let solved =
-            sites.each_strip(field, (targets, &tile.targets), control, |strip, kept| {
-                sites.factor.solve_transposed(strip);
-                kept.extend(&strip[..count]);
-            })?;
-        let lanes =
-            (solved.iter()).flat_map(|(rows, strips)| (0..*rows).map(move |at| (strips, at)));
-        let mut weights = Vec::with_capacity(count * tile.targets.len());
-        for ((strips, at), share) in lanes.zip(&tile.weights) {
-            let own = &strips[at / LANES * count..][..count];
-            weights.extend(own.iter().map(|entry| share * entry.0[at % LANES]));
-        }
-        Ok(weights)
-    })?;
-    Ok(found.concat())
 }
 
 /// `work` on each tile with its factorised sites, in parallel.
