@@ -40,8 +40,13 @@ def means(field, support, n, rng):
     return gpd.GeoDataFrame({"truth": truth}, geometry=shapes)
 
 
-def coverage(observed, n, seeds, noise=0.3, scale=12, **options):
+def coverage(*arguments, **options):
     """The share of 95% intervals that hold the true mean, on each support."""
+    return dict(zip(SUPPORTS, shares_by_world(*arguments, **options).mean(axis=1), strict=True))
+
+
+def shares_by_world(observed, n, seeds, noise=0.3, scale=12, **options):
+    """That share for each support, a row each, in each simulated world."""
     shares = []
     for seed in seeds:
         rng = np.random.default_rng(seed)
@@ -52,4 +57,4 @@ def coverage(observed, n, seeds, noise=0.3, scale=12, **options):
             new = means(field, support, 30, rng)
             found = model.predict(new, target="latent")
             shares.append(new["truth"].between(found["lower"], found["upper"]).mean())
-    return dict(zip(SUPPORTS, np.reshape(shares, (-1, 3)).mean(axis=0), strict=True))
+    return np.reshape(shares, (-1, len(SUPPORTS))).T

@@ -2,6 +2,7 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
+from bounds import assert_covers
 from numpy.testing import assert_allclose
 from scipy import special, stats
 from zoo import KERNELS, mixed
@@ -63,7 +64,7 @@ def test_intervals_hold_the_rates_even_where_most_counts_are_0_or_1(family, size
         found = model.predict(table[300:], target="latent")
         assert model.converged
         shares.append(table["rate"][300:].between(found["lower"], found["upper"]).mean())
-    assert 0.9 < np.mean(shares) < 0.99
+    assert_covers(shares)
 
 
 @pytest.mark.parametrize("is_binomial", [False, True])
@@ -200,3 +201,10 @@ def test_the_warning_names_an_offset_of_zero_and_a_source_that_is_lost(rng):
     table.loc[28:, ["y", "size"]] = 0
     with pytest.warns(bh.MissingWarning, match="a positive 'size'.*every row of the source 'b'"):
         fitted(table, "poisson", source="kind")
+
+
+def test_scotlands_slope_is_the_published_one(real_map):
+    lip = real_map("scotland_lip").assign(aff=lambda t: 10 * t["aff"])
+    model = bh.fit(lip, "cases", covariates="aff", family="poisson", offset="expected")
+    # The published BYM2 model's estimate, and its posterior sd.
+    assert abs(model.params["aff"] - 0.365) < 0.134

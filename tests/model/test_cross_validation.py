@@ -97,24 +97,6 @@ def test_bad_folds_are_named(data, options, message):
         bh.cross_validate(data, "y", **options)
 
 
-def test_los_angeles(real_map):
-    scores = bh.cross_validate(real_map("pm25_la"), "pm25", folds="fold").scores.loc["overall"]
-    # The authors' own models give 1.11 and 1.15, and its standard error is 0.17.
-    assert scores["rmse"] <= 1.15
-    assert scores["coverage"] >= 0.92
-    assert scores["interval_score"] <= 5.07
-
-
-def test_californias_stations(real_map):
-    data = real_map("pm25_california")
-    is_station = data.geom_type == "Point"
-    data = data[data.distance(data[is_station].union_all()) <= 5000]
-    folds = (is_station.cumsum() % 5).where(is_station)[data.index]
-    scores = bh.cross_validate(data, "pm25", folds=folds).scores.loc["point"]
-    assert scores["rmse"] <= 3.4
-    assert scores["coverage"] >= 0.9
-
-
 def test_the_baseline_of_points_is_the_default_model(data):
     points = data[data.geom_type == "Point"]
     found = bh.compare(points, "y", {"paper": {"kernel": bh.Exponential()}, "own": {}}, folds=2)

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from bounds import assert_binomial
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
@@ -90,7 +91,7 @@ def test_one_variable_predicts_another_through_their_noise(metals, neighbors):
     assert "noise on one geometry" in model.summary()
     found = model.predict(new)
     assert rms(found["mean"], new["y"]) < 0.45
-    assert new["y"].between(found["lower"], found["upper"]).mean() > 0.85
+    assert_binomial(new["y"].between(found["lower"], found["upper"]))
     assert rms(model.predict(new, target="latent")["mean"], new["y"]) > 0.7
     assert_allclose(model.simulate(new, 2000, seed=0).std(axis=0), found["sd"], rtol=0.1)
 

@@ -13,6 +13,7 @@ import pandas as pd
 import psutil
 import pytest
 import shapely
+from bounds import assert_covers
 from scipy import stats
 from stan_support import agreement, mixed_table, quick_sample, ranks_of_truth
 
@@ -417,6 +418,6 @@ def _is_chain(process):
 
 def test_simulated_parameters_fall_inside_their_intervals():
     ranks = pd.DataFrame([ranks_of_truth(seed, 30) for seed in range(20)])
-    # Of 140 intervals, with binomial sds of 0.025 and 0.042. The long version is a benchmark.
-    assert (abs(ranks - 0.5) < 0.45).mean(axis=None) == pytest.approx(0.9, abs=0.07)
-    assert (abs(ranks - 0.5) < 0.25).mean(axis=None) == pytest.approx(0.5, abs=0.12)
+    # The long version is a benchmark.
+    for level in (0.5, 0.9):
+        assert_covers((abs(ranks - 0.5) < level / 2).mean(axis=1), level)
