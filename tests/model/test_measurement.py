@@ -261,3 +261,12 @@ def test_a_fit_shows_only_its_documented_members():
         *("estimates", "params", "correlations", "summary"),
         *("predict", "simulate", "relative_risk", "save"),
     }
+
+
+def test_a_survey_knows_its_ragged_areas_and_no_others_in_their_balls(rng):
+    corners = np.array([[0, 0], [9, 0], [2, 1], [0.5, 3], [0, 9]])
+    ragged = shapely.polygons(grid(8)[:, None] + corners)
+    mirrored = shapely.polygons(grid(8)[:, None] + 9 - corners)
+    model = bh.fit(table(ragged, y=rng.normal(size=64), e=0.01), "y", error="e")
+    assert (model.predict(ragged, target="latent")["sd"] < 0.0101).all()
+    assert (model.predict(mirrored, target="latent")["sd"] > 0.1).all()

@@ -60,7 +60,8 @@ def _identities(sites: Sites) -> Floats:
     centers = lifted(balls.centers, sites.space)
     centroids = lifted(sites.parts(SHAPE).merged(sites.space).centers, sites.space)
     times = [] if sites.times is None else [sites.times]
-    # Two shapes can share a ball. Their centroids tell them apart, but are found only roughly.
+    # Two shapes can share a ball. Their centroids tell them apart, but are found only roughly,
+    # so they may differ by a tenth of the radius.
     return np.column_stack(
-        [centers, balls.radii, 1e-4 * (centroids - centers), sites.sources, *times]
+        [centers, balls.radii, 1e-5 * (centroids - centers), sites.sources, *times]
     )
