@@ -85,7 +85,7 @@ class Kriging:
         means: sparse.csr_array | None,
         job: Job,
     ) -> Kriged:
-        """Predicts the ``targets`` or their ``means``, from ``tiles`` or else from all the sites."""
+        """Predicts the ``targets`` or their ``means``, from ``tiles`` or else from every site."""
         sides = [self.sites, targets]
         field, whole = self._prepared(system, sides, job)
         unknown = system.covariance.field(targets, np.zeros(len(targets)), sides)
