@@ -194,6 +194,8 @@ class BallRegressor(RegressorMixin, BaseEstimator):
         offset: Hashable | None = None,
         trials: Hashable | None = None,
         time: Hashable | None = None,
+        fine: Any = None,
+        weights: Hashable | None = None,
         space: Space | None = None,
         max_iterations: int = 200,
         workers: int | None = None,
@@ -211,6 +213,8 @@ class BallRegressor(RegressorMixin, BaseEstimator):
         self.offset = offset
         self.trials = trials
         self.time = time
+        self.fine = fine
+        self.weights = weights
         self.space = space
         self.max_iterations = max_iterations
         self.workers = workers
@@ -257,7 +261,14 @@ class BallRegressor(RegressorMixin, BaseEstimator):
     def _table(self, X: Spatial, above: ArrayLike | None = None) -> gpd.GeoDataFrame:
         check_is_fitted(self)
         workers = _threads(self.workers)
-        return self.model_.predict(X, above=above, workers=workers, progress=self.progress)
+        return self.model_.predict(
+            X,
+            above=above,
+            fine=self.fine,
+            weights=self.weights,
+            workers=workers,
+            progress=self.progress,
+        )
 
 
 def _checked(X: Spatial) -> Spatial:

@@ -2,6 +2,7 @@
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 from numpy.testing import assert_allclose
@@ -11,8 +12,8 @@ from shapely import affinity
 import ball_hausdorff as bh
 from ball_hausdorff._base import Job
 from ball_hausdorff.geometry import read
-from ball_hausdorff.support._cover import Cover
-from ball_hausdorff.tables.raster import Grid
+from ball_hausdorff.tables import cut
+from ball_hausdorff.tables.raster import _blocks
 
 BACK = slice(None, None, -1)
 GRIDS = {
@@ -39,17 +40,24 @@ def ragged(rng, bounds):
     return shapely.transform(zones, lambda p: bounds[:2] + p / 2 * (bounds[2:] - bounds[:2]))
 
 
-def covered(raster, zones, crs, window=None):
-    own = Grid.of(raster)
-    cover = Cover.of(own, read(gpd.GeoSeries(zones, crs=crs)), np.arange(len(zones)), Job())
-    return cover, cover.pieces(window or (slice(0, len(own.y)), slice(0, len(own.x))))
+def covered(raster, zones, crs):
+    """The pieces of all windows, with the units numbered across the whole raster."""
+    rows = read(gpd.GeoSeries(zones, crs=crs))
+    numbers = np.arange(raster.height.size).reshape(raster.height.shape)
+    raster = raster.assign(number=(("y", "x"), numbers))
+
+    def numbered(key, units, pieces, job):
+        return pieces.assign(unit=np.append(units["number"], -1)[pieces["unit"]].astype(int))
+
+    found = cut(raster, rows, {"number": "weights"}, Job(), gaps_are_empty=False)
+    return pd.concat(found.each(numbered, Job()))
 
 
 def summed(pieces, values, cells):
     """A row for each zone and last for none, and a column for each cell."""
-    found = np.zeros((pieces.zones.max() + 2, cells))
-    np.add.at(found, (pieces.zones, pieces.units), values)
-    return found
+    found = np.zeros((pieces["row"].max() + 2, cells + 1))
+    np.add.at(found, (pieces["row"], pieces["unit"]), values)
+    return found[:, :-1]
 
 
 def spread(polygon):
@@ -67,35 +75,36 @@ def spread(polygon):
 def test_areas_centroids_and_spreads(rng, name):
     raster, cells = GRIDS[name], bh.raster.cells(GRIDS[name])
     zones, boxes = ragged(rng, cells.total_bounds), cells.geometry.to_numpy()
-    cover, pieces = covered(raster, zones, cells.crs)
+    pieces = covered(raster, zones, cells.crs)
+    centers = pieces[["x", "y"]].to_numpy()
     inside = shapely.intersection(zones[:, None], boxes)
     outside = shapely.difference(boxes, shapely.union_all(zones))
     shares = shapely.area(outside) / shapely.area(boxes)
     outside[(shares < 0.1) | (shares > 1 - 1e-12)] = shapely.Polygon()
     wanted, cell = np.vstack([inside, outside]), cells.area.max()
 
-    areas = summed(pieces, pieces.areas, len(cells))
+    areas = summed(pieces, pieces.area, len(cells))
     assert_allclose(areas, shapely.area(wanted), atol=1e-6 * cell)
     is_used = areas > 1e-5 * cell
-    sums = [summed(pieces, pieces.areas * x, len(cells)) for x in pieces.centers.T]
+    sums = [summed(pieces, pieces.area * x, len(cells)) for x in centers.T]
     centroids = np.stack(sums, axis=2) / np.where(areas > 0, areas, 1)[..., None]
     theirs = shapely.get_coordinates(shapely.centroid(wanted[is_used]))
     assert_allclose(centroids[is_used], theirs, rtol=0, atol=1e-4 * cell**0.5)
-    gaps = pieces.centers - centroids[pieces.zones, pieces.units]
-    squares = pieces.areas * (pieces.radii**2 / 2 + (gaps**2).sum(axis=1))
+    gaps = centers - centroids[pieces.row, pieces.unit]
+    squares = pieces.area * (pieces.radius**2 / 2 + (gaps**2).sum(axis=1))
     theirs = list(map(spread, wanted[is_used]))
     assert_allclose(summed(pieces, squares, len(cells))[is_used], theirs, atol=1e-6 * cell**2)
-    rests = np.bincount(cover.rests.zones, cover.rests.areas, len(zones))
-    assert_allclose(areas[:-1].sum(axis=1) + rests, shapely.area(zones), rtol=1e-5)
+    tiles = pieces[pieces["is_tile"]]
+    assert_allclose(np.bincount(tiles["row"], tiles["area"]), shapely.area(zones), rtol=1e-5)
 
 
-def test_a_window_holds_the_pieces_of_its_own_cells(rng):
+def test_windows_hold_the_pieces_of_their_own_cells(rng, monkeypatch):
     raster = grid(17, 23).isel(x=BACK)
     zones = ragged(rng, np.array(grid(17, 23).rio.bounds()))
-    whole, window = covered(raster, zones, raster.rio.crs)[1], (slice(3, 15), slice(5, 20))
-    part = covered(raster, zones, raster.rio.crs, window)[1]
-    wanted = summed(whole, whole.areas, 17 * 23).reshape(-1, 17, 23)[(..., *window)]
-    assert_allclose(summed(part, part.areas, 12 * 15).reshape(-1, 12, 15), wanted)
+    whole = covered(raster, zones, raster.rio.crs)
+    monkeypatch.setattr(_blocks, "BATCH", 50)
+    parts = covered(raster, zones, raster.rio.crs)
+    assert_allclose(summed(parts, parts.area, 17 * 23), summed(whole, whole.area, 17 * 23), atol=1)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +115,7 @@ def test_a_window_holds_the_pieces_of_its_own_cells(rng):
 def test_areas_on_the_sphere(rng, west, columns, span):
     raster = grid(20, columns, 1, west, 80, 4326)
     zones = ragged(rng, np.array([span[0], 60, span[1], 80]))
-    pieces = covered(raster, shapely.segmentize(zones, 0.2), 4326)[1]
+    pieces = covered(raster, shapely.segmentize(zones, 0.2), 4326)
     x, y = (v.ravel() for v in np.meshgrid(raster.x, raster.y))
     x = (x - np.mean(span) + 180) % 360 + np.mean(span) - 180
     drawn = shapely.intersection(zones[:, None], shapely.box(x - 0.5, y - 0.5, x + 0.5, y + 0.5))
@@ -117,14 +126,14 @@ def test_areas_on_the_sphere(rng, west, columns, span):
             lambda p: np.column_stack([np.radians(p[:, 0]), np.sin(np.radians(p[:, 1]))]),
         )
     )
-    found = summed(pieces, pieces.areas / pieces.space.radius**2, len(x))[:-1]
+    found = summed(pieces, pieces.area * np.radians(1) ** 2, len(x))[:-1]
     assert_allclose(found, wanted, atol=2e-6 * wanted.max())
 
 
 def test_areas_on_the_ground_in_a_projection_that_stretches_them():
     raster = grid(40, 90, 2e4, 2e6, 3e6, 3413)
     zone, cells = shapely.box(*raster.rio.bounds()), bh.raster.cells(raster)
-    pieces = covered(raster, [zone], 3413)[1]
-    ratios = summed(pieces, pieces.areas, len(cells))[0] / cells.to_crs(6931).area
+    pieces = covered(raster, [zone], 3413)
+    ratios = summed(pieces, pieces.area, len(cells))[0] / cells.to_crs(6931).area
     assert np.ptp(cells.to_crs(6931).area) > 0.1 * cells.area[0]
     assert_allclose(ratios, ratios[0], rtol=1e-4)

@@ -60,7 +60,7 @@ def tiled(monkeypatch):
     def start():
         for name, value in {"_WHOLE": 0, "_TILES": 300}.items():
             monkeypatch.setattr(_downscale, name, value)
-        monkeypatch.setattr(_blocks, "_BATCH", 500)
+        monkeypatch.setattr(_blocks, "BATCH", 500)
 
     return start
 

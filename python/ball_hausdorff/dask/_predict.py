@@ -24,6 +24,8 @@ def predict(
     level: float = 0.95,
     source: Hashable | None = None,
     above: float | dd.Series | None = None,
+    fine: Any = None,
+    weights: Hashable | None = None,
 ) -> dask_geopandas.GeoDataFrame:
     """``fit.predict(new)`` as a lazy frame with the partitions and index of ``new``.
 
@@ -36,7 +38,7 @@ def predict(
     fit : Fit
     new : dask-geopandas frame
         In the CRS of the data, with its covariates and any time.
-    target, level, source
+    target, level, source, fine, weights
         As in :meth:`ball_hausdorff.Fit.predict`.
     above : float or a column of ``new``, optional
         Adds ``exceedance``, the chance of a value above it.
@@ -51,10 +53,17 @@ def predict(
     is_column = isinstance(above, dd.Series)
     if not is_column and np.iterable(above):
         raise TypeError("above must be one number, or a column of new such as new['limit']")
-    options: dict[str, Any] = {"target": target, "level": level, "source": source}
-    meta = fit.predict(make_meta(new), above=0 if is_column else above, progress=False, **options)
+    options: dict[str, Any] = {
+        "target": target,
+        "level": level,
+        "source": source,
+        "weights": weights,
+    }
+    meta = fit.predict(
+        make_meta(new), above=0 if is_column else above, fine=fine, progress=False, **options
+    )
     # As a key of its own, the fit stays on each worker from one partition to the next.
-    shared = delayed(fit, traverse=False)
+    shared = delayed((fit, fine), traverse=False)
     result = new.map_partitions(partial(_partition, options, meta), shared, above, meta=meta)
     result.spatial_partitions = getattr(new, "spatial_partitions", None)
     return result
@@ -64,12 +73,13 @@ def _partition(
     options: dict[str, Any],
     meta: gpd.GeoDataFrame,
     part: Any,
-    fit: Fit,
+    shared: tuple[Fit, Any],
     above: Any,
     partition_info: dict[str, Any],
 ) -> gpd.GeoDataFrame:
     # An empty partition may have lost its CRS.
     if not len(part):
         return meta
+    fit, fine = shared
     with blas_for(), naming_partition(partition_info):
-        return fit.predict(part, above=above, workers=1, progress=False, **options)
+        return fit.predict(part, above=above, fine=fine, workers=1, progress=False, **options)

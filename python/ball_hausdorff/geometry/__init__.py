@@ -1,6 +1,6 @@
 """Spaces, shapes, balls, distances, neighbours and the overlay."""
 
-from ._areas import ground_per_area, spherical_areas
+from ._areas import Ground, ground_per_area, spherical_areas
 from ._balls import Balls, native_balls, trusted_balls
 from ._boxes import BoxesForm, boxes
 from ._crs import choose_space, length_unit, same_crs
@@ -9,7 +9,16 @@ from ._enclose import balls, enclose
 from ._lon_lat import as_drawn
 from ._mistakes import require_plausible
 from ._neighbors import NeighborIndex
-from ._overlay import CoverageWarning, overlay
+from ._overlay import (
+    MISMATCH,
+    SLIVER,
+    CoverageWarning,
+    Overlay,
+    outside,
+    overlay,
+    require_apart,
+    shared,
+)
 from ._polygons import repaired
 from ._reading import read, read_pair, read_together
 from ._shapes import Shapes
@@ -25,12 +34,16 @@ from ._spaces import (
 )
 
 __all__ = [
+    "MISMATCH",
+    "SLIVER",
     "Balls",
     "BoxesForm",
     "CoverageWarning",
     "Euclidean",
+    "Ground",
     "Manhattan",
     "NeighborIndex",
+    "Overlay",
     "Shapes",
     "Space",
     "Sphere",
@@ -47,15 +60,18 @@ __all__ = [
     "lon_lat",
     "native_balls",
     "native_space",
+    "outside",
     "overlay",
     "pairwise",
     "read",
     "read_pair",
     "read_together",
     "repaired",
+    "require_apart",
     "require_metric",
     "require_plausible",
     "same_crs",
+    "shared",
     "spherical_areas",
     "trusted_balls",
     "unit_vectors",

@@ -1,18 +1,18 @@
 """The pieces into which a map of zones and a map of units cut each other."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
 from .._base import Flags, Floats, Geometries, Indices, Job
-from ._polygons import differences, in_batches, intersections, repaired, union
+from ._polygons import differences, in_batches, intersections, union
 from ._shapes import Shapes
 
 #: Polygons that share less than this of the smaller one were drawn to abut.
-_SLIVER = 0.01
+SLIVER = 0.01
 #: Less than this share of a polygon can lie between two drawings of its outline.
-_MISMATCH = 0.1
+MISMATCH = 0.1
 #: As shares of a zone's width: a crack between borders, and a strip along a coast.
 _CRACK, _SHORE = 0.005, 0.03
 #: Shares of an area below this come from rounding.
@@ -23,8 +23,7 @@ class CoverageWarning(UserWarning):
     """One map leaves part of the other uncovered."""
 
 
-@dataclass(frozen=True)
-class Overlay:
+class Overlay(NamedTuple):
     """Pieces on a flat map, each of which lies in a zone, in a unit or in both."""
 
     polygons: Geometries
@@ -36,40 +35,41 @@ class Overlay:
     is_tile: Flags
 
 
-def overlay(coarse: Shapes, fine: Shapes, job: Job, *, gaps_are_empty: bool = False) -> Overlay:
-    """Cuts the zones of ``coarse``, which may not overlap, by the units of ``fine``.
+def shared(zones: Geometries, units: Geometries, job: Job) -> Overlay:
+    """The piece that each zone shares with each unit. Both are valid polygons, and may overlap."""
+    j, i = _candidates(shapely.STRtree(zones), units, job)
+    pieces = intersections(zones, units, i, j, job)
+    smaller = np.minimum(shapely.area(zones)[i], shapely.area(units)[j])
+    kept = shapely.area(pieces) > _ROUNDING * smaller
+    return Overlay(pieces[kept], i[kept], j[kept], np.ones(kept.sum(), bool))
+
+
+def overlay(zones: Geometries, units: Geometries, job: Job, gaps_are_empty: bool) -> Overlay:
+    """The :func:`shared` pieces of zones that do not overlap, and the gaps of either map.
 
     What the units leave of a zone is a piece too, unless it lies between two drawings of
     one outline or the ``gaps_are_empty``. So is what the zones leave of a unit they touch.
     """
-    zones, units = repaired(coarse, job), repaired(fine, job)
-    tree = shapely.STRtree(zones)
-    _require_apart(coarse, tree, job)
-    j, i = _candidates(tree, units, job)
-    pieces = intersections(zones, units, i, j, job)
-    zone_areas, unit_areas = shapely.area(zones), shapely.area(units)
-    shares = shapely.area(pieces) / np.minimum(zone_areas[i], unit_areas[j])
-    if not (kept := shares > _ROUNDING).any():
-        raise ValueError(
-            f"the maps do not overlap: coarse spans {shapely.total_bounds(zones)} and fine spans "
-            f"{shapely.total_bounds(units)}; check that each has its true CRS"
-        )
-    pieces, i, j, areas = pieces[kept], i[kept], j[kept], shapely.area(pieces[kept])
-    in_zones, in_units = np.bincount(i, areas, len(zones)), np.bincount(j, areas, len(units))
+    pieces, i, j, _ = shared(zones, units, job)
+    areas = shapely.area(pieces)
+    zone_areas = shapely.area(zones)
+    unit_areas = shapely.area(units)
+    in_zones = np.bincount(i, areas, len(zones))
+    in_units = np.bincount(j, areas, len(units))
 
     rows = np.flatnonzero(np.abs(in_zones / zone_areas - 1) > _ROUNDING)
     covered = _unions(pieces, i, rows, job)
     rests = differences(zones[rows], covered, job)
     overshoots = np.bincount(i, (unit_areas - in_units)[j], len(zones))[rows].astype(float)
-    is_closed = _is_mismatch(rests, zone_areas[rows], overshoots, tree, job)
+    is_closed = _is_mismatch(rests, zone_areas[rows], overshoots, shapely.STRtree(zones), job)
     if gaps_are_empty:
         # A neighbour's sliver must not take a whole zone.
-        is_closed |= np.isin(rows, i[shares[kept] >= _SLIVER])
-    is_layered = in_zones[rows] > (1 + _SLIVER) * shapely.area(covered)
+        is_closed |= np.isin(rows, i[areas >= SLIVER * np.minimum(zone_areas[i], unit_areas[j])])
+    is_layered = in_zones[rows] > (1 + SLIVER) * shapely.area(covered)
     rests[is_layered] = np.where(is_closed, covered, zones[rows])[is_layered]
     has_rest = is_layered | ~is_closed
 
-    outer = np.flatnonzero((in_units > 0) & (in_units < (1 - _MISMATCH) * unit_areas))
+    outer = np.flatnonzero((in_units > 0) & (in_units < (1 - MISMATCH) * unit_areas))
     beyond = differences(units[outer], _unions(pieces, j, outer, job), job)
     n = int(has_rest.sum())
     return Overlay(
@@ -80,6 +80,15 @@ def overlay(coarse: Shapes, fine: Shapes, job: Job, *, gaps_are_empty: bool = Fa
             [~np.isin(i, rows[is_layered]), np.ones(n, bool), np.zeros(len(outer), bool)]
         ),
     )
+
+
+def outside(zones: Geometries, extent: shapely.Geometry, job: Job) -> Overlay:
+    """What a raster's ``extent`` leaves of each zone, unless that is a crack or a thin shore."""
+    rows = np.flatnonzero(~shapely.covers(extent, zones))
+    rests = differences(zones[rows], np.full(len(rows), extent), job)
+    tree = shapely.STRtree(zones)
+    kept = ~_is_mismatch(rests, shapely.area(zones[rows]), np.zeros(len(rows)), tree, job)
+    return Overlay(rests[kept], rows[kept], np.full(kept.sum(), -1), np.ones(kept.sum(), bool))
 
 
 def _candidates(tree: shapely.STRtree, polygons: Geometries, job: Job) -> tuple[Indices, Indices]:
@@ -97,20 +106,20 @@ def _candidates(tree: shapely.STRtree, polygons: Geometries, job: Job) -> tuple[
     return i, j
 
 
-def _require_apart(coarse: Shapes, tree: shapely.STRtree, job: Job) -> None:
-    zones = tree.geometries
-    i, j = _candidates(tree, zones, job)
+def require_apart(coarse: Shapes, zones: Geometries, job: Job) -> None:
+    """Refuses ``zones``, the valid polygons of ``coarse``, if any two overlap."""
+    i, j = _candidates(shapely.STRtree(zones), zones, job)
     boxes, areas = shapely.bounds(zones), shapely.area(zones)
     sides = np.minimum(boxes[i], boxes[j])[:, 2:] - np.maximum(boxes[i], boxes[j])[:, :2]
     i, j = np.array([i, j])[
-        :, (i < j) & (sides.prod(axis=1) > _SLIVER * np.minimum(areas[i], areas[j]))
+        :, (i < j) & (sides.prod(axis=1) > SLIVER * np.minimum(areas[i], areas[j]))
     ]
     meet = in_batches(
         lambda a, b: shapely.relate_pattern(a, b, "T********"), job, zones[i], zones[j]
     )
     i, j = i[meet], j[meet]
     shares = shapely.area(intersections(zones, zones, i, j, job)) / np.minimum(areas[i], areas[j])
-    if len(bad := np.flatnonzero(shares > _SLIVER)):
+    if len(bad := np.flatnonzero(shares > SLIVER)):
         worst = bad[shares[bad].argmax()]
         others = f", as do {len(bad) - 1} more pairs" if len(bad) > 1 else ""
         raise ValueError(
@@ -141,7 +150,7 @@ def _is_mismatch(
     """
     areas, widths = shapely.area(gaps), np.sqrt(zone_areas)
     thickness = 2 * areas / np.maximum(shapely.length(gaps), np.finfo(float).tiny) / widths
-    is_small = areas < _MISMATCH * zone_areas
+    is_small = areas < MISMATCH * zone_areas
     found: Flags = is_small & (thickness < _CRACK)
     for row in np.flatnonzero(
         is_small & ~found & ((thickness < _SHORE) | (overshoots > areas / 4))

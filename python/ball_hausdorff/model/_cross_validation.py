@@ -25,6 +25,7 @@ from ..geometry import Space, balls, enclose, read, unit_vectors
 from ..solvers import groups
 from ..tables import columns as _columns
 from ._estimated import ONLY_DRAW, estimated
+from ._fine import observe
 from ._model import Model, TrainingData
 from ._rows import Rows
 
@@ -40,6 +41,7 @@ _OF_DATA = (
     "offset",
     "trials",
     "time",
+    "weights",
     "space",
 )
 
@@ -95,8 +97,9 @@ def cross_validate(
     **fit_options
         As in :func:`fit`.
     """
+    fine = fit_options.pop("fine", None)
     model = Model(response, **fit_options)
-    training = model.observe(data, workers)
+    training = observe(model, data, fine, workers)
     labels = _fold_labels(data, training.rows, folds, seed)
     return _validate(data, model, training, labels, fraction("level", level), workers, progress)
 
@@ -136,6 +139,9 @@ def compare(
         raise TypeError("models must map names to options, as in {'paper': {'kernel': ...}}")
     if any(str(name).startswith(BASELINE) for name in models):
         raise ValueError(f"{BASELINE!r} names the baseline; give your model another name")
+    fine = options.pop("fine", None)
+    if any("fine" in own for own in models.values()):
+        raise TypeError("the models share one finer map; pass fine= to compare itself")
     level, common = fraction("level", level), Model(response, **options)
     runs, baselines = (
         {name: replace(common, **own) for name, own in models.items()},
@@ -146,7 +152,7 @@ def compare(
         if baseline not in baselines.values():
             baselines[f"{BASELINE} ({name})" if baselines else BASELINE] = baseline
     read_as = {
-        name: model.observe(data, workers, warns=False)
+        name: observe(model, data, fine, workers, warns=False)
         for name, model in (runs | baselines).items()
     }
     counts = np.bincount(
@@ -271,7 +277,7 @@ def _centroids(rows: Rows) -> Rows:
     if not space.angular:
         points = shapely.get_coordinates(shapely.centroid(rows.shapes.geometries()))
     shapes = read(points, space)
-    return replace(rows, shapes=shapes, balls=enclose(shapes))
+    return replace(rows, shapes=shapes, balls=enclose(shapes), parts=None, pieces=None)
 
 
 def _scores(table: pd.DataFrame, level: float) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .._base import Floats, Indices, Job, describe_rows
-from ..covariance import SHAPE, Parameter, Resolution, Sites
+from ..covariance import SHAPE, Covariance, Parameter, Resolution, Sites
 from ..families import Family
 from ..solvers import (
     Approximation,
@@ -26,6 +26,7 @@ from ..solvers import (
     pools_of,
 )
 from ._model import Model, TrainingData
+from ._pieces import with_parts
 from ._rows import Rows
 from ._structure import Structure
 
@@ -43,7 +44,7 @@ def sites_of(
     sites = kernel.sites(rows.shapes, job.workers or None, False, rows.balls)
     sites = replace(sites, sources=rows.sources, times=rows.times)
     if rows.parts is not None:
-        return sites.with_shape(rows.parts)
+        return with_parts(sites, rows.parts, kernel)
     if not model.settings.splits_shapes or not any(k.is_mean for k in kernel.summands):
         return sites
     is_cut = any(k.support == SHAPE for k in kernel.summands)
@@ -77,12 +78,23 @@ def observations_of(
     return observations, Approximation(rows.values, family, groups)
 
 
-def solve(model: Model, training: TrainingData, job: Job, is_strict: bool = True) -> Solution:
-    """The estimates, with the log-likelihood of the response on the user's scale."""
+def solve(
+    model: Model,
+    training: TrainingData,
+    job: Job,
+    is_strict: bool = True,
+    extended: Callable[[Covariance, Observations], Covariance] | None = None,
+) -> Solution:
+    """The estimates, with the log-likelihood of the response on the user's scale.
+
+    ``extended`` may add terms to the model's covariance.
+    """
     rows, labels = training.rows, training.design.sources
     observations, approximation = observations_of(model, training, job, is_strict)
     family, responses = approximation.family, approximation.responses
     structure = Structure(model, labels, observations, job)
+    if extended is not None:
+        structure.covariance = extended(structure.covariance, observations)
     trend = Trend.of(observations)
     kernels = model.kernel.summands if model.kernel else ()
     is_stated = model.nugget or any(k.parameters()["variance"] for k in kernels)

@@ -15,6 +15,7 @@ from ..covariance import Kernel
 from ..geometry import Space
 from . import _report, _summary
 from ._estimated import ONLY_DRAW, Estimated, estimated
+from ._fine import observe
 from ._model import BY_SOURCE, Model
 
 
@@ -101,6 +102,8 @@ class Fit:
         level: float = 0.95,
         source: Hashable | None = None,
         above: ArrayLike | None = None,
+        fine: Any = None,
+        weights: Hashable | None = None,
         workers: int | None = None,
         progress: bool | None = None,
     ) -> gpd.GeoDataFrame:
@@ -125,9 +128,12 @@ class Fit:
             source column, or without one "area" or "point" by its geometry.
         above : float or array, optional
             Adds ``exceedance``, the chance of a value above it.
+        fine, weights : optional
+            As in :func:`fit`, for these rows: a fit keeps neither. ``weights`` makes each result
+            the weighted mean over its row, and adds ``weight``, the row's total.
         """
         return self._fitted.prediction_table(
-            new, ONLY_DRAW, target, level, source, above, workers, progress
+            new, ONLY_DRAW, target, level, source, above, workers, progress, fine, weights
         )
 
     def simulate(
@@ -138,6 +144,8 @@ class Fit:
         seed: Any,
         target: str = "observed",
         source: Hashable | None = None,
+        fine: Any = None,
+        weights: Hashable | None = None,
         workers: int | None = None,
         progress: bool | None = None,
     ) -> Floats:
@@ -147,7 +155,9 @@ class Fit:
         :meth:`predict`, whose mean and sd the draws share.
         """
         chosen, rng = ONLY_DRAW.repeat(count("draws", draws)), np.random.default_rng(seed)
-        return self._fitted.simulation_array(new, chosen, rng, target, source, workers, progress)
+        return self._fitted.simulation_array(
+            new, chosen, rng, target, source, workers, progress, fine, weights
+        )
 
     def relative_risk(
         self, *, level: float = 0.95, reference: float | None = None, above: float = 1.0
@@ -206,6 +216,8 @@ def fit(
     offset: Hashable | None = None,
     trials: Hashable | None = None,
     time: Hashable | None = None,
+    fine: Any = None,
+    weights: Hashable | None = None,
     space: Space | None = None,
     max_iterations: int = 200,
     workers: int | None = None,
@@ -252,13 +264,20 @@ def fit(
         trials. By default 1.
     time : column name, optional
         Numbers, dates, or pandas periods or intervals.
+    fine : GeoDataFrame, raster or a raster's path, optional
+        A finer map of polygons, points or cells, in any CRS. Covariates that ``data`` lacks are
+        read from it, and act within each row. If it has the ``time`` column, each of its rows
+        applies to its own time.
+    weights : column of ``fine``, optional
+        Where the quantity sits, such as population. By default, area. Without ``offset`` or
+        ``trials``, a row's total weight serves as those.
     space, workers, progress
         As in :func:`pairwise`.
     max_iterations : int
         A search that has not converged by then warns with :class:`ConvergenceWarning`.
     """
     model = Model.of(locals())
-    training = model.observe(data, workers)
+    training = observe(model, data, fine, workers)
     frame = None if family == "gaussian" else data.geometry.copy()
     with running("fit (passes over the data)", None, workers, progress) as job:
         return Fit(estimated(model, training, job, frame))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -30,17 +30,19 @@ from .._base import (
 )
 from ..covariance import Resolution, Sites
 from ..families import LINKS, Family, Log, link_by_source
+from ..geometry import Shapes
 from ..solvers import FamilyParameters, LeftOut, Predictor, left_out, require_draws
 from ..tables import is_raster
 from . import _surveys
 from ._estimation import sites_of
+from ._fine import targets
 from ._model import Model, TrainingData
 from ._prediction import Normals, extents, noise_shares, normals
 from ._predictive import Predictive
 from ._responses import Responses
 from ._risk import default_reference
 from ._rows import Rows, frame_of, table
-from ._targets import is_latent, read_targets
+from ._targets import is_latent
 
 #: Means held at once while predicting from many draws: 32 MB.
 _BATCH = 2**22
@@ -149,6 +151,8 @@ class Fitted:
         above: ArrayLike | None,
         workers: int | None,
         progress: bool | None,
+        fine: Any = None,
+        weights: Hashable | None = None,
     ) -> gpd.GeoDataFrame:
         """The result of ``predict``, for the mixture over the numbered ``draws``."""
         latent = is_latent(target)
@@ -157,20 +161,20 @@ class Fitted:
         quantity = str(self.model.response)
         if latent and self.model.sizes is not None:
             quantity += f" / {self.model.sizes}"
-        if is_raster(new):
+        if is_raster(new) and fine is None and weights is None:
             with needs_extra("raster"):
                 from ._raster import Prediction
 
             found = Prediction(self, draws, latent, level, source).on(new, above, work)
             return _labelled(found, quantity, above)
-        shapes, rows = read_targets(self.model, self.training, new, source, workers)
+        shapes, rows, totals = self._targets(new, source, fine, weights, workers)
         limits = None
         if above is not None:
             limits = one_each("above", floats("above", above), len(shapes))[rows.positions]
         with work(len(rows) * len(draws)) as job:
             columns: dict[str, Any] = self.predicted(rows, latent, draws, level, limits, job)
         columns["source"] = pd.Categorical.from_codes(rows.sources, self.sources)
-        return _labelled(table(frame_of(shapes), rows.positions, columns), quantity, above)
+        return _labelled(table(frame_of(shapes), rows.positions, columns | totals), quantity, above)
 
     def simulated(
         self, rows: Rows, is_latent: bool, draws: Indices, rng: np.random.Generator, job: Job
@@ -196,10 +200,12 @@ class Fitted:
         source: Hashable | None,
         workers: int | None,
         progress: bool | None,
+        fine: Any = None,
+        weights: Hashable | None = None,
     ) -> Floats:
         """The result of ``simulate``, with a row for each entry of ``draws``."""
         latent = is_latent(target)
-        shapes, rows = read_targets(self.model, self.training, new, source, workers)
+        shapes, rows, _ = self._targets(new, source, fine, weights, workers)
         require_draws(len(draws), len(shapes))
         result = np.full((len(draws), len(shapes)), np.nan)
         with self.running("simulate", len(rows) * len(np.unique(draws)), workers, progress) as job:
@@ -235,6 +241,10 @@ class Fitted:
         rows = len(self.training.rows) if self.model.neighbors is None else 0
         with blas_for(rows), running(label, total, workers, progress) as job:
             yield job
+
+    @property
+    def _targets(self) -> Callable[..., tuple[Shapes, Rows, dict[str, Floats]]]:
+        return partial(targets, self.model, self.training, self._resolution)
 
     def _normals(
         self, predictor: Predictor, rows: Rows, sites: Sites, is_latent: bool, job: Job

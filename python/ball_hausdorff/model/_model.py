@@ -55,6 +55,7 @@ class Model:
     time: Hashable | None = None
     space: Space | None = None
     max_iterations: int = 200
+    weights: Hashable | None = None
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Model:
@@ -121,8 +122,16 @@ class Model:
         return MAXIMUM_LIKELIHOOD
 
     @property
+    def is_sized_by_weights(self) -> bool:
+        """Whether each row's offset, or its trials, is its total weight in a finer map."""
+        is_given = self.offset is not None or self.trials is not None
+        return self.weights is not None and self.family != "gaussian" and not is_given
+
+    @property
     def sizes(self) -> Hashable | None:
         """The column of offsets or of trials."""
+        if self.is_sized_by_weights:
+            return self.weights
         return self.trials if self.offset is None else self.offset
 
     def kernel_in(self, space: Space, dimension: int = 2) -> Kernel:

@@ -27,12 +27,12 @@ def default_reference(model: Model, rows: Rows) -> tuple[float | None, str]:
     is_whole = not (rows.sizes % 1).any() and len(np.unique(rows.sizes)) >= 5
     near, far = (1.1, 5) if is_whole else (2, 20)
     factor = max(rate, 1 / rate)
-    if model.offset is None or factor >= far:
+    if model.sizes is None or model.family == "binomial" or factor >= far:
         return rate, f"the overall rate, {rate:.5g}"
     if factor <= near:
         return 1.0, "1, as for expected counts"
     return None, (
-        f"reference=1 if the offset {model.offset!r} holds expected counts, "
+        f"reference=1 if the offset {model.sizes!r} holds expected counts, "
         f"or reference={rate:.5g}, the overall rate, if it holds a population"
     )
 

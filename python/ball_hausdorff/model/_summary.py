@@ -50,6 +50,7 @@ def heading(model: Model, training: TrainingData, neighbors: int | None) -> Iter
         "Family": None if model.family == "gaussian" else model.family,
         "Offset": model.offset,
         "Trials": model.trials,
+        "Weights": model.weights,
         "Transform": model.transform,
         "Known errors": model.error,
         "Time": f"{model.time} (in days)" if training.is_dated else model.time,

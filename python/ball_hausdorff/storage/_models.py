@@ -38,7 +38,7 @@ KERNELS = (
 )
 _OPTIONS = (
     *("response", "covariates", "source", "by_source", "neighbors", "nugget", "error"),
-    *("transform", "family", "offset", "trials", "time", "max_iterations"),
+    *("transform", "family", "offset", "trials", "time", "max_iterations", "weights"),
 )
 _ROWS = ("positions", "sources", "regressors", "times", "errors", "sizes", "values")
 _DESIGN = ("source", "sources", "own_intercepts")

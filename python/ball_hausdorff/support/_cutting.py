@@ -15,6 +15,8 @@ from ..geometry import (
     ground_per_area,
     overlay,
     read,
+    repaired,
+    require_apart,
     spherical_areas,
 )
 from ._pieces import Pieces, totals
@@ -34,7 +36,14 @@ def cut(coarse: Shapes, fine: Shapes, gaps_are_empty: bool, job: Job) -> Pieces:
 
 def flat_cut(coarse: Shapes, fine: Shapes, gaps_are_empty: bool, job: Job) -> Pieces:
     """The same, with a projection's areas taken at their word."""
-    found = overlay(coarse, fine, job, gaps_are_empty=gaps_are_empty)
+    zones, units = repaired(coarse, job), repaired(fine, job)
+    require_apart(coarse, zones, job)
+    found = overlay(zones, units, job, gaps_are_empty)
+    if not (found.units >= 0).any():
+        raise ValueError(
+            f"the maps do not overlap: coarse spans {shapely.total_bounds(zones)} and fine spans "
+            f"{shapely.total_bounds(units)}; check that each has its true CRS"
+        )
     drawn, space = shapely.area(found.polygons), coarse.space
     widths = np.sqrt(totals(found.zones, drawn * found.is_tile, len(coarse)))
     is_cut = totals(found.zones, np.ones(len(drawn)), len(coarse)) > 1

@@ -3,5 +3,6 @@
 from . import _columns as columns
 from ._codes import warn_of_codes
 from ._columns import is_raster
+from ._fine import FineMap, cut, opened_map
 
-__all__ = ["columns", "is_raster", "warn_of_codes"]
+__all__ = ["FineMap", "columns", "cut", "is_raster", "opened_map", "warn_of_codes"]

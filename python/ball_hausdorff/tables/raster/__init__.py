@@ -5,6 +5,7 @@ from ..._base import needs_extra
 with needs_extra("raster"):
     from ._blocks import Blocks, blank, mapped
     from ._cells import Layout, Window, cells, require_variables
+    from ._fine import RasterMap
     from ._grid import ROUNDING, Grid
     from ._reading import opened
 
@@ -13,6 +14,7 @@ __all__ = [
     "Blocks",
     "Grid",
     "Layout",
+    "RasterMap",
     "Window",
     "blank",
     "cells",

@@ -19,7 +19,7 @@ from ..._base import Floats, Job, blas_for, require_memory
 from ._cells import Layout, Window
 
 #: Cells in a window. Each takes under a kilobyte while it is worked on.
-_BATCH = 2**17
+BATCH = 2**17
 #: Windows at a time, which bounds the memory.
 _THREADS = 8
 
@@ -36,13 +36,17 @@ class Blocks:
     layers: Mapping[Hashable, xr.Variable]
     #: The raster's own, if it has any.
     chunks: tuple[Any, ...] | None
+    #: Whether there is to be one window, however large.
+    is_whole: bool = False
 
     @property
     def sides(self) -> tuple[tuple[int, ...], ...]:
-        """The windows' heights and widths, as near to squares as the raster allows."""
-        rows, columns = self.layout.shape
-        height = max(isqrt(_BATCH), _BATCH // columns)
-        counts = -(-rows // height), -(-columns * min(height, rows) // _BATCH)
+        """The windows' lengths along each dimension: one time, and as near a square as can be."""
+        if self.is_whole:
+            return tuple((size,) for size in self.layout.shape)
+        *times, rows, columns = self.layout.shape
+        height = max(isqrt(BATCH), BATCH // columns)
+        counts = *times, -(-rows // height), -(-columns * min(height, rows) // BATCH)
         return tuple(
             tuple(np.diff(np.arange(n + 1) * size // n).tolist())
             for size, n in zip(self.layout.shape, counts, strict=True)

@@ -1,0 +1,253 @@
+"""What ``fine=`` and ``weights=`` put inside observed rows and targets."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from .._base import Floats, Indices, Job, Spatial, describe_rows, running, warn
+from ..covariance import Resolution
+from ..geometry import CoverageWarning, Shapes, Space, read
+from ..solvers import Pieces, groups
+from ..tables import columns, cut, is_raster, opened_map
+from ._design import Design
+from ._model import Model, TrainingData
+from ._pieces import FineColumns, parts_of, thinned, totals
+from ._rows import Rows
+from ._targets import read_targets
+
+#: A fit visits its pieces in every round, so its rows share about this many.
+_FITTED_PIECES = 2**17
+#: The least and the most pieces that a row may keep from each batch.
+_LEAST, _MOST = 32, 1024
+#: A row is named in a warning if the finer map covers less than this share of it.
+_COVERED = 0.9
+
+
+def observe(
+    model: Model, data: gpd.GeoDataFrame, fine: Any, workers: int | None, warns: bool = True
+) -> TrainingData:
+    """:meth:`Model.observe`, with the weights and any lacking covariates from ``fine``."""
+    if fine is None:
+        _require_no_weights(model.weights)
+        return model.observe(data, workers, warns)
+    columns.require_table("data", data)
+    names = FineColumns(model.weights, tuple(c for c in model.covariates if c not in data))
+    shapes = read(data, model.space, "data")
+    present = np.flatnonzero(~shapes.missing)
+    times = model.times(data)
+    with running("reading the finer map", None, workers, False) as job:
+        inside = _Inside.of(
+            fine,
+            names,
+            shapes,
+            present,
+            model.time,
+            None if times is None else times[present],
+            pieces_each(len(data)),
+            job,
+        )
+        if inside.pieces.empty:
+            raise ValueError(
+                "fine gives no row a weight and every value; check that the maps overlap, and "
+                "that each has its true CRS"
+            )
+        if model.is_sized_by_weights:
+            data = data.copy()
+            data[model.weights] = inside.weights
+        own = replace(
+            model, covariates=tuple(c for c in model.covariates if c not in names.covariates)
+        )
+        training = own.observe(data, workers, warns)
+        rows, pieces, table = inside.within(
+            training.rows, data, model, "are left out" if warns else None
+        )
+        is_area = np.array([label == "area" for label in training.design.sources])
+        has_area = is_area[rows.sources[pieces["row"]]]
+        design = Design.learn(table, has_area, model.covariates, model.source, model.by_source)
+        sources = design.source_codes(table, has_area, np.ones(len(table), bool))
+        rows = replace(rows, sources=sources[~pieces["row"].duplicated()])
+        resolution = Resolution(rows.balls.centers, rows.balls.space)
+        rows = with_pieces(rows, pieces, design.matrix(table, sources), resolution, True, job)
+    design.basis(rows.regressors)
+    return replace(training, design=design, rows=rows)
+
+
+def targets(
+    model: Model,
+    training: TrainingData,
+    resolution: Resolution,
+    new: Spatial,
+    source: Hashable | None,
+    fine: Any,
+    weights: Hashable | None,
+    workers: int | None,
+) -> tuple[Shapes, Rows, dict[str, Floats]]:
+    """The results of :func:`read_targets` with ``fine``, and a column for any ``weights``."""
+    if fine is None:
+        _require_no_weights(weights)
+        return *read_targets(model, training, new, source, workers), {}
+    if is_raster(new):
+        raise TypeError("fine= needs a table of targets; get the raster's with bh.raster.cells")
+    design = training.design
+    names = FineColumns(
+        weights, tuple(c for c in model.covariates if c not in getattr(new, "columns", ()))
+    )
+    own = replace(
+        design, covariates=tuple(c for c in design.covariates if c.name not in names.covariates)
+    )
+    shapes, rows = read_targets(model, replace(training, design=own), new, source, workers)
+    with running("reading the finer map", None, workers, False) as job:
+        inside = _Inside.of(fine, names, shapes, rows.positions, model.time, rows.times, _MOST, job)
+        rows, pieces, table = inside.within(rows, new, model, "get NaN")
+        for name, levels, *_ in design.covariates:
+            if levels is not None and name in names.covariates:
+                # This names the row of a new label, where the matrix would name its piece.
+                odd = table[name].mask(table[name].isin(levels))
+                by_row = odd.groupby(rows.positions[pieces["row"]]).first()
+                columns.codes(by_row.reindex(range(len(shapes))), levels, "covariate")
+        regressors = design.matrix(table, rows.sources[pieces["row"]])
+        rows = with_pieces(rows, pieces, regressors, resolution, False, job)
+    if weights is None:
+        return shapes, rows, {}
+    sums = inside.weights[rows.positions]
+    if replace(model, weights=weights).is_sized_by_weights:
+        rows = replace(rows, sizes=sums)
+    return shapes, rows, {"weight": sums}
+
+
+def pieces_each(rows: int) -> int:
+    """How many pieces each of that many observed rows may keep from each batch."""
+    return int(np.clip(_FITTED_PIECES // max(rows, 1), _LEAST, _MOST))
+
+
+def with_pieces(
+    rows: Rows,
+    pieces: pd.DataFrame,
+    regressors: Floats,
+    resolution: Resolution,
+    is_observed: bool,
+    job: Job,
+) -> Rows:
+    """The ``rows`` as weighted means of their ``pieces``, which are sorted by row."""
+    balls = parts_of(pieces, pieces["weight"], pieces["row"])
+    parts, homes = resolution.group(balls, is_observed, job)
+    # Pieces that share a part and their regressors are one to the model.
+    numbers = groups([homes, *regressors.T])
+    firsts = np.unique(numbers, return_index=True)[1]
+    owners = balls.owners[firsts]
+    offsets = np.searchsorted(owners, np.arange(len(rows) + 1))
+    within = homes[firsts] - (np.cumsum(parts.counts) - parts.counts)[owners]
+    found = Pieces(offsets, within, totals(numbers, balls.shares, len(firsts)), regressors[firsts])
+    return replace(rows, regressors=balls.means @ regressors, parts=parts, pieces=found)
+
+
+class _Inside(NamedTuple):
+    """What a finer map holds inside the rows of a table."""
+
+    names: FineColumns
+    #: Those with a weight and every value. Their ``row`` is a position in the table.
+    pieces: pd.DataFrame
+    #: For each row: its total weight, and the share of it that the map covers, or NaN.
+    weights: Floats
+    covered: Floats
+    labels: pd.Index | None
+
+    @classmethod
+    def of(
+        cls,
+        fine: Any,
+        names: FineColumns,
+        shapes: Shapes,
+        positions: Indices,
+        time: Hashable | None,
+        times: Floats | None,
+        most: int,
+        job: Job,
+    ) -> _Inside:
+        """Cuts ``fine`` by the ``shapes`` at some ``positions``, which have those ``times``."""
+        rows = shapes[positions]
+        rows[:0].paths("fine=")
+        with opened_map(fine) as opened:
+            if time is None or time not in opened:
+                time = times = None
+            # A place that is read again and again is cut once.
+            outlines = pd.factorize(shapely.to_wkb(rows.geometries()))[0]
+            places = groups([outlines, *(() if times is None else times.T)])
+            firsts = np.unique(places, return_index=True)[1]
+            times = None if times is None else times[firsts]
+            found = cut(opened, rows[firsts], names.roles, job, time=time, times=times)
+            batches, samples = zip(
+                *found.each(partial(_known, names, rows.space, most), job), strict=True
+            )
+        names.warn_of_codes(samples)
+        pieces = pd.concat(batches).rename(columns={"row": "place"})
+        covered = np.full(len(shapes), np.nan)
+        covered[positions] = totals(pieces["place"], pieces["cover"], len(firsts))[places]
+        pieces = pd.DataFrame({"row": positions, "place": places}).merge(
+            pieces[pieces["weight"] > 0]
+        )
+        weights = totals(pieces["row"], pieces["weight"], len(shapes))
+        return cls(names, pieces, np.where(covered > 0, weights, np.nan), covered, shapes.index)
+
+    def within(
+        self, rows: Rows, table: Any, model: Model, fate: str | None
+    ) -> tuple[Rows, pd.DataFrame, pd.DataFrame]:
+        """Those of the ``rows`` that have pieces, their pieces, and the model's columns at those.
+
+        A warning names the others, with their ``fate``, unless that is None.
+        """
+        covered, weights = self.covered[rows.positions], self.weights[rows.positions]
+        faults = {
+            f"fine misses the rows at {{}}, or is blank there, so they {fate}; extend it, or "
+            "fill its gaps": covered == 0,
+            f"the weights are all 0 at {{}}, so those rows {fate}; correct the weights, or leave "
+            "out weights=": weights == 0,
+            f"fine covers under {_COVERED:.0%} of the rows at {{}}, so that part stands for the "
+            "whole; fill its gaps, unless nothing lies there": (weights > 0) & (covered < _COVERED),
+        }
+        texts = [
+            text.format(describe_rows(rows.positions[flags], self.labels))
+            for text, flags in faults.items()
+            if flags.any()
+        ]
+        if texts and fate is not None:
+            warn(". Also, ".join(texts), CoverageWarning)
+        rows = rows[np.flatnonzero(weights > 0)]
+        pieces = self.pieces[self.pieces["row"].isin(rows.positions)].sort_values(
+            "row", kind="stable"
+        )
+        values = self.names.values(pieces)
+        for name in (*model.covariates, model.source):
+            if name not in values and name in getattr(table, "columns", ()):
+                values[name] = table[name].array.take(pieces["row"].to_numpy())
+        return rows, pieces.assign(row=np.searchsorted(rows.positions, pieces["row"])), values
+
+
+def _known(
+    names: FineColumns,
+    space: Space,
+    most: int,
+    _: Hashable,
+    units: pd.DataFrame,
+    pieces: pd.DataFrame,
+    job: Job,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A batch's pieces that have every value, thinned, and a sample of its units."""
+    pieces = names.read(units, pieces)
+    return thinned(pieces[pieces["is_known"]], space, most), names.sample(units)
+
+
+def _require_no_weights(weights: Hashable | None) -> None:
+    if weights is not None:
+        raise ValueError(
+            f"weights={weights!r} names a column of fine=, which was not given; for a row's "
+            "population use offset=, and for its precision error="
+        )

@@ -1,0 +1,284 @@
+"""A finer map as batches of units, each with the pieces into which some rows cut them.
+
+The pieces of a batch are a table with these columns:
+
+========  ==============================================================================
+row       The position of the row that holds the piece, or -1 for none.
+unit      The position of its unit in the batch, or -1 for none.
+x, y      Its centroid, in the rows' coordinates.
+radius    That of the ball with its spread, in the units of the rows' space.
+area      On the ground, up to a factor. For a point or a line, its ``cover``.
+cover     The part of its row that it takes up on the flat map. A point of the finer map has 1.
+share     The part of its unit's weight that it holds.
+is_tile   Whether it is among the pieces that make up its row, as overlapping units are not.
+========  ==============================================================================
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from .._base import Flags, Floats, Geometries, Indices, Job
+from ..covariance import split
+from ..geometry import (
+    Euclidean,
+    Ground,
+    Overlay,
+    Shapes,
+    Space,
+    Sphere,
+    as_drawn,
+    overlay,
+    read,
+    read_together,
+    repaired,
+    require_apart,
+    shared,
+)
+from . import _columns as columns
+
+#: A piece is no longer than this share of its row's width, nor than so many metres, over which
+#: a map's scale is taken as constant.
+_PIECE, _FLAT = 0.3, 2e5
+
+T = TypeVar("T")
+#: Takes a batch's key, the table of its units, their pieces and a job.
+Work = Callable[[Hashable, pd.DataFrame, pd.DataFrame, Job], T]
+
+
+class FineMap(Protocol):
+    """A table or a raster, cut by some rows."""
+
+    #: The area of each unit, where the map is a table of polygons. Otherwise it is empty.
+    areas: Floats
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether :meth:`mapped` leaves its work until the result is used."""
+
+    def each(self, work: Work[T], job: Job) -> list[T]:
+        """The result of the ``work`` on each batch."""
+
+    def mapped(self, work: Work[Floats], names: Sequence[str], job: Job) -> Any:
+        """A map like this one, from ``work`` that gives a row of values for each name."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outlines:
+    """Rows on a flat map: those with area as polygons, and the others as weighted points."""
+
+    space: Space
+    ground: Ground
+    #: Empty where a row has no area.
+    polygons: Geometries
+    #: The longest that a piece of each row may be, and last of no row.
+    sizes: Floats
+    #: The pieces of the rows without area, which have no unit yet.
+    probes: pd.DataFrame
+
+    @classmethod
+    def of(cls, rows: Shapes, are_zones: bool, job: Job) -> Outlines:
+        """The outlines of ``rows``, none of them missing. Zones have area and do not overlap."""
+        has_area = rows.has_polygon() | are_zones
+        polygons = np.full(len(rows), shapely.Polygon())
+        polygons[has_area] = repaired(rows[has_area], job)
+        if are_zones:
+            require_apart(rows, polygons, job)
+        sizes = _PIECE * np.sqrt(shapely.area(polygons))
+        if isinstance(rows.space, Sphere):
+            sizes = np.minimum(sizes, np.degrees(_FLAT / rows.space.radius))
+        elif rows.crs is not None:
+            sizes = np.minimum(sizes, _FLAT / rows.crs.axis_info[0].unit_conversion_factor)
+        others = as_drawn(rows[~has_area])
+        probes = _balls(others, _PIECE * shapely.length(others), job)
+        probes["row"] = np.flatnonzero(~has_area)[probes["row"]]
+        ground = Ground.of(rows.crs, rows.space.angular, np.append(polygons, others))
+        return cls(
+            rows.space,
+            ground,
+            polygons,
+            np.append(sizes, np.median(sizes) if len(sizes) else 0),
+            probes,
+        )
+
+    @cached_property
+    def areas(self) -> Floats:
+        """The area of each row on the flat map, and last an infinite one for no row."""
+        return np.append(shapely.area(self.polygons), np.inf)
+
+    def pieces(self, found: Overlay, unit_areas: Floats, job: Job) -> pd.DataFrame:
+        """The polygons of an overlay, each as one ball or several."""
+        balls = _balls(found.polygons, self.sizes[found.zones], job)
+        owners = balls["row"].to_numpy()
+        units = found.units[owners]
+        rows = found.zones[owners]
+        areas = balls["area"] * shapely.area(found.polygons)[owners]
+        return balls.assign(
+            row=rows,
+            unit=units,
+            area=areas * self.ground.at(balls[["x", "y"]].to_numpy(), balls["radius"] ** 2 / 4),
+            cover=areas / self.areas[rows],
+            share=areas / np.append(unit_areas, np.inf)[units],
+            is_tile=found.is_tile[owners],
+        )
+
+
+def in_space(pieces: pd.DataFrame, space: Space) -> pd.DataFrame:
+    """The ``pieces`` of a flat map, with any radii in degrees as lengths on the sphere."""
+    if not isinstance(space, Sphere):
+        return pieces
+    narrowing = np.sqrt((1 + np.cos(np.radians(pieces["y"])) ** 2) / 2)
+    return pieces.assign(radius=space.radius * np.radians(pieces["radius"]) * narrowing)
+
+
+def at_times(rows: Floats | None, period: Floats | None) -> Flags | bool:
+    """Which ``rows`` of middles and half lengths meet a ``period``, which excludes its end."""
+    if rows is None or period is None:
+        return True
+    starts = rows[:, 0] - rows[:, 1]
+    start = period[0] - period[1]
+    # The margin keeps rounding from joining two periods that only abut.
+    gaps = np.abs(starts - start) + 1e-6 * (rows[:, 1] + period[1])
+    lengths = 2 * np.where(starts < start, rows[:, 1], period[1])
+    return np.asarray((gaps < lengths) | (gaps <= 2e-6 * (rows[:, 1] + period[1])))
+
+
+@contextmanager
+def opened_map(fine: Any) -> Iterator[Any]:
+    """``fine`` as a GeoDataFrame or a Dataset, for :func:`cut`."""
+    if columns.is_raster(fine):
+        from .raster import opened
+
+        with opened(fine) as raster:
+            yield raster
+    elif len(columns.require_table("fine", fine)):
+        yield fine
+    else:
+        raise ValueError("fine has no rows; check the filter or join that made it")
+
+
+def cut(
+    fine: Any,
+    rows: Shapes,
+    roles: dict[Hashable, str],
+    job: Job,
+    *,
+    time: Hashable | None = None,
+    times: Floats | None = None,
+    gaps_are_empty: bool | None = None,
+    is_whole: bool = False,
+) -> FineMap:
+    """Cuts an :func:`opened_map`, of which the columns in ``roles`` are read, by the ``rows``.
+
+    With a ``time`` column, each unit meets only the rows whose ``times`` it shares. Unless
+    ``gaps_are_empty`` is None, the rows are zones that do not overlap, and what each map leaves
+    of the other makes pieces too. A map that ``is_whole`` is one batch.
+    """
+    if columns.is_raster(fine):
+        from .raster import RasterMap
+
+        return RasterMap(fine, rows, roles, job, time, times, gaps_are_empty is not None, is_whole)
+    return _TableMap(fine, rows, job, time, times, gaps_are_empty)
+
+
+class _TableMap:
+    """Polygons or points, as one batch."""
+
+    is_lazy = False
+
+    def __init__(
+        self,
+        fine: gpd.GeoDataFrame,
+        rows: Shapes,
+        job: Job,
+        time: Hashable | None,
+        times: Floats | None,
+        gaps_are_empty: bool | None,
+    ) -> None:
+        self.table = fine
+        is_placed = fine.crs is not None and rows.crs is not None
+        stated = gpd.GeoSeries([], crs=rows.crs)
+        converted = fine.geometry.to_crs(rows.crs) if is_placed else fine
+        shapes = read_together({"the data": stated, "fine": converted}, rows.space)[1]
+        present = np.flatnonzero(~shapes.missing)
+        units = np.full(len(fine), shapely.Polygon())
+        if shapes.is_points:
+            units[present] = as_drawn(shapes[present])
+        else:
+            units[present] = repaired(shapes[present], job)
+        self.areas = np.empty(0) if shapes.is_points else shapely.area(units)
+        outlines = Outlines.of(rows, gaps_are_empty is not None, job)
+
+        periods: dict[Any, Any] = {None: slice(None)}
+        if time is not None:
+            own = np.column_stack(columns.times(columns.column(fine, time, "time")))
+            periods = pd.DataFrame(own[present]).groupby([0, 1]).indices
+        found = []
+        for period, own in periods.items():
+            is_met = np.broadcast_to(at_times(times, period), len(rows))
+            some = present[own]
+            pieces = _cut(outlines, is_met, units[some], shapes.is_points, gaps_are_empty, job)
+            found.append(pieces.assign(unit=np.append(some, -1)[pieces["unit"]]))
+        self.pieces = in_space(pd.concat(found, ignore_index=True), rows.space)
+
+    def each(self, work: Work[T], job: Job) -> list[T]:
+        return [work(0, self.table, self.pieces, job)]
+
+    def mapped(self, work: Work[Floats], names: Sequence[str], job: Job) -> gpd.GeoDataFrame:
+        found = pd.DataFrame(self.each(work, job)[0].T, self.table.index, list(names))
+        return gpd.GeoDataFrame(found, geometry=self.table.geometry.array.copy())
+
+
+def _cut(
+    outlines: Outlines,
+    is_met: Flags,
+    units: Geometries,
+    are_points: bool,
+    gaps_are_empty: bool | None,
+    job: Job,
+) -> pd.DataFrame:
+    """The pieces that the flagged rows share with the ``units``."""
+    polygons = np.where(is_met, outlines.polygons, shapely.Polygon())
+    tree = shapely.STRtree(units)
+    if are_points:
+        rows, held = tree.query(polygons, "intersects")
+        # A point on a border is shared between the rows that it divides.
+        on_border = ~shapely.contains_properly(polygons[rows], units[held])
+        shares = 1 / np.where(on_border, np.bincount(held, on_border)[held].clip(1), 1)
+        x, y = shapely.get_coordinates(units[held]).T
+        pieces = pd.DataFrame({"row": rows, "x": x, "y": y, "radius": 0.0, "area": shares})
+        pieces = pieces.assign(unit=held, cover=1.0, share=shares, is_tile=True)
+    elif gaps_are_empty is None:
+        pieces = outlines.pieces(shared(polygons, units, job), shapely.area(units), job)
+    else:
+        found = overlay(polygons, units, job, gaps_are_empty)
+        pieces = outlines.pieces(found, shapely.area(units), job)
+    probes = outlines.probes[is_met[outlines.probes["row"]]]
+    at, held = tree.query(shapely.points(probes[["x", "y"]].to_numpy()), "intersects")
+    shares = probes["area"].to_numpy()[at] / np.bincount(at)[at]
+    return pd.concat([pieces, located(probes.iloc[at].assign(area=shares), held)])
+
+
+def located(probes: pd.DataFrame, units: Indices) -> pd.DataFrame:
+    """The ``probes`` as pieces of those ``units``. A row's weight is then their mean weight."""
+    return probes.assign(unit=units, cover=probes["area"], share=probes["area"], is_tile=True)
+
+
+def _balls(shapes: Geometries, sizes: Floats, job: Job) -> pd.DataFrame:
+    """Each flat shape as balls of up to its size, with their shares of it as ``area``."""
+    # The map is flat in degrees too, where the core would bend its edges.
+    middles = shapely.bounds(shapes).reshape(-1, 2, 2).mean(axis=1)
+    parts = split(read(shapes, Euclidean()), middles, sizes, job)
+    x, y = parts.centers.T
+    return pd.DataFrame(
+        {"row": parts.owners, "x": x, "y": y, "radius": parts.radii, "area": parts.shares}
+    )

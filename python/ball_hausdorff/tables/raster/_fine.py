@@ -1,0 +1,254 @@
+"""A raster as a finer map: a batch for each window, and no shapely object for any cell."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+import xarray as xr
+from pyproj import Transformer
+
+from ..._base import Flags, Floats, Indices, Job
+from ...geometry import MISMATCH, Shapes, Space, as_drawn, outside, read, same_crs
+from .. import _columns as columns
+from .._fine import Outlines, T, Work, at_times, in_space, located
+from ._blocks import BATCH, Blocks
+from ._cells import Layout, Window, require_variables
+from ._grid import ROUNDING, Grid
+from ._scan import SQUARE, scan
+
+
+class RasterMap:
+    """The :class:`FineMap` of a raster. The arguments are those of :func:`cut`."""
+
+    def __init__(
+        self,
+        raster: xr.Dataset,
+        rows: Shapes,
+        roles: dict[Hashable, str],
+        job: Job,
+        time: Hashable | None,
+        times: Floats | None,
+        has_gaps: bool,
+        is_whole: bool,
+    ) -> None:
+        for name, role in roles.items():
+            require_variables(raster, [name], role)
+        grid = Grid.of(raster)
+        others = [dim for dim in Layout.of(raster, grid, roles).dims[:-2] if dim != time]
+        if several := [dim for dim in others if raster.sizes[dim] != 1]:
+            raise ValueError(
+                f"the weights or covariates also vary along {several}; choose one layer, as "
+                f"with raster.isel({{{several[0]!r}: 0}})"
+            )
+        self.raster = raster.squeeze(others, drop=True)
+        layout = Layout.of(self.raster, grid, roles)
+        self.blocks = Blocks(
+            layout, layout.layers(self.raster, roles), layout.chunks(self.raster), is_whole
+        )
+        self.areas = np.empty(0)
+        periods = None
+        if time in layout.dims:
+            moments = layout.layers(raster, [time])[time].values
+            periods = np.column_stack(columns.times(pd.Series(moments, name=time)))
+
+        classes = {
+            name: pd.CategoricalDtype(np.ravel(flags).astype(int))
+            for name, role in roles.items()
+            if role == "covariate" and (flags := raster[name].attrs.get("flag_values")) is not None
+        }
+        own, back, stretches = _converted(rows, grid)
+        x, y = own.in_space_units(grid.x), own.in_space_units(grid.y)
+        outlines = Outlines.of(own, has_gaps, job)
+        self.cutter = _Cutter(outlines, x, y, times, periods, classes, rows.space, back, stretches)
+        if has_gaps:
+            self.cutter = replace(self.cutter, rests=self.cutter.outside(job))
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether the raster is chunked, so that :meth:`mapped` computes nothing yet."""
+        return bool(self.blocks.chunks)
+
+    def each(self, work: Work[T], job: Job) -> list[T]:
+        """The results of all windows."""
+        return self.blocks.each(partial(self.cutter.applied, work), job)
+
+    def mapped(self, work: Work[Floats], names: Sequence[str], job: Job) -> xr.Dataset:
+        """A Dataset on the raster's grid, which is lazy if the raster is chunked."""
+        values = self.blocks.stacked(partial(self.cutter.applied, work), len(names), job)
+        layout = self.blocks.layout
+        return layout.grid.dataset(self.raster, layout.dims, names, values)
+
+
+def _converted(rows: Shapes, grid: Grid) -> tuple[Shapes, Transformer | None, Floats]:
+    """The rows in the raster's CRS, the way back, and the factor on each row's lengths then."""
+    if rows.crs is None or grid.crs is None or same_crs(rows.crs, grid.crs):
+        grid.require_crs(rows.crs, "the data")
+        return rows, None, np.empty(0)
+    drawn = as_drawn(rows)
+    lengths = shapely.length(drawn)
+    # A straight edge becomes a curve.
+    smooth = shapely.segmentize(drawn, np.where(lengths > 0, lengths / 256, 1))
+    own = read(gpd.GeoSeries(smooth, rows.index, rows.crs).to_crs(grid.crs))
+    own = replace(own, noun=rows.noun, origin=rows.origin)
+    stretches = lengths / np.maximum(shapely.length(as_drawn(own)), np.finfo(float).tiny)
+    back = Transformer.from_crs(grid.crs, rows.crs, always_xy=True)
+    return own, back, np.append(stretches, stretches.max(initial=0))
+
+
+class _Axis(NamedTuple):
+    """The strips between rising ``edges``, and the cell of each, or -1 in a gap."""
+
+    edges: Floats
+    cells: Indices
+
+    @classmethod
+    def of(cls, bounds: Floats, splits: int = 1) -> _Axis:
+        """With that many strips in each of the cells with those ``bounds``."""
+        values = np.unique(np.linspace(bounds[:, 0], bounds[:, 1], splits + 1))
+        edges = values[np.diff(values, prepend=-np.inf) > ROUNDING * np.diff(bounds).min() / splits]
+        middles = (edges[1:] + edges[:-1]) / 2
+        order = bounds[:, 0].argsort()
+        cells = order[np.searchsorted(bounds[order, 0], middles) - 1]
+        return cls(edges, np.where(middles < bounds[cells, 1], cells, -1))
+
+    def holding(self, places: Floats) -> Indices:
+        """The cell at each place, or -1."""
+        return np.append(self.cells, -1)[np.searchsorted(self.edges, places, "right") - 1]
+
+    @property
+    def extents(self) -> Floats:
+        """The ends of each stretch that has no gap."""
+        return self.edges[np.diff(self.cells >= 0, prepend=False, append=False)].reshape(-1, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class _Cutter:
+    """Cuts any window. It holds nothing that grows with the number of cells."""
+
+    #: The rows in the raster's CRS, and the bounds of its columns and rows of cells.
+    outlines: Outlines
+    x: Floats
+    y: Floats
+    #: The times of the rows, and of the raster's layers.
+    times: Floats | None
+    periods: Floats | None
+    #: The types of the covariates that hold classes, as CF's ``flag_values`` say.
+    classes: dict[Hashable, pd.CategoricalDtype]
+    #: That of the rows as they were given, and the results of :func:`_converted`.
+    space: Space
+    back: Transformer | None
+    stretches: Floats
+    #: Where gaps are pieces too, those outside the raster. They go with the first window.
+    rests: pd.DataFrame | None = None
+
+    def applied(self, work: Work[T], window: Window, table: pd.DataFrame, job: Job) -> T:
+        """The ``work`` on a window, whose cells are in the ``table``."""
+        for name, dtype in self.classes.items():
+            table[name] = pd.Categorical.from_codes(
+                dtype.categories.get_indexer(table[name]), dtype=dtype
+            )
+        return work(tuple(w.start for w in window), table, self.pieces(window), job)
+
+    def pieces(self, window: Window) -> pd.DataFrame:
+        """The pieces of a window's cells."""
+        outlines = self.outlines
+        period = None if self.periods is None else self.periods[window[0].start]
+        is_met = np.broadcast_to(at_times(self.times, period), len(outlines.polygons))
+        east, north = self._unwrapped[window[-1]], self.y[window[-2]]
+        # Cells that are large beside the rows are seen as several.
+        size = outlines.sizes[-1] or np.inf
+        splits = np.ceil(max(np.diff(east).max(), np.diff(north).max()) / size)
+        splits = int(max(min(splits, np.sqrt(BATCH / len(east) / len(north))), 1))
+        x, y = _Axis.of(east, splits), _Axis.of(north, splits)
+
+        (i, j, rows), moments = self._scanned(x, y, is_met)
+        units = y.cells[j] * len(east) + x.cells[i]
+        share, u, v, uu, vv = moments
+        u, v = u / share, v / share
+        widths, heights = np.diff(x.edges)[i], np.diff(y.edges)[j]
+        across = (uu / share - u**2) * widths**2
+        up = (vv / share - v**2) * heights**2
+        centers = np.column_stack([x.edges[i] + u * widths, y.edges[j] + v * heights])
+        areas = share * widths * heights
+        is_repeat = pd.Index(np.round(self.x[:, 0] / np.diff(self.x).min() / ROUNDING)).duplicated()
+        found = [
+            pd.DataFrame(
+                {
+                    "row": rows,
+                    "unit": units,
+                    "x": centers[:, 0],
+                    "y": centers[:, 1],
+                    "radius": np.sqrt(2 * np.maximum(across + up, 0)),
+                    "area": areas * outlines.ground.at(centers, up),
+                    "cover": areas / outlines.areas[rows],
+                    "share": areas / np.outer(np.diff(north), np.diff(east)).ravel()[units],
+                    "is_tile": (rows >= 0) & ~is_repeat[window[-1]][x.cells[i]],
+                }
+            )
+        ]
+        probes = outlines.probes[is_met[outlines.probes["row"]]]
+        for turn in self._turns if len(probes) else ():
+            i, j = x.holding(probes["x"].to_numpy() - turn), y.holding(probes["y"].to_numpy())
+            found.append(located(probes, j * len(east) + i)[(i >= 0) & (j >= 0)])
+        if self.rests is not None and not any(w.start for w in window):
+            found.append(self.rests)
+        return self._placed(pd.concat(found, ignore_index=True))
+
+    def outside(self, job: Job) -> pd.DataFrame:
+        """The pieces of the rows that lie outside the raster."""
+        x = np.concatenate([_Axis.of(self._unwrapped).extents + turn for turn in self._turns])
+        y = _Axis.of(self.y).extents
+        extent = shapely.union_all(shapely.box(x[:, :1], y[:, 0], x[:, 1:], y[:, 1]))
+        found = outside(self.outlines.polygons, extent, job)
+        return self.outlines.pieces(found, np.empty(0), job)
+
+    def _scanned(self, x: _Axis, y: _Axis, is_met: Flags) -> tuple[Indices, Floats]:
+        """The results of :func:`scan` for the flagged rows, and for what they leave."""
+        polygons = self.outlines.polygons
+        west, south, east, north = shapely.bounds(polygons).T
+        is_near = is_met & (south < y.edges[-1]) & (north > y.edges[0])
+        found = [(np.empty((3, 0), np.intp), SQUARE[:, :0])]
+        for edges in (x.edges + turn for turn in self._turns):
+            if len(rows := np.flatnonzero(is_near & (west < edges[-1]) & (east > edges[0]))):
+                keys, moments = scan(polygons[rows], edges, y.edges)
+                keys[2] = rows[keys[2]]
+                found.append((keys, moments))
+        keys, moments = map(np.hstack, zip(*found, strict=True))
+        if self.rests is not None:
+            shape = len(x.cells), len(y.cells)
+            strips = np.ravel_multi_index(tuple(keys[:2]), shape)
+            left = SQUARE - [np.bincount(strips, own, np.prod(shape)) for own in moments]
+            cells = np.add.outer((x.cells + 1) * (shape[1] + 1), y.cells + 1).ravel()
+            open_shares = np.bincount(cells, left[0])[cells] / np.bincount(cells)[cells]
+            (strips,) = np.nonzero((open_shares > MISMATCH) & (open_shares < 1) & (left[0] > 1e-6))
+            keys = np.hstack([keys, [*np.unravel_index(strips, shape), np.full(len(strips), -1)]])
+            moments = np.hstack([moments, left[:, strips]])
+        is_cell = (x.cells[keys[0]] >= 0) & (y.cells[keys[1]] >= 0)
+        return keys[:, is_cell], moments[:, is_cell]
+
+    def _placed(self, pieces: pd.DataFrame) -> pd.DataFrame:
+        """The ``pieces`` in the rows' own CRS and space."""
+        if self.back is not None:
+            x, y = self.back.transform(pieces["x"].to_numpy(), pieces["y"].to_numpy())
+            radii = pieces["radius"] * self.stretches[pieces["row"]]
+            pieces = pieces.assign(x=x, y=y, radius=radii)
+        return in_space(pieces, self.space)
+
+    @property
+    def _turns(self) -> list[int]:
+        """What may be added to a cell's x without moving it."""
+        return [0, -360, 360] if self.outlines.space.angular else [0]
+
+    @property
+    def _unwrapped(self) -> Floats:
+        """The bounds along x, without a jump at the antimeridian."""
+        if not self.outlines.space.angular:
+            return self.x
+        return np.unwrap(self.x[:, :1], period=360, axis=0) - self.x[:, :1] + self.x
