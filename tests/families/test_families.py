@@ -69,6 +69,9 @@ def test_every_family_has_a_case():
 @pytest.mark.parametrize("y", [0.0, 1.0, 7.0])
 def test_the_density_the_cdf_and_the_variance(case, y):
     (family, law), eta, values = one(case, 4), np.array([-2, -0.5, 0, 1.5]), np.full(4, y)
+    if any(rows.any() for rows, *_ in family.faults(values)):
+        assert not np.isfinite(law(eta).logpmf(y)).any()
+        return
     density = family.log_kernel(values, eta) + family.log_constant(values)
     assert_allclose(density, law(eta).logpmf(y), rtol=1e-9)
     assert_allclose(family.variance(eta), law(eta).var(), rtol=1e-9)

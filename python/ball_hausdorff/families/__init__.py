@@ -6,14 +6,12 @@ Each module here that defines a subclass of :class:`Family` adds a value of ``fa
 from importlib import import_module
 from pkgutil import iter_modules
 
-from ._family import Family, Tilted, are_whole
+from ._family import FAMILIES, Family, Tilted, are_whole
 from ._links import LINKS, Link, Log, link_by_source
 from ._quadrature import NODES, WEIGHTS
 
 for _module in iter_modules(__path__):
     import_module(f".{_module.name}", __name__)
-
-FAMILIES: dict[str, type[Family]] = {family.name: family for family in Family.__subclasses__()}
 
 __all__ = [
     "FAMILIES",

@@ -16,6 +16,8 @@ from ._quadrature import NODES, WEIGHTS
 
 #: Some rows of a response that a family cannot give, then the cause and the remedy.
 Fault = tuple[Flags, str, str]
+#: Each subclass of :class:`Family` by its name.
+FAMILIES: dict[str, type[Family]] = {}
 
 
 class Tilted(NamedTuple):
@@ -52,6 +54,10 @@ class Family(ABC):
     sizes: Floats
     #: Each row's value of the parameters that it declares.
     parameters: Mapping[str, Floats] = field(default_factory=dict)
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            FAMILIES[cls.name] = cls
 
     def __getitem__(self, rows: slice | Indices) -> Family:
         parameters = {name: values[rows] for name, values in self.parameters.items()}

@@ -241,7 +241,7 @@ def fit(
         rows without are the sources "area" and "point".
     kernel : Kernel, optional
         Parameters that are None are estimated, and numbers are held fixed. The default is
-        ``AveragedMatern(nu=0.5)``, with an anisotropy if BIC prefers one.
+        ``AveragedMatern(nu=0.5)``, with an anisotropy where the data clearly show one.
     by_source : some of "intercept", "variance", "nugget", "field" and "coefficients"
         What differs between sources. Naming a kernel and leaving out "field" gives plain
         maximum likelihood. The paper's model is ``kernel=Exponential(), by_source=("variance",)``.

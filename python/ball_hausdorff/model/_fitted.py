@@ -215,7 +215,7 @@ class Fitted:
     def risk_table(self, level: float, reference: float | None, above: float) -> gpd.GeoDataFrame:
         """The result of ``relative_risk``."""
         if self.frame is None:
-            raise ValueError("only family='poisson' or 'binomial' has a relative risk; use predict")
+            raise ValueError("a relative risk needs counts, as under family='poisson'; use predict")
         level, rows = fraction("level", level), self.training.rows
         if reference is None:
             reference, choices = default_reference(self.model, rows)
