@@ -32,3 +32,15 @@ def test_every_message_prints():
         if unprintable(node.value)
     ]
     assert not offenders
+
+
+def test_every_message_of_the_core_prints():
+    sources = list(Path(__file__).parents[1].glob("rust/*/src/**/*.rs"))
+    assert sources
+    offenders = [
+        f"{path.name}: {line.strip()}"
+        for path in sources
+        for line in path.read_text(encoding="utf-8").partition("#[cfg(test)]")[0].splitlines()
+        if unprintable(line.partition("//")[0])
+    ]
+    assert not offenders
