@@ -169,3 +169,20 @@ def test_a_chunked_raster_stays_lazy(model, rng):
 def test_a_lazy_raster_is_refused_at_once(model, raster, options, message):
     with pytest.raises(ValueError, match=message):
         model.predict(raster.chunk(), **options)
+
+
+def test_a_raster_is_simulated_as_its_cells(model):
+    raster = grid()
+    found = model.simulate(raster, 3, seed=0)
+    assert found.dims == ("draw", "y", "x")
+    assert found.rio.crs == raster.rio.crs
+    wanted = model.simulate(bh.raster.cells(raster), 3, seed=0)
+    np.testing.assert_allclose(found.values.reshape(3, -1), wanted, rtol=1e-6)
+    raster["height"][2, 1] = np.nan
+    with pytest.warns(bh.MissingWarning):
+        found = model.simulate(raster, 3, seed=0)
+    assert (found.isnull() == raster["height"].isnull()).all()
+
+
+def test_a_raster_does_not_depend_on_the_threads(model):
+    xr.testing.assert_identical(model.predict(grid(), workers=1), model.predict(grid(), workers=3))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._base import FilePath, Floats, Spatial, count, html, running, write_archive
+from .._base import FilePath, Spatial, count, html, running, write_archive
 from ..covariance import Kernel
 from ..geometry import Space
 from . import _report, _summary
@@ -148,9 +148,10 @@ class Fit:
         weights: Hashable | None = None,
         workers: int | None = None,
         progress: bool | None = None,
-    ) -> Floats:
+    ) -> Any:
         """Joint draws given the data, of shape (draws, len(new)), for totals and exceedances.
 
+        On a raster they are a ``DataArray`` whose first dimension is ``draw``.
         ``seed`` is an int or a NumPy generator. The other options are those of
         :meth:`predict`, whose mean and sd the draws share.
         """

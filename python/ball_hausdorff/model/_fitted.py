@@ -202,9 +202,15 @@ class Fitted:
         progress: bool | None,
         fine: Any = None,
         weights: Hashable | None = None,
-    ) -> Floats:
+    ) -> Any:
         """The result of ``simulate``, with a row for each entry of ``draws``."""
         latent = is_latent(target)
+        if is_raster(new) and fine is None and weights is None:
+            with needs_extra("raster"):
+                from ._raster import simulation
+
+            work = partial(self.running, "simulate", workers=workers, progress=progress)
+            return simulation(self, new, latent, draws, rng, source, work)
         shapes, rows, _ = self._targets(new, source, fine, weights, workers)
         require_draws(len(draws), len(shapes))
         result = np.full((len(draws), len(shapes)), np.nan)

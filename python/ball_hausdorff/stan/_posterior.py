@@ -145,9 +145,10 @@ class Posterior:
         parameter_draws: int = 400,
         workers: int | None = None,
         progress: bool | None = None,
-    ) -> Floats:
+    ) -> Any:
         """Joint posterior predictive draws, of shape (draws, len(new)).
 
+        On a raster they are a ``DataArray`` whose first dimension is ``draw``.
         ``seed`` is an int or a NumPy generator. The other options are those of
         :meth:`predict`, whose distribution the draws share.
         """
