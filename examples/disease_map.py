@@ -8,7 +8,6 @@ from pathlib import Path
 
 import geopandas as gpd
 import matplotlib.pyplot as plt
-from matplotlib.colors import LogNorm
 from quickstart import north_carolina, read
 
 import ball_hausdorff as bh
@@ -37,26 +36,10 @@ def survey(counties: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     return gpd.GeoDataFrame(shares, geometry=some.representative_point())
 
 
-def draw(zones: gpd.GeoDataFrame) -> plt.Figure:
-    figure, axes = plt.subplots(1, 3, figsize=(11, 3.8), layout="constrained")
-    widest = max(zones["mean"].max(), 1 / zones["mean"].min())
-    risks = {"cmap": "RdBu_r", "norm": LogNorm(1 / widest, widest)}
-    panels = [
-        ("ratio", "Raw rate ÷ overall rate", risks),
-        ("mean", "Relative risk", risks),
-        ("exceedance", "Probability that it exceeds 1", {"cmap": "Purples", "vmin": 0, "vmax": 1}),
-    ]
-    for axis, (column, title, colours) in zip(axes, panels, strict=True):
-        bar = {"orientation": "horizontal", "shrink": 0.7, "format": "%.2g"}
-        if colours is risks:
-            bar["ticks"] = [1 / widest, widest**-0.5, 1, widest**0.5, widest]
-        # A count of 0 has no logarithm, so it takes the lowest colour.
-        shown = zones[column].clip(lower=1 / widest) if colours is risks else zones[column]
-        zones.plot(shown, ax=axis, ec="0.4", lw=0.2, legend=True, legend_kwds=bar, **colours)
-        axis.set_title(title)
-        axis.set_axis_off()
-    for axis in figure.axes:
-        axis.minorticks_off()
+def draw(risk: gpd.GeoDataFrame) -> plt.Figure:
+    figure, axes = plt.subplots(1, 2, figsize=(10, 3.4), layout="constrained")
+    for axis, column in zip(axes, ("mean", "exceedance"), strict=True):
+        bh.plot.prediction(risk, column, ax=axis).set_axis_off()
     return figure
 
 
@@ -84,11 +67,10 @@ def main() -> None:
     fit = bh.fit(zones, given.counts, family="poisson", offset=given.offset, covariates=covariates)
     print(fit.summary())
 
-    # The raw ratios are to the overall rate, so the risks must be too.
-    used = fit.relative_risk()["mean"].notna()
+    # The overall rate is a fair reference for expected counts and for a population alike.
+    used = fit.relative_risk(reference=1)["mean"].notna()
     counts, offset = (zones[name][used].astype(float) for name in (given.counts, given.offset))
-    overall = counts.sum() / offset.sum()
-    risk = fit.relative_risk(reference=overall)[used].assign(ratio=counts / offset / overall)
+    risk = fit.relative_risk(reference=counts.sum() / offset.sum())[used]
     draw(risk).savefig(given.out, dpi=90, bbox_inches="tight")
     print(f"Wrote {given.out}")
 
