@@ -59,12 +59,6 @@ def test_an_averaged_entry_ignores_its_company(rng, nu, space):
         assert_array_equal(found, whole[:, rows][:, :, rows])
 
 
-def test_a_table_that_was_dropped_comes_back_the_same(rng):
-    balls = bh.balls(mixed(rng, 20))
-    first, *_, last = (bh.AveragedMatern(30, nu)(balls) for nu in [0.5, *range(1, 9), 0.5])
-    assert_array_equal(first, last)
-
-
 @pytest.mark.parametrize("space", SURFACES)
 @pytest.mark.parametrize("scale", [1e-300, 1e-40, 1e40, 1e300])
 def test_averaged_matern_at_extreme_scales(rng, scale, space):

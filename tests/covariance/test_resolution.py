@@ -16,10 +16,10 @@ from ball_hausdorff.geometry import boxes, enclose, read
 PLANE = bh.Euclidean()
 
 
-def parts_of(shapes, data, is_observed, widest=np.inf):
+def parts_of(shapes, data, is_observed):
     balls = enclose(shapes, None, False)
     sites = Sites(shapes.space, Parts(balls.centers, balls.radii), np.zeros(len(shapes), np.int32))
-    return Resolution(data, shapes.space, widest=widest).parts(shapes, sites, is_observed, Job())
+    return Resolution(data, shapes.space).parts(shapes, sites, is_observed, Job())
 
 
 def cells(n, side):
@@ -33,11 +33,10 @@ def clustered(rng):
 
 
 @pytest.mark.parametrize("is_observed", [True, False])
-def test_a_grids_own_cells_stay_whole_unless_the_field_is_shorter(is_observed):
+def test_a_grids_own_cells_stay_whole(is_observed):
     bounds = cells(12, 1)
     shapes = boxes(bounds, None)
     assert parts_of(shapes, bounds[:, :2] + 0.5, is_observed).offsets is None
-    assert parts_of(shapes, bounds[:, :2] + 0.5, is_observed, widest=0.3).counts.min() >= 4
 
 
 @pytest.mark.parametrize("is_observed", [True, False])

@@ -49,18 +49,12 @@ TARGET = Tolerance(whole=1.0, part=0.5, share=1 / 256, periods=4096)
 
 
 class Resolution:
-    """How finely the data with these ``centers`` and ``times`` see each place and period.
+    """How finely the data with these ``centers`` and ``times`` see each place and period."""
 
-    The spacing counts as ``widest`` at most, which cuts rows that are large beside that length.
-    """
-
-    def __init__(
-        self, centers: Floats, space: Space, times: Floats | None = None, widest: float = np.inf
-    ) -> None:
+    def __init__(self, centers: Floats, space: Space, times: Floats | None = None) -> None:
         self.centers = centers
         self.space = space
         self.moments = np.empty(0) if times is None else np.unique(times[:, 0])
-        self.widest = widest
 
     def parts(self, shapes: Shapes | None, sites: Sites, is_observed: bool, job: Job) -> Parts:
         """The parts of each row's shape, or else its ball, for each part of its period."""
@@ -123,8 +117,7 @@ class Resolution:
             gaps = points[rows] - anchors.repeat(stride, axis=0)[: len(rows)]
             least = self._reach(anchors, job).repeat(stride)[: len(rows)]
             least -= np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
-            least_spacing = np.minimum(_SPACING_PER_REACH * least, self.widest)
-            rows = rows[(least < balls.radii[rows]) | (least_spacing < needed[rows])]
+            rows = rows[(least < balls.radii[rows]) | (_SPACING_PER_REACH * least < needed[rows])]
         spacing = self._spacing(points[rows], balls.radii[rows], job)
         sizes = np.full(len(balls), np.inf)
         sizes[rows] = np.where(needed[rows] > spacing, tolerance.part * spacing, np.inf)
@@ -153,7 +146,7 @@ class Resolution:
             points[large], radii[large], workers=job.workers or -1, return_length=True
         )
         spacing[large] = radii[large] * np.sqrt(np.pi / np.maximum(inside, _NEAR))
-        return np.asarray(np.minimum(spacing, self.widest))
+        return np.asarray(spacing)
 
 
 def split(shapes: Shapes, centers: Floats, sizes: Floats, job: Job) -> Parts:

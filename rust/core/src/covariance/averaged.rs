@@ -5,10 +5,8 @@
 //! true averages of a true field, so it is valid however rough the mixture is.
 
 use std::cell::RefCell;
-use std::sync::Arc;
 
 use super::mixture::{Aligned, Mixture, TERMS, in_plane, mixture, on_sphere};
-use super::table::{SIDE, Table};
 use super::{Derivatives, Kernel};
 use crate::base::math::{BLOCK, distance2, dot, exp, scale, sub};
 use crate::base::matrix::RUN;
@@ -24,8 +22,6 @@ pub struct AveragedMatern {
     scale: f64,
     /// At ν, and one step below and above it.
     mixtures: [Mixture; 3],
-    /// The first of them in the plane.
-    table: Option<Arc<Table>>,
 }
 
 impl AveragedMatern {
@@ -35,13 +31,7 @@ impl AveragedMatern {
     /// `scale` is a length, and ν is between 0.01 and 100.
     pub fn new(scale: f64, nu: f64) -> Self {
         let mixtures = [0.0, -Self::STEP, Self::STEP].map(|step| mixture(nu * exp(step)));
-        // A ν that was typed comes again. One that a search is trying would not repay a table.
-        let is_typed = (100.0 * nu).round() / 100.0 == nu;
-        Self {
-            scale,
-            mixtures,
-            table: is_typed.then(|| Table::shared(&mixtures[0])),
-        }
+        Self { scale, mixtures }
     }
 }
 
@@ -56,27 +46,20 @@ fn spread(radius: f64, rate: f64) -> f64 {
 /// and of the radii.
 type Block = [[f64; BLOCK]; 3];
 
-/// Three inputs for each pair of a run, and room for the table.
-type Scratch = (Aligned<[[f64; RUN]; 3]>, Aligned<[[[f64; BLOCK]; SIDE]; 2]>);
+/// Three inputs for each pair of a run.
+type Scratch = Aligned<[[f64; RUN]; 3]>;
 
 thread_local! {
     /// Zeroing it for every run would add a tenth to the time.
-    static SCRATCH: RefCell<Scratch> =
-        const { RefCell::new((Aligned([[0.0; RUN]; 3]), Aligned([[[0.0; BLOCK]; SIDE]; 2]))) };
+    static SCRATCH: RefCell<Scratch> = const { RefCell::new(Aligned([[0.0; RUN]; 3])) };
 }
 
 impl AveragedMatern {
-    fn values(
-        &self,
-        form: (&Mixture, Option<&Table>),
-        run: (&dyn Space, &Pairs<'_>, usize),
-        scratch: &mut Scratch,
-        out: &mut [f64],
-    ) {
+    /// Writes the values of the `mixture` for as many pairs as `out` holds.
+    fn values(&self, mixture: &Mixture, space: &dyn Space, pairs: &Pairs<'_>, out: &mut [f64]) {
         self.blocks::<false>(
-            form,
-            run,
-            scratch,
+            mixture,
+            (space, pairs, out.len()),
             #[inline(always)]
             |at, found| put(out, at, |i| found[0][i]),
         );
@@ -85,62 +68,54 @@ impl AveragedMatern {
     /// Hands `keep` each block of the first `n` pairs, with the position of its first pair.
     fn blocks<const DERIVATIVES: bool>(
         &self,
-        (mixture, table): (&Mixture, Option<&Table>),
+        mixture: &Mixture,
         (space, pairs, n): (&dyn Space, &Pairs<'_>, usize),
-        (Aligned([apart, sums, products]), room): &mut Scratch,
         mut keep: impl FnMut(usize, &Block),
     ) {
-        let (rate, width) = (1.0 / self.scale, space.width());
-        pairs.update(width, &mut sums[..n], move |_, [a], [b]| {
-            spread(a, rate) + spread(b, rate)
-        });
-        if width == 2 {
-            pairs.update::<2>(0, &mut apart[..n], move |_, a, b| {
-                let gap = scale(sub(a, b), rate);
-                (0.5 * dot(gap, gap)).min(FAR.powi(3))
+        let rate = 1.0 / self.scale;
+        let width = space.width();
+        SCRATCH.with_borrow_mut(|Aligned([apart, sums, products])| {
+            pairs.update(width, &mut sums[..n], move |_, [a], [b]| {
+                spread(a, rate) + spread(b, rate)
             });
-        } else {
-            pairs.update::<3>(0, &mut apart[..n], |_, a, b| {
-                (0.25 * distance2(a, b)).min(1.0)
-            });
-        }
-        // Spare lanes repeat the last pair, so that they ask for no other Gaussian or patch.
-        let end = n.next_multiple_of(BLOCK);
-        for i in n..end {
-            (apart[i], sums[i], products[i]) = (apart[n - 1], sums[n - 1], 0.0);
-        }
-        let (apart, sums) = (apart[..end].as_chunks().0, sums.as_chunks().0);
-        if width == 3 {
-            pairs.update(3, &mut products[..n], move |_, [a], [b]| {
-                spread(a, rate) * spread(b, rate)
-            });
+            if width == 2 {
+                pairs.update::<2>(0, &mut apart[..n], move |_, a, b| {
+                    let gap = scale(sub(a, b), rate);
+                    (0.5 * dot(gap, gap)).min(FAR.powi(3))
+                });
+            } else {
+                pairs.update::<3>(0, &mut apart[..n], |_, a, b| {
+                    (0.25 * distance2(a, b)).min(1.0)
+                });
+                pairs.update(3, &mut products[..n], move |_, [a], [b]| {
+                    spread(a, rate) * spread(b, rate)
+                });
+            }
+            // Spare lanes repeat the last pair, so that they ask for no other Gaussian.
+            let end = n.next_multiple_of(BLOCK);
+            for i in n..end {
+                apart[i] = apart[n - 1];
+                sums[i] = sums[n - 1];
+                products[i] = 0.0;
+            }
+            let [apart, sums, products] =
+                [apart, sums, products].map(|all| all[..end].as_chunks().0);
             let diameter = (2.0 * space.ambient_scale().unwrap_or(0.0) * rate).min(FAR);
             simd::dispatch(
                 #[inline(always)]
                 || {
                     for at in 0..apart.len() {
-                        let given = [&apart[at], &sums[at], &products.as_chunks().0[at]];
-                        let found =
-                            on_sphere::<_, DERIVATIVES>(mixture, diameter * diameter, given);
-                        keep(at * BLOCK, &found.0);
-                    }
-                },
-            );
-        } else {
-            simd::dispatch(
-                #[inline(always)]
-                || {
-                    for at in 0..apart.len() {
-                        let (gaps, sums) = (&apart[at], &sums[at]);
-                        let found = match table {
-                            Some(table) => table.look_up::<_, DERIVATIVES>(gaps, sums, room),
-                            None => in_plane::<_, DERIVATIVES>(mixture, gaps, sums),
+                        let found = if width == 2 {
+                            in_plane::<_, DERIVATIVES>(mixture, &apart[at], &sums[at])
+                        } else {
+                            let given = [&apart[at], &sums[at], &products[at]];
+                            on_sphere::<_, DERIVATIVES>(mixture, diameter * diameter, given)
                         };
                         keep(at * BLOCK, &found.0);
                     }
                 },
             );
-        }
+        });
     }
 }
 
@@ -167,37 +142,33 @@ impl Kernel for AveragedMatern {
         out: &mut [f64],
         derivatives: Option<Derivatives<'_>>,
     ) {
-        let ([own, below, above], run) = (&self.mixtures, (space, pairs, out.len()));
-        let own = (own, self.table.as_deref());
-        SCRATCH.with_borrow_mut(|scratch| {
-            let Some(Derivatives {
-                scale,
-                nu,
-                mut size,
-            }) = derivatives
-            else {
-                return self.values(own, run, scratch, out);
-            };
-            self.blocks::<true>(
-                own,
-                run,
-                scratch,
-                #[inline(always)]
-                |at, [values, by_distance, by_size]| {
-                    put(out, at, |i| values[i]);
-                    put(scale, at, |i| -(by_distance[i] + by_size[i]));
-                    if let Some(size) = &mut size {
-                        put(size, at, |i| by_size[i]);
-                    }
-                },
-            );
-            if let Some(nu) = nu {
-                let low = &mut [0.0; RUN][..nu.len()];
-                self.values((below, None), run, scratch, low);
-                self.values((above, None), run, scratch, nu);
-                simd::zip(nu, low, |high, low| (high - low) / (2.0 * Self::STEP));
-            }
-        });
+        let [own, below, above] = &self.mixtures;
+        let Some(Derivatives {
+            scale,
+            nu,
+            mut size,
+        }) = derivatives
+        else {
+            return self.values(own, space, pairs, out);
+        };
+        self.blocks::<true>(
+            own,
+            (space, pairs, out.len()),
+            #[inline(always)]
+            |at, [values, by_distance, by_size]| {
+                put(out, at, |i| values[i]);
+                put(scale, at, |i| -(by_distance[i] + by_size[i]));
+                if let Some(size) = &mut size {
+                    put(size, at, |i| by_size[i]);
+                }
+            },
+        );
+        if let Some(nu) = nu {
+            let low = &mut [0.0; RUN][..nu.len()];
+            self.values(below, space, pairs, low);
+            self.values(above, space, pairs, nu);
+            simd::zip(nu, low, |high, low| (high - low) / (2.0 * Self::STEP));
+        }
     }
 
     fn suits(&self, space: &dyn Space) -> bool {
@@ -208,11 +179,7 @@ impl Kernel for AveragedMatern {
         false
     }
 
-    fn cost(&self, space: &dyn Space) -> usize {
-        if self.table.is_some() && space.width() == 2 {
-            8
-        } else {
-            TERMS
-        }
+    fn cost(&self, _: &dyn Space) -> usize {
+        TERMS / 2
     }
 }

@@ -11,7 +11,7 @@ use crate::base::math::{exp, polynomial};
 pub const TERMS: usize = 20;
 
 /// A Gaussian that has halved this many times counts as 0.
-pub const HALVINGS: f64 = 60.0;
+const HALVINGS: f64 = 60.0;
 
 /// Each Gaussian's weight aⱼ and squared length lⱼ², the longest first.
 pub type Mixture = [(f64, f64); TERMS];

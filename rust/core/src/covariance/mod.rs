@@ -16,7 +16,6 @@ mod profile;
 mod radial;
 mod sample;
 mod split;
-mod table;
 mod time;
 
 pub(crate) use cache::{Cache, Member, PairIndex};
