@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from calibration import SUPPORTS, coverage
+from bounds import assert_covers
+from calibration import SUPPORTS, shares_by_world
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from zoo import fusion
@@ -107,11 +108,13 @@ def test_a_mean_across_the_antimeridian_is_that_of_its_halves(rng):
 
 @pytest.mark.parametrize("training", SUPPORTS)
 def test_intervals_from_a_few_rows_hold_the_means_on_every_support(training):
-    assert min(coverage(training, 12, range(25)).values()) > 0.87
+    for shares in shares_by_world(training, 12, range(25)):
+        assert_covers(shares)
 
 
 def test_a_few_large_areas_leave_room_for_what_they_average_away():
-    assert min(coverage("areas", 10, range(40), scale=3).values()) > 0.87
+    for shares in shares_by_world("areas", 10, range(40), scale=3):
+        assert_covers(shares)
 
 
 def test_the_fused_map_on_the_cells_uses_the_stations(rng):
@@ -132,7 +135,7 @@ def test_a_few_noisy_stations_get_wide_intervals():
         table.loc[100:, "y"] += rng.normal(0, 1.5, 64)
         found = bh.fit(table[:104], "y", source="kind").predict(table[104:])
         shares.append(table["y"][104:].between(found["lower"], found["upper"]).mean())
-    assert np.mean(shares) > 0.88
+    assert_covers(shares)
 
 
 @pytest.mark.parametrize("neighbors", SOLVERS)
