@@ -28,7 +28,9 @@ impl Places {
         let sets = sets
             .as_ref()
             .map(|(weights, offsets)| (&**weights, &**offsets));
-        let (py, centers, radii) = (centers.py(), &*centers, &*radii);
+        let py = centers.py();
+        let centers = &*centers;
+        let radii = &*radii;
         let labels = &*labels;
         let places =
             py.detach(|| covariance::Places::new(space.0.clone(), centers, radii, sets, labels));
@@ -62,9 +64,10 @@ impl Correlation {
     }
 
     fn slopes(&self, x: &Places, mut out: PyReadwriteArrayDyn<'_, f64>, job: Job) -> PyResult<()> {
-        let (py, out) = (out.py(), out.as_slice_mut()?);
+        let py = out.py();
+        let out = out.as_slice_mut()?;
         job.run(py, |control| {
-            covariance::slopes(&self.0, &x.0, out, control)
+            covariance::derivatives(&self.0, &x.0, out, control)
         })
     }
 
@@ -130,7 +133,9 @@ fn correlate(
     mut out: PyReadwriteArrayDyn<'_, f64>,
     job: Job,
 ) -> PyResult<()> {
-    let (py, distances, out) = (out.py(), &*distances, out.as_slice_mut()?);
+    let py = out.py();
+    let distances = &*distances;
+    let out = out.as_slice_mut()?;
     job.run(py, |control| {
         covariance::correlate((name, scale, nu), distances, out, control)
     })
@@ -145,7 +150,9 @@ fn sample(
     mut out: PyReadwriteArrayDyn<'_, f64>,
     job: Job,
 ) -> PyResult<()> {
-    let (py, shapes, centers) = (out.py(), shapes.view()?, centers.as_chunks().0);
+    let py = out.py();
+    let shapes = shapes.view()?;
+    let centers = centers.as_chunks().0;
     let out = out.as_slice_mut()?.as_chunks_mut().0;
     job.run(py, |control| {
         covariance::sample(&shapes, centers, spherical, shifts, out, control)

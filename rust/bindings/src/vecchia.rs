@@ -95,12 +95,12 @@ impl Change<'_> {
         match (shape, *term, *part) {
             (Some(shape), ..) => Derivative::Noise { change, shape },
             (None, term, 0) => Derivative::Loading { term, change },
-            (None, term, part) => Derivative::Shape { term, part },
+            (None, term, output) => Derivative::Shape { term, output },
         }
     }
 }
 
-/// The fields of `vecchia::Sums`, in order.
+/// The fields of `vecchia::SufficientStatistics`, in order.
 #[pyfunction]
 fn vecchia_sums<'py>(
     field: Field<'py>,

@@ -34,7 +34,8 @@ impl Balls<'_> {
     /// # Errors
     /// [`Error::Invalid`] unless there are such rows, with the space's dimension.
     pub fn sites(&self, space: &Arc<dyn Space>, rows: Range<usize>) -> Result<Sites> {
-        let (n, dimension) = (self.radii.len(), space.dimension());
+        let n = self.radii.len();
+        let dimension = space.dimension();
         require(
             rows.end <= n && self.centers.len() == n * dimension,
             "each radius needs one centre",
@@ -78,8 +79,10 @@ pub fn of_vertices(
     sets: VertexSets<'_>,
     control: &Control,
 ) -> Result<(Balls<'static>, Vec<usize>)> {
-    let (n, dimension) = (sets.len(), space.dimension());
-    let (mut centers, mut radii) = (vec![f64::NAN; n * dimension], vec![f64::NAN; n]);
+    let n = sets.len();
+    let dimension = space.dimension();
+    let mut centers = vec![f64::NAN; n * dimension];
+    let mut radii = vec![f64::NAN; n];
     let task = |scratch: &mut Vec<f64>, first: usize, centers: &mut [f64], radii: &mut [f64]| {
         let mut unsettled = Vec::new();
         let slots = centers.chunks_exact_mut(dimension).zip(radii.iter_mut());

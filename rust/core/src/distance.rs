@@ -94,15 +94,14 @@ pub fn bh_of_balls(
     control: &Control,
 ) -> Result<()> {
     const BLOCK: usize = 2048;
-    let (n, m) = (x.radii.len(), y.radii.len());
+    let n = x.radii.len();
+    let m = y.radii.len();
     require(
         out.len() == pairing.layout(n, m)?.len(),
         "the output has the wrong size",
     )?;
-    let (whole, rows) = (
-        |side: &Balls<'_>| side.sites(space, 0..side.radii.len()),
-        out.len(),
-    );
+    let whole = |side: &Balls<'_>| side.sites(space, 0..side.radii.len());
+    let rows = out.len();
     if out.len() > CHEAP_GRAIN && pairing == Pairing::Rows {
         return out.in_tasks(BLOCK, control, |at, part| {
             let block = |side: &Balls<'_>| match side.radii.len() {
@@ -134,7 +133,8 @@ pub fn hausdorff(
     out: Target<'_>,
     control: &Control,
 ) -> Result<()> {
-    let (n, m) = (x.len(), y.len());
+    let n = x.len();
+    let m = y.len();
     let layout = pairing.layout(n, m)?;
     let is_half = matches!(pairing, Pairing::Square | Pairing::Condensed);
     require(

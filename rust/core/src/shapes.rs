@@ -108,7 +108,8 @@ impl<'a> Shapes<'a> {
         const MISMATCH: &str = "the paths do not match the coordinates";
         require(sets.dimension == 2, "paths need two coordinates")?;
         let mut described = lengths.iter().zip(kinds);
-        let (mut paths, mut first_paths) = (Vec::with_capacity(kinds.len()), vec![0]);
+        let mut paths = Vec::with_capacity(kinds.len());
+        let mut first_paths = vec![0];
         for row in 0..sets.len() {
             let mut rest = sets.get(row).as_chunks().0;
             while !rest.is_empty() {

@@ -21,7 +21,8 @@ impl Sites {
     /// # Errors
     /// [`crate::Error::Invalid`] unless there is one centre for each radius.
     pub fn new(space: Arc<dyn Space>, centers: &[f64], radii: &[f64]) -> Result<Self> {
-        let (len, width) = (radii.len(), space.width());
+        let len = radii.len();
+        let width = space.width();
         require(
             centers.len() == len * space.dimension(),
             "each radius needs one centre",

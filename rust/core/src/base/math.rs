@@ -209,12 +209,11 @@ const ASIN: [f64; 12] = [
 pub fn angle(a: [f64; 3], b: [f64; 3]) -> f64 {
     // Within 60° of b or its antipode, take the arcsine of half the chord to it.
     // Between them take that of the cosine. Either way the argument is below 1/2.
-    let (sum, near) = (add(a, b), distance2(a, b));
+    let sum = add(a, b);
+    let near = distance2(a, b);
     let far = dot(sum, sum);
-    let (chord2, cosine) = (
-        if near < far { near } else { far },
-        0.25 * (far - near).abs(),
-    );
+    let chord2 = if near < far { near } else { far };
+    let cosine = 0.25 * (far - near).abs();
     let is_close = chord2 < 1.0;
     let z = if is_close {
         0.25 * chord2
@@ -231,7 +230,8 @@ pub fn angle(a: [f64; 3], b: [f64; 3]) -> f64 {
 #[inline(always)]
 pub fn close_angle(a: [f64; 3], b: [f64; 3]) -> (f64, bool) {
     let chord2 = distance2(a, b);
-    let (x, z) = (chord2.sqrt(), 0.25 * chord2);
+    let x = chord2.sqrt();
+    let z = 0.25 * chord2;
     ((x * z).mul_add(polynomial(z, &ASIN), x), chord2 < 1.0)
 }
 

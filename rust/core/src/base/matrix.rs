@@ -130,7 +130,8 @@ pub fn fill<T: Entry>(
             in_tasks(out, rows * columns, control, |start, chunk| {
                 let mut run = [T::default(); RUN];
                 for (i, block) in chunk.chunks_mut(RUN * columns).enumerate() {
-                    let (top, run) = (start / columns + i * RUN, &mut run[..block.len() / columns]);
+                    let top = start / columns + i * RUN;
+                    let run = &mut run[..block.len() / columns];
                     for column in 0..columns {
                         T::write(run, |run| entries(column, top, run))?;
                         for (row, &value) in block.chunks_exact_mut(columns).zip(&*run) {

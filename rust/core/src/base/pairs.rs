@@ -95,7 +95,8 @@ impl<'a> Pairs<'a> {
             #[inline(always)]
             move || {
                 // A count as wide as the floats keeps the loop at their vector width.
-                let (n, mut faults) = (out.len(), 0_u64);
+                let n = out.len();
+                let mut faults = 0_u64;
                 let mut is_sound;
                 let right = take::<D>(self.right, first, n);
                 if self.left_repeats {

@@ -38,7 +38,8 @@ pub(super) fn fill<T: Entry>(
     let width = (grain / height).clamp(height, TILE.1).min(n.max(height));
     let matrix = Matrix::new(out, n);
     let band = |tile: &mut Vec<f64>, top: usize| {
-        let (rows, stride) = (height.min(n - top), width + PADDING);
+        let rows = height.min(n - top);
+        let stride = width + PADDING;
         tile.resize(height * stride, 0.0);
         let _fence = Fence;
         for left in (top..n).step_by(width) {

@@ -179,7 +179,7 @@ impl Kernel for AveragedMatern {
         false
     }
 
-    fn cost(&self, _: &dyn Space) -> usize {
+    fn cost(&self) -> usize {
         TERMS / 2
     }
 }

@@ -146,7 +146,7 @@ impl Cache {
         control: &Control,
     ) -> Result<&[Vec<f64>]> {
         self.columns.resize(sides[0].columns(), Vec::new());
-        self.values.resize(correlation.parts(), Vec::new());
+        self.values.resize(correlation.outputs(), Vec::new());
         for &member in &index.members[self.rows.len()..] {
             let first = self.weights.len() as u32;
             if matters(member) {
@@ -159,25 +159,13 @@ impl Cache {
         for values in &mut self.values {
             values.resize(fresh.end, 0.0);
         }
-        // Most pairs are of two single balls, or do not matter. A branch between those two kinds
-        // would often be guessed wrong.
-        let mut of_sets = Vec::new();
-        let mut count = 0;
-        self.waiting.resize(fresh.len(), [0; 3]);
-        for number in fresh {
-            let [left, right] = index.pairs[number].map(|slot| self.rows[slot as usize]);
-            let terms = u64::from(left.count) * u64::from(right.count);
-            self.waiting[count] = [left.first, right.first, number as u32];
-            count += usize::from(terms == 1);
-            if terms > 1 {
-                of_sets.push(number);
-            }
-        }
-        self.waiting.truncate(count);
+        let of_sets = self.list_single_balls(&index.pairs, fresh);
         self.flush(correlation, sides[0], false, control)?;
         for number in of_sets {
             let mut slots = index.pairs[number].map(|slot| slot as usize);
-            slots.sort_by_key(|&slot| self.rows[slot].count);
+            if self.rows[slots[0]].count > self.rows[slots[1]].count {
+                slots.reverse();
+            }
             let [few, many] = slots.map(|slot| self.rows[slot]);
             if many.count >= MANY {
                 let members = slots.map(|slot| index.members[slot]);
@@ -194,6 +182,30 @@ impl Cache {
         }
         self.flush(correlation, sides[0], true, control)?;
         Ok(&self.values)
+    }
+
+    /// Makes those of the `fresh` pairs wait whose rows are one ball each. Gives the numbers of
+    /// those with more.
+    #[inline(never)]
+    fn list_single_balls(&mut self, pairs: &[[u32; 2]], fresh: Range<usize>) -> Vec<usize> {
+        self.waiting.resize(fresh.len(), [0; 3]);
+        let rows = &self.rows[..];
+        let waiting = &mut self.waiting[..];
+        let mut of_sets = vec![0; fresh.len()];
+        let mut singles = 0;
+        let mut sets = 0;
+        for (number, slots) in fresh.clone().zip(&pairs[fresh]) {
+            let [left, right] = slots.map(|slot| rows[slot as usize]);
+            let terms = u64::from(left.count) * u64::from(right.count);
+            // Without a branch, which would often be guessed wrong.
+            waiting[singles] = [left.first, right.first, number as u32];
+            singles += usize::from(terms == 1);
+            of_sets[sets] = number;
+            sets += usize::from(terms > 1);
+        }
+        self.waiting.truncate(singles);
+        of_sets.truncate(sets);
+        of_sets
     }
 
     fn copy_balls(&mut self, places: &Places, row: usize) {
@@ -244,11 +256,7 @@ impl Cache {
         for waiting in self.waiting.chunks(RUN) {
             control.check()?;
             for (k, column) in self.columns.iter().enumerate() {
-                let slots = left[k * RUN..].iter_mut().zip(&mut right[k * RUN..]);
-                for ((left, right), &[a, b, _]) in slots.zip(waiting) {
-                    *left = column[a as usize];
-                    *right = column[b as usize];
-                }
+                gather(column, waiting, &mut left[k * RUN..], &mut right[k * RUN..]);
             }
             let pairs = Pairs::zip(Columns::new(left, RUN), Columns::new(right, RUN));
             correlation.evaluate(like.space(), &pairs, waiting.len(), (found, RUN));
@@ -275,5 +283,14 @@ impl Cache {
         }
         self.waiting.clear();
         Ok(())
+    }
+}
+
+/// Writes the values in `column` of the two balls of each of the `pairs`.
+#[inline(never)]
+fn gather(column: &[f64], pairs: &[[u32; 3]], left: &mut [f64], right: &mut [f64]) {
+    for ((left, right), &[a, b, _]) in left.iter_mut().zip(right).zip(pairs) {
+        *left = column[a as usize];
+        *right = column[b as usize];
     }
 }

@@ -109,7 +109,7 @@ impl Correlation {
     }
 
     /// How many values a pair gets: the correlation, then each derivative.
-    pub fn parts(&self) -> usize {
+    pub fn outputs(&self) -> usize {
         1 + self.wanted.len()
     }
 
@@ -119,14 +119,15 @@ impl Correlation {
     }
 
     /// The work in one pair, in exponentials.
-    pub(crate) fn cost(&self, space: &dyn Space) -> usize {
-        self.kernel.cost(space)
+    pub(crate) fn cost(&self) -> usize {
+        self.kernel.cost()
     }
 
     /// An error unless it is valid between `x` and `y`.
     pub(crate) fn require_fit(&self, x: &Places, y: &Places) -> Result<()> {
-        let (space, is_labelled) = (x.space(), self.time.is_some() || self.is_separate);
-        let columns = space.width() + 1 + LABELS * usize::from(is_labelled);
+        let space = x.space();
+        let is_labelled = self.time.is_some() || self.is_separate;
+        let columns = space.width() + 1 + if is_labelled { LABELS } else { 0 };
         let is_turned = self
             .wanted
             .iter()
@@ -140,7 +141,7 @@ impl Correlation {
         )
     }
 
-    /// Writes part k of the first `n` pairs, at most [`RUN`], to `out` from `k * stride` on.
+    /// Writes output k of the first `n` pairs, at most [`RUN`], to `out` from `k * stride` on.
     pub(crate) fn evaluate(
         &self,
         space: &dyn Space,
@@ -159,16 +160,19 @@ impl Correlation {
         if self.time.is_none() && !self.is_separate {
             return;
         }
-        let (first, mut factors, mut derivatives) = (space.width() + 1, [1.0; RUN], [0.0; RUN]);
-        let (factors, derivatives) = (&mut factors[..n], &mut derivatives[..n]);
+        let first = space.width() + 1;
+        let mut factors = [1.0; RUN];
+        let mut derivatives = [0.0; RUN];
+        let factors = &mut factors[..n];
+        let derivatives = &mut derivatives[..n];
         if let Some(time) = self.time {
             time.evaluate(pairs, first, factors, derivatives);
         }
         if self.is_separate {
-            for part in [&mut *factors, &mut *derivatives] {
+            for output in [&mut *factors, &mut *derivatives] {
                 pairs.update(
                     first + 2,
-                    part,
+                    output,
                     |own, [a], [b]| if a == b { own } else { 0.0 },
                 );
             }
@@ -177,13 +181,13 @@ impl Correlation {
             by_time.copy_from_slice(values);
             simd::zip(by_time, derivatives, |rho, slope| rho * slope);
         }
-        for part in in_space
+        for output in in_space
             .iter_mut()
             .flatten()
-            .map(|part| &mut **part)
+            .map(|output| &mut **output)
             .chain([values])
         {
-            simd::zip(part, factors, |value, factor| value * factor);
+            simd::zip(output, factors, |value, factor| value * factor);
         }
     }
 
@@ -197,7 +201,8 @@ impl Correlation {
         if named.iter().all(Option::is_none) {
             return self.kernel.evaluate(space, pairs, values, None);
         }
-        let (n, [scale, nu, size, by_ratio, by_angle]) = (values.len(), named);
+        let n = values.len();
+        let [scale, nu, size, by_ratio, by_angle] = named;
         let is_turned = by_ratio.is_some() || by_angle.is_some();
         let (mut spare_scale, mut spare_size);
         let scale = if let Some(scale) = scale {
@@ -262,13 +267,11 @@ pub fn correlate(
     out: &mut [f64],
     control: &Control,
 ) -> Result<()> {
-    let (kernel, layout) = (
-        radial(name, scale, nu, 1.0)?,
-        Layout::Full {
-            rows: 1,
-            columns: distances.len(),
-        },
-    );
+    let kernel = radial(name, scale, nu, 1.0)?;
+    let layout = Layout::Full {
+        rows: 1,
+        columns: distances.len(),
+    };
     matrix::fill(layout, CHEAP_GRAIN, out, control, &|_, at, run| {
         run.copy_from_slice(&distances[at..][..run.len()]);
         kernel.correlate(run, None);

@@ -124,7 +124,8 @@ impl MaternTable {
         if t == 0.0 || self.cusp == 0.0 {
             return [0.0; 3];
         }
-        let (nu, log) = (self.nu, libm::log(0.5 * t));
+        let nu = self.nu;
+        let log = libm::log(0.5 * t);
         let fall = self.cusp * libm::exp(2.0 * nu * log);
         let odds = fall / (1.0 - fall);
         let by_nu = digamma(1.0 - nu) + digamma(1.0 + nu) - 2.0 * log;

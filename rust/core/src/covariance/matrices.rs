@@ -23,7 +23,9 @@ pub struct Summand<'a> {
 
 impl Summand<'_> {
     fn write(&self, row: usize, column: usize, run: &mut [f64], control: &Control) -> Result<()> {
-        let ([x, y], variance, n) = (self.places, self.variance, run.len());
+        let [x, y] = self.places;
+        let variance = self.variance;
+        let n = run.len();
         let columns = (y, column..column + n);
         (self.correlation).between((x, row), columns, (run, n), &mut Room::default(), control)?;
         if let Some([left, right]) = self.loadings {
@@ -42,7 +44,7 @@ impl Summand<'_> {
         let balls = self
             .places
             .map(|side| side.ball_count().div_ceil(side.len().max(1)).max(1));
-        self.correlation.cost(self.places[0].space()) * balls[0] * balls[1]
+        self.correlation.cost() * balls[0] * balls[1]
     }
 }
 
@@ -73,7 +75,7 @@ pub fn matrix(
         require(
             [x.len(), y.len()] == [rows, columns]
                 && sizes == [rows, columns]
-                && term.correlation.parts() == 1,
+                && term.correlation.outputs() == 1,
             "the terms do not match",
         )?;
         is_square &= std::ptr::eq(x, y) && term.loadings.is_none_or(|[left, right]| left == right);
@@ -97,11 +99,11 @@ pub fn matrix(
     })
 }
 
-/// Fills `out` with the n × n matrix of each part of `correlation`.
+/// Fills `out` with the n × n matrix of each output of `correlation`.
 ///
 /// # Errors
 /// [`crate::Error::Invalid`] if the kernel does not suit the places, or `out` has the wrong size.
-pub fn slopes(
+pub fn derivatives(
     correlation: &Correlation,
     x: &Places,
     out: &mut [f64],
@@ -110,22 +112,22 @@ pub fn slopes(
     let n = x.len();
     correlation.require_fit(x, x)?;
     require(
-        out.len() == correlation.parts() * n * n,
+        out.len() == correlation.outputs() * n * n,
         "the output has the wrong size",
     )?;
     if n == 0 {
         return Ok(());
     }
     let mut tasks: Vec<Vec<&mut [f64]>> = (0..n).map(|_| Vec::new()).collect();
-    for (at, part) in out.chunks_exact_mut(n).enumerate() {
-        tasks[at % n].push(part);
+    for (at, output) in out.chunks_exact_mut(n).enumerate() {
+        tasks[at % n].push(output);
     }
     (tasks.into_par_iter().enumerate().with_max_len(16)).try_for_each_init(
-        || (vec![0.0; correlation.parts() * n], Room::default()),
-        |(found, room), (row, parts)| {
+        || (vec![0.0; correlation.outputs() * n], Room::default()),
+        |(found, room), (row, outputs)| {
             correlation.between((x, row), (x, row..n), (found, n), room, control)?;
-            for (part, found) in parts.into_iter().zip(found.chunks_exact(n)) {
-                part[row..].copy_from_slice(&found[..n - row]);
+            for (output, found) in outputs.into_iter().zip(found.chunks_exact(n)) {
+                output[row..].copy_from_slice(&found[..n - row]);
             }
             control.check()
         },
@@ -164,7 +166,7 @@ pub fn variances(
             && sums.rows.iter().all(|&row| row < x.len())
     });
     require(
-        fits && correlation.parts() == 1,
+        fits && correlation.outputs() == 1,
         "the sums do not match the places",
     )?;
     if sums.is_none() && x.is_plain() {
@@ -199,7 +201,8 @@ fn variance(correlation: &Correlation, x: &Places, control: &Control) -> Result<
     let n = x.ball_count();
     let bands = (0..n.div_ceil(BAND)).into_par_iter().with_min_len(4);
     let totals = bands.map_init(Room::default, |room, band| {
-        let (own, mut total) = (band * BAND..n.min((band + 1) * BAND), 0.0);
+        let own = band * BAND..n.min((band + 1) * BAND);
+        let mut total = 0.0;
         correlation.weighted(
             [(x, own.clone()), (x, own.start..n)],
             room,

@@ -20,7 +20,7 @@ pub(super) fn quantised(term: f64) -> f64 {
 pub(crate) struct Room(Vec<f64>);
 
 impl Correlation {
-    /// Writes part k between a row of `x` and each of the `rows` of `y` to `out` from
+    /// Writes output k between a row of `x` and each of the `rows` of `y` to `out` from
     /// `k * stride` on.
     pub(crate) fn between(
         &self,
@@ -38,7 +38,7 @@ impl Correlation {
             }
             return Ok(());
         }
-        (0..self.parts()).for_each(|k| out[k * stride..][..rows.len()].fill(0.0));
+        (0..self.outputs()).for_each(|k| out[k * stride..][..rows.len()].fill(0.0));
         let mut other = rows.start;
         let sides = [(x, x.balls(row..row + 1)), (y, y.balls(rows.clone()))];
         self.weighted(sides, room, control, |run, sums| {
@@ -50,13 +50,15 @@ impl Correlation {
                     let own = &sums[from - run.start..to - run.start];
                     out[k * stride + other - rows.start] += own.iter().sum::<f64>();
                 }
-                other += usize::from(to == end);
+                if to == end {
+                    other += 1;
+                }
                 from = to;
             }
         })
     }
 
-    /// For each run of the second side's balls, hands `keep` each part of their weighted
+    /// For each run of the second side's balls, hands `keep` each output of their weighted
     /// correlations, summed over the first side's balls, [`RUN`] values apart.
     pub(crate) fn weighted(
         &self,
@@ -65,16 +67,18 @@ impl Correlation {
         control: &Control,
         mut keep: impl FnMut(Range<usize>, &[f64]),
     ) -> Result<()> {
-        room.0.resize(2 * self.parts() * RUN, 0.0);
-        let (sums, terms) = room.0.split_at_mut(self.parts() * RUN);
+        room.0.resize(2 * self.outputs() * RUN, 0.0);
+        let (sums, terms) = room.0.split_at_mut(self.outputs() * RUN);
         for start in others.clone().step_by(RUN) {
             let run = start..others.end.min(start + RUN);
-            let (n, weights) = (run.len(), y.weights(run.clone()));
+            let n = run.len();
+            let weights = y.weights(run.clone());
             sums.chunks_exact_mut(RUN)
                 .for_each(|sums| sums[..n].fill(0.0));
             for ball in own.clone() {
                 control.check()?;
-                let (pairs, weight) = (Pairs::fan(x.from(ball), y.from(start)), x.weight(ball));
+                let pairs = Pairs::fan(x.from(ball), y.from(start));
+                let weight = x.weight(ball);
                 self.evaluate(x.space(), &pairs, n, (terms, RUN));
                 simd::dispatch(
                     #[inline(always)]

@@ -151,7 +151,8 @@ pub fn on_sphere<const N: usize, const DERIVATIVES: bool>(
             inverses[i] = 1.0 / (length2.mul_add(total, skews[i]) * total);
         }
         for i in 0..N {
-            let (inverse, total) = (inverses[i], length2 + sums[i]);
+            let inverse = inverses[i];
+            let total = length2 + sums[i];
             let narrowness = inverse * total;
             let reach = gaps[i] * narrowness;
             let exponent = reach * (length2 + leans[i]);

@@ -20,7 +20,7 @@ mod time;
 
 pub(crate) use cache::{Cache, Member, PairIndex};
 pub use correlation::{Correlation, correlate};
-pub use matrices::{Combinations, Summand, matrix, slopes, variances};
+pub use matrices::{Combinations, Summand, derivatives, matrix, variances};
 pub(crate) use means::Room;
 pub use places::Places;
 pub use sample::sample;
@@ -59,7 +59,7 @@ trait Kernel: Send + Sync {
     }
 
     /// The work in one pair, in exponentials.
-    fn cost(&self, _: &dyn Space) -> usize {
+    fn cost(&self) -> usize {
         1
     }
 }

@@ -46,7 +46,9 @@ impl Outline {
 
     fn of(paths: &[Path<'_>], center: [f64; 2], spherical: bool) -> Self {
         let chart = Chart::new(center, spherical);
-        let (mut rings, mut edges, mut polygon) = (Vec::new(), Vec::new(), 0);
+        let mut rings = Vec::new();
+        let mut edges = Vec::new();
+        let mut polygon = 0;
         for path in paths.iter().filter(|path| path.kind != Kind::Points) {
             polygon += usize::from(path.kind == Kind::Shell);
             for (a, b) in path.edges().flat_map(|(a, b)| chart.pieces(a, b)) {
@@ -84,7 +86,8 @@ impl Outline {
             }
         }
         crossings.sort_by(|a, b| (a.0, a.1).cmp(&(b.0, b.1)).then(a.2.total_cmp(&b.2)));
-        let (mut spans, mut inside) = (Vec::with_capacity(count), Vec::new());
+        let mut spans = Vec::with_capacity(count);
+        let mut inside = Vec::new();
         for line in crossings.chunk_by(|a, b| a.0 == b.0) {
             inside.clear();
             inside.extend(line.as_chunks().0.iter().map(|[a, b]| (a.2, b.2)));
@@ -101,7 +104,8 @@ fn borders(paths: &[Path<'_>], [lon, lat]: [f64; 2]) -> Vec<(usize, [f64; 2], [f
     // Just off the antipode, which may lie on the ring's seam.
     let far = normalize(add(unit_vector(lon + 180.0, -lat), [3e-7, 2e-7, 1e-7]));
     let corner = |degrees: u16| scale(sin_cos_degrees(degrees.into()).into(), 2.0);
-    let (mut edges, mut polygon) = (Vec::new(), 0);
+    let mut edges = Vec::new();
+    let mut polygon = 0;
     for ring in paths.iter().filter(|path| path.is_ring()) {
         polygon += usize::from(ring.kind == Kind::Shell);
         if globe::encloses(ring, far) {
@@ -173,10 +177,8 @@ impl Chart {
         if !spherical {
             return Self::Plane(center);
         }
-        let (east, up) = (
-            unit_vector(center[0] + 90.0, 0.0),
-            unit_vector(center[0], center[1]),
-        );
+        let east = unit_vector(center[0] + 90.0, 0.0);
+        let up = unit_vector(center[0], center[1]);
         Self::Sphere([east, cross(up, east), up])
     }
 
@@ -189,7 +191,8 @@ impl Chart {
 
     /// An edge as short straight pieces in R³.
     fn pieces(&self, a: [f64; 2], b: [f64; 2]) -> impl Iterator<Item = (Point, Point)> + use<> {
-        let (a, b) = (self.lift(a), self.lift(b));
+        let a = self.lift(a);
+        let b = self.lift(b);
         let arc = if matches!(self, Self::Plane(_)) {
             0.0
         } else {

@@ -37,7 +37,8 @@ impl Places {
         sets: Option<(&[f64], &[usize])>,
         labels: &[f64],
     ) -> Result<Self> {
-        let (balls, width) = (radii.len(), space.width());
+        let balls = radii.len();
+        let width = space.width();
         let fits = sets.is_none_or(|(weights, offsets)| {
             weights.len() == balls
                 && offsets.is_sorted_by(|a, b| a < b)

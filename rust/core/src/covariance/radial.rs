@@ -74,7 +74,8 @@ impl Radial {
     }
 
     fn distances(&self, space: &dyn Space, pairs: &Pairs<'_>, out: &mut [f64]) {
-        let (weight, dimension) = (self.weight, space.width());
+        let weight = self.weight;
+        let dimension = space.width();
         if self.lag != Lag::Smooth {
             return ball_hausdorff(space, weight, pairs, out);
         }
@@ -88,14 +89,17 @@ impl Radial {
         }
         // In this unit, squares hold every lag from 1e-304 to where the kernel is 0.
         const UNIT: f64 = f64::from_bits((1023 - 500) << 52);
-        let (scale, rate) = (self.scale, 1.0 / self.scale);
+        let scale = self.scale;
+        let rate = 1.0 / self.scale;
         pairs.update(
             dimension,
             out,
             #[inline(always)]
             move |chord, [a], [b]| {
-                let (d, gap) = (chord * stretch * rate, weight * (a - b) * rate);
-                let (d, gap) = (d / UNIT, gap / UNIT);
+                let d = chord * stretch * rate;
+                let gap = weight * (a - b) * rate;
+                let d = d / UNIT;
+                let gap = gap / UNIT;
                 scale * (UNIT * (d * d + gap * gap).sqrt())
             },
         );
@@ -122,7 +126,8 @@ impl Kernel for Radial {
         if let Some(share) = &mut size {
             // The radii's share of the distance is d ln(distance) / d ln(w).
             share.copy_from_slice(out);
-            let (w, is_smooth) = (self.weight, self.lag == Lag::Smooth);
+            let w = self.weight;
+            let is_smooth = self.lag == Lag::Smooth;
             pairs.update(
                 space.width(),
                 share,

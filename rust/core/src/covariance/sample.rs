@@ -59,7 +59,8 @@ fn spread(
             .map(|&(a, b)| ((a, b), distance2(a, b).sqrt())),
     );
     let points: Vec<_> = paths.iter().flat_map(|path| path.vertices).collect();
-    let (count, chart) = (out.len() as f64, &outline.chart);
+    let count = out.len() as f64;
+    let chart = &outline.chart;
     for (i, slot) in out.iter_mut().enumerate() {
         let along = (i as f64 + shifts[1]) / count;
         let across = (shifts[2] + i as f64 * GOLDEN).fract();

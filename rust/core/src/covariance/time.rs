@@ -15,25 +15,32 @@ pub struct Time {
 impl Time {
     /// Writes the correlations, and their derivatives by the logarithm of the scale, from
     /// the middles in column `first` and the half lengths after it.
-    pub fn evaluate(self, pairs: &Pairs<'_>, first: usize, out: &mut [f64], slopes: &mut [f64]) {
+    pub fn evaluate(
+        self,
+        pairs: &Pairs<'_>,
+        first: usize,
+        out: &mut [f64],
+        derivatives: &mut [f64],
+    ) {
         let rate = 1.0 / self.scale;
         if self.is_mean {
-            return means(pairs, first, rate, out, slopes);
+            return means(pairs, first, rate, out, derivatives);
         }
-        pairs.update(first, slopes, move |_, [s, a], [t, b]| {
+        pairs.update(first, derivatives, move |_, [s, a], [t, b]| {
             rate * ((s - t).abs() + (a - b).abs())
         });
-        out.copy_from_slice(slopes);
+        out.copy_from_slice(derivatives);
         exp_scaled(out, -1.0);
-        simd::zip(slopes, out, |lag, rho| lag * rho);
+        simd::zip(derivatives, out, |lag, rho| lag * rho);
     }
 }
 
-fn means(pairs: &Pairs<'_>, first: usize, rate: f64, out: &mut [f64], slopes: &mut [f64]) {
+fn means(pairs: &Pairs<'_>, first: usize, rate: f64, out: &mut [f64], derivatives: &mut [f64]) {
     // Neighbours share a few periods, so most pairs repeat an earlier one.
     let mut known = [([u64::MAX; 3], (0.0, 0.0)); 64];
     for i in 0..out.len() {
-        let ((s, t), (a, b)) = (pairs.get(i, first), pairs.get(i, first + 1));
+        let (s, t) = pairs.get(i, first);
+        let (a, b) = pairs.get(i, first + 1);
         let given = [(s - t).abs(), a.max(b), a.min(b)];
         let key = given.map(f64::to_bits);
         let mixed = key[0] ^ (key[1] >> 13) ^ (key[2] >> 26);
@@ -41,7 +48,7 @@ fn means(pairs: &Pairs<'_>, first: usize, rate: f64, out: &mut [f64], slopes: &m
         if slot.0 != key {
             *slot = (key, mean(given.map(|length| rate * length)));
         }
-        (out[i], slopes[i]) = slot.1;
+        (out[i], derivatives[i]) = slot.1;
     }
 }
 
@@ -59,7 +66,8 @@ fn mean([gap, a, b]: [f64; 3]) -> (f64, f64) {
         }
     };
     // From the long period's end to the short one's middle. Found once, its rounding cancels.
-    let (inner, beyond) = (average(2.0 * b), gap - a);
+    let inner = average(2.0 * b);
+    let beyond = gap - a;
     if beyond >= b {
         let outer = average(2.0 * a);
         let value = fall(beyond - b) * outer.0 * inner.0;

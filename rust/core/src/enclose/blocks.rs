@@ -27,7 +27,8 @@ pub fn lay_out<'a, const D: usize>(
     simd::dispatch(
         #[inline(always)]
         || {
-            let (whole, mut last) = (points.as_chunks().0, [[0.0; 2]; LANES]);
+            let whole = points.as_chunks().0;
+            let mut last = [[0.0; 2]; LANES];
             for i in 0..LANES {
                 last[i] = points[(whole.len() * LANES + i).min(points.len() - 1)];
             }
@@ -68,7 +69,8 @@ fn lane<const D: usize>(block: &Block<D>, i: usize) -> [f64; D] {
 #[inline(always)]
 pub fn farthest<const D: usize>(blocks: &[Block<D>], center: [f64; D]) -> (usize, f64) {
     // Non-negative floats order as their bits, whose maximum vectorises.
-    let (mut keys, mut places) = ([-1_i64; LANES], [0; LANES]);
+    let mut keys = [-1_i64; LANES];
+    let mut places = [0; LANES];
     for (at, block) in blocks.iter().enumerate() {
         for i in 0..LANES {
             let key = distance2(lane(block, i), center).to_bits() as i64;
@@ -76,7 +78,8 @@ pub fn farthest<const D: usize>(blocks: &[Block<D>], center: [f64; D]) -> (usize
             keys[i] = keys[i].max(key);
         }
     }
-    let (mut greatest, mut first) = (-1, usize::MAX);
+    let mut greatest = -1;
+    let mut first = usize::MAX;
     for i in 0..LANES {
         greatest = greatest.max(keys[i]);
     }

@@ -14,7 +14,8 @@ impl Surface<3> for UnitSphere {
 
     #[inline(always)]
     fn between(a: [f64; 3], b: [f64; 3]) -> [f64; 3] {
-        let (sum, gap) = (add(a, b), sub(a, b));
+        let sum = add(a, b);
+        let gap = sub(a, b);
         if dot(a, b) >= 0.0 {
             return normalize(sum);
         }

@@ -16,9 +16,12 @@ pub fn round_ball(vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) 
 fn solve(points: &[f64], dimension: usize) -> (Vec<f64>, f64) {
     let square = |gap: f64| gap * gap;
     let first = farthest(points, &vec![0.0; dimension], square).0;
-    let (mut support, mut weights) = (vec![first], vec![1.0]);
-    let (mut center, mut record) = (first.to_vec(), 0.0);
-    let (mut slack, mut stalls) = (4.0 * f64::EPSILON, 0);
+    let mut support = vec![first];
+    let mut weights = vec![1.0];
+    let mut center = first.to_vec();
+    let mut record = 0.0;
+    let mut slack = 4.0 * f64::EPSILON;
+    let mut stalls = 0;
     loop {
         let reach = |point| farthest(point, &center, square).1;
         let radius2 = support.iter().copied().map(reach).fold(0.0, f64::max);
@@ -66,7 +69,9 @@ fn circumcenter(support: &[&[f64]]) -> (Vec<f64>, Vec<f64>) {
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(x, y)| x * y).sum::<f64>();
     let base = support[0];
     let mut center = base.to_vec();
-    let (mut basis, mut triangle, mut along) = (Vec::<Vec<f64>>::new(), Vec::new(), Vec::new());
+    let mut basis = Vec::<Vec<f64>>::new();
+    let mut triangle = Vec::new();
+    let mut along = Vec::new();
     for point in &support[1..] {
         let mut edge: Vec<f64> = point.iter().zip(base).map(|(x, b)| x - b).collect();
         let half_length2 = 0.5 * dot(&edge, &edge);

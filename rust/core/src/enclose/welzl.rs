@@ -45,7 +45,8 @@ pub fn smallest_ball<const D: usize, S: Surface<D>>(
     // Rather than copy a huge set, enclose a sample and add what each chunk leaves out.
     let mut sample: Vec<_> = points.iter().step_by(CHUNK / 8).copied().collect();
     // No point of a chunk is farther than its bound from the `last` centre.
-    let (mut bounds, mut last) = (vec![f64::INFINITY; points.len().div_ceil(CHUNK)], [0.0; D]);
+    let mut bounds = vec![f64::INFINITY; points.len().div_ceil(CHUNK)];
+    let mut last = [0.0; D];
     loop {
         let (center, radius) = pivot::<D, S>(lay_out(&sample, scratch, f))?;
         let shift = distance2(center, last).sqrt();
@@ -84,7 +85,8 @@ fn pivot<const D: usize, S: Surface<D>>(points: &[Block<D>]) -> Option<([f64; D]
             }
             let b = get(points, at);
             let mut ball = Ball::fitted([a, b, b], S::between(a, b), [a, b, b]).1;
-            let (mut slack, mut passes) = (SLACK, 0);
+            let mut slack = SLACK;
+            let mut passes = 0;
             // Exact antipodes have no midpoint, and NaN must not pass.
             while ball.radius < S::REACH {
                 let (at, distance) = farthest(points, ball.center);
@@ -114,9 +116,11 @@ impl<const D: usize> Ball<D> {
     /// The ball at `center` that covers `others` too, after how far they overshoot its `support`.
     #[inline(always)]
     fn fitted(support: [[f64; D]; 3], center: [f64; D], others: [[f64; D]; 3]) -> (f64, Self) {
-        let (mut least, mut most) = (distance2(support[0], center), distance2(support[0], center));
+        let mut least = distance2(support[0], center);
+        let mut most = distance2(support[0], center);
         for i in 0..3 {
-            let (own, other) = (distance2(support[i], center), distance2(others[i], center));
+            let own = distance2(support[i], center);
+            let other = distance2(others[i], center);
             least = if own < least { own } else { least };
             most = if other > most { other } else { most };
         }
@@ -148,7 +152,8 @@ impl<const D: usize> Ball<D> {
         }
         let mut best = Self::fitted([pivot, far, far], S::between(pivot, far), self.support);
         for (i, j) in [(0, 1), (0, 2), (1, 2)] {
-            let (p, q) = (self.support[i], self.support[j]);
+            let p = self.support[i];
+            let q = self.support[j];
             if best.0 <= SLACK / 2.0 {
                 break;
             }
@@ -169,7 +174,8 @@ fn acute_triangle<const D: usize>(
     b: [f64; D],
     c: [f64; D],
 ) -> Option<([f64; D], [f64; D], [f64; D])> {
-    let (corners, edges) = ([a, b, c], [sub(c, a), sub(a, b), sub(b, c)]);
+    let corners = [a, b, c];
+    let edges = [sub(c, a), sub(a, b), sub(b, c)];
     // Edge products find the widest corner of a needle, whose long sides tie.
     let products = [
         dot(edges[1], edges[0]),
@@ -185,7 +191,9 @@ fn acute_triangle<const D: usize>(
 /// The circumcentre of the triangle 0, `u`, `v`, in its own plane.
 #[inline(always)]
 pub fn circumcenter<const D: usize>(u: [f64; D], v: [f64; D]) -> [f64; D] {
-    let (uu, vv, uv) = (dot(u, u), dot(v, v), dot(u, v));
+    let uu = dot(u, u);
+    let vv = dot(v, v);
+    let uv = dot(u, v);
     // The corner is between 60° and 90°, so nothing here cancels.
     let sum = add(scale(u, vv * (uu - uv)), scale(v, uu * (vv - uv)));
     scale(sum, 0.5 / (uu * vv - uv * uv))

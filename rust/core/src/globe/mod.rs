@@ -231,7 +231,9 @@ fn doubtful(jumps: &[Jump]) -> Option<&Jump> {
 fn require_arc(a: Vertex, b: Vertex) -> std::result::Result<(), String> {
     /// Within 6 mm of antipodes on Earth, rounding steers the arc by metres.
     const ANTIPODAL: f64 = 1e-9;
-    let (sum, [x1, y1], [x2, y2]) = (add(lift(a), lift(b)), a, b);
+    let sum = add(lift(a), lift(b));
+    let [x1, y1] = a;
+    let [x2, y2] = b;
     if dot(sum, sum) >= ANTIPODAL * ANTIPODAL {
         return Ok(());
     }
@@ -277,13 +279,16 @@ mod tests {
                 .wrapping_add(1);
             (state >> 33) as usize % n
         };
-        let (mut spared, mut changed) = (0, 0);
+        let mut spared = 0;
+        let mut changed = 0;
         for _ in 0..400_000 {
             // Steps run nearly along parallels and meridians in turn, as a box's sides do.
-            let (sizes, turn) = ([lons.len(), lats.len()], pick(2));
+            let sizes = [lons.len(), lats.len()];
+            let turn = pick(2);
             let mut at = sizes.map(&mut pick);
             let all: [Vertex; 8] = std::array::from_fn(|step| {
-                let (far, near) = ((step + turn) % 2, (step + turn + 1) % 2);
+                let far = (step + turn) % 2;
+                let near = (step + turn + 1) % 2;
                 at[far] = pick(sizes[far]);
                 at[near] = (at[near] + pick(3)).clamp(1, sizes[near]) - 1;
                 [lons[at[0]], lats[at[1]]]

@@ -20,7 +20,8 @@ pub fn encloses(ring: &Path<'_>, point: [f64; 3]) -> bool {
         let normal = cross(point, outside);
         let crosses = |&(a, b): &(Vertex, Vertex)| {
             let [a, b] = [a, b].map(lift);
-            let (from, to) = (dot(a, normal), dot(b, normal));
+            let from = dot(a, normal);
+            let to = dot(b, normal);
             let at = add(a, scale(sub(b, a), from / (from - to)));
             let is_between =
                 [cross(point, at), cross(at, outside)].map(|turn| dot(turn, normal) > 0.0);
@@ -78,7 +79,8 @@ fn is_drawn(path: &Path<'_>) -> bool {
 
 /// The vertices without jumps. An edge through a pole goes along the map's border.
 fn unrolled(path: &Path<'_>) -> Vec<Vertex> {
-    let (keeps_longitudes, mut shift) = (is_drawn(path), 0.0);
+    let keeps_longitudes = is_drawn(path);
+    let mut shift = 0.0;
     let mut line = vec![path.vertices[0]];
     for (a, b) in path.edges() {
         let from = a[0] - shift;
@@ -101,7 +103,8 @@ fn unrolled(path: &Path<'_>) -> Vec<Vertex> {
 
 /// An unrolled ring, closed along the latitude `pole` if it went round the globe.
 fn closed(mut line: Vec<Vertex>, pole: f64) -> Vec<Vertex> {
-    let (first, last) = (line[0], line[line.len() - 1]);
+    let first = line[0];
+    let last = line[line.len() - 1];
     if jump(first, last) != 0.0 {
         line.extend([[last[0], pole], [first[0], pole], first]);
     }

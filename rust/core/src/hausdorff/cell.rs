@@ -55,7 +55,8 @@ impl<P: Point> Cell<P> {
     pub fn halve(&self) -> [Self; 2] {
         let (p, _) = self.peak(|c| c.sub(self.center).norm2());
         let (q, _) = self.peak(|c| c.sub(p).norm2());
-        let (middle, direction) = (p.towards(q, 0.5), q.sub(p));
+        let middle = p.towards(q, 0.5);
+        let direction = q.sub(p);
         self.cut_straight(|x| x.sub(middle).dot(direction))
     }
 
@@ -94,7 +95,8 @@ impl<P: Point> Cell<P> {
 fn zero_between<P: Point>(f: impl Fn(P) -> f64, p: (P, f64), q: (P, f64), slack: f64) -> P {
     /// A cut is valid anywhere, so a slow case may stop short.
     const STEPS: usize = 24;
-    let (mut old, mut new) = ((0.0, p.1), (1.0, q.1));
+    let mut old = (0.0, p.1);
+    let mut new = (1.0, q.1);
     let mut found = q.0;
     for _ in 0..STEPS {
         let share = new.0 + (old.0 - new.0) * (new.1 / (new.1 - old.1));

@@ -71,7 +71,8 @@ impl<P: Point> Index<P> {
         control: &Control,
     ) -> Result<Self> {
         let mut edges = Vec::with_capacity(paths.iter().map(|path| path.vertices.len()).sum());
-        let (mut rings, mut polygon) = (Vec::new(), 0);
+        let mut rings = Vec::new();
+        let mut polygon = 0;
         for path in paths {
             polygon += u32::from(path.kind == Kind::Shell);
             let first = edges.len();
@@ -211,7 +212,8 @@ impl<P: Point> Index<P> {
     /// Two nodes, each with a lower bound on its distance from `x`, nearer first.
     #[inline(always)]
     fn by_clearance(&self, x: P, [i, j]: [usize; 2]) -> [(usize, f64); 2] {
-        let (p, q) = (&self.nodes[i], &self.nodes[j]);
+        let p = &self.nodes[i];
+        let q = &self.nodes[j];
         let first = (i, P::clearance(x.nearest(&p.axis), p.radius));
         let second = (j, P::clearance(x.nearest(&q.axis), q.radius));
         std::hint::select_unpredictable(first.1 <= second.1, [first, second], [second, first])
@@ -247,7 +249,8 @@ impl<P: Point> Index<P> {
             ..
         } = &self.nodes[node];
         if let Some(children) = self.children(node) {
-            let (a, b) = (ray.side(axis.a), ray.side(axis.b));
+            let a = ray.side(axis.a);
+            let b = ray.side(axis.b);
             // Missing one edge of a vertex on the ray would flip the parity.
             let margin =
                 radius + super::ROUNDING * (extent + self.radius.min(QUARTER) + P::CURVATURE);
@@ -274,7 +277,8 @@ impl<P: Point> Index<P> {
         shift: P,
         slack: f64,
     ) -> Option<Segment<P>> {
-        let (center, reach) = (cell.center.sub(shift), P::plus(cell.radius, slack));
+        let center = cell.center.sub(shift);
+        let reach = P::plus(cell.radius, slack);
         let mut pending = Vec::with_capacity(32);
         pending.push(0);
         while let Some(node) = pending.pop() {

@@ -79,11 +79,15 @@ struct Walk<'a, P> {
 impl<P: Point> Walk<'_, P> {
     /// Closes the loops between `ring` and `other`. True if they go round it an odd number of times.
     fn follow(&mut self, ring: &Ring, other: &Ring) -> Option<bool> {
-        let (target, first, n) = (self.target, other.edges.start, other.edges.len());
+        let target = self.target;
+        let first = other.edges.start;
+        let n = other.edges.len();
         let start = self.source.edge(ring.edges.start);
         let home = target.nearest_edge(start.a.towards(start.b, 0.5).add(self.shift), 0);
         let start = start.a.add(self.shift);
-        let (mut at, mut foot, mut forward) = (home, target.edge(home).foot(start), 0);
+        let mut at = home;
+        let mut foot = target.edge(home).foot(start);
+        let mut forward = 0;
         let home_foot = foot;
         self.points.push(start);
         for edge in ring.edges.clone() {
@@ -128,7 +132,8 @@ impl<P: Point> Walk<'_, P> {
 
     /// An edge of the target near `x`: usually the edge `at` of `ring`, or one next to it.
     fn edge_beside(&self, x: P, at: usize, ring: &Ring) -> usize {
-        let (first, n) = (ring.edges.start, ring.edges.len());
+        let first = ring.edges.start;
+        let n = ring.edges.len();
         let mut best = (at, x.nearest(self.target.edge(at)));
         for edge in [1, n - 1].map(|steps| first + (at - first + steps) % n) {
             let distance = x.nearest(self.target.edge(edge));
@@ -176,17 +181,21 @@ impl<P: Point> Walk<'_, P> {
                     (low.min(value), high.max(value))
                 })
             };
-            let ((back, front), (right, left)) =
-                (span(&self.points, ahead), span(&self.points, axis.normal));
+            let (back, front) = span(&self.points, ahead);
+            let (right, left) = span(&self.points, axis.normal);
             // The target's path crosses the rectangle wherever it reaches along it.
             let (from, to) = span(&self.points[own..], ahead);
-            let (width, beyond) = (left - right, (from - back).max(front - to));
+            let width = left - right;
+            let beyond = (from - back).max(front - to);
             let square = width * width + beyond * beyond;
             if own == self.points.len()
                 || square.sqrt() * (1.0 + P::CURVATURE * square) > self.enough
             {
                 let rim = 4.0 * self.slack;
-                let (back, front, right, left) = (back - rim, front + rim, right - rim, left + rim);
+                let back = back - rim;
+                let front = front + rim;
+                let right = right - rim;
+                let left = left + rim;
                 let corner = |(along, across)| {
                     origin
                         .add(ahead.scale(along))

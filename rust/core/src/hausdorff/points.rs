@@ -38,7 +38,8 @@ pub struct PointSet {
 impl PointSet {
     /// Indexes `vertices`, which are given row by row.
     pub fn new(space: Arc<dyn Space>, vertices: &[f64], control: &Control) -> Result<Self> {
-        let (width, len) = (space.width(), vertices.len() / space.dimension());
+        let width = space.width();
+        let len = vertices.len() / space.dimension();
         let mut lifted = vec![0.0; len * width];
         for (vertex, point) in vertices
             .chunks_exact(space.dimension())
@@ -46,11 +47,13 @@ impl PointSet {
         {
             space.lift(vertex, point);
         }
-        let (mut points, mut nodes) = (Vec::from_iter(lifted.chunks_exact(width)), Vec::new());
+        let mut points = Vec::from_iter(lifted.chunks_exact(width));
+        let mut nodes = Vec::new();
         arrange(&mut points, 0, &mut nodes, control)?;
         let data =
             Vec::from_iter((0..width).flat_map(|k| points.iter().map(move |point| point[k])));
-        let (columns, mut distances) = (Columns::new(&data, len), vec![0.0; len]);
+        let columns = Columns::new(&data, len);
+        let mut distances = vec![0.0; len];
         for node in &mut nodes {
             control.check()?;
             let pairs = Pairs::fan(columns.skip(node.center()), columns.skip(node.points.start));
@@ -158,7 +161,8 @@ fn arrange(
     control: &Control,
 ) -> Result<usize> {
     control.check()?;
-    let (len, half) = (points.len(), points.len() / 2);
+    let len = points.len();
+    let half = points.len() / 2;
     let children = if len > LEAF {
         let k = super::widest(points, points[0].len(), |point, k| point[k]);
         points.select_nth_unstable_by(half, |p, q| p[k].total_cmp(&q[k]));

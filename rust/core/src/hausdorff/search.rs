@@ -186,7 +186,8 @@ impl<'a, P: Point> Search<'a, P> {
         }
         self.control.check()?;
         let ends = |by: Witness<'a, P>, shift: P| {
-            let (a, b) = (node.axis.a.add(shift), node.axis.b.add(shift));
+            let a = node.axis.a.add(shift);
+            let b = node.axis.b.add(shift);
             let a_is_farther = a.sub(by.foot).norm2() >= b.sub(by.foot).norm2();
             if a_is_farther { [a, b] } else { [b, a] }
         };
@@ -258,7 +259,8 @@ impl<'a, P: Point> Search<'a, P> {
     /// it lies in their hull, no farther from them than the target's radius. On
     /// the sphere it may lie opposite that hull instead.
     fn may_peak_inside(&self, source: &Index<P>) -> bool {
-        let (target, center) = (self.target, source.center.add(self.shift));
+        let target = self.target;
+        let center = source.center.add(self.shift);
         let meets = |other: P| center.gap(other) <= P::plus(source.radius, target.radius);
         let opposite = || P::CURVATURE > 0.0 && meets(target.center.scale(-1.0));
         source.has_area && ((self.best < target.radius && meets(target.center)) || opposite())
@@ -300,7 +302,10 @@ impl<'a, P: Point> Search<'a, P> {
     fn divide(&mut self, task: Task<'a, P>, region: Option<&Index<P>>) {
         /// Short edges could shave a cell for ever, adding a corner each time.
         const FEW_CORNERS: usize = 7;
-        let (cell, target, shift, slack) = (&task.cell, self.target, self.shift, self.slack);
+        let cell = &task.cell;
+        let target = self.target;
+        let shift = self.shift;
+        let slack = self.slack;
         let (near, distance) = self.locate(cell.center, task.witness);
         if near
             .bound(&cell.corners)

@@ -69,7 +69,9 @@ impl<P: Point> Segment<P> {
 
     #[inline(always)]
     pub fn shifted(&self, by: P) -> Self {
-        let (a, b, normal) = (self.a.add(by), self.b.add(by), self.normal);
+        let a = self.a.add(by);
+        let b = self.b.add(by);
+        let normal = self.normal;
         Self { a, b, normal }
     }
 
@@ -99,7 +101,8 @@ impl<P: Point> Segment<P> {
     /// Whether the edge from `a` to `b` crosses this. A vertex on the line counts as
     /// to its right, so the edges that share it agree.
     pub fn is_crossed(&self, a: P, b: P) -> bool {
-        let (from, to) = (self.side(a), self.side(b));
+        let from = self.side(a);
+        let to = self.side(b);
         (from > 0.0) != (to > 0.0) && self.spans(a.towards(b, from / (from - to)))
     }
 
@@ -252,7 +255,8 @@ impl Point for [f64; 2] {
     #[inline(always)]
     fn nearest(self, segment: &Segment<Self>) -> f64 {
         let (a, b) = segment.chords2(self);
-        let (beside, beyond) = (segment.side(self).abs(), lesser(a, b).sqrt());
+        let beside = segment.side(self).abs();
+        let beyond = lesser(a, b).sqrt();
         select_unpredictable(segment.spans(self), beside, beyond)
     }
 
@@ -274,7 +278,10 @@ impl Point for [f64; 2] {
     }
 
     fn cover([x, y]: Self, r: f64) -> Vec<Vec<Self>> {
-        let (left, right, low, high) = (x - r, x + r, y - r, y + r);
+        let left = x - r;
+        let right = x + r;
+        let low = y - r;
+        let high = y + r;
         vec![vec![[left, low], [right, low], [right, high], [left, high]]]
     }
 
@@ -376,7 +383,8 @@ impl Point for [f64; 3] {
         if reach <= QUARTER {
             return reach;
         }
-        let (t2, r2) = (0.25 * reach * reach, 0.25 * span * span);
+        let t2 = 0.25 * reach * reach;
+        let r2 = 0.25 * span * span;
         if t2 * r2 < 1.0 {
             half_tangent(t2 - r2, 1.0 - t2 * r2)
         } else {

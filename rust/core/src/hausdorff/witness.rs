@@ -96,7 +96,8 @@ pub fn smooth_peaks(target: &Index<[f64; 3]>, x: [f64; 3]) -> impl Iterator<Item
         let (sin, cos) = libm::sincos(0.5 * math::angle(foot, point));
         foot.scale(cos).add(pole.scale(sin))
     };
-    let (m, n) = (first.pole(x), second.pole(x));
+    let m = first.pole(x);
+    let n = second.pole(x);
     let tops = [
         m.add(n).settle(),
         between(m, second.foot),

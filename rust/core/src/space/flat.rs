@@ -72,7 +72,8 @@ impl Space for Euclidean {
                 #[inline(always)]
                 move |_, [x1, y1, r1], [x2, y2, r2]| {
                     let square = math::distance2([x1, y1], [x2, y2]);
-                    let (is_tiny, is_huge) = (square < 1e-290, square > 1e290);
+                    let is_tiny = square < 1e-290;
+                    let is_huge = square > 1e290;
                     let is_sound = !(is_tiny | is_huge) | ((x1 == x2) & (y1 == y2));
                     (square.sqrt() + weight * (r1 - r2).abs(), is_sound)
                 },

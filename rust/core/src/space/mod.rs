@@ -52,7 +52,8 @@ pub trait Space: Send + Sync {
 
     /// Writes the lifted forms of `centers` as columns, one after another.
     fn lift_all(&self, centers: &[f64], columns: &mut [f64]) {
-        let (n, mut lifted) = (centers.len() / self.dimension(), vec![0.0; self.width()]);
+        let n = centers.len() / self.dimension();
+        let mut lifted = vec![0.0; self.width()];
         for (row, center) in centers.chunks_exact(self.dimension()).enumerate() {
             self.lift(center, &mut lifted);
             for (column, &value) in lifted.iter().enumerate() {

@@ -32,7 +32,8 @@ impl Space for Sphere {
     }
 
     fn lift_all(&self, centers: &[f64], columns: &mut [f64]) {
-        let (centers, n) = (centers.as_chunks().0, centers.len() / 2);
+        let centers = centers.as_chunks().0;
+        let n = centers.len();
         simd::dispatch(
             #[inline(always)]
             move || {

@@ -85,7 +85,8 @@ impl Space for Torus {
         let dimension = self.dimension();
         let mut flat = vertices.to_vec();
         for (axis, &period) in self.periods.iter().enumerate() {
-            let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
+            let mut low = f64::INFINITY;
+            let mut high = f64::NEG_INFINITY;
             for value in flat[axis..].iter_mut().step_by(dimension) {
                 *value -= period * ((*value - vertices[axis]) / period).round();
                 (low, high) = (low.min(*value), high.max(*value));

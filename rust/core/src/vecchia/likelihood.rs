@@ -4,8 +4,8 @@
 //!
 //! For a row with local covariance Σ = L·Lᵀ and data Y, let W = L⁻¹Y, with last
 //! row z, and let u be the last row of L⁻¹. A parameter enters only through
-//! a = L⁻¹·∂Σ·u: its last entry aₖ is the slope of the log variance, and z has the
-//! slope −(a·W − aₖ·z/2).
+//! a = L⁻¹·∂Σ·u: its last entry aₖ is the derivative of the log variance, and z has the
+//! derivative −(a·W − aₖ·z/2).
 
 use rayon::prelude::*;
 
@@ -24,12 +24,12 @@ const TASKS: usize = 64;
 
 /// How a parameter changes the covariance, where a term is L·K·L for its loadings L.
 pub enum Derivative<'a> {
-    /// By L·T·L, where T is a part of a term's correlation.
+    /// By L·T·L, where T is an output of a term's correlation.
     Shape {
         /// The term's position.
         term: usize,
-        /// The part's.
-        part: usize,
+        /// The output's.
+        output: usize,
     },
     /// By A·K·L + L·K·A.
     Loading {
@@ -48,19 +48,19 @@ pub enum Derivative<'a> {
 }
 
 /// Totals over the rows, for P derivatives.
-pub struct Sums {
+pub struct SufficientStatistics {
     /// ln det of the covariance.
     pub log_determinant: f64,
-    /// P: its slopes.
+    /// P: its derivatives.
     pub traces: Vec<f64>,
     /// P × P, upper triangle only.
     pub information: Vec<f64>,
 }
 
-/// The [`Sums`] over some `rows` of `field`, each given its `neighbors`.
+/// The [`SufficientStatistics`] over some `rows` of `field`, each given its `neighbors`.
 ///
 /// `data` has q values for each row of the field. For each of `rows`, `out` receives q values
-/// of z, and then q of minus its slope for each derivative.
+/// of z, and then q of minus its derivative for each derivative.
 ///
 /// # Errors
 /// [`Error::Row`] for the first row whose local covariance is singular.
@@ -71,18 +71,17 @@ pub fn sums(
     derivatives: &[Derivative<'_>],
     out: &mut [f64],
     control: &Control,
-) -> Result<Sums> {
+) -> Result<SufficientStatistics> {
     let count = field.require_neighbors(field, neighbors, rows.len())?;
-    let (n, p, sources) = (
-        field.sources.len(),
-        derivatives.len(),
-        field.terms[0].loadings.len(),
-    );
-    let (q, terms) = (data.len() / n, &field.terms);
+    let n = field.sources.len();
+    let p = derivatives.len();
+    let sources = field.terms[0].loadings.len();
+    let q = data.len() / n;
+    let terms = &field.terms;
     let fits = derivatives.iter().all(|derivative| match *derivative {
-        Derivative::Shape { term, part } => terms
+        Derivative::Shape { term, output } => terms
             .get(term)
-            .is_some_and(|term| part < term.correlation.parts()),
+            .is_some_and(|term| output < term.correlation.outputs()),
         Derivative::Loading { term, change } => term < terms.len() && change.len() == sources,
         Derivative::Noise { change, shape } => (change.len(), shape.len()) == (sources, n),
     });
@@ -123,11 +122,12 @@ pub fn sums(
         },
     );
     let mut totals = vec![0.0; 1 + p + p * p];
-    for part in partial.collect::<Vec<Result<Vec<f64>>>>() {
-        simd::zip(&mut totals, &part?, |total, part| total + part);
+    for output in partial.collect::<Vec<Result<Vec<f64>>>>() {
+        simd::zip(&mut totals, &output?, |total, output| total + output);
     }
-    let (information, traces) = (totals.split_off(1 + p), totals.split_off(1));
-    Ok(Sums {
+    let information = totals.split_off(1 + p);
+    let traces = totals.split_off(1);
+    Ok(SufficientStatistics {
         log_determinant: totals[0],
         traces,
         information,
@@ -137,7 +137,7 @@ pub fn sums(
 /// One task's room to work.
 struct Pass {
     local: Local,
-    /// The fields of [`Sums`], end to end.
+    /// The fields of [`SufficientStatistics`], end to end.
     totals: Buffer,
     /// Each parameter's a.
     effects: Buffer,
@@ -171,7 +171,9 @@ impl Pass {
         control: &Control,
     ) -> Result<()> {
         let (is_regular, variance) = self.local.factorise(SINGULAR, control)?;
-        let (size, last, p) = (self.local.size, self.local.size - 1, derivatives.len());
+        let size = self.local.size;
+        let last = self.local.size - 1;
+        let p = derivatives.len();
         if let Some(lane) = is_regular.iter().position(|regular| !regular) {
             let row = self.local.members[last][lane] as usize;
             return Err(Error::Row {
@@ -179,10 +181,8 @@ impl Pass {
                 problem: "is determined by its neighbours".into(),
             });
         }
-        let (u, inverse_sd) = (
-            &mut *self.vectors[0],
-            each(variance, ZERO, |v, _| 1.0 / v.sqrt()),
-        );
+        let u = &mut *self.vectors[0];
+        let inverse_sd = each(variance, ZERO, |v, _| 1.0 / v.sqrt());
         self.local.contrast(u);
         for entry in u {
             *entry = times(*entry, inverse_sd);
@@ -199,10 +199,8 @@ impl Pass {
             let a = &self.effects[j * size..][..size];
             totals[1 + j] = add(totals[1 + j], a[last]);
             for &other in &self.active[i..] {
-                let (b, slot) = (
-                    &self.effects[other * size..],
-                    &mut totals[1 + p + j * p + other],
-                );
+                let b = &self.effects[other * size..];
+                let slot = &mut totals[1 + p + j * p + other];
                 *slot = add(*slot, sub(inner(a, b), half(times(a[last], b[last]))));
             }
         }
@@ -212,9 +210,14 @@ impl Pass {
     /// Computes a for each parameter that touches the batch.
     #[inline(always)]
     fn differentiate(&mut self, field: &Field<'_>, derivatives: &[Derivative<'_>]) {
-        let (local, [u, scaled, changes]) = (&self.local, &mut self.vectors);
-        let (size, u, scaled, changes) = (local.size, &**u, &mut **scaled, &mut **changes);
-        let (signal, mut signal_of) = (&mut *self.signal, usize::MAX);
+        let local = &self.local;
+        let [u, scaled, changes] = &mut self.vectors;
+        let size = local.size;
+        let u = &**u;
+        let scaled = &mut **scaled;
+        let changes = &mut **changes;
+        let signal = &mut *self.signal;
+        let mut signal_of = usize::MAX;
         self.active.clear();
         for (j, derivative) in derivatives.iter().enumerate() {
             let effect = &mut self.effects[j * size..][..size];
@@ -235,10 +238,10 @@ impl Pass {
                         effect[i] = times(times(own, changes[i]), u[i]);
                     }
                 }
-                Derivative::Shape { term, part } if local.terms[term].is_present => {
+                Derivative::Shape { term, output } if local.terms[term].is_present => {
                     let own = &local.terms[term];
                     product(&own.loadings, u, scaled);
-                    own.multiply(part, scaled, signal);
+                    own.multiply(output, scaled, signal);
                     product(&own.loadings, signal, effect);
                     signal_of = usize::MAX;
                 }
@@ -257,7 +260,8 @@ impl Pass {
                         own.multiply(0, scaled, changes);
                         product(&own.loadings, changes, scaled);
                     }
-                    let (sums, more) = (effect.as_flattened_mut(), scaled.as_flattened());
+                    let sums = effect.as_flattened_mut();
+                    let more = scaled.as_flattened();
                     sums.iter_mut()
                         .zip(more)
                         .for_each(|(sum, more)| *sum += more);
@@ -279,11 +283,13 @@ impl Pass {
         }
     }
 
-    /// Writes each row's z and its slopes, `width` values in all.
+    /// Writes each row's z and its derivatives, `width` values in all.
     #[inline(always)]
     fn whiten(&mut self, data: &[f64], q: usize, width: usize, out: &mut [f64]) {
-        let (local, [u, values, _]) = (&self.local, &mut self.vectors);
-        let (size, last) = (local.size, local.size - 1);
+        let local = &self.local;
+        let [u, values, _] = &mut self.vectors;
+        let size = local.size;
+        let last = local.size - 1;
         // Solve for the data or for the parameters, whichever are fewer.
         let solves_data = q < self.active.len();
         for &j in &self.active {
@@ -295,9 +301,9 @@ impl Pass {
         }
         out.fill(0.0);
         for k in 0..q {
-            let mut write = |part: usize, found: Lanes| {
+            let mut write = |output: usize, found: Lanes| {
                 for (row, value) in out.chunks_exact_mut(width).zip(found) {
-                    row[part * q + k] = value;
+                    row[output * q + k] = value;
                 }
             };
             for (own, &rows) in values.iter_mut().zip(&local.members) {
@@ -329,7 +335,9 @@ impl Derivative<'_> {
 #[inline(always)]
 fn product(a: &[Lanes], b: &[Lanes], out: &mut [Lanes]) {
     // As plain numbers. The compiler would vectorise across members, by gathering.
-    let (a, b, out) = (a.as_flattened(), b.as_flattened(), out.as_flattened_mut());
+    let a = a.as_flattened();
+    let b = b.as_flattened();
+    let out = out.as_flattened_mut();
     for i in 0..out.len().min(a.len()).min(b.len()) {
         out[i] = a[i] * b[i];
     }

@@ -38,6 +38,12 @@ fn triangle(size: usize) -> usize {
     size * (size + 1) / 2
 }
 
+/// The side that member `i` of `size` comes from: the second for the last, which is the target.
+#[inline(always)]
+fn side_of<T>([neighbors, targets]: [T; 2], i: usize, size: usize) -> T {
+    if i + 1 == size { targets } else { neighbors }
+}
+
 /// Forward substitution in some `columns` of each of the `rows`, by the rows of a `factor`.
 #[inline(always)]
 fn eliminate<const N: usize>(factor: &[Lanes], rows: [&mut [Lanes]; N], columns: Range<usize>) {
@@ -91,7 +97,7 @@ impl Local {
             }
         }
         for (i, (noise, &rows)) in self.noise.iter_mut().zip(&self.members).enumerate() {
-            let side = sides[usize::from(i == last)];
+            let side = side_of(sides, i, self.size);
             *noise = look_up(rows, 1.0, |row| side.noise[row]);
         }
         let of_term = |t: usize| sides.map(|side| &side.terms[t]);
@@ -100,7 +106,7 @@ impl Local {
         for (t, term) in self.terms.iter_mut().enumerate() {
             term.is_present = false;
             for (i, (loadings, &rows)) in term.loadings.iter_mut().zip(&self.members).enumerate() {
-                let side = sides[usize::from(i == last)];
+                let side = side_of(sides, i, self.size);
                 let own = side.terms[t].loadings;
                 *loadings = look_up(rows, 0.0, |row| own[side.sources[row] as usize]);
                 term.is_present |= *loadings != ZERO;
@@ -125,9 +131,13 @@ impl Local {
             self.terms.iter_mut().for_each(|term| term.cache.clear());
         }
         let known = self.index.slots();
-        let target_side = usize::from(!std::ptr::eq(sides[0], sides[1]));
+        let is_one_side = std::ptr::eq(sides[0], sides[1]);
         let members = self.members.iter().enumerate().flat_map(|(i, rows)| {
-            let side = if i + 1 == self.size { target_side } else { 0 };
+            let side = if is_one_side {
+                0
+            } else {
+                side_of([0, 1], i, self.size)
+            };
             // A missing member has no loading, so any row will do.
             let row = |&row: &i32| row.max(0) as usize;
             rows.iter().map(row).map(move |row| Member { side, row })

@@ -4,7 +4,7 @@ mod lanes;
 mod likelihood;
 mod local;
 
-pub use likelihood::{Derivative, Sums, sums};
+pub use likelihood::{Derivative, SufficientStatistics, sums};
 
 use rayon::prelude::*;
 

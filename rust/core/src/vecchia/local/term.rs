@@ -1,6 +1,6 @@
 //! One term's correlations among the members of the local problems.
 
-use super::triangle;
+use super::{side_of, triangle};
 use crate::base::math::add;
 use crate::base::matrix::RUN;
 use crate::base::pairs::{Columns, Pairs};
@@ -29,7 +29,7 @@ pub struct LocalTerm {
 
 /// Whether a term's correlations cost more to compute than to look up.
 pub fn is_costly(sides: [&Term<'_>; 2]) -> bool {
-    let cost = sides[0].correlation.cost(sides[0].places.space());
+    let cost = sides[0].correlation.cost();
     cost > LOOK_UP || sides.iter().any(|side| !side.places.is_plain())
 }
 
@@ -60,7 +60,7 @@ impl LocalTerm {
             loadings: Buffer::new(size),
             is_seen,
             balls: Buffer::new(size * own.places.columns()),
-            triangles: Buffer::new(own.correlation.parts() * triangle(size)),
+            triangles: Buffer::new(own.correlation.outputs() * triangle(size)),
             cache: Cache::default(),
         }
     }
@@ -78,7 +78,7 @@ impl LocalTerm {
         let space = sides[0].places.space();
         let balls = &mut *self.balls;
         for (i, &rows) in members.iter().enumerate() {
-            let places = sides[usize::from(i + 1 == size)].places;
+            let places = side_of(sides, i, size).places;
             // A missing member has no loading, so any ball will do.
             let chosen = rows.map(|row| places.first_ball(row.max(0) as usize));
             for column in 0..places.columns() {
@@ -127,10 +127,10 @@ impl LocalTerm {
         )?;
         let numbers = numbers.as_chunks().0;
         let triangles = self.triangles.chunks_exact_mut(numbers.len());
-        let mut parts = triangles.zip(values.iter().map(Vec::as_slice));
+        let mut outputs = triangles.zip(values.iter().map(Vec::as_slice));
         // Two at a time share the reading of each number.
-        while let Some(first) = parts.next() {
-            match parts.next() {
+        while let Some(first) = outputs.next() {
+            match outputs.next() {
                 Some(second) => gather(numbers, [first, second]),
                 None => gather(numbers, [first]),
             }
@@ -157,9 +157,9 @@ impl LocalTerm {
 
     /// Writes one of the triangles times `vector` to `out`.
     #[inline(always)]
-    pub fn multiply(&self, part: usize, vector: &[Lanes], out: &mut [Lanes]) {
+    pub fn multiply(&self, output: usize, vector: &[Lanes], out: &mut [Lanes]) {
         let size = vector.len();
-        let entries = &self.triangles[part * triangle(size)..];
+        let entries = &self.triangles[output * triangle(size)..];
         let out = &mut out[..size];
         for i in 0..size {
             let own = vector[i];
@@ -176,17 +176,17 @@ impl LocalTerm {
     }
 }
 
-/// For each of the `parts`, sets its entries to its values with those `numbers`.
+/// For each of the `outputs`, sets its entries to its values with those `numbers`.
 #[inline(never)]
-fn gather<const N: usize>(numbers: &[[u32; LANES]], parts: [(&mut [Lanes], &[f64]); N]) {
+fn gather<const N: usize>(numbers: &[[u32; LANES]], outputs: [(&mut [Lanes], &[f64]); N]) {
     // With lengths that are known to be equal, one check of the bounds serves all.
-    let count = parts[0].1.len();
-    let mut parts =
-        parts.map(|(entries, values)| (&mut entries[..numbers.len()], &values[..count]));
+    let count = outputs[0].1.len();
+    let mut outputs =
+        outputs.map(|(entries, values)| (&mut entries[..numbers.len()], &values[..count]));
     for (at, numbers) in numbers.iter().enumerate() {
         for lane in 0..LANES {
             let number = numbers[lane] as usize;
-            for (entries, values) in &mut parts {
+            for (entries, values) in &mut outputs {
                 entries[at][lane] = values[number];
             }
         }
