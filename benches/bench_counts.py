@@ -9,7 +9,7 @@ from fields import SIDE, cell_means, cells, coverage, field, table
 
 import ball_hausdorff as bh
 
-SEEDS = 12
+SEEDS = 6
 
 
 def areas(count):
