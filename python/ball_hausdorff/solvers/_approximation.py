@@ -11,12 +11,16 @@ from .._base import Floats, Job
 from ..covariance import SHAPE, Sites
 from ..families import Family
 from ._dispersion import FamilyParameters, at_rows
+from ._likelihood import Likelihood
 from ._linearisation import Pieces, linearise, matched
 from ._observations import Observations
 from ._predictor import Predictor
-from ._propagation import cavities, sweep
+from ._propagation import Cavities, cavities, sweep
 from ._solver import Solver
 from ._uncertainty import ParameterValues
+
+#: The coefficients are still once a sweep moves none by this many sds, or after so many sweeps.
+_STILL, _SWEEPS = 0.15, 30
 
 
 class Support(NamedTuple):
@@ -51,9 +55,11 @@ class Approximation:
         job: Job,
     ) -> tuple[Approximation, Observations]:
         """One round of expectation propagation and of linearisation, about the ``estimate``."""
-        state, values, errors = self._propagated(observations, solver, estimate, job)
+        state = replace(self, change=0.0)
+        if not self.family.is_exact(self.responses).all():
+            state, observations, estimate = self._propagated(observations, solver, estimate, job)
         if self.support is None:
-            return state, observations.with_values(values, errors)
+            return state, observations
         # A row's parts lie among the data, where fewer neighbours serve than on a map.
         predictor = Predictor(observations, neighbors and neighbors // 4 + 1, estimate, job)
         sites, regressors, shifts, change = self._linearised(self.support, predictor, job)
@@ -61,43 +67,47 @@ class Approximation:
             observations,
             sites=sites,
             regressors=regressors,
-            values=values - shifts,
-            errors=errors,
+            values=observations.on_link_scale - shifts,
             shifts=shifts,
         )
         return replace(state, change=max(state.change, change)), renewed
 
     def _propagated(
         self, observations: Observations, solver: Solver, estimate: ParameterValues, job: Job
-    ) -> tuple[Approximation, Floats, Floats | None]:
-        """The next state, and the pseudo-observations on the link's scale with their variances."""
-        values = observations.on_link_scale.copy()
+    ) -> tuple[Approximation, Observations, ParameterValues]:
+        """Steps the family's parameters, then sweeps until the coefficients keep still.
+
+        While they move, a variance would try to stand in for the intercept, and could diverge.
+        """
         rows = np.flatnonzero(~self.family.is_exact(self.responses))
-        if observations.errors is None or not len(rows):
-            return replace(self, change=0.0), values, observations.errors
-        errors = observations.errors.copy()
-        sources = observations.sites.sources
         cavity = cavities(observations, solver, estimate, job)
+        # The first cavities come from each response alone, and say little of a dispersion.
+        is_first = np.isinf(self.change)
+        state = replace(self, change=0.0) if is_first else self._stepped(observations, cavity)
+        for _ in range(_SWEEPS):
+            found = sweep(state.family, self.responses, observations, cavity, rows)
+            observations = found.observations
+            change = max(state.change, found.change, found.pull)
+            state = replace(state, change=change, correction=found.correction)
+            if found.pull < _STILL:
+                break
+            likelihood = Likelihood(observations, True)
+            best = likelihood.objective(solver, estimate.covariance, job, derivatives=False)
+            estimate = estimate._replace(coefficients=best.coefficients, factor=best.factor)
+            cavity = cavities(observations, solver, estimate, job)
+        return state, observations, estimate
+
+    def _stepped(self, observations: Observations, cavity: Cavities) -> Approximation:
+        """After one step in the family's parameters."""
+        sources = observations.sites.sources
         groups, change = [], 0.0
         for number, group in enumerate(self.parameters):
             own = np.flatnonzero(sources % len(self.parameters) == number)
-            group, step = group.stepped(self.family[own], self.responses[own], cavity.at(own))
-            groups.append(group)
+            moved, step = group.stepped(self.family[own], self.responses[own], cavity.at(own))
+            groups.append(moved)
             change = max(change, step)
         family = replace(self.family, parameters=at_rows(groups, sources))
-        found = sweep(
-            family[rows], self.responses[rows], cavity.at(rows), values[rows], errors[rows]
-        )
-        values[rows] = found.values
-        errors[rows] = found.errors
-        state = replace(
-            self,
-            family=family,
-            parameters=tuple(groups),
-            change=max(change, found.change),
-            correction=found.correction,
-        )
-        return state, values, errors
+        return replace(self, family=family, parameters=tuple(groups), change=change)
 
     def _linearised(
         self, support: Support, predictor: Predictor, job: Job

@@ -51,12 +51,13 @@ class LeftOut(NamedTuple):
 
 
 class Sweep(NamedTuple):
-    """One update of some rows' pseudo-observations, on the scale of the link."""
+    """One update of the pseudo-observations."""
 
-    values: Floats
-    errors: Floats
-    #: The most that it moves any row's mean or any coefficient, in sds.
+    observations: Observations
+    #: The most that it moves any row's mean, and any coefficient, in sds. Rare events say so
+    #: little each that no row moves while the intercept still does.
     change: float
+    pull: float
     #: The true log-likelihood, less that of the pseudo-observations before the update.
     correction: float
 
@@ -103,27 +104,33 @@ def left_out(predictor: Predictor, neighbors: int | None, job: Job) -> LeftOut:
 
 
 def sweep(
-    family: Family, responses: Floats, cavity: Cavities, values: Floats, errors: Floats
+    family: Family, responses: Floats, observations: Observations, cavity: Cavities, rows: Indices
 ) -> Sweep:
-    """Renews the pseudo-observations ``values`` of the ``responses``, and their ``errors``."""
+    """Renews the pseudo-observations of some ``rows``."""
+    assert observations.errors is not None, "pseudo-observations have variances"
     moments = [
-        family[rows].tilted(responses[rows], cavity.mean[rows], cavity.variance[rows])
-        for rows in batches(np.arange(len(values)))
+        family[some].tilted(responses[some], cavity.mean[some], cavity.variance[some])
+        for some in batches(rows)
     ]
     tilted = Tilted(*np.hstack(moments))
-    total = cavity.variance + errors
-    normal_mass = -(np.log(2 * np.pi * total) + (values - cavity.mean) ** 2 / total) / 2
-    moves = tilted.mean - cavity.given(values, errors)[0]
-    # Rare events say so little each that no row moves while the intercept still does.
-    pulls = (moves / cavity.variance) @ cavity.influence
-    change = max(np.abs(moves / np.sqrt(tilted.variance)).max(), np.abs(pulls).max(initial=0))
+    cavity = cavity.at(rows)
+    before = observations.on_link_scale[rows]
+    total = cavity.variance + observations.errors[rows]
+    normal_mass = -(np.log(2 * np.pi * total) + (before - cavity.mean) ** 2 / total) / 2
+    moves = tilted.mean - cavity.given(before, observations.errors[rows])[0]
 
     slopes = (tilted.mean - cavity.mean) / cavity.variance
     # A likelihood that is flat or convex here still pulls, which takes some precision to carry.
     least = (1e-4 * np.abs(slopes) * np.sqrt(cavity.variance) + 1e-10) / cavity.variance
-    new_errors = 1 / np.maximum(1 / tilted.variance - 1 / cavity.variance, least)
-    new_values = cavity.mean + slopes * (cavity.variance + new_errors)
-    return Sweep(new_values, new_errors, change, float((tilted.log_mass - normal_mass).sum()))
+    values, errors = observations.values.copy(), observations.errors.copy()
+    errors[rows] = 1 / np.maximum(1 / tilted.variance - 1 / cavity.variance, least)
+    values[rows] += cavity.mean + slopes * (cavity.variance + errors[rows]) - before
+    return Sweep(
+        observations.with_values(values, errors),
+        float(np.abs(moves / np.sqrt(tilted.variance)).max()),
+        float(np.abs((moves / cavity.variance) @ cavity.influence).max(initial=0)),
+        float((tilted.log_mass - normal_mass).sum()),
+    )
 
 
 def batches(rows: Indices) -> Iterator[Indices]:
