@@ -50,6 +50,12 @@ def test_a_satellites_stripes_stay_its_own(neighbors):
         assert "own_anisotropy[point]" not in model.params
 
 
+def test_the_shared_field_is_the_one_that_the_stations_see(real_map):
+    """The cells hold a broad field and a fine one. Only the broad one follows the stations."""
+    params = bh.fit(real_map("pm25_us"), "pm25").params
+    assert params["scale"] > params["own_scale[area]"]
+
+
 def test_neighbours_in_time_follow_the_field_that_changes():
     days = [world(day, (9, 9, 1), (1, 1, 0.1), (4, 4, 0.1))[300:340] for day in range(5)]
     table = pd.concat([t.assign(day=day) for day, t in enumerate(days)])

@@ -23,8 +23,6 @@ REPEAT = replace(VARIANCE, sd=3.0)
 RATE_VARIANCE = replace(VARIANCE, sd=2.0)
 #: In multiples of the ratio of the two sources' sds.
 LOADING = Declaration((-50.0, 50.0), median=0.0, sd=1.5, transform="linear")
-#: A loading on another source's own field is shrunk harder, since it is often none.
-MINOR_LOADING = replace(LOADING, sd=0.5)
 
 #: The confidence of the upper limit on a source's variance that sets the scale of its priors.
 _CONFIDENCE = 0.9

@@ -36,7 +36,7 @@ _FEW_SOURCES = 4
 #: Radii that agree to this fraction of the largest differ only by rounding or projection.
 _EQUAL_RADII = 1e-3
 #: Starting scales, as multiples of that whose practical range is the mean distance.
-_START_SCALES = (1, 1 / 5, 1 / 25)
+_START_SCALES = (1 / 5, 1, 1 / 25)
 #: Starting shares of the variance that are noise. The likelihood is flat far from its peak.
 _START_NOISE = (0.03, 0.2, 0.75)
 _DIRECTION = ("anisotropy", "angle")
@@ -88,16 +88,16 @@ class Structure:
         self.covariance = _priors.at_points(covariance, self.sites, self.reference, job)
 
     def starts(self) -> list[list[Covariance]]:
-        """A group of starting values for each scale, with each share of noise and time scale."""
+        """Starting values: a row for each scale, and a column for each choice of the rest."""
         varied = set(self._varied.values())
-        scales = _START_SCALES if "scale" in varied else _START_SCALES[:1]
+        scales = _START_SCALES if "scale" in varied else [1.0]
         angles = [0, 1, 2, 3] if "angle" in varied else [0]
         paces = [1.0]
         if "time" in varied:
             step, typical = self._times
             paces.append(step / typical)
 
-        def group(scale: float) -> list[Covariance]:
+        def row(scale: float) -> list[Covariance]:
             distinct = {}
             for share, pace, angle in product(_START_NOISE, paces, angles):
                 factors = {"scale": scale, "time": pace, "angle": angle}
@@ -106,7 +106,7 @@ class Structure:
                 distinct[tuple(values.values())] = self.covariance.with_values(values)
             return list(distinct.values())
 
-        return [group(scale) for scale in scales]
+        return [row(scale) for scale in scales]
 
     @property
     def may_turn(self) -> bool:
@@ -298,33 +298,21 @@ class Structure:
             for label, typical, start in zip(self.labels, self.variances, unshared, strict=True)
         ]
 
-        def names(suffix: str, start: float = 1) -> dict[str, str]:
-            scale = {"scale": self._scale("own_scale" + suffix, shared.kernel, start)}
+        def names(suffix: str) -> dict[str, str]:
+            scale = {"scale": self._scale("own_scale" + suffix, shared.kernel)}
             return {**shared.names, **scale, **self._time_scale("own_time_scale" + suffix)}
 
         if n > _FEW_SOURCES:
-            separate = tuple((name,) for name in variances)
-            return [Term(shared.kernel, names(""), separate, is_separate=True)]
-        terms = []
-        for source, label in enumerate(self.labels):
-            loadings = tuple(
-                self._own_loading(variances[source], source, other) for other in range(n)
+            loadings = tuple((name,) for name in variances)
+            return [Term(shared.kernel, names(""), loadings, is_separate=True)]
+        return [
+            Term(
+                shared.kernel,
+                names(f"[{label}]"),
+                tuple((name,) if name == own else None for name in variances),
             )
-            # The reference sees this field only added to the shared one. Starting it on the
-            # finer scale leaves the broad pattern, which sources most often share, to the other.
-            start = 0.1 if source == self.reference else 1
-            terms.append(Term(shared.kernel, names(f"[{label}]", start), loadings))
-        return terms
-
-    def _own_loading(self, variance: str, owner: int, source: int) -> tuple[str, ...] | None:
-        """A source's loading on the own field of the ``owner``. All load on the reference's."""
-        if source == owner:
-            return (variance,)
-        if owner != self.reference or not self.settings.has_second_field:
-            return None
-        ratio = float(np.sqrt(self.variances[source] / self.variances[owner]))
-        name = f"own_loading[{self.labels[source]}]"
-        return variance, self._add(name, _priors.MINOR_LOADING, ratio, start=0.0)
+            for label, own in zip(self.labels, variances, strict=True)
+        ]
 
     def _time_invariant_field(self, shared: Term) -> list[Term]:
         """The field that each place keeps at all times."""

@@ -43,7 +43,7 @@ def earned_directions(
         names = dict(terms[t].names)
         is_loaded = [loading is not None for loading in terms[t].loadings]
         # The likelihood takes every row as independent and Gaussian, and so overstates evidence.
-        weight = min(effective[is_loaded].sum(), _MOST_PLACES) / rows[is_loaded].sum()
+        weight = min(effective[is_loaded].sum(), _MOST_PLACES) / max(rows[is_loaded].sum(), 1)
         # With the other fields' directions free too, none is given what may belong to another.
         information = np.linalg.inv(inverse[np.ix_(pair, pair)])
         statistic = weight * step[pair] @ information @ step[pair]

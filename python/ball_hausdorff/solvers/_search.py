@@ -18,6 +18,7 @@ from ._crowds import crowd_pools
 from ._dispersion import FamilyParameters
 from ._likelihood import Likelihood, Objective
 from ._observations import Observations
+from ._roles import exchanged
 from ._scoring import Optimum, maximise, standard_errors
 from ._solver import SingularError, Solver
 from ._step import Secants
@@ -72,8 +73,8 @@ def estimate(
     Parameters
     ----------
     starts
-        Groups of covariances. The search begins at the best of all, and may restart from the best
-        of each other group.
+        A table of covariances. The first row chooses a column. The search begins at the best in
+        that column, and may restart from the others.
     choose
         Gives the neighbours for a number of sites.
     is_restricted, tolerance, has_uncertainty
@@ -123,8 +124,10 @@ class _Search:
         for _ in range(0 if self.approximation is None else _RENEWALS):
             if self.renew(self.objective(self.covariance, derivatives=False)) < 2:
                 break
-        bests = [max(((self.value(c), c) for c in group), key=itemgetter(0)) for group in starts]
-        (_, first), *others = sorted(bests, key=itemgetter(0), reverse=True)
+        values = [self.value(start) for start in starts[0]]
+        k = int(np.argmax(values))
+        tried = [(values[k], starts[0][k]), *((self.value(row[k]), row[k]) for row in starts[1:])]
+        (_, first), *others = sorted(tried, key=itemgetter(0), reverse=True)
         best = self.maximise(first, self.rough_tolerance, self.limit)
         for value, start in others:
             if value > best.objective.value - _RESTART:
@@ -132,7 +135,17 @@ class _Search:
                 if found.objective.value > best.objective.value + _ROUGH:
                     best = found
         self.move_to(best)
-        if self.approximation is not None:
+        largest = int(np.bincount(self.whole.sites.sources).argmax())
+        other = exchanged(self.covariance, first, largest)
+        if other is not None:
+            # Only the other sources' parameters must adapt, so two steps show which is higher.
+            self.secants = ()
+            found = self.maximise(other, self.rough_tolerance, min(2, self.limit - self.iterations))
+            if found.objective.value > best.objective.value:
+                self.move_to(found)
+            else:
+                self.secants = best.secants
+        if self.approximation is not None or not self.converged:
             self.settle(self.rough_tolerance)
         self.follow_metric()
 
