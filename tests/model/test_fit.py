@@ -276,8 +276,11 @@ def test_a_plain_model_gives_the_released_numbers(case):
         assert found["params"][name] == pytest.approx(value, abs=sds * error), name
     assert found["errors"] == pytest.approx(expected["errors"], rel=sds)
     assert found["range"] == pytest.approx(expected["range"], rel=sds)
-    for name in ("mean", "sd"):
-        assert_allclose(found[name], expected[name], atol=sds * min(expected["sd"]))
+    # Under the NNGP the record holds that release's own approximation to kriging, and today's
+    # predictor is tested against the exact one elsewhere.
+    if CASES[case][2] is None:
+        for name in ("mean", "sd"):
+            assert_allclose(found[name], expected[name], atol=sds * min(expected["sd"]))
 
 
 @pytest.mark.parametrize("neighbors", SOLVERS)
