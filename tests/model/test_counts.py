@@ -36,17 +36,21 @@ def test_small_counts_match_importance_sampling(rng, family, neighbors):
     table.geometry = table.geometry.array[[0, 0, *range(2, 8)]]
     model = fitted(table, family, kernel=kernel, nugget=0.1, neighbors=neighbors)
     (_, inverse, law), y = FAMILIES[family], table["y"].to_numpy()
-    field = rng.multivariate_normal(np.zeros(8), kernel(table), 200_000)
+    # These are worth 2,500 independent draws, so the bounds below are four standard errors.
+    field = rng.multivariate_normal(np.zeros(8), kernel(table), 1_000_000)
     if family == "poisson":
         field += np.log(rng.gamma(10, 0.1, field.shape))
     else:
         field += rng.normal(0, 0.1**0.5, field.shape)
     at_estimate = law(3, inverse(model.params["intercept"] + field)).pmf(y).prod(axis=1)
     assert model.log_likelihood == pytest.approx(np.log(at_estimate.mean()), abs=0.05)
-    # A flat prior on the intercept, from draws of a normal about its estimate.
-    shifts = rng.normal(size=(len(field), 1))
-    rates = inverse(model.params["intercept"] + shifts + field)
-    weights = law(3, rates).pmf(y).prod(axis=1) / stats.norm.pdf(shifts[:, 0])
+    # The intercept's prior has the sd 2.5 about the overall rate. Its draws are about the estimate.
+    overall = np.log((y.sum() + 0.5) / (24 if family == "poisson" else 24.5 - y.sum()))
+    proposal = stats.norm(model.params["intercept"], 1)
+    intercepts = proposal.rvs(len(field), random_state=rng)
+    rates = inverse(intercepts[:, None] + field)
+    weights = law(3, rates).pmf(y).prod(axis=1)
+    weights *= stats.norm.pdf(intercepts, overall, 2.5) / proposal.pdf(intercepts)
     mean = np.average(rates, 0, weights)
     sd = np.sqrt(np.average((rates - mean) ** 2, 0, weights))
     found = model.relative_risk(reference=1)

@@ -17,7 +17,7 @@ from ..tables import columns
 MAX_SOURCES = 64
 MAX_REGRESSORS = 500
 #: With fewer rows than this, a source's own map is mostly its prior.
-_FEWEST_IN_SOURCE = 8
+_FEWEST_IN_SOURCE = 3
 #: A unit column that the earlier ones explain to within this is one of their combinations.
 _COLLINEAR = 1e-7
 
@@ -192,8 +192,8 @@ def source_labels(table: Any, has_area: Flags, source: Hashable | None) -> pd.Se
 def pooled_kinds(has_area: Flags, present: Flags, warns: bool) -> Flags:
     """Which rows count as the source "area", where no column names the sources.
 
-    A few points among many areas cannot show their own level, scale and noise, and every target
-    that is a point would inherit those. So they join the areas, as a few areas join many points.
+    One or two points among areas cannot show their own level, scale and noise, and every target
+    that is a point would inherit those. So they join the areas, as one or two areas join points.
     """
     is_mostly_areas = 2 * has_area[present].sum() > present.sum()
     few = np.flatnonzero(present & (has_area != is_mostly_areas))

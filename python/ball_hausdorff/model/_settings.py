@@ -21,8 +21,6 @@ class Settings:
     splits_shapes: bool = True
     #: Whether a source has a signed loading on a shared field, rather than a positive sd.
     has_loadings: bool = True
-    #: Whether the other sources also load on the own field of the source with the most rows.
-    has_second_field: bool = False
     #: Whether to add a time-invariant field and correlated noise, where the data can show them.
     has_extra_terms: bool = True
     #: The most sites that ``neighbors="auto"`` solves exactly.
@@ -38,7 +36,6 @@ MAXIMUM_LIKELIHOOD = Settings(
     has_uncertainty=False,
     splits_shapes=False,
     has_loadings=False,
-    has_second_field=False,
     has_extra_terms=False,
     exact_sites=EXACT_PLAIN_SITES,
     tolerance=1e-5,

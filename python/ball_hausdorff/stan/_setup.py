@@ -107,7 +107,6 @@ def set_up(
         model.settings,
         has_priors=True,
         has_loadings="field" in model.by_source,
-        has_second_field=False,
     )
     structure = Structure(model, labels, observations, job, settings)
     covariance = _supported(structure.covariance, approximation.parameters, labels)
