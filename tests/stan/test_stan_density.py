@@ -86,6 +86,7 @@ class Program:
             stats.norm(*PRIORS.log_radius_weight).logpdf(point["log_radius_weight"]),
             of_variance(PRIORS.log_sd, sds),
             of_variance(PRIORS.log_noise_sd, noises),
+            [out["log_stretch"]],
         ]
         return np.concatenate(terms).sum()
 
@@ -233,7 +234,7 @@ def test_the_default_priors_are_those_of_fit(tmp_path, rng, family):
             )
         if (linear := solution.observations.prior) is not None:
             rest -= stats.norm.logpdf(linear @ np.append(out["coefficient"], -1)).sum()
-        constants.append(rest - out["log_volume"])
+        constants.append(rest - out["log_volume"] - out["log_stretch"])
     assert np.ptp(constants) < 1e-7
 
 
@@ -253,7 +254,7 @@ def test_each_source_has_priors_in_its_own_scale(tmp_path, rng):
         of_variance(PRIORS.log_own_sd, out["own_variance"] ** 0.5 / sds),
         of_variance(PRIORS.log_noise_sd, out["nugget"] ** 0.5 / sds),
         stats.norm(*PRIORS.loading).logpdf(out["loading"][1:] * sds[0] / sds[1]),
-        [np.log(sds[0] / sds[1]), out["log_volume"], out["log_field"]],
+        [np.log(sds[0] / sds[1]), out["log_volume"], out["log_stretch"], out["log_field"]],
     ]
     assert program.density(point)[0] == pytest.approx(np.concatenate(terms).sum(), rel=ROUNDING)
 
@@ -269,13 +270,18 @@ def test_the_samplers_change_of_variables_has_its_jacobian(tmp_path, rng, by_sou
 
     def priors_are_on(out):
         logs = [out.get(name, []) for name in ("log_sd", "log_noise_sd", "log_own_sd")]
-        return np.hstack([*logs, out["loading"][loaded]])
+        return np.hstack([*logs, out["loading"][loaded], out["beta"]])
 
-    for name in ("raw_sd", "raw_noise_sd", "raw_own_sd", "raw_loading"):
+    for name in ("raw_sd", "raw_noise_sd", "raw_own_sd", "raw_loading", "raw_beta"):
         for move in step * np.eye(len(point[name])):
             moved = program.outputs(point | {name: point[name] + move})
             columns.append((priors_are_on(moved) - priors_are_on(middle)) / step)
-    assert np.linalg.slogdet(columns)[1] == pytest.approx(middle["log_volume"], abs=10 * step)
+    # The coefficients' axes come from least squares, and add a constant.
+    x, y = np.array(program.data["X"]), np.array(program.data["y"])
+    squares = np.linalg.lstsq(x, y, rcond=None)[1][0]
+    axes = -np.linalg.slogdet(x.T @ x / squares)[1] / 2
+    expected = middle["log_volume"] + middle["log_stretch"] + axes
+    assert np.linalg.slogdet(columns)[1] == pytest.approx(expected, abs=10 * step)
 
 
 def test_numbers_are_held_in_the_tables_units(tmp_path, rng):

@@ -312,6 +312,7 @@ transformed data {
   matrix[P, P] beta_axes = inverse(qr_thin_R(X));
   vector[P] beta_centre = is_count ? zeros_vector(P) : beta_axes * ((X * beta_axes)' * y);
   beta_axes *= is_count ? sqrt(N) : norm2(y - X * beta_centre);
+  real level_precision = dot_self(prior_beta[:, :P] * is_intercept);
   // About how far a hidden variance of 1 moves the link of a rate.
   real tilt = is_binomial ? 0.5 - inv_logit(log_odds) : 0.5 * is_count;
   // A normal approximation to each count's likelihood.
@@ -392,6 +393,7 @@ transformed parameters {
   }
   vector[is_latent ? N : 0] eta;
   real log_field;  // the log density of the steps, or of y if z is integrated out
+  real log_stretch;  // the Jacobian of the overall level
   real log_response = 0;  // that of y given eta
   {
     vector[N] size_of = total_sd[source];
@@ -404,7 +406,13 @@ transformed parameters {
     matrix[B, B] L = cholesky_decompose(to_matrix(entries[among_first], B, B));
     array[K - B] vector[M + 1] given = conditionals(entries, among_neighbors, toward_neighbors, B);
     vector[N] hides = square(size_of) .* (1 - fields[site_of]);
-    // Data fix the overall rate rather than the intercept. This too is a shift.
+    // The longer the field's range, the less the data say of the overall level. So that is
+    // stretched by its rough sd: what the first sites and the prior leave, and what counting adds.
+    vector[B] whitened = mdivide_left_tri_low(L, inv(size_of[row_of[:B]]));
+    real counting = is_count ? inv(sum(count_precision)) : mean(noise) / N;
+    log_stretch = log(inv(dot_self(whitened) + level_precision) + counting) / 2;
+    beta += expm1(log_stretch) * mean(X * (beta_axes * raw_beta)) * is_intercept;
+    // Data fix the overall rate rather than the intercept. This is a shift.
     beta -= tilt * mean(hides) * is_intercept;
     vector[N] trend = X * beta;
     if (is_latent) {
@@ -433,7 +441,7 @@ transformed parameters {
   }
 }
 model {
-  target += -dot_self(prior_beta * append_row(beta, -1)) / 2;
+  target += -dot_self(prior_beta * append_row(beta, -1)) / 2 + log_stretch;
   target += normal_lpdf(free_log_scale | prior_scale[:, 1], prior_scale[:, 2]);
   target += normal_lpdf(log_nu | prior_nu[:, 1], prior_nu[:, 2]);
   target += normal_lpdf(log_radius_weight | prior_radius_weight[:, 1], prior_radius_weight[:, 2]);
