@@ -15,7 +15,8 @@ from scipy.linalg import eigvalsh
 from stan_support import mixed_table
 
 import ball_hausdorff as bh
-from ball_hausdorff.stan import _cmdstan, _draws
+from ball_hausdorff.model import internals
+from ball_hausdorff.stan import _cmdstan, _draws, _parameters
 
 POISSON = {"family": "poisson", "offset": "expected"}
 #: Standardising other units rounds differently, and a centre is less exact than its vertices.
@@ -100,6 +101,12 @@ def test_a_bad_count_or_offset_is_named(start, table, column, value, cause):
 def test_unsupported_options_are_refused(start, table, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         start(table, "cases", **options)
+
+
+def test_a_term_that_the_program_lacks_is_refused(table):
+    covariance = internals(bh.fit(table, "y", time="x")).solution.estimate.covariance
+    with pytest.raises(ValueError, match=r"cannot sample .*time_scale"):
+        _parameters.names_by_variable(covariance)
 
 
 def test_a_constant_response_is_refused(start, table):

@@ -171,6 +171,18 @@ def test_simulation_shares_the_predicted_distribution(request, new, family, targ
     assert (draws >= found["upper"].to_numpy()).mean(axis=0).min() > 0.025 - 0.008
 
 
+def test_a_finer_map_weights_the_mean_of_a_target(gaussian):
+    left, right = shapely.box(0, 0, 500, 500), shapely.box(500, 0, 1000, 500)
+    fine = gpd.GeoDataFrame({"x": [0, 100], "people": [1, 3]}, geometry=[left, right], crs=27700)
+    whole = gpd.GeoDataFrame(geometry=[left | right], crs=27700)
+    options = {"fine": fine, "weights": "people", "parameter_draws": 5}
+    found = gaussian.predict(whole, **options)
+    expected = gaussian.predict(whole.assign(x=75), parameter_draws=5)
+    assert found["weight"].item() == pytest.approx(4)
+    assert found["mean"].item() == pytest.approx(expected["mean"].item())
+    assert gaussian.simulate(whole, 3, seed=0, **options).shape == (3, 1)
+
+
 def test_batches_and_empty_targets(new, gaussian, monkeypatch):
     whole = gaussian.predict(new, parameter_draws=5)
     monkeypatch.setattr("ball_hausdorff.model._fitted._BATCH", 20)

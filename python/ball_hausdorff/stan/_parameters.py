@@ -28,4 +28,7 @@ def names_by_variable(covariance: Covariance) -> dict[str, dict[int, str]]:
             if loading:
                 names["own_scale"][source] = term.names["scale"]
                 names["own_variance"][source] = loading[0]
+    known = {name for by_source in names.values() for name in by_source.values()}
+    if unknown := [name for name in covariance.free if name not in known]:
+        raise ValueError(f"the Stan model cannot sample {', '.join(unknown)}; use bh.fit")
     return names

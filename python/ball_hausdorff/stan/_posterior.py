@@ -116,6 +116,8 @@ class Posterior:
         level: float = 0.95,
         source: Hashable | None = None,
         above: ArrayLike | None = None,
+        fine: Any = None,
+        weights: Hashable | None = None,
         parameter_draws: int = 400,
         workers: int | None = None,
         progress: bool | None = None,
@@ -124,14 +126,14 @@ class Posterior:
 
         Parameters
         ----------
-        new, target, level, source, above
+        new, target, level, source, above, fine, weights
             As in :meth:`Fit.predict`.
         parameter_draws : int
             How many posterior draws to average over, evenly spaced. Time grows with it.
         """
         chosen = self._thinned(parameter_draws)
         return self._sampled.prediction_table(
-            new, chosen, target, level, source, above, workers, progress
+            new, chosen, target, level, source, above, workers, progress, fine, weights
         )
 
     def simulate(
@@ -142,6 +144,8 @@ class Posterior:
         seed: Any,
         target: str = "observed",
         source: Hashable | None = None,
+        fine: Any = None,
+        weights: Hashable | None = None,
         parameter_draws: int = 400,
         workers: int | None = None,
         progress: bool | None = None,
@@ -154,7 +158,9 @@ class Posterior:
         """
         rng = np.random.default_rng(seed)
         used = self._assign_draws(draws, parameter_draws, rng)
-        return self._sampled.simulation_array(new, used, rng, target, source, workers, progress)
+        return self._sampled.simulation_array(
+            new, used, rng, target, source, workers, progress, fine, weights
+        )
 
     def field(
         self,
