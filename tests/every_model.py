@@ -18,7 +18,7 @@ OPTIONS = {
     "dates": {"response": "value", "time": "day"},
     "periods": {"response": "value", "time": "month", "neighbors": 8},
     "sum": {"response": "value", "kernel": bh.Exponential() + bh.SmoothMatern(nu=1.5)},
-    "direction": {"response": "value", "kernel": bh.Matern(nu=1, anisotropy=None, angle=None)},
+    "direction": {"response": "value", "kernel": bh.Matern(nu=0.5, anisotropy=None, angle=None)},
     "blocks": {"response": "value", "kernel": bh.BlockAverage(bh.Exponential(), 4, seed=3)},
 }
 

@@ -29,6 +29,8 @@ from pyproj import CRS
 
 import ball_hausdorff as bh
 from ball_hausdorff.model import internals
+from ball_hausdorff.storage._models import KERNELS
+from ball_hausdorff.storage._schema import SPACES
 
 CONTENTS = "ball-hausdorff.json"
 QUICK = {"kernel": bh.Exponential(3e5, 1), "nugget": 0.1}
@@ -129,6 +131,12 @@ def test_the_file_holds_every_option(path):
     # A finer map is not kept, and the rest change no result.
     unsaved = {"data", "fine", "workers", "progress"}
     assert set(record["options"]) >= set(inspect.signature(bh.fit).parameters) - unsaved
+
+
+def test_the_schema_names_every_public_kernel_and_space():
+    classes = [value for name in bh.__all__ if isinstance(value := getattr(bh, name), type)]
+    for base, kinds in [(bh.Kernel, KERNELS), (bh.Space, SPACES)]:
+        assert {cls.__name__ for cls in classes if base in cls.__mro__[1:]} <= set(kinds)
 
 
 def test_another_process_predicts_the_same(tmp_path):

@@ -20,7 +20,8 @@ class Priors:
 
     They apply to standardised data, so that units do not matter. Distances are divided by the
     mean bh between rows. Each covariate, and a Gaussian response, is centred and divided by its
-    sd. Counts are on the scale of the log rate or the log odds, about the overall one.
+    sd, source by source where each has its own field. Counts are on the scale of the log rate or
+    the log odds, about the overall one.
 
     Parameters
     ----------

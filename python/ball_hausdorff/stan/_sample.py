@@ -62,7 +62,7 @@ def sample(
         the radius weight sampled. A sum of kernels, or an anisotropy to estimate, is refused.
     neighbors : int, "auto" or None
         None is exact, and an integer is the NNGP. Here "auto" is exact up to 100 rows,
-        then 15 neighbours.
+        then 15 neighbours. Predictions stay exact up to 500 rows, except in the paper's model.
     time, fine, weights
         Refused, as is ``family="tweedie"``: only :func:`fit` has them.
     latent : bool, optional
