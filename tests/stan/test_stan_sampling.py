@@ -260,7 +260,7 @@ def test_relative_risks_follow_the_counts(table, new, poisson, gaussian):
         for target in ("observed", "latent")
     )
     np.testing.assert_allclose(count, rate, rtol=1e-6)
-    with pytest.raises(ValueError, match="relative risk; use predict"):
+    with pytest.raises(ValueError, match="needs counts"):
         gaussian.relative_risk()
 
 

@@ -18,6 +18,9 @@ from ball_hausdorff.model import internals
 
 FOLDER = Path(__file__).with_name("pickles")
 EXPECTED = json.loads((FOLDER / "expected.json").read_text(encoding="utf-8"))
+#: Fits with neighbours then kriged from those few. So few rows are now kriged exactly, and these
+#: are the means and sds that the dense solver of commit a1328a9 gives for the same estimates.
+EXACT = json.loads((FOLDER / "exact.json").read_text(encoding="utf-8"))
 RECIPE = runpy.run_path(str(FOLDER / "make_fits.py"))
 
 
@@ -31,14 +34,6 @@ def again(value, folder):
     return bh.load(folder / "new")
 
 
-def assert_predicts(fit, new, means_and_sds, tolerance):
-    found = fit.predict(new)[["mean", "sd"]].to_numpy()
-    if fit.neighbors is not None:
-        # It then kriged from a few neighbours, and may differ as any stored sample may.
-        tolerance = 0.15 * found[:, 1:]
-    assert (abs(found - means_and_sds) < tolerance).all()
-
-
 @pytest.mark.parametrize("name", ["fit_dense", "fit_nngp_sphere"])
 def test_an_old_default_fit_is_a_plain_model_that_predicts_the_same(name, tmp_path):
     case = EXPECTED[name]
@@ -48,7 +43,8 @@ def test_an_old_default_fit_is_a_plain_model_that_predicts_the_same(name, tmp_pa
         assert type(fit) is bh.Fit
         assert not internals(fit).model.settings.has_priors
         assert fit.params.to_dict() == case["params"]
-        assert_predicts(fit, new, np.transpose([case["mean"], case["sd"]]), 1e-9)
+        expected = EXACT.get(name, np.transpose([case["mean"], case["sd"]]))
+        assert_allclose(fit.predict(new)[["mean", "sd"]], expected, rtol=1e-9)
     assert internals(old("fit_dense")).model.kernel == bh.Exponential(radius_weight=None)
 
 
@@ -63,7 +59,8 @@ def test_every_kind_of_old_fit_comes_back_whole(name, tmp_path):
         assert lines <= set(fit.summary().splitlines())
         # Between points it is now the Matérn itself, not a mixture within 3e-5 of that.
         tolerance = 1e-3 if name == "averaged points" else 1e-9
-        assert_predicts(fit, RECIPE["table"](name, 6, 1), predicted, tolerance)
+        table = fit.predict(RECIPE["table"](name, 6, 1))
+        assert_allclose(table[["mean", "sd"]], EXACT.get(name, predicted), rtol=0, atol=tolerance)
 
 
 def test_old_balls_and_an_old_index(tmp_path):
