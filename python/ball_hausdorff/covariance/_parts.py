@@ -43,7 +43,7 @@ class Tolerance(NamedTuple):
 
 #: The parts' errors are independent, so their variance in the row's mean is Σ share² × misfit.
 #: An observed row keeps that within a fixed amount, which its noise absorbs.
-OBSERVED = Tolerance(whole=1.5, part=1.5, share=1.0, periods=4)
+OBSERVED = Tolerance(whole=2.0, part=1.5, share=1.0, periods=4)
 #: A target has no noise, and its mean can be known far better than any row.
 TARGET = Tolerance(whole=1.0, part=0.5, share=1 / 256, periods=4096)
 
@@ -110,11 +110,12 @@ class Resolution:
         points = lifted(balls.centers, self.space)
         needed = misfits / tolerance.whole
         # A search is slow, and the reach changes no faster than the place does. So one row's
-        # reach often shows that those after it are small enough to stay whole.
+        # reach often shows that those beside it are small enough to stay whole.
         rows = np.flatnonzero(misfits > 0)
-        for stride in (256, 16):
-            anchors = points[rows[::stride]]
-            gaps = points[rows] - anchors.repeat(stride, axis=0)[: len(rows)]
+        for stride in (32, 8):
+            middles = np.arange(0, len(rows), stride) + stride // 2
+            anchors = points[rows[np.minimum(middles, len(rows) - 1)]]
+            gaps = points.take(rows, axis=0) - anchors.repeat(stride, axis=0)[: len(rows)]
             least = self._reach(anchors, job).repeat(stride)[: len(rows)]
             least -= np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
             rows = rows[(least < balls.radii[rows]) | (_SPACING_PER_REACH * least < needed[rows])]

@@ -7,6 +7,8 @@
 //! a = L⁻¹·∂Σ·u: its last entry aₖ is the derivative of the log variance, and z has the
 //! derivative −(a·W − aₖ·z/2).
 
+use std::sync::{Mutex, PoisonError};
+
 use rayon::prelude::*;
 
 use super::Field;
@@ -102,28 +104,32 @@ pub fn sums(
         neighbors.par_chunks(grain * count),
         out.par_chunks_mut(grain * width),
     );
-    let partial = tasks.into_par_iter().map_init(
-        || Pass::new(field, count + 1, derivatives),
-        |pass, (rows, neighbors, out)| {
-            pass.totals.fill(ZERO);
-            let batches = rows.chunks(LANES).zip(neighbors.chunks(LANES * count));
-            for ((rows, neighbors), out) in batches.zip(out.chunks_mut(LANES * width)) {
-                pass.local.load([field; 2], rows, neighbors, control)?;
-                simd::dispatch(
-                    #[inline(always)]
-                    || {
-                        pass.add(field, derivatives, control)?;
-                        pass.whiten(data, q, width, out);
-                        Ok(())
-                    },
-                )?;
-            }
-            Ok(pass.totals.iter().map(|lanes| lanes.iter().sum()).collect())
-        },
-    );
+    // Fresh memory and an empty cache cost as much as a small task, so tasks hand theirs on.
+    let spare = Mutex::new(Vec::new());
+    let spare = || spare.lock().unwrap_or_else(PoisonError::into_inner);
+    let partial = tasks.into_par_iter().map(|(rows, neighbors, out)| {
+        let used = spare().pop();
+        let mut pass = used.unwrap_or_else(|| Pass::new(field, count + 1, derivatives));
+        pass.totals.fill(ZERO);
+        let batches = rows.chunks(LANES).zip(neighbors.chunks(LANES * count));
+        for ((rows, neighbors), out) in batches.zip(out.chunks_mut(LANES * width)) {
+            pass.local.load([field; 2], rows, neighbors, control)?;
+            simd::dispatch(
+                #[inline(always)]
+                || {
+                    pass.add(field, derivatives, control)?;
+                    pass.whiten(data, q, width, out);
+                    Ok(())
+                },
+            )?;
+        }
+        let totals = pass.totals.iter().map(|lanes| lanes.iter().sum()).collect();
+        spare().push(pass);
+        Ok(totals)
+    });
     let mut totals = vec![0.0; 1 + p + p * p];
-    for output in partial.collect::<Vec<Result<Vec<f64>>>>() {
-        simd::zip(&mut totals, &output?, |total, output| total + output);
+    for part in partial.collect::<Vec<Result<Vec<f64>>>>() {
+        simd::zip(&mut totals, &part?, |total, part| total + part);
     }
     let information = totals.split_off(1 + p);
     let traces = totals.split_off(1);
