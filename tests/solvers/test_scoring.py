@@ -51,7 +51,7 @@ def whittle(rng):
 @pytest.mark.parametrize("seed", range(3))
 def test_it_finds_scipys_peak_in_a_few_steps(seed):
     objective = whittle(np.random.default_rng(seed))
-    found = maximise(objective, START, LIMITS, MULTIPLIERS, 1e-4, 25)
+    found = maximise(objective, objective(START), LIMITS, MULTIPLIERS, 1e-4, 25)
     best = optimize.minimize(
         lambda p: (-objective(p).value, -objective(p).gradient),
         found.objective.unconstrained + 0.1,

@@ -39,7 +39,7 @@ class Optimum(NamedTuple):
 
 def maximise(
     evaluate: Callable[[Floats], Objective],
-    start: Floats,
+    start: Objective,
     limits: Floats,
     multipliers: Indices,
     tolerance: float,
@@ -50,8 +50,8 @@ def maximise(
 
     ``multipliers`` are as in :class:`LocalModel`. ``secants`` may come from a similar objective.
     """
-    point = start
-    objective = evaluate(start)
+    objective = start
+    point = start.unconstrained
     radius = _FIRST_RADIUS
     history: list[float] = []
     for iteration in range(max_steps + 1):

@@ -98,6 +98,9 @@ class _Search:
 
     whole: Solver
     thinned: Solver
+    peak: Objective
+    #: What the peak was computed from, so that the next stage need not compute it again.
+    peak_inputs: tuple[Likelihood, Solver, Covariance] | None = None
 
     def __init__(
         self,
@@ -135,19 +138,23 @@ class _Search:
                 if found.objective.value > best.objective.value + _ROUGH:
                     best = found
         self.move_to(best)
-        largest = int(np.bincount(self.whole.sites.sources).argmax())
-        other = exchanged(self.covariance, first, largest)
-        if other is not None:
-            # Only the other sources' parameters must adapt, so two steps show which is higher.
-            self.secants = ()
-            found = self.maximise(other, self.rough_tolerance, min(2, self.limit - self.iterations))
-            if found.objective.value > best.objective.value:
-                self.move_to(found)
-            else:
-                self.secants = best.secants
+        self.exchange_roles(first)
         if self.approximation is not None or not self.converged:
             self.settle(self.rough_tolerance)
         self.follow_metric()
+
+    def exchange_roles(self, start: Covariance) -> None:
+        """Restarts a fusion with two fields exchanged, and stays there if that is higher."""
+        largest = int(np.bincount(self.whole.sites.sources).argmax())
+        other = exchanged(self.covariance, start, largest)
+        if other is None:
+            return
+        secants, self.secants = self.secants, ()
+        # Only the other sources' parameters must adapt, so two steps show which is higher.
+        found = self.maximise(other, self.rough_tolerance, min(2, self.limit - self.iterations))
+        self.secants = secants
+        if found.objective.value > self.peak.value:
+            self.move_to(found)
 
     def pool_crowds(self) -> None:
         """Makes one site of rows that the field cannot tell apart, if they fill the neighbours."""
@@ -203,7 +210,7 @@ class _Search:
             steps = self.limit - self.iterations
             if self.approximation is not None:
                 steps = min(steps, 3)
-            self.move_to(self.maximise(self.covariance, tolerance, steps, is_last))
+            self.move_to(self.maximise(self.covariance, tolerance, steps, is_last), is_last)
             if self.approximation is None:
                 return
             is_settled = self.renew(self.peak) < _SETTLED * (1 if is_last else 10)
@@ -260,6 +267,8 @@ class _Search:
         self, covariance: Covariance, derivatives: bool = True, is_whole: bool = False
     ) -> Objective:
         solver = self.whole if is_whole else self.thinned
+        if self.peak_inputs == (self.likelihood, solver, covariance):
+            return self.peak
         found = self.likelihood.objective(solver, covariance, self.job, derivatives=derivatives)
         self.job.advance(1 if solver is self.whole else 0)
         return found
@@ -275,7 +284,7 @@ class _Search:
     ) -> Optimum:
         return maximise(
             lambda unconstrained: self.objective(start.at(unconstrained), is_whole=is_whole),
-            start.unconstrained,
+            self.objective(start, is_whole=is_whole),
             start.limits,
             start.multipliers(),
             tolerance,
@@ -283,9 +292,11 @@ class _Search:
             self.secants,
         )
 
-    def move_to(self, optimum: Optimum) -> None:
+    def move_to(self, optimum: Optimum, is_whole: bool = False) -> None:
         self.peak = optimum.objective
         self.covariance = self.covariance.at(self.peak.unconstrained)
+        solver = self.whole if is_whole else self.thinned
+        self.peak_inputs = self.likelihood, solver, self.covariance
         self.iterations += optimum.iterations
         self.converged = optimum.converged
         self.secants = optimum.secants
