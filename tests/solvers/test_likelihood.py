@@ -11,7 +11,7 @@ from zoo import KERNELS, mixed
 import ball_hausdorff as bh
 from ball_hausdorff._base import Job
 from ball_hausdorff.geometry import read
-from ball_hausdorff.model import Model, Structure, observations_of
+from ball_hausdorff.model import Model, Structure, observations_of, read_training
 from ball_hausdorff.solvers import Likelihood, Metric, Neighborhoods, solver_for
 
 N = 43
@@ -54,7 +54,7 @@ class Problem:
         table.loc[n - 12 :, "day"] = table["day"][:12].to_numpy()
         table["period"] = pd.arrays.IntervalArray.from_arrays(start, start + rng.integers(0, 4, n))
         model = Model("y", "x", "kind", **options)
-        training = model.observe(table)
+        training = read_training(model, table)
         self.observations = observations_of(model, training, Job())[0]
         covariance = Structure(model, training.design.sources, self.observations, Job()).covariance
         self.start = covariance.unconstrained + rng.uniform(-0.2, 0.2, len(covariance.free))
@@ -160,7 +160,7 @@ def test_a_thinned_likelihood_estimates_the_whole(rng):
     table["y"] = bh.simulate(points, bh.Exponential(10), seed=rng, nugget=0.2, neighbors=10)[0]
     table["rare"] = table.index == 77
     model = Model("y", "rare")
-    observations = observations_of(model, model.observe(table), Job())[0]
+    observations = observations_of(model, read_training(model, table), Job())[0]
     covariance, likelihood = (
         Structure(model, ["point"], observations, Job()).covariance,
         Likelihood(observations, True),

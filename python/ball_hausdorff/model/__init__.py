@@ -1,12 +1,13 @@
 """Gaussian-process models over points, lines and areas together."""
 
-from ._cross_validation import CrossValidation, compare, cross_validate, spatial_folds
+from ._cross_validation import CrossValidation, compare, cross_validate
 from ._design import Covariate, Design
 from ._estimated import Estimated
 from ._estimation import COEFFICIENT_SD, naming_singular, observations_of, solve
 from ._field import log_likelihood, simulate
 from ._fit import Fit, fit, internals
 from ._fitted import ConvergenceWarning, Fitted
+from ._folds import spatial_folds
 from ._model import BY_SOURCE, Model, TrainingData, refuse
 from ._predictive import Predictive
 from ._report import (
@@ -21,6 +22,7 @@ from ._settings import MAXIMUM_LIKELIHOOD
 from ._structure import Structure
 from ._summary import Summary, heading, ranges
 from ._targets import target_rows, unlike_areas, warn_unlike
+from ._training import read_training
 
 __all__ = [
     "BY_SOURCE",
@@ -53,6 +55,7 @@ __all__ = [
     "naming_singular",
     "observations_of",
     "ranges",
+    "read_training",
     "refuse",
     "simulate",
     "solve",

@@ -12,20 +12,16 @@ import pandas as pd
 import shapely
 
 from .._base import (
-    Indices,
-    Spatial,
     blas_for,
-    count,
     fraction,
     html,
     running,
     warn_missing,
 )
-from ..geometry import Space, balls, enclose, read, unit_vectors
-from ..solvers import groups
-from ..tables import columns as _columns
+from ..geometry import enclose, read
 from ._estimated import ONLY_DRAW, estimated
 from ._fine import observe
+from ._folds import fold_labels
 from ._model import Model, TrainingData
 from ._rows import Rows
 
@@ -100,7 +96,7 @@ def cross_validate(
     fine = fit_options.pop("fine", None)
     model = Model(response, **fit_options)
     training = observe(model, data, fine, workers)
-    labels = _fold_labels(data, training.rows, folds, seed)
+    labels = fold_labels(data, training.rows, folds, seed)
     return _validate(data, model, training, labels, fraction("level", level), workers, progress)
 
 
@@ -142,11 +138,10 @@ def compare(
     fine = options.pop("fine", None)
     if any("fine" in own for own in models.values()):
         raise TypeError("the models share one finer map; pass fine= to compare itself")
-    level, common = fraction("level", level), Model(response, **options)
-    runs, baselines = (
-        {name: replace(common, **own) for name, own in models.items()},
-        dict[str, Model](),
-    )
+    level = fraction("level", level)
+    common = Model(response, **options)
+    runs = {name: replace(common, **own) for name, own in models.items()}
+    baselines: dict[str, Model] = {}
     for name, model in runs.items() or [("", common)]:
         baseline = replace(common, **{option: getattr(model, option) for option in _OF_DATA})
         if baseline not in baselines.values():
@@ -162,7 +157,8 @@ def compare(
     warn_missing(
         ~is_kept, data.index, "a value that some model needs", "those rows are left out of all"
     )
-    tables, labels = dict[str, pd.DataFrame](), None
+    tables: dict[str, pd.DataFrame] = {}
+    labels = None
     for name, model in (runs | baselines).items():
         rows = read_as[name].rows[np.flatnonzero(is_kept[read_as[name].rows.positions])]
         twins = [other for other, own in runs.items() if own == model]
@@ -170,39 +166,11 @@ def compare(
             # Points are their own centroids.
             tables[name] = tables[twins[0]]
             continue
-        labels = _fold_labels(data, rows, folds, seed) if labels is None else labels
+        labels = fold_labels(data, rows, folds, seed) if labels is None else labels
         training = replace(read_as[name], rows=_centroids(rows) if name in baselines else rows)
         result = _validate(data, model, training, labels, level, workers, progress)
         tables[name] = result.scores.assign(converged=result.predictions["converged"].all())
     return pd.concat(tables, names=["model"])
-
-
-def spatial_folds(x: Spatial, folds: int = 10, *, space: Space | None = None) -> Indices:
-    """A fold for each row, in compact blocks of equal size. A missing row gets -1.
-
-    Holding out whole blocks measures prediction far from any data. A site's rows stay together.
-    """
-    found = balls(x, space=space)
-    present = np.flatnonzero(~found.missing)
-    sites = groups([*found.centers[present].T, found.radii[present]])
-    points = found.centers[present[np.unique(sites, return_index=True)[1]]]
-    if found.space.angular:
-        points = unit_vectors(points)
-    labels, sizes = np.empty(len(points), np.intp), np.bincount(sites)
-    pending = [(np.arange(len(points)), 0, _fold_count(folds, len(points)))]
-    while pending:
-        rows, first, blocks = pending.pop()
-        labels[rows] = first
-        if half := blocks // 2:
-            widest = points[rows, points[rows].std(axis=0).argmax()]
-            rows = rows[widest.argsort(kind="stable")]
-            ends = np.cumsum(sizes[rows])
-            cut = np.searchsorted(ends, ends[-1] * half // blocks, side="right")
-            near, far = np.split(rows, [np.clip(cut, half, len(rows) - blocks + half)])
-            pending += [(near, first, half), (far, first + half, blocks - half)]
-    result = np.full(len(found), -1, np.intp)
-    result[present] = labels[sites]
-    return result
 
 
 def _validate(
@@ -214,14 +182,17 @@ def _validate(
     workers: int | None,
     progress: bool | None,
 ) -> CrossValidation:
-    rows, (fold_of, names), parts = training.rows, pd.factorize(labels), []
+    rows = training.rows
+    fold_of, names = pd.factorize(labels)
+    parts = []
     rng = np.random.default_rng(0)
     with (
         running("folds", len(names), workers, progress) as job,
-        blas_for(len(rows) * (model.neighbors is None)),
+        blas_for(len(rows) if model.neighbors is None else 0),
     ):
         for fold, name in enumerate(names.tolist()):
-            held, rest = (rows[np.flatnonzero(own)] for own in (fold_of == fold, fold_of != fold))
+            held = rows[np.flatnonzero(fold_of == fold)]
+            rest = rows[np.flatnonzero(fold_of != fold)]
             assert held.values is not None
             try:
                 fitted = estimated(
@@ -246,34 +217,11 @@ def _validate(
     )
 
 
-def _fold_count(folds: Any, sites: int) -> int:
-    if count("folds", folds, least=2) > sites:
-        raise ValueError(f"there are {sites} sites, too few for {folds} folds; use fewer")
-    return int(folds)
-
-
-def _fold_labels(data: gpd.GeoDataFrame, rows: Rows, folds: Any, seed: Any) -> pd.Series:
-    """One for each of ``rows``."""
-    if np.ndim(folds) == 0 and not isinstance(folds, str):
-        sites = groups([*rows.balls.centers.T, rows.balls.radii])
-        sources = rows.sources[np.unique(sites, return_index=True)[1]]
-        dealt = np.lexsort((np.random.default_rng(seed).permutation(len(sources)), sources))
-        return pd.Series((dealt.argsort() % _fold_count(folds, len(sources)))[sites])
-    folds = _columns.column(data, folds, "folds") if isinstance(folds, str) else folds
-    if np.shape(folds) != (len(data),):
-        raise ValueError(
-            f"folds must hold one label for each of {len(data)} rows, not {np.shape(folds)}"
-        )
-    labels = _columns.trimmed(pd.Series(folds)).iloc[rows.positions]
-    if labels.nunique(dropna=False) < 2:
-        raise ValueError("every row has the same fold, which leaves none to fit or none to score")
-    return labels
-
-
 def _centroids(rows: Rows) -> Rows:
-    """With points for geometries, each still from its own source."""
+    """The rows with each geometry reduced to a point, still from its own source."""
     assert rows.shapes is not None
-    space, points = rows.balls.space, rows.balls.centers
+    space = rows.balls.space
+    points = rows.balls.centers
     if not space.angular:
         points = shapely.get_coordinates(shapely.centroid(rows.shapes.geometries()))
     shapes = read(points, space)

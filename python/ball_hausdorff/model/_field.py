@@ -41,7 +41,8 @@ def log_likelihood(
         to 2,000 rows.
     """
     covariance = Covariance.of(require_kernel(kernel), positive("nugget", nugget, or_zero=True))
-    rows, y = read(x, space), floats("values", values)
+    rows = read(x, space)
+    y = floats("values", values)
     if y.shape != (len(rows),) or not len(y):
         raise ValueError(f"values must hold one number for each of {len(rows)} rows, not {y.shape}")
     if len(bad := np.flatnonzero(~np.isfinite(y))):
@@ -49,8 +50,9 @@ def log_likelihood(
         raise ValueError(
             f"the value at {describe_rows(bad, index)} is missing or not finite; drop that row"
         )
-    chosen, none = choose_neighbors(neighbors, len(y)), np.empty((len(y), 0))
-    observations = Observations(kernel.sites(rows, workers), none, none[:0], y)
+    chosen = choose_neighbors(neighbors, len(y))
+    no_regressors = np.empty((len(y), 0))
+    observations = Observations(kernel.sites(rows, workers), no_regressors, np.empty((0, 0)), y)
     with (
         blas_for(0 if chosen else len(y)),
         running("likelihood", None, workers) as job,
@@ -88,9 +90,12 @@ def simulate(
     neighbors : int, "auto" or None
         None is exact, and an integer is the NNGP, as in :func:`log_likelihood`.
     """
-    covariance, draws = Covariance.of(require_kernel(kernel), 0.0, 2), count("draws", draws)
-    rows, rng = read(x, space), np.random.default_rng(seed)
-    noise, chosen = positive("nugget", nugget, or_zero=True), choose_neighbors(neighbors, len(rows))
+    covariance = Covariance.of(require_kernel(kernel), 0.0, 2)
+    draws = count("draws", draws)
+    rows = read(x, space)
+    rng = np.random.default_rng(seed)
+    noise = positive("nugget", nugget, or_zero=True)
+    chosen = choose_neighbors(neighbors, len(rows))
     balls = enclose(rows, workers)
     # As sources, points and areas keep places among each other's neighbours.
     sites = replace(

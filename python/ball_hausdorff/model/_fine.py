@@ -22,6 +22,7 @@ from ._model import Model, TrainingData
 from ._pieces import FineColumns, parts_of, thinned, totals
 from ._rows import Rows
 from ._targets import read_targets
+from ._training import read_training
 
 #: A fit visits its pieces in every round, so its rows share about this many.
 _FITTED_PIECES = 2**17
@@ -34,10 +35,10 @@ _COVERED = 0.9
 def observe(
     model: Model, data: gpd.GeoDataFrame, fine: Any, workers: int | None, warns: bool = True
 ) -> TrainingData:
-    """:meth:`Model.observe`, with the weights and any lacking covariates from ``fine``."""
+    """:func:`read_training`, with the weights and any lacking covariates from ``fine``."""
     if fine is None:
         _require_no_weights(model.weights)
-        return model.observe(data, workers, warns)
+        return read_training(model, data, workers, warns)
     columns.require_table("data", data)
     names = FineColumns(model.weights, tuple(c for c in model.covariates if c not in data))
     shapes = read(data, model.space, "data")
@@ -65,7 +66,7 @@ def observe(
         own = replace(
             model, covariates=tuple(c for c in model.covariates if c not in names.covariates)
         )
-        training = own.observe(data, workers, warns)
+        training = read_training(own, data, workers, warns)
         rows, pieces, table = inside.within(
             training.rows, data, model, "are left out" if warns else None
         )

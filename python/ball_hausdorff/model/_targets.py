@@ -12,7 +12,7 @@ import pandas as pd
 
 from .._base import CELLS, Flags, Spatial, describe_rows, warn, warn_missing
 from ..geometry import Balls, Shapes, enclose, read_together, require_plausible
-from ..tables import columns as _columns
+from ..tables import columns
 from ._model import Model, TrainingData
 from ._rows import Rows
 
@@ -21,7 +21,7 @@ _UNLIKE = 2.0
 
 
 def is_latent(target: str) -> bool:
-    """Checks the option ``target``."""
+    """Whether the option ``target`` asks for the true value."""
     if target not in ("observed", "latent"):
         raise ValueError(f"target must be 'observed' or 'latent', not {target!r}")
     return target == "latent"
@@ -59,7 +59,8 @@ def target_rows(
     source: Hashable | None,
 ) -> tuple[Rows, Flags, str]:
     """The complete rows of a table with those ``shapes``, the others, and what those lack."""
-    design, columns = training.design, getattr(new, "columns", ())
+    design = training.design
+    names = getattr(new, "columns", ())
     sources = design.source_codes(new, balls.has_area, ~shapes.missing, source)
     rows = Rows(
         np.arange(len(balls)), balls, shapes, sources, design.matrix(new, sources), model.times(new)
@@ -71,7 +72,7 @@ def target_rows(
     }
     if rows.times is not None:
         gaps["the time"] = np.isnan(rows.times[:, 0])
-        if _columns.is_dated(new[model.time]) not in (None, training.is_dated):
+        if columns.is_dated(new[model.time]) not in (None, training.is_dated):
             kinds = ("numbers", "dates") if training.is_dated else ("dates", "numbers")
             raise ValueError(
                 f"the time {model.time!r} holds {kinds[0]}, but the model was fitted to "
@@ -79,11 +80,12 @@ def target_rows(
                 "pandas.to_datetime(days, unit='D', origin='1899-12-30')"
             )
     missing = np.any(list(gaps.values()), axis=0)
-    if model.error is not None and model.error in columns:
+    if model.error is not None and model.error in names:
         rows = replace(rows, errors=model.errors(new, ~missing))
     if model.family != "gaussian":
-        is_given = model.sizes is not None and model.sizes in columns
+        is_given = model.sizes is not None and model.sizes in names
         sizes = model.exposures(new) if is_given else np.ones(len(rows))
+        # In a table a blank offset is 1, but a raster's is no data.
         if is_given and new.index.names[-1] == CELLS:
             gaps[repr(model.sizes)] = np.isnan(sizes)
             missing |= np.isnan(sizes)

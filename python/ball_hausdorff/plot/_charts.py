@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from .._base import Floats, Spatial, warn_missing
 from ..geometry import Space, enclose, length_unit, pairwise, read
-from ..model import CrossValidation, Model
+from ..model import CrossValidation, Model, read_training
 from ._axes import axes, legend, literal, mark
 
 #: They give 100,000 pairs, and more only make the picture slow.
@@ -61,7 +61,7 @@ def ecdf(
     ax: Axes | None = None,
 ) -> Axes:
     """The distribution of the response in each source, chosen as in :func:`ball_hausdorff.fit`."""
-    training = Model(response, source=source, by_source=()).observe(data)
+    training = read_training(Model(response, source=source, by_source=()), data)
     ax = axes(ax)
     values = np.asarray(training.rows.values)
     codes = training.rows.sources

@@ -17,7 +17,7 @@ from ._solver import KrigingSystem, SingularError
 
 
 class Pooled(NamedTuple):
-    """Readings under one covariance."""
+    """Observations under one covariance."""
 
     system: KrigingSystem
     #: For each row: the variance of its own noise, and its weight in its site's mean.
@@ -29,7 +29,7 @@ class Pooled(NamedTuple):
 class Observations:
     """values = regressors·β + the covariance's terms + its noise + known errors."""
 
-    #: One for each row.
+    #: Where each row lies.
     sites: Sites
     regressors: Floats
     #: T, where the columns of ``regressors @ T`` are orthonormal.
@@ -79,7 +79,7 @@ class Observations:
         return values if self.pools is None else values[self.pools]
 
     def with_values(self, values: Floats, errors: Floats | None) -> Observations:
-        """Other readings at the same sites."""
+        """Other observations at the same sites."""
         other = replace(self, values=values, errors=errors)
         vars(other).update({k: v for k, v in vars(self).items() if k not in vars(other)})
         return other
@@ -88,22 +88,18 @@ class Observations:
         """Each site's mean of ``columns``, weighted by precision."""
         own, shared = covariance.noise()
         variances = own[self.sites.sources] + (0 if self.errors is None else self.errors)
-        weights, noise = np.ones(len(self)), variances
+        weights = np.ones(len(self))
+        noise = variances
         if self.pools is not None:
             is_repeated = self.at_rows(self.totals(weights)) > 1
             if len(bad := np.flatnonzero(is_repeated & (variances == 0))):
                 raise SingularError(int(self.pools[bad[0]]))
             np.divide(1, variances, out=weights, where=is_repeated)
             weights /= self.at_rows(self.totals(weights))
-            noise, columns = (
-                self.totals(weights**2 * variances),
-                self.totals(weights[:, None] * columns),
-            )
-        return Pooled(
-            KrigingSystem(covariance, noise + shared[self.distinct.sources], columns),
-            variances,
-            weights,
-        )
+            noise = self.totals(weights**2 * variances)
+            columns = self.totals(weights[:, None] * columns)
+        system = KrigingSystem(covariance, noise + shared[self.distinct.sources], columns)
+        return Pooled(system, variances, weights)
 
 
 def pools_of(sites: Sites, cell: float = 0.0, crowd: int = 2) -> Indices | None:

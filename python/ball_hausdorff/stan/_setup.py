@@ -9,7 +9,15 @@ import numpy as np
 
 from .._base import Floats, Job
 from ..covariance import Covariance
-from ..model import Model, Structure, TrainingData, naming_singular, observations_of, solve
+from ..model import (
+    Model,
+    Structure,
+    TrainingData,
+    naming_singular,
+    observations_of,
+    read_training,
+    solve,
+)
 from ..solvers import (
     FamilyParameters,
     Likelihood,
@@ -92,7 +100,7 @@ def set_up(
     is_count = model.family != "gaussian"
     is_latent = is_count if latent is None else bool(latent)
     _require_supported(model, is_latent)
-    training = model.observe(data, job.workers or None)
+    training = read_training(model, data, job.workers or None)
     labels = training.design.sources
     observations, approximation = observations_of(model, training, job)
     family = approximation.family

@@ -1,0 +1,138 @@
+"""Reads the table that a model is fitted to."""
+
+from __future__ import annotations
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from .._base import Flags, Floats, Indices, blas_for, warn_missing
+from ..families import LINKS, are_whole
+from ..geometry import enclose, read
+from ..tables import columns, warn_of_codes
+from ._design import Design, only, pooled_kinds, source_labels
+from ._model import Model, TrainingData, refuse
+from ._rows import Rows
+
+
+@blas_for()
+def read_training(
+    model: Model, data: gpd.GeoDataFrame, workers: int | None = None, warns: bool = True
+) -> TrainingData:
+    """Raises each error about the table, and warns of the rows that it leaves out."""
+    columns.require_table("data", data)
+    response = columns.column(data, model.response, "response")
+    values = columns.numbers(response, "response")
+    if model.response in model.covariates:
+        raise ValueError(f"the response {model.response!r} is also a covariate; leave it out there")
+    if not len(values):
+        raise ValueError("data has no rows; check the filter or join that made it")
+    shapes = read(data, model.space, "data")
+    model.kernel_in(shapes.space).require_valid(shapes.space, shapes.dimension)
+    balls = enclose(shapes, workers)
+    times = model.times(data)
+    sizes = _sizes(model, data, response, values)
+    is_area = balls.has_area
+    if model.source is None and "field" in model.by_source:
+        is_area = pooled_kinds(is_area, ~shapes.missing & ~np.isnan(values), warns)
+    labels = source_labels(data, is_area, model.source)
+    owners = pd.factorize(labels if model.source is None else columns.trimmed(labels))[0]
+
+    gaps = {
+        "the geometry": shapes.missing,
+        repr(model.response): np.isnan(values),
+        repr(model.source): columns.blank(labels),
+    }
+    if times is not None:
+        gaps[repr(model.time)] = np.isnan(times[:, 0])
+    if sizes is not None:
+        gaps[repr(model.sizes)] = np.isnan(sizes)
+        gaps[f"a positive {model.sizes!r}"] = sizes == 0
+    gaps |= _gaps_by_source(model, data, owners, _complete(gaps))
+    present = _complete(gaps)
+    lacking = " or ".join(name for name, rows in gaps.items() if rows.any())
+    if not present.any():
+        raise ValueError(
+            f"{lacking} is missing in every row; check the join or the file that made it"
+        )
+
+    design = Design.learn(data, is_area, model.covariates, model.source, model.by_source, present)
+    sources = design.source_codes(data, is_area, present)
+    for code, name in enumerate(model.links(design.sources) if model.transform else ()):
+        is_outside = (sources == code) & np.isinf(LINKS[name].forward(values))
+        refuse(is_outside, response, "response", f"has no {name}", LINKS[name].remedy)
+    every = Rows(
+        positions=np.arange(len(data)),
+        balls=balls,
+        shapes=shapes,
+        sources=sources,
+        regressors=design.matrix(data, sources),
+        times=times,
+        errors=model.errors(data, present),
+        sizes=sizes,
+        values=values,
+    )
+    rows = every[np.flatnonzero(present)]
+    design.basis(rows.regressors)
+    if warns:
+        consequence = _consequence(labels, owners, present, shapes.missing)
+        warn_missing(~present, data.index, lacking, consequence)
+        warn_of_codes(response, "response", sources)
+        for covariate in model.covariates:
+            warn_of_codes(only(data[covariate], present), "covariate", sources)
+    is_dated = None if model.time is None else columns.is_dated(data[model.time])
+    return TrainingData(design, rows, data.index, is_dated)
+
+
+def _complete(gaps: dict[str, Flags]) -> Flags:
+    return np.asarray(~np.any(list(gaps.values()), axis=0))
+
+
+def _gaps_by_source(
+    model: Model, data: gpd.GeoDataFrame, owners: Indices, present: Flags
+) -> dict[str, Flags]:
+    """The blanks in the covariates and errors. A column blank for a whole source is no gap."""
+    roles = [(name, "covariate") for name in model.covariates]
+    if model.error is not None:
+        roles.append((model.error, "error"))
+    gaps = {}
+    for name, role in roles:
+        is_blank = columns.blank(columns.column(data, name, role))
+        applies = np.isin(owners, owners[present & ~is_blank]) | is_blank[present].all()
+        gaps[repr(name)] = is_blank & applies & present
+    return gaps
+
+
+def _consequence(labels: pd.Series, owners: Indices, present: Flags, is_empty: Flags) -> str:
+    """What leaving out the incomplete rows means, which may be the loss of a whole source."""
+    lost = np.setdiff1d(owners[~present & (owners >= 0) & ~is_empty], owners[present])
+    if not len(lost):
+        return "those rows are left out"
+    # As when two tables that were stacked call their readings by different names.
+    names = " and ".join(repr(labels.iloc[np.argmax(owners == owner)]) for owner in lost[:5])
+    return f"those rows are left out, which is every row of the source {names}"
+
+
+def _sizes(
+    model: Model, data: gpd.GeoDataFrame, response: pd.Series, values: Floats
+) -> Floats | None:
+    """Each row's offset or trials, once the responses are in the family's range."""
+    kind = model.family_class
+    if kind.link_name is None:
+        return None
+    sizes = np.ones(len(data)) if model.sizes is None else model.exposures(data)
+    for rows, cause, remedy in kind(LINKS[kind.link_name], sizes).faults(values):
+        refuse(rows, response, kind.noun, cause, remedy)
+    if model.offset is None:
+        return sizes
+    remedy = f"a {kind.noun} above 0 needs an offset above 0, so correct or blank those rows"
+    refuse((sizes == 0) & (values > 0), data[model.offset], "offset", "is not positive", remedy)
+    powers = np.exp(np.minimum(sizes, 50))
+    is_known = ~np.isnan(sizes + values)
+    total = values[is_known].sum()
+    if are_whole(powers, sizes) or abs(powers[is_known].sum() - total) < 1e-9 * total:
+        raise ValueError(
+            f"the offset {model.offset!r} holds logarithms; give the expected count or "
+            "the population itself"
+        )
+    return sizes
