@@ -63,7 +63,7 @@ __all__ = [
 
 _EXTRAS = ("dask", "plot", "raster", "sklearn", "stan")
 #: These bring in SciPy, which distances do without, so their names load on first use.
-_LATER = ("covariance", "model", "support")
+_LATER = ("covariance", "model")
 
 if TYPE_CHECKING:
     from . import dask as dask
@@ -91,12 +91,12 @@ if TYPE_CHECKING:
         Fit,
         compare,
         cross_validate,
+        downscale,
         fit,
         log_likelihood,
         simulate,
         spatial_folds,
     )
-    from .support import downscale
 else:
 
     def __getattr__(name: str) -> object:

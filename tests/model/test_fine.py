@@ -49,7 +49,7 @@ def test_a_covariate_acts_within_the_areas(fine, zones):
     model = bh.fit(zones, "n", fine=fine, **COUNTS)
     slope = model.estimates.loc["x"]
     assert abs(slope["estimate"] - 0.7) < 3 * slope["se"] < 0.3
-    found = model.predict(zones, fine=fine, weights="people")
+    found = model.predict(zones, fine=fine)
     assert_allclose(found["weight"], np.bincount(BLOCKS, fine["people"]))
     # The cells and their zone are cut into different balls.
     cells = np.bincount(BLOCKS, model.predict(fine)["mean"])
@@ -139,6 +139,16 @@ def test_a_weighted_mean_is_that_of_its_cells(fine, rng, kernel):
     for draws in (cells, model.simulate(region, 1000, seed=0, **options)):
         assert abs(draws.mean() - found["mean"]) < 0.3 * found["sd"]
         assert draws.std() == pytest.approx(found["sd"], rel=0.25)
+
+
+def test_a_large_target_is_cut_finely_however_large_the_units(rng):
+    sites = shapes(*shapely.points(rng.uniform(0, 20, (300, 2))))
+    sites["v"] = bh.simulate(sites, bh.Exponential(3), seed=rng)[0]
+    model, region = bh.fit(sites, "v", **KERNEL), squares(1, 20)
+    wanted = model.predict(region, target="latent").iloc[0]
+    found = model.predict(region, target="latent", fine=region.assign(w=1), weights="w").iloc[0]
+    assert abs(found["mean"] - wanted["mean"]) < 0.3 * wanted["sd"]
+    assert found["sd"] == pytest.approx(wanted["sd"], rel=0.1)
 
 
 def test_a_binomial_s_trials_are_its_weight(fine, zones):

@@ -12,7 +12,7 @@ from shapely import affinity
 import ball_hausdorff as bh
 from ball_hausdorff._base import Job
 from ball_hausdorff.geometry import read
-from ball_hausdorff.tables import cut
+from ball_hausdorff.tables import Cutting, cut
 from ball_hausdorff.tables.raster import _blocks
 
 BACK = slice(None, None, -1)
@@ -49,7 +49,7 @@ def covered(raster, zones, crs):
     def numbered(key, units, pieces, job):
         return pieces.assign(unit=np.append(units["number"], -1)[pieces["unit"]].astype(int))
 
-    found = cut(raster, rows, {"number": "weights"}, Job(), gaps_are_empty=False)
+    found = cut(raster, Cutting(rows, {"number": "weights"}, are_zones=True), Job())
     return pd.concat(found.each(numbered, Job()))
 
 

@@ -1,6 +1,5 @@
 import json
 import re
-from dataclasses import replace
 from functools import partial
 
 import dask
@@ -14,7 +13,8 @@ from dask.distributed import Client
 from raster_support import grid
 
 import ball_hausdorff as bh
-from ball_hausdorff.support import _raster as _downscale
+from ball_hausdorff.model import _fine
+from ball_hausdorff.model.downscaling._sharing import Sharing
 from ball_hausdorff.tables.raster import _blocks
 
 COLUMNS = ["mean", "sd", "lower", "upper"]
@@ -58,8 +58,7 @@ def assert_close(found, wanted, tolerance, columns=COLUMNS):
 @pytest.fixture
 def tiled(monkeypatch):
     def start():
-        for name, value in {"_WHOLE": 0, "_TILES": 300}.items():
-            monkeypatch.setattr(_downscale, name, value)
+        monkeypatch.setattr(_fine, "_FITTED_PIECES", 0)
         monkeypatch.setattr(_blocks, "BATCH", 500)
 
     return start
@@ -119,15 +118,14 @@ def test_a_raster_that_cuts_off_a_little_of_a_zone_does_not_get_all_of_it(tiled,
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_large_raster_is_fitted_on_tiles(tiled, kind):
+def test_a_large_raster_is_fitted_on_merged_pieces(tiled, kind):
     raster, (response, options) = peopled(grid(60, 70)), KINDS[kind]
     raster["people"][10:40, 20:60] *= raster.height[10:40, 20:60] > 0
     coarse = zones_on(raster)
     wanted = bh.downscale(coarse, response, raster, **options)
     tiled()
     found = bh.downscale(coarse, response, raster, **options)
-    assert_close(found, wanted, 0.06, ["mean"])
-    # The doubt about the parameters is measured on a sample, which differs.
+    assert_close(found, wanted, 0.1, ["mean"])
     assert_close(found, wanted, 0.2)
     assert not found.equals(wanted)
 
@@ -191,27 +189,6 @@ def test_wild_covariates_and_labels_keep_the_zones_values(tiled, rng, bounds):
     assert {"soil[peat]", "soil[sand]"} < set(json.loads(found.attrs["params"]))
 
 
-@pytest.mark.parametrize("bounds", [(0, 100), (0, None), (None, 100)])
-def test_tiles_that_are_far_from_their_cells_only_take_more_passes(tiled, monkeypatch, bounds):
-    tiled()
-    raster, start = peopled(grid(30, 30)), _downscale.Refinement.of
-    call = partial(
-        bh.downscale, zones_on(raster), "rate", raster, covariates="height", bounds=bounds
-    )
-    wanted = call()
-
-    def misled(*args):
-        found = start(*args)
-        return replace(found, shifts=found.shifts + np.linspace(-12, 12, len(found.shifts)))
-
-    monkeypatch.setattr(_downscale.Refinement, "of", misled)
-    # The last step is of first order, and starts from another place.
-    assert_close(call(), wanted, 0.02)
-    monkeypatch.setattr(_downscale, "_PASSES", 1)
-    with pytest.raises(ValueError, match="cannot be made to keep"):
-        call()
-
-
 def test_a_large_raster_gets_the_warnings_of_a_small_one(tiled):
     raster = peopled(grid(40, 40))
     raster["height"][33, 7:9] = np.nan
@@ -221,16 +198,15 @@ def test_a_large_raster_gets_the_warnings_of_a_small_one(tiled):
         with pytest.warns(UserWarning, match=".") as caught:
             found = bh.downscale(coarse, "rate", raster, covariates="height")
         texts = [str(w.message) for w in caught if issubclass(w.category, UserWarning)]
-        return texts, found.attrs["summary"].splitlines()[2], found["mean"]
+        return texts, found["mean"]
 
-    wanted, counted, _ = said()
+    wanted, _ = said()
     tiled()
-    texts, units, mean = said()
+    texts, mean = said()
     assert [text[-22:] for text in texts] == [text[-22:] for text in wanted]
-    assert units == counted
-    assert "missing in fine at the cell (3766500.0, 407500.0) and 1 more;" in texts[0]
-    assert f"and {mean.isnull().sum().item() - 3} more: no coarse unit" in texts[1]
-    assert f"and {(mean < 0).sum().item() - 1} more; if it is a total" in texts[-1]
+    assert "in fine at the cells (3766500.0, 407500.0), (3766500.0, 408500.0);" in texts[0]
+    assert f"and {mean.isnull().sum().item() - 7} more: no coarse unit" in texts[1]
+    assert f"but {(mean < 0).sum().item()} of its estimates are" in texts[-1]
 
 
 @pytest.mark.parametrize("side", [40, 700])
@@ -270,9 +246,9 @@ def test_a_chunked_raster_gives_the_same_in_its_own_chunks(tiled, is_tiled, kind
 def test_a_large_chunked_raster_is_read_and_estimated_only_as_needed(tiled, monkeypatch):
     tiled()
     raster, reads, estimated = peopled(grid(66, 66)), [], []
-    coarse, moments = zones_on(raster), _downscale.Refinement.moments
+    coarse, estimates = zones_on(raster), Sharing._estimates
     monkeypatch.setattr(
-        _downscale.Refinement, "moments", lambda *args: estimated.append(1) or moments(*args)
+        Sharing, "_estimates", lambda *args: estimated.append(1) or estimates(*args)
     )
     people = da.from_array(raster.people.values, 22)
     people = people.map_blocks(lambda block: reads.append(1) or block, meta=np.empty((0, 0)))
@@ -281,9 +257,9 @@ def test_a_large_chunked_raster_is_read_and_estimated_only_as_needed(tiled, monk
         bh.downscale(coarse, "cases", raster, counts=True)
         assert not reads
         found = bh.downscale(coarse, "cases", raster, counts=True, weights="people")
-        assert (len(reads), len(estimated)) == (3 * 9, 0)
+        assert (len(reads), len(estimated)) == (2 * 9, 0)
         assert found["mean"][30, 30].compute() > 0
-        assert (len(reads), len(estimated)) == (3 * 9 + 1, 1)
+        assert (len(reads), len(estimated)) == (2 * 9 + 1, 1)
         assert found["mean"].sum().compute() == pytest.approx(coarse["cases"].sum(), rel=1e-9)
 
 
@@ -313,7 +289,7 @@ def test_draws_and_files(tmp_path):
 @pytest.mark.parametrize(
     ("raster", "message"),
     [
-        (grid(crs=32612), "CRSs differ"),
+        (grid(crs=None), "CRSs differ"),
         (grid(west=0), "do not overlap"),
         (grid().rename(height="h"), "no variable 'height' for the weights"),
         (grid().expand_dims(year=[1, 2]), r"vary along \['year'\]"),

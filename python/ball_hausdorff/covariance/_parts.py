@@ -70,9 +70,15 @@ class Resolution:
             parts = self._cut_shapes(shapes, sites.balls, tolerance, periods, job)
         return parts if sites.times is None else cut_periods(parts, sites.times, periods)
 
-    def group(self, pieces: Parts, is_observed: bool, job: Job) -> tuple[Parts, Indices]:
-        """The parts that each row's weighted ``pieces`` make, and the ball that each went into."""
-        tolerance = OBSERVED if is_observed else TARGET
+    def group(
+        self, pieces: Parts, is_observed: bool, job: Job, factor: float = 1
+    ) -> tuple[Parts, Indices]:
+        """The parts that each row's weighted ``pieces`` make, and the ball that each went into.
+
+        The usual tolerance is multiplied by ``factor``.
+        """
+        usual = OBSERVED if is_observed else TARGET
+        tolerance = usual._replace(whole=factor * usual.whole, part=factor * usual.part)
         merged = pieces.merged(self.space)
         offsets = np.append(0, np.cumsum(pieces.counts)).astype(np.uintp)
         arrays = pieces.centers, pieces.radii, pieces.shares, offsets

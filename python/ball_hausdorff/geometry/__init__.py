@@ -1,6 +1,6 @@
 """Spaces, shapes, balls, distances, neighbours and the overlay."""
 
-from ._areas import Ground, ground_per_area, spherical_areas
+from ._areas import Ground, spherical_areas
 from ._balls import Balls, native_balls, trusted_balls
 from ._boxes import BoxesForm, boxes
 from ._crs import choose_space, length_unit, same_crs
@@ -55,7 +55,6 @@ __all__ = [
     "directed_hausdorff",
     "distance",
     "enclose",
-    "ground_per_area",
     "length_unit",
     "lon_lat",
     "native_balls",

@@ -23,6 +23,7 @@ from ._structure import Structure
 from ._summary import Summary, heading, ranges
 from ._targets import target_rows, unlike_areas, warn_unlike
 from ._training import read_training
+from .downscaling import downscale
 
 __all__ = [
     "BY_SOURCE",
@@ -46,6 +47,7 @@ __all__ = [
     "cross_validate",
     "default_reference",
     "derived",
+    "downscale",
     "estimates_table",
     "fit",
     "fitted_kernel",

@@ -83,18 +83,20 @@ def solve(
     training: TrainingData,
     job: Job,
     is_strict: bool = True,
-    extended: Callable[[Covariance, Observations], Covariance] | None = None,
+    extended: Callable[[Covariance, Observations], tuple[Covariance, Observations]] | None = None,
+    is_trend: bool = False,
 ) -> Solution:
     """The estimates, with the log-likelihood of the response on the user's scale.
 
-    ``extended`` may add terms to the model's covariance.
+    ``extended`` may add terms and priors to the model's. With ``is_trend``, the link lies inside
+    the mean for the covariates of any pieces, and outside it for the field.
     """
     rows, labels = training.rows, training.design.sources
     observations, approximation = observations_of(model, training, job, is_strict)
     family, responses = approximation.family, approximation.responses
     structure = Structure(model, labels, observations, job)
     if extended is not None:
-        structure.covariance = extended(structure.covariance, observations)
+        structure.covariance, observations = extended(structure.covariance, observations)
     trend = Trend.of(observations)
     kernels = model.kernel.summands if model.kernel else ()
     is_stated = model.nugget or any(k.parameters()["variance"] for k in kernels)
@@ -103,8 +105,10 @@ def solve(
     ):
         return _certain(observations, structure, trend)
     varies = rows.pieces is not None or has_parts(structure.covariance, observations.sites)
+    if is_trend:
+        varies = len(training.design.names) > 1
     if varies and not family.link.is_identity:
-        support = Support(observations.sites, rows.regressors, rows.pieces)
+        support = Support(observations.sites, rows.regressors, rows.pieces, is_trend)
         approximation = replace(approximation, support=support)
         observations = replace(observations, shifts=np.zeros(len(rows)))
     is_exact = family.is_exact(responses)

@@ -13,13 +13,13 @@ import pandas as pd
 import shapely
 
 from .._base import Floats, Indices, Job, Spatial, describe_rows, running, warn
-from ..covariance import Resolution
+from ..covariance import Resolution, lifted
 from ..geometry import CoverageWarning, Shapes, Space, read
 from ..solvers import Pieces, groups
-from ..tables import columns, cut, is_raster, opened_map
+from ..tables import PIECE, Cutting, columns, cut, is_raster, opened_map
 from ._design import Design
 from ._model import Model, TrainingData
-from ._pieces import FineColumns, parts_of, thinned, totals
+from ._pieces import FineColumns, parts_of, ratio, thinned, totals
 from ._rows import Rows
 from ._targets import read_targets
 from ._training import read_training
@@ -45,16 +45,10 @@ def observe(
     present = np.flatnonzero(~shapes.missing)
     times = model.times(data)
     with running("reading the finer map", None, workers, False) as job:
-        inside = _Inside.of(
-            fine,
-            names,
-            shapes,
-            present,
-            model.time,
-            None if times is None else times[present],
-            pieces_each(len(data)),
-            job,
+        cutting = Cutting(
+            shapes[present], names.roles, model.time, None if times is None else times[present]
         )
+        inside = _Inside.of(fine, names, shapes, present, cutting, pieces_each(len(data)), job)
         if inside.pieces.empty:
             raise ValueError(
                 "fine gives no row a weight and every value; check that the maps overlap, and "
@@ -98,6 +92,7 @@ def targets(
     if is_raster(new):
         raise TypeError("fine= needs a table of targets; get the raster's with bh.raster.cells")
     design = training.design
+    weights = model.weights if weights is None else weights
     names = FineColumns(
         weights, tuple(c for c in model.covariates if c not in getattr(new, "columns", ()))
     )
@@ -106,7 +101,12 @@ def targets(
     )
     shapes, rows = read_targets(model, replace(training, design=own), new, source, workers)
     with running("reading the finer map", None, workers, False) as job:
-        inside = _Inside.of(fine, names, shapes, rows.positions, model.time, rows.times, _MOST, job)
+        # A target that is wide beside the data's spacing needs many pieces, whatever the units.
+        places = lifted(training.rows.balls.centers, shapes.space)
+        spacing = np.sqrt(6 * places.var(axis=0).sum() / len(np.unique(places, axis=0)))
+        fineness = np.clip(ratio(spacing / 4, rows.balls.radii), PIECE / 4, PIECE)
+        cutting = Cutting(shapes[rows.positions], names.roles, model.time, rows.times, fineness)
+        inside = _Inside.of(fine, names, shapes, rows.positions, cutting, _MOST, job)
         rows, pieces, table = inside.within(rows, new, model, "get NaN")
         for name, levels, *_ in design.covariates:
             if levels is not None and name in names.covariates:
@@ -115,7 +115,8 @@ def targets(
                 by_row = odd.groupby(rows.positions[pieces["row"]]).first()
                 columns.codes(by_row.reindex(range(len(shapes))), levels, "covariate")
         regressors = design.matrix(table, rows.sources[pieces["row"]])
-        rows = with_pieces(rows, pieces, regressors, resolution, False, job)
+        # Uneven weights make a ball a worse likeness of its pieces than of a plain shape.
+        rows = with_pieces(rows, pieces, regressors, resolution, False, job, 0.5)
     if weights is None:
         return shapes, rows, {}
     sums = inside.weights[rows.positions]
@@ -136,10 +137,14 @@ def with_pieces(
     resolution: Resolution,
     is_observed: bool,
     job: Job,
+    factor: float = 1,
 ) -> Rows:
-    """The ``rows`` as weighted means of their ``pieces``, which are sorted by row."""
+    """The ``rows`` as weighted means of their ``pieces``, which are sorted by row.
+
+    The pieces are grouped into parts by the usual tolerance, times ``factor``.
+    """
     balls = parts_of(pieces, pieces["weight"], pieces["row"])
-    parts, homes = resolution.group(balls, is_observed, job)
+    parts, homes = resolution.group(balls, is_observed, job, factor)
     # Pieces that share a part and their regressors are one to the model.
     numbers = groups([homes, *regressors.T])
     firsts = np.unique(numbers, return_index=True)[1]
@@ -168,13 +173,12 @@ class _Inside(NamedTuple):
         names: FineColumns,
         shapes: Shapes,
         positions: Indices,
-        time: Hashable | None,
-        times: Floats | None,
+        cutting: Cutting,
         most: int,
         job: Job,
     ) -> _Inside:
-        """Cuts ``fine`` by the ``shapes`` at some ``positions``, which have those ``times``."""
-        rows = shapes[positions]
+        """Cuts ``fine`` by the ``shapes`` at some ``positions``, which are the cutting's rows."""
+        rows, roles, time, times, fineness, *_ = cutting
         rows[:0].paths("fine=")
         with opened_map(fine) as opened:
             if time is None or time not in opened:
@@ -184,7 +188,8 @@ class _Inside(NamedTuple):
             places = groups([outlines, *(() if times is None else times.T)])
             firsts = np.unique(places, return_index=True)[1]
             times = None if times is None else times[firsts]
-            found = cut(opened, rows[firsts], names.roles, job, time=time, times=times)
+            fineness = np.broadcast_to(fineness, len(rows))[firsts]
+            found = cut(opened, Cutting(rows[firsts], roles, time, times, fineness), job)
             batches, samples = zip(
                 *found.each(partial(_known, names, rows.space, most), job), strict=True
             )

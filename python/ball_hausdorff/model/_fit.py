@@ -129,8 +129,9 @@ class Fit:
         above : float or array, optional
             Adds ``exceedance``, the chance of a value above it.
         fine, weights : optional
-            As in :func:`fit`, for these rows: a fit keeps neither. ``weights`` makes each result
-            the weighted mean over its row, and adds ``weight``, the row's total.
+            As in :func:`fit`, for these rows. ``weights``, by default the fit's, makes each result
+            the weighted mean over its row, and adds ``weight``, the row's total. A fit does not
+            keep ``fine``, so without it each row is averaged by area.
         """
         return self._fitted.prediction_table(
             new, ONLY_DRAW, target, level, source, above, workers, progress, fine, weights

@@ -14,7 +14,7 @@ from ._dispersion import FamilyParameters, at_rows
 from ._graph import Metric, Neighborhoods
 from ._kriging import Kriging
 from ._likelihood import Likelihood, Objective, Trend
-from ._linearisation import Pieces, has_parts, is_linear, linearise, matched
+from ._linearisation import Pieces, has_parts, is_linear, linearise, linearise_trend, matched
 from ._observations import Observations, groups, pools_of
 from ._predictor import Predictor
 from ._propagation import Cavities, LeftOut, batches, cavities, left_out
@@ -58,6 +58,7 @@ __all__ = [
     "is_linear",
     "left_out",
     "linearise",
+    "linearise_trend",
     "matched",
     "pools_of",
     "require_draws",

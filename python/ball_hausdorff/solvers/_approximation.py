@@ -12,7 +12,7 @@ from ..covariance import SHAPE, Sites
 from ..families import Family
 from ._dispersion import FamilyParameters, at_rows
 from ._likelihood import Likelihood
-from ._linearisation import Pieces, linearise, matched
+from ._linearisation import Pieces, linearise, linearise_trend, matched
 from ._observations import Observations
 from ._predictor import Predictor
 from ._propagation import Cavities, cavities, sweep
@@ -29,6 +29,8 @@ class Support(NamedTuple):
     sites: Sites
     regressors: Floats
     pieces: Pieces | None
+    #: Whether the link lies inside the mean for the pieces' covariates alone.
+    is_trend: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +116,10 @@ class Approximation:
     ) -> tuple[Sites, Floats, Floats, float]:
         """The rows' new sites, regressors and shifts, and the most that a shift moved, in sds."""
         before, link = predictor.observations, self.family.link
-        rows = linearise(predictor, *support, link, job.silent())
+        if support.is_trend and support.pieces is not None:
+            rows = linearise_trend(predictor, support.sites, support.pieces, link, job.silent())
+        else:
+            rows = linearise(predictor, *support[:3], link, job.silent())
         # Whole steps in the weights can swing back and forth for ever.
         regressors = (before.regressors + rows.regressors) / 2
         sites, shape = before.sites, before.sites.parts(SHAPE)
@@ -122,6 +127,14 @@ class Approximation:
             weights = (shape.shares + rows.sites.parts(SHAPE).shares) / 2
             sites = sites.with_shape(replace(shape, weights=weights))
         mean, variance, _ = predictor.moments(sites, regressors, job.silent())
+        if support.is_trend:
+            shifts = link.forward(rows.mean) - mean
+            return (
+                sites,
+                regressors,
+                shifts,
+                float(np.abs(before.values + shifts - before.on_link_scale).max()),
+            )
         shifts = matched(link, rows, mean, np.zeros(len(mean)), variance)[0] - mean
         moves = shifts - (before.on_link_scale - before.values)
         return sites, regressors, shifts, float(np.abs(moves / np.sqrt(rows.point_variance)).max())

@@ -92,6 +92,46 @@ def linearise(
         contrasts = pieces.regressors - part_regressors[homes]
         mean += contrasts @ predictor.draw.coefficients
         variance += ((contrasts @ predictor.draw.factor) ** 2).sum(axis=1)
+    return _weighted(sites, regressors, pieces, link, (rows, homes, weights), mean, variance)
+
+
+def linearise_trend(
+    predictor: Predictor, sites: Sites, pieces: Pieces, link: Link, job: Job
+) -> Linearisation:
+    """Linearises the observed rows, as if only the covariates varied within them.
+
+    The field's variance then plays no part. Where that is very large, as between a count of 0
+    and one of thousands, it would raise the shifts, which would raise it again.
+    """
+    observations, coefficients = predictor.observations, predictor.draw.coefficients
+    field = predictor.moments(observations.sites, observations.regressors, job)[0]
+    field -= observations.regressors @ coefficients
+    rows = np.repeat(np.arange(len(sites)), np.diff(pieces.offsets))
+    homes = sites.parts(SHAPE).means.indptr[rows] + pieces.parts
+    mean = field[rows] + pieces.regressors @ coefficients
+    return _weighted(
+        sites,
+        observations.regressors,
+        pieces,
+        link,
+        (rows, homes, pieces.weights),
+        mean,
+        np.zeros(len(mean)),
+    )
+
+
+def _weighted(
+    sites: Sites,
+    regressors: Floats,
+    pieces: Pieces | None,
+    link: Link,
+    members: tuple[Indices, Indices, Floats],
+    mean: Floats,
+    variance: Floats,
+) -> Linearisation:
+    """From the ``mean`` and ``variance`` of η at ``members``: their rows, parts and weights."""
+    rows, homes, weights = members
+    shape = sites.parts(SHAPE)
     expected, _, slopes = link[rows].moments(mean, variance)
     averaging = _means(rows, weights, len(sites))
     row_slopes = averaging @ slopes
@@ -99,7 +139,7 @@ def linearise(
     pulls = weights * (slopes + 1e-9 * row_slopes[rows] + 1e-200)
     pulls /= np.bincount(rows, pulls, len(sites))[rows]
     if shape.offsets is not None:
-        shares = np.bincount(homes, pulls, len(parts)).astype(float)
+        shares = np.bincount(homes, pulls, len(shape.radii)).astype(float)
         sites = sites.with_shape(replace(shape, weights=shares))
     if pieces is not None:
         regressors = _means(rows, pulls, len(sites)) @ pieces.regressors

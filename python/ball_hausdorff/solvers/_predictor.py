@@ -29,7 +29,8 @@ _DRAW_NEIGHBORS = 100
 class Predictor:
     """Universal kriging, with variances widened by any ``uncertainty`` of the covariance.
 
-    Without ``neighbors``, both predictions and draws are exact.
+    Without ``neighbors``, both predictions and draws are exact. A ``size`` sets the neighbours of
+    a tile, whatever the fit's.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class Predictor:
         draw: ParameterValues,
         job: Job,
         uncertainty: ParameterUncertainty | None = None,
+        size: int | None = None,
     ) -> None:
         self.observations = observations
         self.neighbors = neighbors
@@ -49,7 +51,8 @@ class Predictor:
         self.is_certain = not any(covariance.loadings(term).any() for term in covariance.terms)
         if self.is_certain:
             return
-        size = None if neighbors is None else neighbors + _EXTRA_NEIGHBORS
+        if size is None and neighbors is not None:
+            size = neighbors + _EXTRA_NEIGHBORS
         self.kriging = Kriging(observations.distinct, covariance, size, job)
         self._universal = Universal(self.kriging, observations, [draw])
         self._widening = None if uncertainty is None else Widening(observations, uncertainty, job)

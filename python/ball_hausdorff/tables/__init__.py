@@ -3,6 +3,15 @@
 from . import _columns as columns
 from ._codes import warn_of_codes
 from ._columns import is_raster
-from ._fine import FineMap, cut, opened_map
+from ._fine import PIECE, Cutting, FineMap, cut, opened_map
 
-__all__ = ["FineMap", "columns", "cut", "is_raster", "opened_map", "warn_of_codes"]
+__all__ = [
+    "PIECE",
+    "Cutting",
+    "FineMap",
+    "columns",
+    "cut",
+    "is_raster",
+    "opened_map",
+    "warn_of_codes",
+]

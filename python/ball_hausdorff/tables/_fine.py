@@ -20,7 +20,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import geopandas as gpd
 import numpy as np
@@ -46,13 +46,34 @@ from ..geometry import (
 )
 from . import _columns as columns
 
-#: A piece is no longer than this share of its row's width, nor than so many metres, over which
-#: a map's scale is taken as constant.
-_PIECE, _FLAT = 0.3, 2e5
+#: No piece is longer than so many metres, over which a map's scale is taken as constant.
+_FLAT = 2e5
+#: The usual length of a piece, as a share of its row's width.
+PIECE = 0.3
 
 T = TypeVar("T")
 #: Takes a batch's key, the table of its units, their pieces and a job.
 Work = Callable[[Hashable, pd.DataFrame, pd.DataFrame, Job], T]
+
+
+class Cutting(NamedTuple):
+    """How a finer map is to be cut."""
+
+    #: None of them is missing.
+    rows: Shapes
+    #: The columns to read, and what each serves as.
+    roles: dict[Hashable, str]
+    #: A column by which each unit meets only the rows whose ``times`` it shares.
+    time: Hashable | None = None
+    times: Floats | None = None
+    #: The longest that a piece may be, as a share of its row's width. A line is cut finer.
+    fineness: Floats | float = PIECE
+    #: Whether the rows are polygons that do not overlap. What each map leaves of the other then
+    #: makes pieces too, as :func:`overlay` says.
+    are_zones: bool = False
+    gaps_are_empty: bool = False
+    #: Whether the map must be one batch, however large.
+    is_whole: bool = False
 
 
 class FineMap(Protocol):
@@ -84,22 +105,26 @@ class Outlines:
     sizes: Floats
     #: The pieces of the rows without area, which have no unit yet.
     probes: pd.DataFrame
+    are_zones: bool
 
     @classmethod
-    def of(cls, rows: Shapes, are_zones: bool, job: Job) -> Outlines:
-        """The outlines of ``rows``, none of them missing. Zones have area and do not overlap."""
+    def of(cls, cutting: Cutting, job: Job) -> Outlines:
+        """The outlines of the rows."""
+        rows, are_zones = cutting.rows, cutting.are_zones
         has_area = rows.has_polygon() | are_zones
         polygons = np.full(len(rows), shapely.Polygon())
         polygons[has_area] = repaired(rows[has_area], job)
         if are_zones:
             require_apart(rows, polygons, job)
-        sizes = _PIECE * np.sqrt(shapely.area(polygons))
+        others = as_drawn(rows[~has_area])
+        sizes = np.sqrt(shapely.area(polygons))
+        sizes[~has_area] = shapely.length(others) / 8
+        sizes *= cutting.fineness
         if isinstance(rows.space, Sphere):
             sizes = np.minimum(sizes, np.degrees(_FLAT / rows.space.radius))
         elif rows.crs is not None:
             sizes = np.minimum(sizes, _FLAT / rows.crs.axis_info[0].unit_conversion_factor)
-        others = as_drawn(rows[~has_area])
-        probes = _balls(others, _PIECE * shapely.length(others), job)
+        probes = _balls(others, sizes[~has_area], job)
         probes["row"] = np.flatnonzero(~has_area)[probes["row"]]
         ground = Ground.of(rows.crs, rows.space.angular, np.append(polygons, others))
         return cls(
@@ -108,6 +133,7 @@ class Outlines:
             polygons,
             np.append(sizes, np.median(sizes) if len(sizes) else 0),
             probes,
+            are_zones,
         )
 
     @cached_property
@@ -117,11 +143,19 @@ class Outlines:
 
     def pieces(self, found: Overlay, unit_areas: Floats, job: Job) -> pd.DataFrame:
         """The polygons of an overlay, each as one ball or several."""
-        balls = _balls(found.polygons, self.sizes[found.zones], job)
-        owners = balls["row"].to_numpy()
-        units = found.units[owners]
-        rows = found.zones[owners]
-        areas = balls["area"] * shapely.area(found.polygons)[owners]
+        # The parts of one polygon can lie on either side of the map.
+        polygons, owners = shapely.get_parts(found.polygons, return_index=True)
+        drawn, rows = shapely.area(polygons), found.zones[owners]
+        sizes = self.sizes[rows]
+        if self.are_zones:
+            # A piece matters less where its unit is far wider than its zone, and least if it is all
+            # of its zone.
+            widths = np.sqrt(np.append(unit_areas, 0)[found.units[owners]] / self.areas[rows])
+            sizes *= (widths / 2).clip(1, 2 + 2 * drawn / self.areas[rows])
+        balls = _balls(polygons, sizes, job)
+        areas = balls["area"] * drawn[balls["row"]]
+        owners = owners[balls["row"]]
+        rows, units = found.zones[owners], found.units[owners]
         return balls.assign(
             row=rows,
             unit=units,
@@ -166,28 +200,13 @@ def opened_map(fine: Any) -> Iterator[Any]:
         raise ValueError("fine has no rows; check the filter or join that made it")
 
 
-def cut(
-    fine: Any,
-    rows: Shapes,
-    roles: dict[Hashable, str],
-    job: Job,
-    *,
-    time: Hashable | None = None,
-    times: Floats | None = None,
-    gaps_are_empty: bool | None = None,
-    is_whole: bool = False,
-) -> FineMap:
-    """Cuts an :func:`opened_map`, of which the columns in ``roles`` are read, by the ``rows``.
-
-    With a ``time`` column, each unit meets only the rows whose ``times`` it shares. Unless
-    ``gaps_are_empty`` is None, the rows are zones that do not overlap, and what each map leaves
-    of the other makes pieces too. A map that ``is_whole`` is one batch.
-    """
+def cut(fine: Any, cutting: Cutting, job: Job) -> FineMap:
+    """Cuts an :func:`opened_map` by some rows."""
     if columns.is_raster(fine):
         from .raster import RasterMap
 
-        return RasterMap(fine, rows, roles, job, time, times, gaps_are_empty is not None, is_whole)
-    return _TableMap(fine, rows, job, time, times, gaps_are_empty)
+        return RasterMap(fine, cutting, job)
+    return _TableMap(fine, cutting, job)
 
 
 class _TableMap:
@@ -195,15 +214,8 @@ class _TableMap:
 
     is_lazy = False
 
-    def __init__(
-        self,
-        fine: gpd.GeoDataFrame,
-        rows: Shapes,
-        job: Job,
-        time: Hashable | None,
-        times: Floats | None,
-        gaps_are_empty: bool | None,
-    ) -> None:
+    def __init__(self, fine: gpd.GeoDataFrame, cutting: Cutting, job: Job) -> None:
+        rows, _, time, times, *_ = cutting
         self.table = fine
         is_placed = fine.crs is not None and rows.crs is not None
         stated = gpd.GeoSeries([], crs=rows.crs)
@@ -216,7 +228,7 @@ class _TableMap:
         else:
             units[present] = repaired(shapes[present], job)
         self.areas = np.empty(0) if shapes.is_points else shapely.area(units)
-        outlines = Outlines.of(rows, gaps_are_empty is not None, job)
+        outlines = Outlines.of(cutting, job)
 
         periods: dict[Any, Any] = {None: slice(None)}
         if time is not None:
@@ -226,7 +238,9 @@ class _TableMap:
         for period, own in periods.items():
             is_met = np.broadcast_to(at_times(times, period), len(rows))
             some = present[own]
-            pieces = _cut(outlines, is_met, units[some], shapes.is_points, gaps_are_empty, job)
+            pieces = _cut(
+                outlines, is_met, units[some], shapes.is_points, cutting.gaps_are_empty, job
+            )
             found.append(pieces.assign(unit=np.append(some, -1)[pieces["unit"]]))
         self.pieces = in_space(pd.concat(found, ignore_index=True), rows.space)
 
@@ -243,7 +257,7 @@ def _cut(
     is_met: Flags,
     units: Geometries,
     are_points: bool,
-    gaps_are_empty: bool | None,
+    gaps_are_empty: bool,
     job: Job,
 ) -> pd.DataFrame:
     """The pieces that the flagged rows share with the ``units``."""
@@ -257,7 +271,7 @@ def _cut(
         x, y = shapely.get_coordinates(units[held]).T
         pieces = pd.DataFrame({"row": rows, "x": x, "y": y, "radius": 0.0, "area": shares})
         pieces = pieces.assign(unit=held, cover=1.0, share=shares, is_tile=True)
-    elif gaps_are_empty is None:
+    elif not outlines.are_zones:
         pieces = outlines.pieces(shared(polygons, units, job), shapely.area(units), job)
     else:
         found = overlay(polygons, units, job, gaps_are_empty)

@@ -14,30 +14,24 @@ import shapely
 import xarray as xr
 from pyproj import Transformer
 
-from ..._base import Flags, Floats, Indices, Job
+from ..._base import Flags, Floats, Indices, Job, require_memory
 from ...geometry import MISMATCH, Shapes, Space, as_drawn, outside, read, same_crs
 from .. import _columns as columns
-from .._fine import Outlines, T, Work, at_times, in_space, located
+from .._fine import Cutting, Outlines, T, Work, at_times, in_space, located
 from ._blocks import BATCH, Blocks
 from ._cells import Layout, Window, require_variables
 from ._grid import ROUNDING, Grid
 from ._scan import SQUARE, scan
 
+#: What a piece takes while it is worked on.
+_PIECE_BYTES = 700
+
 
 class RasterMap:
-    """The :class:`FineMap` of a raster. The arguments are those of :func:`cut`."""
+    """The :class:`FineMap` of a raster."""
 
-    def __init__(
-        self,
-        raster: xr.Dataset,
-        rows: Shapes,
-        roles: dict[Hashable, str],
-        job: Job,
-        time: Hashable | None,
-        times: Floats | None,
-        has_gaps: bool,
-        is_whole: bool,
-    ) -> None:
+    def __init__(self, raster: xr.Dataset, cutting: Cutting, job: Job) -> None:
+        rows, roles, time, times, *_ = cutting
         for name, role in roles.items():
             require_variables(raster, [name], role)
         grid = Grid.of(raster)
@@ -50,8 +44,11 @@ class RasterMap:
         self.raster = raster.squeeze(others, drop=True)
         layout = Layout.of(self.raster, grid, roles)
         self.blocks = Blocks(
-            layout, layout.layers(self.raster, roles), layout.chunks(self.raster), is_whole
+            layout, layout.layers(self.raster, roles), layout.chunks(self.raster), cutting.is_whole
         )
+        if cutting.is_whole:
+            remedy = "coarsen or clip the raster, or leave out draws="
+            require_memory(_PIECE_BYTES * layout.size, "the whole raster's pieces", remedy)
         self.areas = np.empty(0)
         periods = None
         if time in layout.dims:
@@ -65,9 +62,9 @@ class RasterMap:
         }
         own, back, stretches = _converted(rows, grid)
         x, y = own.in_space_units(grid.x), own.in_space_units(grid.y)
-        outlines = Outlines.of(own, has_gaps, job)
+        outlines = Outlines.of(cutting._replace(rows=own), job)
         self.cutter = _Cutter(outlines, x, y, times, periods, classes, rows.space, back, stretches)
-        if has_gaps:
+        if cutting.are_zones:
             self.cutter = replace(self.cutter, rests=self.cutter.outside(job))
 
     @property

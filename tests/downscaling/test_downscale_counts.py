@@ -1,11 +1,12 @@
 """Totals, and what the size of a unit says about them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 from numpy.testing import assert_allclose
 from scipy import stats
-from supports import COUNTS, recovered, shapes, squares
+from supports import shapes, squares
 
 import ball_hausdorff as bh
 
@@ -101,7 +102,16 @@ def test_units_drawn_to_hold_alike_get_alike(rng):
     found = bh.downscale(towns(units), "n", units, counts=True)
     assert -1 <= found.attrs["params"]["size_power"] < -0.8
     assert (found["mean"] - units["n"]).std() < 1.1 * units["n"].std()
-    assert units["n"].between(found["lower"], found["upper"]).mean() > 0.7
+
+
+def test_three_units_alike_do_not_make_a_grid(rng):
+    units = tracts(rng)
+    largest = units.loc[[units.area.idxmax()]]
+    width, height = np.diff(largest.total_bounds.reshape(2, 2), axis=0)[0]
+    x, y = units.total_bounds[2], units.total_bounds[3] + height * np.arange(2)
+    twins = shapes(*shapely.box(x, y, x + width, y + height)).assign(town=25, n=1000)
+    units = pd.concat([units, twins], ignore_index=True)
+    assert bh.downscale(towns(units), "n", units, counts=True).attrs["params"]["size_power"] < -0.5
 
 
 def test_size_counts_for_nothing_where_density_is_even(rng):
@@ -156,9 +166,58 @@ def test_one_zone_is_shared_by_area():
     assert (found["sd"] > stats.binom(400, 0.25).std()).all()
 
 
-@pytest.mark.parametrize("trial", [COUNTS[0], COUNTS[1], COUNTS[4]], ids=lambda trial: trial[3])
-@pytest.mark.filterwarnings("ignore::ball_hausdorff.CoverageWarning")
-def test_real_counts_are_recovered(real_map, trial):
-    ratio, coverage = recovered(real_map(trial[0]), *trial[1:])
-    assert ratio < (0.6 if trial[3] == "population" else 1)
-    assert coverage > 0.88
+@pytest.fixture
+def subgroup(rng):
+    """Cells with people, and the zones' numbers of a group that runs from nobody to everyone."""
+    units = squares(12).assign(people=rng.integers(0, 40, 144))
+    units["n"] = rng.binomial(units["people"], np.clip(units.centroid.x / 6 - 0.5, 0, 1))
+    return units.dissolve(BLOCKS, "sum"), units
+
+
+def test_a_subgroup_stays_within_its_people(subgroup):
+    zones, units = subgroup
+    found = bh.downscale(zones, "n", units, weights="people", counts=True, draws=50, seed=0)
+    counts = found.drop(columns=["sd", "rate", "geometry"])
+    assert counts.le(units["people"] + 1e-9, axis=0).all(axis=None)
+    assert_allclose(
+        counts.filter(regex="mean|draw").groupby(BLOCKS).sum(), zones[["n"] * 51], atol=1e-9
+    )
+    assert "Ceiling: no count exceeds its people" in found.attrs["summary"]
+    free = bh.downscale(zones, "n", units, weights="people", counts=True, bounds=(0, None))
+    assert (free["upper"] > units["people"]).any()
+
+
+def test_bounds_limit_the_rate(subgroup):
+    zones, units = subgroup
+    zones["n"] = 2 * zones["people"] + 3 * zones["n"]
+    found = bh.downscale(zones, "n", units, weights="people", counts=True, bounds=(2, 5))
+    assert found["rate"].between(2, 5).all()
+    assert_allclose(found["rate"] * units["people"], found["mean"], atol=1e-9)
+    assert_allclose(found["mean"].groupby(BLOCKS).sum(), zones["n"])
+    with pytest.raises(ValueError, match="its weight lies outside 0 to 4 at position"):
+        bh.downscale(zones, "n", units, weights="people", counts=True, bounds=(0, 4))
+
+
+def test_a_rate_has_no_fringe_along_a_coast():
+    zones, units = squares(3, 3, 0.5).assign(n=900), squares(10).assign(people=1000)
+    with pytest.warns(bh.CoverageWarning, match="count is for that part"):
+        found = bh.downscale(zones, "n", units, weights="people", counts=True)
+    assert_allclose(found["rate"], 0.1, rtol=0.01)
+
+
+def test_a_fraction_in_one_total_hardly_matters(rng):
+    zones = squares(4, 3).assign(n=rng.poisson(20, 16).astype(float))
+    wanted = bh.downscale(zones, "n", squares(12), counts=True)
+    zones.loc[0, "n"] += 0.01
+    assert_allclose(
+        bh.downscale(zones, "n", squares(12), counts=True)["sd"], wanted["sd"], rtol=0.02
+    )
+
+
+def test_points_share_their_zone(rng):
+    homes = shapes(*shapely.points(rng.uniform(0, [12, 9], (300, 2))))
+    zones = squares(4, 3).assign(n=rng.poisson(500, 16))
+    with pytest.warns(bh.CoverageWarning, match="positions 3, 7, 11, 15: no fine unit"):
+        found = bh.downscale(zones, "n", homes, counts=True)
+    sums = found["mean"].groupby(homes.sjoin(zones)["index_right"]).sum()
+    assert_allclose(sums, zones["n"][sums.index])

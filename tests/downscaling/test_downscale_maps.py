@@ -1,5 +1,7 @@
 """Maps that do not match, seen through an even density."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -186,3 +188,25 @@ def test_no_municipality_is_lost_to_nearly_matching_borders(real_map):
     found = bh.downscale(states.assign(n=[100, 900]), "n", towns, counts=True)
     assert (found["mean"] > 0).all()
     assert found["mean"].sum() == pytest.approx(1000)
+
+
+def test_thin_zones_cut_the_other_way():
+    x = np.arange(60.0)
+    lanes, rows = (
+        shapes(*shapely.box(x, 0, x + 1, 40)),
+        shapes(*shapely.box(0, x[:40], 60, x[:40] + 1)),
+    )
+    assert_allclose(shared(lanes, rows), 60_000, rtol=1e-3)
+
+
+def test_one_warning_gives_the_amounts_that_gaps_lose_and_move():
+    zones = squares(2, 10).assign(n=1000)
+    # A hole in the first zone, and a shore of the last.
+    hole, shore = shapely.box(4, 4, 6, 6), shapely.box(19.8, 10, 20, 20)
+    units = shapes(*squares(4, 5).difference(hole | shore))
+    with pytest.warns(bh.CoverageWarning) as caught:
+        found = bh.downscale(zones, "n", units, counts=True)
+    (text,) = [str(warning.message) for warning in caught]
+    assert re.search(r"position 0: .* 4% of this zone.* 1% of the total", text)
+    assert re.search(r"position 3: .* 2% of this zone.* 0.5% of the total", text)
+    assert found["mean"].sum() == pytest.approx(3960, rel=1e-3)

@@ -1,0 +1,140 @@
+"""What a downscaling says beside its numbers: its warnings, its parameters and its summary."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._base import Floats, MissingWarning, warn
+from ...geometry import SLIVER, CoverageWarning
+from .._fitted import ConvergenceWarning
+from .._pieces import ratio, totals
+from .._report import estimates_table
+from ._bounds import Bounds
+from ._sharing import Sharing
+from ._surface import Surface
+
+_LOST = (
+    "the fine map covers only part of it, and the rest keeps its share unless you pass "
+    "gaps_are_empty=True"
+)
+_MOVED = "a gap in the fine map is taken for a crack, a coast or empty, so the units get its share"
+
+
+class Notes(dict[type[Warning], dict[str, None]]):
+    """The texts of a call's warnings, so that it gives one of each kind."""
+
+    def add(self, text: str, category: type[Warning] = UserWarning) -> None:
+        """Keeps a text, unless another response has had it."""
+        self.setdefault(category, {})[text] = None
+
+    def add_rows(self, zones: str, units: str, untouched: str, partial: str) -> None:
+        """Names the missing ``zones`` and ``units``, and the units that the zones do not cover."""
+        maps = {"coarse": zones, "fine": units}
+        if where := ", and ".join(f"in {name} at {rows}" for name, rows in maps.items() if rows):
+            text = f"a geometry or a value is missing {where}; those rows are left out"
+            self.add(text, MissingWarning)
+        for rows, problem in (
+            (untouched, "no coarse unit touches it, so it gets NaN"),
+            (partial, "the coarse map covers only part of it, so its count is for that part"),
+        ):
+            if rows:
+                self.add(f"fine at {rows}: {problem}", CoverageWarning)
+
+    def add_gaps(
+        self, sharing: Sharing, pieces: pd.DataFrame, values: Floats, are_empty: bool
+    ) -> Iterator[str]:
+        """Lines for the summary, on how much of the zones' ``values`` lies in the units' gaps."""
+        describe = sharing.zones.shapes.describe
+        known, whole = (
+            totals(pieces["row"], pieces["cover"] * pieces[name], len(values))
+            for name in ("is_known", "is_tile")
+        )
+        if len(missed := np.flatnonzero((known == 0) & ~np.isnan(values))):
+            text = f"coarse at {describe(missed)}: no fine unit touches it, so none gets its value"
+            self.add(text, CoverageWarning)
+        amounts = np.nan_to_num(sharing.weights[:-1] if sharing.grain is None else values)
+        for cause, gaps, least in (
+            (_LOST, 1 - ratio(known, whole), 0),
+            (_MOVED, 1 - whole, 1 if are_empty else SLIVER),
+        ):
+            shares = np.where((known > 0) & (amounts > 0) & (gaps > 1e-6), gaps, 0)
+            if shares.any():
+                text = (
+                    f"coarse at {describe([int(shares.argmax())])}: {cause}. That is "
+                    f"{100 * shares.max():.2g}% of this zone, the most of any, and all such gaps "
+                    f"hold {100 * np.average(shares, weights=amounts):.2g}% of the total"
+                )
+                yield f"Gaps in {text}"
+                if shares.max() > least:
+                    self.add(text, CoverageWarning)
+
+    def add_result(self, name: Hashable, result: Any, sharing: Sharing, is_positive: bool) -> None:
+        """Says what is amiss with a ``result``, whose means may be expected to be positive."""
+        if is_positive and (negative := int((result["mean"] < 0).sum())):
+            self.add(
+                f"{name!r} is never negative, but {negative} of its estimates are; if it is a "
+                "total, pass counts=True, and if it is a rate that cannot be, bounds=(0, None), "
+                "or for a percentage bounds=(0, 100)"
+            )
+        if not isinstance(sharing.surface, Surface) and sharing.bounds.scale is None:
+            self.add(
+                f"one zone cannot show how much {name!r} varies, so the sd and the limits are "
+                "NaN; give more zones, or bounds="
+            )
+        if not result.attrs["converged"]:
+            remedy = "raise max_iterations, or hold a parameter fixed"
+            self.add(f"the fit of {name!r} did not converge; {remedy}", ConvergenceWarning)
+
+    def warn(self) -> None:
+        """Gives the warnings."""
+        for category, texts in self.items():
+            warn(".\n".join(texts), category)
+
+
+def heading(
+    name: Hashable, values: Floats, sharing: Sharing, bounds: Bounds | None
+) -> Iterator[str]:
+    """Lines that say what was fitted, where the call gave those ``bounds``."""
+    kind = "mean" if sharing.grain is None else "count"
+    blank = np.isnan(values).sum()
+    yield f"Response: {name}, a {kind} on the {sharing.bounds.scale or 'linear'} scale"
+    yield f"Zones: {len(values) - blank:,}; {blank:,} missing and left out"
+    if bounds is None and sharing.bounds.scale == "logit":
+        weights = sharing.zones.names.weights
+        yield f"Ceiling: no count exceeds its {weights}; bounds=(0, None) lifts this"
+
+
+def attributes(
+    name: Hashable, lines: list[str], sharing: Sharing, is_raster: bool
+) -> dict[str, Any]:
+    """Plain numbers and text, which any copy or file of the result can keep."""
+    found: dict[str, Any] = {"params": {}, "log_likelihood": np.nan, "converged": True}
+    if isinstance(surface := sharing.surface, Surface):
+        solution = surface.solution
+        table = estimates_table(surface.names, ["area"], solution, len(surface.kernel.summands))
+        table = table.drop("nugget").rename({"detail": "nugget"})
+        if surface.sizes.size:
+            mean, variance = surface.power
+            table.loc["size_power"] = mean, np.sqrt(variance), "within zones, where it is used"
+        found["params"] = table["estimate"].to_dict()
+        found["log_likelihood"] = float(solution.log_likelihood)
+        found["converged"] = bool(solution.converged)
+        state = "converged" if solution.converged else "did not converge"
+        lines += [
+            f"Fitted to {len(solution.observations):,} zones; {state}",
+            f"Log-likelihood: {solution.log_likelihood:.2f}\n",
+            table.to_string(float_format="{:.5g}".format, na_rep=""),
+        ]
+    if is_raster:
+        # A NetCDF file holds neither a dict nor a bool.
+        found |= {"params": json.dumps(found["params"]), "converged": int(found["converged"])}
+    return found | {
+        "summary": "\n".join(lines),
+        "quantity": str(name),
+        "counts": int(sharing.grain is not None),
+    }

@@ -1,0 +1,140 @@
+"""What the fine map puts inside the zones, whatever the response."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ..._base import Flags, Floats, Job, describe_rows
+from ...geometry import SLIVER, Shapes
+from ...tables import FineMap, columns
+from .._design import Design
+from .._fine import pieces_each
+from .._pieces import FineColumns, ratio, thinned, totals
+from ._sizes import irregularity
+
+#: How many units of some kind a batch has, and words that name the first five.
+Tally = tuple[int, str]
+
+
+class Zones:
+    """Reads any batch of pieces. What the units leave of a zone is taken to be like the rest.
+
+    Each array has an entry for each zone, and a last one for none.
+    """
+
+    def __init__(self, names: FineColumns, shapes: Shapes, areas: Floats) -> None:
+        """The units' ``areas`` are given where their sizes may say something."""
+        self.names = names
+        self.shapes = shapes
+        self._most = pieces_each(len(shapes))
+        self.irregularity = irregularity(areas)
+
+    def survey(
+        self, fine: FineMap, gaps_are_empty: bool, job: Job
+    ) -> tuple[pd.DataFrame, list[str]]:
+        """Learns the zones from every batch, before anything else is asked of them.
+
+        The results are their thinned pieces, and words that name the units which are missing,
+        which no zone touches, and which the zones cover only in part.
+        """
+        names, count = self.names, len(self.shapes) + 1
+        batches, samples, fractions, *tallies = zip(*fine.each(self._surveyed, job), strict=True)
+        pieces = pd.concat(batches, ignore_index=True).sort_values("row", kind="stable")
+        known = pieces[pieces["is_known"]]
+        if (pieces["unit"] < 0).all():
+            raise ValueError("the maps do not overlap; check that each has its true CRS")
+        if known.empty:
+            raise ValueError(
+                "no row of fine in the zones has every value; check the join that made it"
+            )
+        if not known["weight"].any():
+            raise ValueError(
+                f"the weights {names.weights!r} are all zero; leave them out to weight by area"
+            )
+        names.warn_of_codes(samples)
+        #: Whether the weights are whole numbers.
+        self.are_whole = not any(fractions)
+        self.design = Design.learn(names.values(known), np.ones(len(known), bool), names.covariates)
+        weighted = self._matrix(known).T * known["weight"].to_numpy()
+        sums = np.column_stack([totals(known["row"], c, count) for c in (known["area"], *weighted)])
+        sums[sums[:, 0] == 0] = sums.sum(axis=0)
+        self._densities = sums[:, 1] / sums[:, 0]
+        self._typical = ratio(sums[:, 1:], sums[:, 1:2])
+        # A neighbour's sliver must not take a whole zone.
+        held = totals(known["row"], known[["share", "cover"]].max(axis=1) * known["is_tile"], count)
+        self._is_closed = (held >= SLIVER) & gaps_are_empty
+        return self._filled(pieces), [named(own) for own in tallies]
+
+    def read(self, units: pd.DataFrame, pieces: pd.DataFrame) -> pd.DataFrame:
+        """A batch's pieces, with their weights and covariates."""
+        return self._filled(self._read(units, pieces))
+
+    def regressors(self, pieces: pd.DataFrame) -> Floats:
+        """A row for each piece."""
+        return np.where(pieces[["is_known"]], self._matrix(pieces), self._typical[pieces["row"]])
+
+    def _matrix(self, pieces: pd.DataFrame) -> Floats:
+        return self.design.matrix(self.names.values(pieces), np.where(pieces["is_known"], 0, -1))
+
+    def _read(self, units: pd.DataFrame, pieces: pd.DataFrame) -> pd.DataFrame:
+        # What a unit holds beyond a second drawing of the coast belongs within it.
+        pieces = self.names.read(
+            units, pieces.assign(share=ratio(pieces["share"], in_unit(pieces, pieces["share"])))
+        )
+        if not self.irregularity:
+            return pieces
+        sizes = in_unit(pieces, pieces["weight"])
+        return pieces.assign(
+            covariate_size=np.log(sizes.clip(sizes.min(where=sizes > 0, initial=np.inf)))
+        )
+
+    def _filled(self, pieces: pd.DataFrame) -> pd.DataFrame:
+        """With a weight where the units give none, and without the gaps that are empty."""
+        is_known, rows = pieces["is_known"], pieces["row"]
+        weights = pieces["weight"].where(is_known, pieces["area"] * self._densities[rows])
+        return pieces.assign(weight=weights)[
+            is_known | (pieces["is_tile"] & ~self._is_closed[rows])
+        ]
+
+    def _surveyed(
+        self, _: Hashable, units: pd.DataFrame, pieces: pd.DataFrame, job: Job
+    ) -> tuple[object, ...]:
+        pieces, names = self._read(units, pieces), self.names
+        is_inside, is_complete = pieces["row"] >= 0, names.complete(units)
+        is_touched, is_partial = (
+            totals(pieces["unit"], own, len(units)) > 0 for own in (is_inside, ~is_inside)
+        )
+        kinds = ~is_complete, is_complete & ~is_touched, is_complete & is_partial
+        has_fractions = (
+            names.weights is None or (columns.numbers(units[names.weights], "weight") % 1 > 0).any()
+        )
+        few = thinned(pieces[is_inside], self.shapes.space, self._most)
+        return (
+            few,
+            names.sample(units),
+            has_fractions,
+            *(tally(flags, units.index) for flags in kinds),
+        )
+
+
+def in_unit(pieces: pd.DataFrame, values: ArrayLike) -> Floats:
+    """At each piece, the sum of the ``values`` over its unit."""
+    at = pieces["unit"].to_numpy() + 1
+    return np.asarray(np.bincount(at, values)[at], float)
+
+
+def tally(flags: Flags, index: pd.Index) -> Tally:
+    """Counts and names the flagged rows."""
+    rows = np.flatnonzero(flags)
+    return len(rows), describe_rows(rows[:5], index)
+
+
+def named(batches: Sequence[Tally]) -> str:
+    """Words that name the rows of all batches, or nothing if there are none."""
+    first, text = next((batch for batch in batches if batch[0]), (0, ""))
+    more = sum(size for size, _ in batches) - min(first, 5)
+    return f"{text} and {more} more" if more else text
