@@ -16,7 +16,7 @@ const BEYOND: [f64; 2] = [0.4337, 0.5813];
 /// then grow gradually away from a cluster.
 const SURROUNDINGS: f64 = 0.25;
 /// A tile's weight falls from 1 to 0 between this share of its side within a face and beyond it.
-const OVERLAP: f64 = 0.1;
+const OVERLAP: f64 = 0.15;
 
 /// Some of the sites, for which each tile keeps places among its neighbours.
 pub struct Quota<'a> {

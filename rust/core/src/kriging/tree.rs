@@ -156,7 +156,7 @@ impl Tree {
     /// Adds up to `count` more to `rows`, spread over all directions and distances.
     ///
     /// Each node is stood for by a site on its near side, and the one whose size is the largest
-    /// beside the cube of its distance is halved next. Kriging weights fall off about that fast.
+    /// beside the fourth power of its distance is halved next, as kriging weights fall off fast.
     pub fn spread(&self, cell: &Cell, count: usize, rows: &mut Vec<u32>) {
         let wanted = rows.len() + count;
         let reach = 0.5 * cell.side(cell.longest());
@@ -164,7 +164,7 @@ impl Tree {
             let squares = self.ranges(node).map(|(_, [a, b])| (b - a).powi(2));
             let size = squares.sum::<f64>().sqrt();
             let distance = self.gap2(node, cell).sqrt() + reach;
-            ((size / (distance * distance * distance)).to_bits(), node)
+            ((size / (distance * distance).powi(2)).to_bits(), node)
         };
         let mut pending = BinaryHeap::from([entry(0)]);
         while rows.len() < wanted
