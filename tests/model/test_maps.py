@@ -66,7 +66,7 @@ def test_the_map_is_nearly_exact(rng, layout):
         xy[:, 1] = new[:, 1] = 50
     if layout == "outlier":
         xy[0] = 1e7
-    assert_nearly_exact(observed(rng, xy[:385] if layout == "just tiled" else xy), new, **KNOWN)
+    assert_nearly_exact(observed(rng, xy[:449] if layout == "just tiled" else xy), new, **KNOWN)
 
 
 @pytest.mark.parametrize("space", [bh.Manhattan(), bh.Torus((100, 100), norm=1)], ids=repr)

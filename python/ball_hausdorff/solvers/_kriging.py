@@ -30,7 +30,7 @@ class Kriging:
     def __init__(self, sites: Sites, covariance: Covariance, size: int | None, job: Job) -> None:
         self.sites = sites
         self.tiling = None
-        self._locks: dict[int, threading.Lock] = {}
+        self._locks: dict[int, threading.RLock] = {}
         is_mixed = sites.times is not None or np.ptp(sites.sources) > 0
         if size is not None and len(sites) > size * (_WHOLE_MIXED if is_mixed else _WHOLE):
             self.tiling = Tiling(sites, covariance, size, job.silent())
@@ -62,6 +62,13 @@ class Kriging:
         groups = self._groups(targets, self.tiling.is_wide(targets, job), job)
         members = [self.tiling.tiles(pieces, job).members() for _, pieces, _ in groups]
         return np.unique(np.concatenate(members))
+
+    def preparing(self) -> threading.RLock:
+        """The lock under which one thread prepares what all of them need.
+
+        A forked child takes a lock of its own, as it could inherit its parent's held.
+        """
+        return self._locks.setdefault(os.getpid(), threading.RLock())
 
     def _groups(
         self, targets: Sites, is_wide: Flags, job: Job
@@ -105,9 +112,7 @@ class Kriging:
         """The sites as the core takes them, and their factorisation if there are no tiles."""
         # Among points or instants alone, an averaged kernel takes its exact form.
         form = all(side.is_points for side in sides), any(side.has_periods for side in sides)
-        # Threads share one factorisation. A forked child takes a lock of its own, as it could
-        # inherit its parent's held.
-        with self._locks.setdefault(os.getpid(), threading.Lock()):
+        with self.preparing():
             if form not in system.kept:
                 field = system.covariance.field(self.sites, system.noise, sides)
                 whole = None

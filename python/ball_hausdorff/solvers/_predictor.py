@@ -19,7 +19,7 @@ from ._vecchia import BATCH, local_draws
 from ._widening import Widening
 
 #: A tile's neighbours beyond a fit's. They serve many targets, and are factorised only once.
-_EXTRA_NEIGHBORS = 66
+_EXTRA_NEIGHBORS = 82
 #: Draws on up to this many sites and targets are exact.
 EXACT_DRAWS = 2000
 #: The most neighbours of a row in draws on more.

@@ -68,7 +68,9 @@ class Tiling:
         if self.metric.speed and has_lasting_field(covariance):
             quotas.append(quota(every, size))
             quotas[-1].scales[-1] = LASTING
-        self._native = _core.Tiling(points, quotas, round(_CAPACITY * size), job)
+        # More neighbours cost more to factorise, so they must serve a larger tile.
+        places = min(sum(own.nearest + own.spread for own in quotas), 5 * size // 3)
+        self._native = _core.Tiling(points, quotas, round(_CAPACITY * places), job)
 
     def coordinates(self, sites: Sites) -> Floats:
         """Points between which straight lines measure nearness: centre, radius and then time."""

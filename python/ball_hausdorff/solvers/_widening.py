@@ -15,11 +15,14 @@ from ._uncertainty import ParameterUncertainty
 from ._universal import Universal
 
 #: The factor is a ratio of variances, which so many neighbours a tile give well enough.
-_NEIGHBORS = 48
+_NEIGHBORS = 32
 #: Targets from which a curve is drawn, and the variances at which it is.
 _PROBES, _KNOTS = 384, 24
 #: The radius, in spacings of the sites, up to which a target is like a point.
 _SMALL = 0.2
+#: With more places than this the factor is near 1. The spacing then counts as that of so many,
+#: and a third of the probes will do.
+_MANY = 400
 
 
 class Widening:
@@ -38,7 +41,9 @@ class Widening:
         self._curves: dict[tuple[int, bool], tuple[Floats, Floats]] = {}
         places = lifted(sites.balls.centers, sites.space)
         # The side of a square with the sites' spread, shared out among their distinct places.
-        area = 6 * places.var(axis=0).sum() / (groups(list(places.T)).max() + 1)
+        count = groups(list(places.T)).max() + 1
+        area = 6 * places.var(axis=0).sum() / min(count, _MANY)
+        self._probe_count = _PROBES if count <= _MANY else _PROBES // 3
         self._radius = _SMALL * np.sqrt(area) or np.inf
         moments = np.unique([] if sites.times is None else sites.times[:, 0])
         self._step = np.diff(moments).mean() if len(moments) > 1 else np.inf
@@ -51,8 +56,11 @@ class Widening:
         factors = np.ones(len(targets))
         for source in range(targets.sources.min(), targets.sources.max() + 1):
             if (rows := (targets.sources == source) & (sizes < 2)).any():
-                curve = self._curve(source, targets.is_latent, job)
-                factors[rows] = np.interp(variances[rows], *curve)
+                key = source, targets.is_latent
+                with self._universal.kriging.preparing():
+                    if key not in self._curves:
+                        self._curves[key] = self._curve(*key, job)
+                factors[rows] = np.interp(variances[rows], *self._curves[key])
         # Larger targets pass to the direct way gradually, which leaves no step.
         if len(large := np.flatnonzero(sizes > 1)):
             direct = self.direct(targets[large], regressors[large], job)[1]
@@ -67,15 +75,12 @@ class Widening:
 
     def _curve(self, source: int, is_latent: bool, job: Job) -> tuple[Floats, Floats]:
         """A kernel smoother of the probes' factors, against the logarithm of their variance."""
-        if (source, is_latent) not in self._curves:
-            probes, regressors = self._probes(source)
-            probes = replace(probes, is_latent=is_latent)
-            variances, factors = self.direct(probes, regressors, job)
-            logs = np.log(np.maximum(variances, 1e-6 * variances.max() + np.finfo(float).tiny))
-            knots, spacing = np.linspace(logs.min(), logs.max() + 0.01, _KNOTS, retstep=True)
-            weights = special.softmax(-(((knots[:, None] - logs) / spacing) ** 2), axis=1)
-            self._curves[source, is_latent] = np.exp(knots), weights @ factors
-        return self._curves[source, is_latent]
+        probes, regressors = self._probes(source)
+        variances, factors = self.direct(replace(probes, is_latent=is_latent), regressors, job)
+        logs = np.log(np.maximum(variances, 1e-6 * variances.max() + np.finfo(float).tiny))
+        knots, spacing = np.linspace(logs.min(), logs.max() + 0.01, _KNOTS, retstep=True)
+        weights = special.softmax(-(((knots[:, None] - logs) / spacing) ** 2), axis=1)
+        return np.exp(knots), weights @ factors
 
     def _probes(self, source: int) -> tuple[Sites, Floats]:
         """Points from beside a source's sites to beyond all the data, with their regressors.
@@ -83,19 +88,20 @@ class Widening:
         Each lies on the line from one of those sites through another site.
         """
         sites = self.observations.distinct
+        count = self._probe_count
         times = np.empty((len(sites), 0)) if sites.times is None else sites.times[:, :1]
         places = np.column_stack([sites.balls.centers, times])
         # In order of place, they do not depend on the order of the rows.
         order = np.lexsort(np.vstack([sites.sources, sites.balls.radii, places.T]))
         rng = np.random.default_rng(0)
-        starts = rng.choice(order[sites.sources[order] == source], _PROBES)
-        shares = np.geomspace(0.02 / np.sqrt(len(sites)), 4, _PROBES)[:, None]
-        steps = shares * (places[rng.choice(order, _PROBES)] - places[starts])
+        starts = rng.choice(order[sites.sources[order] == source], count)
+        shares = np.geomspace(0.02 / np.sqrt(len(sites)), 4, count)[:, None]
+        steps = shares * (places[rng.choice(order, count)] - places[starts])
         dimension = sites.balls.centers.shape[1]
         # Most maps are for a time that was observed.
         steps[::2, dimension:] = 0
         centers, middles = np.hsplit(places[starts] + steps, [dimension])
-        points = Parts(np.ascontiguousarray(centers), np.zeros(_PROBES))
+        points = Parts(np.ascontiguousarray(centers), np.zeros(count))
         probes = Sites(
             sites.space,
             replace(points, radii=sites.balls.radii[starts]),

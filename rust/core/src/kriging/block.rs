@@ -15,6 +15,8 @@ pub const ROWS: usize = 8 * LANES;
 pub struct Block {
     /// For each term, with the loadings in the weights.
     balls: Vec<Places>,
+    /// For each ball of one term, the lane of its row.
+    lanes: Vec<usize>,
     /// For each ball, its correlation with one site.
     correlations: Vec<f64>,
     /// The same for a further ball of that site.
@@ -26,6 +28,7 @@ impl Block {
     pub fn new(field: &Field<'_>) -> Self {
         Self {
             balls: field.terms.iter().map(|term| term.places.blank()).collect(),
+            lanes: Vec::new(),
             correlations: vec![0.0; RUN],
             more: vec![0.0; RUN],
         }
@@ -43,20 +46,29 @@ impl Block {
     ) -> Result<()> {
         for ((term, other), balls) in field.terms.iter().zip(&targets.terms).zip(&mut self.balls) {
             let loading = |row: u32| other.loadings[targets.sources[row as usize] as usize];
-            if rows.iter().all(|&row| loading(row) == 0.0) {
+            let Some(first) = rows.iter().position(|&row| loading(row) != 0.0) else {
                 continue;
+            };
+            let end = 1 + rows
+                .iter()
+                .rposition(|&row| loading(row) != 0.0)
+                .unwrap_or(first);
+            let weighted = |&row: &u32| (other.places, row as usize, loading(row));
+            balls.gather(rows[..end].iter().map(weighted));
+            self.lanes.clear();
+            for lane in 0..end {
+                self.lanes.resize(balls.balls(lane..lane + 1).end, lane);
             }
-            balls.gather((rows.iter()).map(|&row| (other.places, row as usize, loading(row))));
             for (entry, &member) in members.iter().enumerate() {
                 control.check()?;
                 let member = member as usize;
                 let own_loading = term.loadings[field.sources[member] as usize];
                 let skipped = strips.partition_point(|strip| strip.len() <= entry);
-                if own_loading == 0.0 || skipped == strips.len() {
+                let skipped = skipped.max(first / LANES);
+                if own_loading == 0.0 || skipped * LANES >= end {
                     continue;
                 }
-                let mut lane = skipped * LANES;
-                let wanted = balls.balls(lane..rows.len());
+                let wanted = balls.balls(skipped * LANES..end);
                 for start in wanted.clone().step_by(RUN) {
                     let run = start..wanted.end.min(start + RUN);
                     let sums = &mut self.correlations[..run.len()];
@@ -76,19 +88,12 @@ impl Block {
                         simd::zip(sums, more, move |sum, more| sum + weight * more);
                     }
                     let (factor, weights) = (own_loading * unit, balls.weights(run.clone()));
-                    if balls.ball_count() == rows.len() {
+                    if balls.ball_count() == end {
                         add_lanes(&mut strips[skipped..], entry, factor, sums, weights);
                         continue;
                     }
-                    let mut from = run.start;
-                    while from < run.end {
-                        let end = balls.balls(lane..lane + 1).end;
-                        let to = end.min(run.end);
-                        let slot = &mut strips[lane / LANES][entry].0[lane % LANES];
-                        *slot = (from - start..to - start)
-                            .fold(*slot, |sum, at| sum + factor * sums[at] * weights[at]);
-                        lane += usize::from(to == end);
-                        from = to;
+                    for ((lane, sum), weight) in self.lanes[run].iter().zip(sums).zip(weights) {
+                        strips[lane / LANES][entry].0[lane % LANES] += factor * *sum * weight;
                     }
                 }
             }

@@ -49,7 +49,9 @@ impl Neighborhood {
         Self::new(field, (0..field.sources.len() as u32).collect(), control)
     }
 
-    fn new(field: &Field<'_>, members: Vec<u32>, control: &Control) -> Result<Self> {
+    fn new(field: &Field<'_>, mut members: Vec<u32>, control: &Control) -> Result<Self> {
+        // A field that only one source sees then fills one square of the matrix.
+        members.sort_by_key(|&member| field.sources[member as usize]);
         let mut strips = Cholesky::triangle(members.len());
         let blocks = (strips.par_chunks_mut(ROWS / LANES)).zip(members.par_chunks(ROWS));
         blocks.try_for_each(|(strips, rows)| {

@@ -11,13 +11,14 @@ use crate::base::simd;
 use crate::vecchia::Field;
 use crate::{Control, Result};
 
-/// For each target of each tile in turn, the weight that [`super::krige`] puts on each member.
+/// Each tile's members, and for each of its targets in turn the weight that [`super::krige`] puts
+/// on each of them.
 fn weights(
     tiles: &[Tile],
     field: &Field<'_>,
     targets: &Field<'_>,
     control: &Control,
-) -> Result<Vec<Vec<f64>>> {
+) -> Result<Vec<(Vec<u32>, Vec<f64>)>> {
     field.require_like(targets)?;
     each_tile(tiles, field, targets, control, |sites, tile| {
         let count = tile.members.len();
@@ -33,7 +34,7 @@ fn weights(
             let own = &strips[at / LANES * count..][..count];
             weights.extend(own.iter().map(|entry| share * entry.0[at % LANES]));
         }
-        Ok(weights)
+        Ok((sites.members.clone(), weights))
     })
 }
 
@@ -70,9 +71,9 @@ pub fn krige_pieces(
     )?;
     let weights = weights(tiles, field, pieces.field, control)?;
     let mut by_piece = vec![Vec::new(); count];
-    for (tile, weights) in tiles.iter().zip(&weights) {
-        for (&piece, own) in tile.targets.iter().zip(weights.chunks(tile.members.len())) {
-            by_piece[piece as usize].push((&tile.members, own));
+    for (tile, (members, weights)) in tiles.iter().zip(&weights) {
+        for (&piece, own) in tile.targets.iter().zip(weights.chunks(members.len())) {
+            by_piece[piece as usize].push((members, own));
         }
     }
     let one = |ends: &[usize]| {
