@@ -14,9 +14,10 @@ import ball_hausdorff as bh
 SHORT_RUN = {"chains": 1, "warmup": 100, "draws": 20, "seed": 1}
 MAKERS = {
     **{
-        name: lambda name=name: bh.fit(survey(24), **OPTIONS[name])
-        for name in ("default", "paper", "neighbours", "log", "poisson", "dates", "blocks")
+        name: lambda name=name: bh.fit(survey(45), **OPTIONS[name])
+        for name in ("default", "neighbours", "log", "poisson", "dates", "blocks")
     },
+    "tweedie": lambda: bh.fit(survey(45), "cases", family="tweedie", offset="people"),
     "count_posterior": lambda: bh.stan.sample(survey(45), **OPTIONS["poisson"], **SHORT_RUN),
 }
 
