@@ -41,7 +41,7 @@ def estimates_table(
     rows = {
         name: (p.value % 180 if name in angles else p.value, errors.get(name, np.nan), _note(p))
         for name, p in covariance.parameters.items()
-        if name and name not in hidden
+        if name not in hidden
     }
     for name, shared, total in zip(
         covariance.repeats, covariance.noise()[1], covariance.nuggets, strict=True

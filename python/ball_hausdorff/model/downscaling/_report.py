@@ -117,7 +117,7 @@ def attributes(
     if isinstance(surface := sharing.surface, Surface):
         solution = surface.solution
         table = estimates_table(surface.names, ["area"], solution, len(surface.kernel.summands))
-        table = table.drop("nugget").rename({"detail": "nugget"})
+        table = table.drop(["nugget", "nugget_nu"]).rename({"detail": "nugget"})
         if surface.sizes.size:
             mean, variance = surface.power
             table.loc["size_power"] = mean, np.sqrt(variance), "within zones, where it is used"

@@ -228,12 +228,11 @@ def _extended(
         if variance is None
         else Parameter(variance, note="fixed")
     )
-    # A parameter without a name is left out of the estimates.
     added = {
         "detail": detail,
         "nugget_scale": Parameter(scale, note="set by the zones"),
-        "": Parameter(0.5),
+        "nugget_nu": Parameter(0.5),
     }
-    term = Term(AveragedMatern(), {"scale": "nugget_scale", "nu": ""}, (("detail",),))
+    term = Term(AveragedMatern(), {"scale": "nugget_scale", "nu": "nugget_nu"}, (("detail",),))
     parameters = {**covariance.parameters, **added}
     return replace(covariance, parameters=parameters, terms=(*covariance.terms, term)), observations
