@@ -33,7 +33,7 @@ cat(system.time(krige(z ~ 1, ~ x + y, data, cells, model, nmax = 30, debug.level
 
 #: Prints the seconds of predicting, and the process's peak bytes.
 TIMED = """
-import resource, sys, time, warnings
+import sys, time, warnings
 import geopandas as gpd, numpy as np, rioxarray, xarray as xr
 import ball_hausdorff as bh
 {raster}
@@ -43,7 +43,8 @@ model = bh.fit(data, "y", **{options})
 new = {new}
 start = time.perf_counter()
 model.predict(new)
-print(time.perf_counter() - start, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+seconds = time.perf_counter() - start
+print(seconds, 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
 """
 
 
