@@ -13,7 +13,8 @@ from ._vecchia import Vecchia, local_draws
 
 #: The most sites that ``neighbors="auto"`` solves exactly. Beyond the first, neighbours are as
 #: good and far quicker. The second keeps the paper's model exact for as long as is bearable.
-EXACT_SITES, EXACT_PLAIN_SITES = 500, 2000
+EXACT_SITES = 500
+EXACT_PLAIN_SITES = 2000
 AUTO_NEIGHBORS = 30
 #: Each thread then holds hundreds of megabytes, and the dense solver is faster.
 MAX_NEIGHBORS = 1000

@@ -32,7 +32,9 @@ class Dense(Solver):
     def sums(
         self, system: KrigingSystem, slopes: Derivatives | None, job: Job
     ) -> SufficientStatistics:
-        covariance, sites, (n, q) = system.covariance, self.sites, system.columns.shape
+        covariance = system.covariance
+        sites = self.sites
+        (n, q) = system.columns.shape
         require_dense(n, 3 + sum(1 + len(own) for own in (slopes.wanted if slopes else ())))
         lower = self._factor(system, job)
         whitened = linalg.solve_triangular(lower, system.columns, lower=True, check_finite=False)
@@ -43,18 +45,18 @@ class Dense(Solver):
             )
         solved = linalg.solve_triangular(lower, whitened, lower=True, trans="T", check_finite=False)
         inverse = _inverse(lower)
-        traces, effects = (
-            np.empty(len(slopes.derivatives)),
-            np.empty((len(slopes.derivatives), n, q)),
-        )
-        parts, held = np.empty((0, n, n)), -1
+        traces = np.empty(len(slopes.derivatives))
+        effects = np.empty((len(slopes.derivatives), n, q))
+        parts = np.empty((0, n, n))
+        held = -1
         for j, (t, part, change, shape) in enumerate(slopes.derivatives):
             if shape is not None:
                 own = change[sites.sources] * shape
                 traces[j], effects[j] = own @ inverse.diagonal(), own[:, None] * solved
                 continue
             if t != held:
-                bound, held = covariance.bound(covariance.terms[t], [sites]), t
+                bound = covariance.bound(covariance.terms[t], [sites])
+                held = t
                 parts = np.empty((1 + len(slopes.wanted[t]), n, n))
                 bound.correlation(slopes.wanted[t]).slopes(bound.places(sites), parts, job.silent())
             right = covariance.loadings(covariance.terms[t])[sites.sources]
@@ -100,7 +102,8 @@ def exact_draws(
     """Joint draws of the terms on each of the ``sides``, a column each. Rows may coincide."""
 
     def correlate(term: Term, own: Sites, every: Sites, values: Floats) -> None:
-        bound, matrix = covariance.bound(term, [every]), np.empty((len(own), len(own)))
+        bound = covariance.bound(term, [every])
+        matrix = np.empty((len(own), len(own)))
         bound.correlation().slopes(bound.places(own), matrix, job.silent())
         # Pivoting factors a singular matrix exactly, where plain Cholesky would need jitter.
         lower, pivots, rank, _ = linalg.lapack.dpstrf(matrix.T, lower=True, overwrite_a=True)

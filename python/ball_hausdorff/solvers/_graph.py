@@ -15,7 +15,8 @@ from ..covariance import SHAPE, Covariance, Sites, Stretch, Term, lifted
 from ..geometry import Euclidean, Space, native_space
 
 #: Neighbours are chosen again once lengths or times change this many times against the rest.
-_REWEIGH, _RESTRETCH = 2.0, 1.25
+_REWEIGH = 2.0
+_RESTRETCH = 1.25
 #: Under a term that lasts, times only break the ties among a place's readings.
 LASTING = 1e-4
 
@@ -67,14 +68,17 @@ class Metric(NamedTuple):
 
     def centers(self, sites: Sites) -> tuple[Floats, Space]:
         """Those of the :meth:`native` balls."""
-        space, centers = sites.space, sites.parts(SHAPE).merged(sites.space).centers
+        space = sites.space
+        centers = sites.parts(SHAPE).merged(sites.space).centers
         if self.weight:
             centers = sites.balls.centers
         if self.stretch is not None:
-            centers, space = self.stretch.apply(centers, space), Euclidean()
+            centers = self.stretch.apply(centers, space)
+            space = Euclidean()
         if self.speed and sites.times is not None:
             moments = self.speed * sites.times[:, 0]
-            centers, space = np.column_stack([lifted(centers, space), moments]), Euclidean()
+            centers = np.column_stack([lifted(centers, space), moments])
+            space = Euclidean()
         return centers, space
 
 
@@ -111,8 +115,11 @@ class Neighborhoods:
     def __init__(
         self, sites: Sites, metric: Metric, job: Job, has_own: bool = False, lasts: bool = False
     ) -> None:
-        self.sites, self.metric, self.has_own = sites, metric, has_own
-        native, self._quiet = metric.native(sites), Job(job.workers)
+        self.sites = sites
+        self.metric = metric
+        self.has_own = has_own
+        native = metric.native(sites)
+        self._quiet = Job(job.workers)
         self.tree = _core.Conditioning(native, metric.weight, sites.sources, job.silent())
         self._is_mixed = bool((sites.sources != sites.sources[:1]).any())
         slow = metric._replace(speed=LASTING * metric.speed)
@@ -137,7 +144,8 @@ class Neighborhoods:
 
     def graph(self, count: int, job: Job) -> Graph:
         """In maximin order."""
-        ranks, layout = self.ranks(job), self.tree.rows()
+        ranks = self.ranks(job)
+        layout = self.tree.rows()
         neighbors = self.of(self.sites[layout], count, job, (ranks, ranks[layout]))
         return Graph(ranks.argsort().astype(np.int32), layout, neighbors)
 
@@ -145,13 +153,15 @@ class Neighborhoods:
         self, targets: Sites, count: int, job: Job, ranks: tuple[Ranks, Ranks] | None = None
     ) -> Codes:
         """For each target. With ``ranks`` for the sites and for the targets, only earlier ones."""
-        found, room = np.full((len(targets), count), -1, np.int32), count
+        found = np.full((len(targets), count), -1, np.int32)
+        room = count
         if self._lasting is not None and (kept := count // 4):
             found[:, :kept], room = self._lasting.of(targets, kept, job, ranks), count - kept
         own = others = room // 4 * self._is_mixed
         companions = np.empty(0, np.int32)
         if self.has_own and others:
-            own, companions = room // 3, self._companions
+            own = room // 3
+            companions = self._companions
         # The first source has no other before it, and looking for one is slow.
         is_first = np.zeros(len(targets), bool)
         if self.has_own and ranks is not None:
@@ -162,7 +172,8 @@ class Neighborhoods:
         ):
             if rows.any():
                 at = slice(None) if rows.all() else np.flatnonzero(rows)
-                some, out = targets[at], found[at]
+                some = targets[at]
+                out = found[at]
                 before = None if ranks is None else (ranks[0], ranks[1][at])
                 self.tree.condition(
                     self.metric.native(some), some.sources, before, quotas, out, job.silent()

@@ -58,10 +58,12 @@ class ParameterUncertainty(NamedTuple):
 def uncertainty(
     covariance: Covariance, objective: Callable[[Covariance, bool], Objective], limits: Floats
 ) -> ParameterUncertainty | None:
-    """About the mode ``covariance``, from the ``score`` with or without derivatives."""
-    top, middle = objective(covariance, True), covariance.unconstrained
+    """About the mode ``covariance``, from the ``objective`` with or without derivatives."""
+    top = objective(covariance, True)
+    middle = covariance.unconstrained
     precisions, axes = np.linalg.eigh(top.information)
-    draws, halves = [ParameterValues(covariance, top.coefficients, top.factor)], []
+    draws = [ParameterValues(covariance, top.coefficients, top.factor)]
+    halves = []
 
     def at(step: Floats) -> tuple[ParameterValues, float, float]:
         """The draw, its distance from the mode, and that in sds."""

@@ -28,7 +28,8 @@ BATCH = 2**22
 #: The most neighbours beyond its own that a site gets when it is held out.
 _EXTRA_HELD_OUT = 40
 #: A thinned likelihood keeps at least this many rows of each source, and this share.
-_THINNED, _SHARE = 1500, 1 / 30
+_THINNED = 1500
+_SHARE = 1 / 30
 #: Rows early in the order alone show the long distances, so it keeps this many of them for
 #: each fourfold of the rank.
 _EARLY = 64
@@ -55,8 +56,11 @@ class Vecchia(Solver):
         strides: Indices | None = None,
     ) -> None:
         """With ``strides``, its sums take one in so many of the sites like each."""
-        self.sites, self.near, self.count = near.sites, near, count
-        self._ranks, self._strides = ranks, strides
+        self.sites = near.sites
+        self.near = near
+        self.count = count
+        self._ranks = ranks
+        self._strides = strides
         self._factors: _Factors | None = None
         self._others: Codes | None = None
 
@@ -67,13 +71,13 @@ class Vecchia(Solver):
         field = system.covariance.field(sites, system.noise[used], [self.sites], slopes)
         given = slopes.derivatives if slopes else []
         derivatives = [d if d.shape is None else d._replace(shape=d.shape[used]) for d in given]
-        data, p, q = system.columns.take(used, 0), len(derivatives), system.columns.shape[1]
-        logs, traces, upper, products = (
-            0.0,
-            np.zeros(p),
-            np.zeros(p * p),
-            np.zeros(((1 + p) * q, q)),
-        )
+        data = system.columns.take(used, 0)
+        p = len(derivatives)
+        q = system.columns.shape[1]
+        logs = 0.0
+        traces = np.zeros(p)
+        upper = np.zeros(p * p)
+        products = np.zeros(((1 + p) * q, q))
         step = max(64, BATCH // len(products))
         for weight, rows, neighbors in groups:
             for start in range(0, len(rows), step):
@@ -149,7 +153,9 @@ class Vecchia(Solver):
     def _prepared(self, job: Job) -> _Factors:
         if self._factors is not None:
             return self._factors
-        ranks, strides, n = self._ordered(job), self._strides, len(self.sites)
+        ranks = self._ordered(job)
+        strides = self._strides
+        n = len(self.sites)
         rows = used = self.near.tree.rows()
         if strides is not None:
             # By a scramble of the rank, since on a grid every kth row would be one column.
@@ -160,8 +166,10 @@ class Vecchia(Solver):
         if strides is not None:
             is_used = np.zeros(n + 1, bool)
             is_used[rows], is_used[neighbors] = True, True
-            used, totals = used[is_used[used]], np.bincount(strides)
-            kept, sites = np.bincount(strides[rows]), self.sites[used]
+            used = used[is_used[used]]
+            totals = np.bincount(strides)
+            kept = np.bincount(strides[rows])
+            sites = self.sites[used]
             centers = self.sites.balls.centers
             if sites.space.angular and SHAPE in sites.sets and is_regional(centers, sites.space):
                 # An estimate can afford a flat map, on which averages cost far less.
