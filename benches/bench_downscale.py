@@ -1,14 +1,19 @@
+import time
+import timeit
 from functools import partial
 
 import numpy as np
 import pytest
+from scipy.cluster.vq import kmeans2
 from spending import spent
 from supports import COUNTS, blocks, california_cells, glasgow_groups, recovered, squares
 
 import ball_hausdorff as bh
 
 tobler = pytest.importorskip("tobler.area_weighted")
-pytestmark = pytest.mark.filterwarnings("ignore::ball_hausdorff.CoverageWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ball_hausdorff.CoverageWarning", "ignore::ball_hausdorff.MissingWarning"
+)
 
 
 def trial(coarse, column, fine, kernels=None):
@@ -16,7 +21,7 @@ def trial(coarse, column, fine, kernels=None):
     truth = fine[column].to_numpy()
     weighted = tobler.area_interpolate(coarse, fine, intensive_variables=[column])[column]
     results = {"tobler": ((weighted.to_numpy() - truth) ** 2, None)}
-    tables = {"`downscale`": bh.downscale(coarse, column, fine)}
+    tables = {"`downscale`": bh.downscale(coarse, column, fine, counts=False)}
     for name, kernel in {"`fit`, plain bh": bh.Exponential(), **(kernels or {})}.items():
         tables[name] = bh.fit(coarse, column, kernel=kernel).predict(fine)
     for name, table in tables.items():
@@ -62,8 +67,77 @@ def test_counts(report, real_map):
         ratio, coverage = recovered(real_map(name), *trial)
         ratios.append(ratio)
         work = " ".join([f"{name}: `{trial[2]}`", *map("{0[0]}={0[1]}".format, trial[3].items())])
-        report(work, f"{ratio:.2f} of plain sharing's RMSE, coverage {coverage:.1%}", "1.1, 88%")
-    report("Their geometric mean", f"{np.exp(np.log(ratios).mean()):.3f}", "0.6")
+        report(work, f"{ratio:.2f} of plain sharing's RMSE, coverage {coverage:.1%}", "1.05, 88%")
+    report("Their geometric mean", f"{np.exp(np.log(ratios).mean()):.3f}", "0.58")
+
+
+#: Further counts. A number of parents stands for that many compact groups.
+OTHER_COUNTS = [
+    ("boston_tracts", 26986, "town", "units", {}),
+    ("nyc_tracts", 32118, "sub_borough", "injuries", {}),
+    ("us_counties_ncovr", 5070, "state", "po60", {}),
+    ("us_counties_ncovr", 5070, "state", "hc60", {"weights": "po60"}),
+    ("us_counties_ncovr", 5070, "state", "po90", {"weights": "po60"}),
+    ("henrico_blocks", 26918, "tract", "population", {}),
+    ("henrico_blocks", 26918, "tract", "white", {"weights": "population"}),
+    ("henrico_blocks", 26918, "tract", "black", {"weights": "population"}),
+    ("nc_sids", 32119, 20, "BIR74", {}),
+    ("nc_sids", 32119, 20, "SID74", {"weights": "BIR74"}),
+    ("nc_sids", 32119, 20, "NWBIR74", {"weights": "BIR74"}),
+    ("nc_sids", 32119, 20, "BIR79", {"weights": "BIR74"}),
+    ("ohio_lung", 26917, "group", "population", {}),
+    ("ohio_lung", 26917, "group", "cases", {"weights": "population"}),
+    ("glasgow_iz", 27700, 25, "observed", {}),
+    ("glasgow_iz", 27700, 25, "observed", {"weights": "expected"}),
+    ("glasgow_iz", 27700, 25, "observed", {"weights": "expected", "covariates": "incomedep"}),
+]
+
+
+def test_other_counts(report, real_map):
+    scores = []
+    for name, crs, parent, column, options in OTHER_COUNTS:
+        units = real_map(name).dropna(subset=[column]).to_crs(crs)
+        units = units[units["year"] == 1988] if "year" in units else units
+        if isinstance(parent, int):
+            centres = units.centroid.get_coordinates().to_numpy()
+            groups = kmeans2(centres, parent, minit="++", seed=np.random.default_rng(0))[1]
+            units, parent = units.assign(parent=groups), "parent"
+        scores.append(recovered(units, crs, parent, column, options))
+    ratios, coverages = np.transpose(scores)
+    measured = f"{np.exp(np.log(ratios).mean()):.3f}, at worst {ratios.max():.2f}"
+    report("17 other counts", f"{measured}; coverage {coverages.min():.0%} or more")
+
+
+MALARIA = {"weights": "population", "covariates": ["Elevation", "EVI", "LSTmean"]}
+
+
+def test_madagascar_held_out_by_region(report, real_map, data_file):
+    districts, raster = real_map("madagascar_districts").dropna(), data_file("madagascar.tif")
+    options = {"family": "poisson", "fine": raster, **MALARIA}
+    held = bh.cross_validate(districts, "cases", folds="region", **options).predictions
+    people = bh.fit(districts, "cases", **options).predict(districts, fine=raster)["weight"]
+    table = districts.assign(people=people)[["cases", "people"]]
+    others = table.sum() - table.groupby(districts["region"]).transform("sum")
+    plain = people * others["cases"] / others["people"]
+    covered = held["observed"].between(held["lower"], held["upper"]).mean()
+    for name, found in (("`fit` with `fine=`", held["mean"]), ("sharing by population", plain)):
+        errors = found - districts["cases"]
+        measured = f"RMSE {np.sqrt(np.mean(errors**2)):,.0f}, MAE {errors.abs().mean():,.0f}"
+        measured += f", coverage {covered:.0%}" if found is not plain else ""
+        report(f"Madagascar's districts, held out by region: {name}", measured)
+
+
+def test_madagascar_s_time(report, real_map, data_file):
+    districts, raster = real_map("madagascar_districts").dropna(), data_file("madagascar.tif")
+    calls = {
+        "fit and map": lambda: bh.fit(
+            districts, "cases", family="poisson", fine=raster, **MALARIA
+        ).predict(raster, target="latent"),
+        "`downscale`": lambda: bh.downscale(districts, "cases", raster, counts=True, **MALARIA),
+    }
+    for name, call in calls.items():
+        seconds = min(timeit.repeat(call, timer=time.process_time, number=1, repeat=2))
+        report(f"Madagascar: {name}", f"{seconds:.2f} s of processor time")
 
 
 def test_cells_to_counties(race, report, real_map):
@@ -75,7 +149,7 @@ def test_cells_to_counties(race, report, real_map):
         lambda: tobler.area_interpolate(cells, counties, intensive_variables=["pm25"]),
     )
     measured = f"{ours / theirs:.1f} times tobler's time ({ours:.2f} s, {theirs:.3f} s)"
-    report("4,352 cells to 58 counties", measured, "10 times")
+    report("4,352 cells to 58 counties", measured, "5 times")
 
 
 def test_ten_times_the_cells(race, report):
