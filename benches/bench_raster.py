@@ -17,7 +17,7 @@ zones = data.set_geometry(shapely.intersection(shapely.get_parts(zones), outline
 """
 DOWNSCALE = """
 found = bh.downscale(zones, "value", raster, weights="people", covariates="height", counts=True)
-assert np.isclose(float(found["mean"].sum()), zones["value"].sum(), rtol=1e-9)
+assert np.isclose(float(found["mean"].sum(skipna=False)), zones["value"].sum(), rtol=1e-9)
 """
 #: What each adds to the setup, and its work.
 CALLS = {

@@ -14,7 +14,8 @@ SLIVER = 0.01
 #: Less than this share of a polygon can lie between two drawings of its outline.
 MISMATCH = 0.1
 #: As shares of a zone's width: a crack between borders, and a strip along a coast.
-_CRACK, _SHORE = 0.005, 0.03
+_CRACK = 0.005
+_SHORE = 0.03
 #: Shares of an area below this come from rounding.
 _ROUNDING = 1e-6
 
@@ -93,11 +94,14 @@ def outside(zones: Geometries, extent: shapely.Geometry, job: Job) -> Overlay:
 
 def _candidates(tree: shapely.STRtree, polygons: Geometries, job: Job) -> tuple[Indices, Indices]:
     """Rows of ``polygons`` and of the ``tree`` whose boxes share some area."""
-    found, step, theirs = [], 2**15, shapely.bounds(tree.geometries)
+    found = []
+    step = 2**15
+    theirs = shapely.bounds(tree.geometries)
     for start in range(0, len(polygons), step):
         batch = polygons[start : start + step]
         i, j = tree.query(batch)
-        a, b = shapely.bounds(batch)[i], theirs[j]
+        a = shapely.bounds(batch)[i]
+        b = theirs[j]
         kept = (np.minimum(a, b)[:, 2:] > np.maximum(a, b)[:, :2]).all(axis=1)
         # The tree's own order would make sums depend on how it was packed.
         found.append(np.array([start + i, j])[:, kept][:, np.lexsort((j[kept], i[kept]))])
@@ -109,7 +113,8 @@ def _candidates(tree: shapely.STRtree, polygons: Geometries, job: Job) -> tuple[
 def require_apart(coarse: Shapes, zones: Geometries, job: Job) -> None:
     """Refuses ``zones``, the valid polygons of ``coarse``, if any two overlap."""
     i, j = _candidates(shapely.STRtree(zones), zones, job)
-    boxes, areas = shapely.bounds(zones), shapely.area(zones)
+    boxes = shapely.bounds(zones)
+    areas = shapely.area(zones)
     sides = np.minimum(boxes[i], boxes[j])[:, 2:] - np.maximum(boxes[i], boxes[j])[:, :2]
     i, j = np.array([i, j])[
         :, (i < j) & (sides.prod(axis=1) > SLIVER * np.minimum(areas[i], areas[j]))
@@ -117,7 +122,8 @@ def require_apart(coarse: Shapes, zones: Geometries, job: Job) -> None:
     meet = in_batches(
         lambda a, b: shapely.relate_pattern(a, b, "T********"), job, zones[i], zones[j]
     )
-    i, j = i[meet], j[meet]
+    i = i[meet]
+    j = j[meet]
     shares = shapely.area(intersections(zones, zones, i, j, job)) / np.minimum(areas[i], areas[j])
     if len(bad := np.flatnonzero(shares > SLIVER)):
         worst = bad[shares[bad].argmax()]
@@ -148,7 +154,8 @@ def _is_mismatch(
     That is a crack, or a small part of the zone on the edge of its map: either a thin strip,
     or matched by ``overshoots``, the area by which the zone's units pass that edge.
     """
-    areas, widths = shapely.area(gaps), np.sqrt(zone_areas)
+    areas = shapely.area(gaps)
+    widths = np.sqrt(zone_areas)
     thickness = 2 * areas / np.maximum(shapely.length(gaps), np.finfo(float).tiny) / widths
     is_small = areas < MISMATCH * zone_areas
     found: Flags = is_small & (thickness < _CRACK)

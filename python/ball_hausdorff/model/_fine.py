@@ -27,7 +27,8 @@ from ._training import read_training
 #: A fit visits its pieces in every round, so its rows share about this many.
 _FITTED_PIECES = 2**17
 #: The least and the most pieces that a row may keep from each batch.
-_LEAST, _MOST = 32, 1024
+_LEAST = 32
+_MOST = 1024
 #: A row is named in a warning if the finer map covers less than this share of it.
 _COVERED = 0.9
 
@@ -210,7 +211,8 @@ class _Inside(NamedTuple):
 
         A warning names the others, with their ``fate``, unless that is None.
         """
-        covered, weights = self.covered[rows.positions], self.weights[rows.positions]
+        covered = self.covered[rows.positions]
+        weights = self.weights[rows.positions]
         faults = {
             f"fine misses the rows at {{}}, or is blank there, so they {fate}; extend it, or "
             "fill its gaps": covered == 0,

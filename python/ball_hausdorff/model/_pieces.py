@@ -96,7 +96,8 @@ def thinned(pieces: pd.DataFrame, space: Space, most: int) -> pd.DataFrame:
     is_crowded = np.bincount(kinds)[kinds] > most
     if not is_crowded.any():
         return pieces
-    few, pieces = pieces[~is_crowded], pieces[is_crowded]
+    few = pieces[~is_crowded]
+    pieces = pieces[is_crowded]
     kinds = pd.factorize(kinds[is_crowded])[0]
     weights = np.where(has_weight[is_crowded], pieces["weight"], pieces["area"])
     values = numbers.to_numpy()[is_crowded].T

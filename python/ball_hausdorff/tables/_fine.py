@@ -110,7 +110,8 @@ class Outlines:
     @classmethod
     def of(cls, cutting: Cutting, job: Job) -> Outlines:
         """The outlines of the rows."""
-        rows, are_zones = cutting.rows, cutting.are_zones
+        rows = cutting.rows
+        are_zones = cutting.are_zones
         has_area = rows.has_polygon() | are_zones
         polygons = np.full(len(rows), shapely.Polygon())
         polygons[has_area] = repaired(rows[has_area], job)
@@ -145,7 +146,8 @@ class Outlines:
         """The polygons of an overlay, each as one ball or several."""
         # The parts of one polygon can lie on either side of the map.
         polygons, owners = shapely.get_parts(found.polygons, return_index=True)
-        drawn, rows = shapely.area(polygons), found.zones[owners]
+        drawn = shapely.area(polygons)
+        rows = found.zones[owners]
         sizes = self.sizes[rows]
         if self.are_zones:
             # A piece matters less where its unit is far wider than its zone, and least if it is all
@@ -155,7 +157,8 @@ class Outlines:
         balls = _balls(polygons, sizes, job)
         areas = balls["area"] * drawn[balls["row"]]
         owners = owners[balls["row"]]
-        rows, units = found.zones[owners], found.units[owners]
+        rows = found.zones[owners]
+        units = found.units[owners]
         return balls.assign(
             row=rows,
             unit=units,

@@ -68,7 +68,8 @@ class Bounds(NamedTuple):
 
     def shifts(self, levels: Floats, zones: Indices, weights: Floats, means: Floats) -> Floats:
         """What to add to the ``levels`` in each zone, for their values to have its mean."""
-        means, count = self.inside(means), len(means)
+        means = self.inside(means)
+        count = len(means)
         wanted = means * np.bincount(zones, weights, count)
         shifts = self.link.forward(means) - (levels.max() + levels.min()) / 2
         # The mean rises with the shift, so bisection finds it to the last bit.

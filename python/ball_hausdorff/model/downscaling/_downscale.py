@@ -102,7 +102,8 @@ def downscale(
     """
     model = Model(None, kernel=kernel, nugget=nugget, max_iterations=max_iterations)
     limits = None if bounds is None else Bounds.read(bounds)
-    level, draws = fraction("level", level), count("draws", draws, least=0)
+    level = fraction("level", level)
+    draws = count("draws", draws, least=0)
     if counts and limits is not None:
         limits = limits._replace(low=max(limits.low, 0))
         if weights is None and limits != Bounds(0.0):

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
+from mmap import mmap
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ _KNOTS = 64
 
 @dataclass(eq=False)
 class Sharing:
-    """One response. It holds nothing that grows with a raster, but for the ``kept`` levels."""
+    """Shares out one response. Only the levels that it keeps grow with a raster."""
 
     zones: Zones
     surface: Surface | Flat
@@ -76,7 +77,9 @@ class Sharing:
             # A zone that lies whole in one unit needs no field.
             held = np.bincount(pairs, pieces["area"] * pieces["is_tile"] * pieces["is_known"])
             rows = np.flatnonzero(held[pairs] < (1 - _WHOLE) * self.areas[pieces["row"]])
-            kept[key] = np.zeros((2, len(pieces)))
+            # Unlike the allocator's, this memory returns to the system as the result fills.
+            zeros = mmap(-1, 16 * len(pieces) + 1)
+            kept[key] = np.frombuffer(zeros, count=2 * len(pieces)).reshape(2, -1)
             kept[key][:, rows] = self.surface.moments(
                 pieces.iloc[rows], np.ones(len(rows)), rows, job
             )
@@ -114,7 +117,8 @@ class Sharing:
         pieces = self._pieces(key, units, pieces, job)
         if self._kept:
             del self._kept[key]
-        bounds, rows = self.bounds, pieces["row"].to_numpy()
+        bounds = self.bounds
+        rows = pieces["row"].to_numpy()
         knots, shares = self._knots(pieces["level"].to_numpy())
         values = (shares * bounds.link.inverse(knots + self._shifts[rows])).sum(axis=0)
         values = np.where(np.isin(self.means, bounds.standard)[rows], self.means[rows], values)
@@ -176,7 +180,8 @@ class Sharing:
             np.bincount(pieces["pair"], pieces[name]) for name in ("factor", "weight")
         )
         low, high = self.bounds.standard
-        means, shares = self.means[pairs["row"]], ratio(weights, self.weights[pairs["row"]])
+        means = self.means[pairs["row"]]
+        shares = ratio(weights, self.weights[pairs["row"]])
         # The pair is at one extreme when the rest of its zone is at the other.
         with np.errstate(divide="ignore", invalid="ignore"):
             least, most = (means + (means - end) * (1 / shares - 1) for end in (high, low))
@@ -196,7 +201,9 @@ class Sharing:
     ) -> Floats:
         """A row of the pairs' sums for each draw, which keeps every zone's value."""
         require_draws(draws, len(pieces))
-        link, rows, tiles = self.bounds.link, pieces["row"].to_numpy(), pieces["is_tile"].to_numpy()
+        link = self.bounds.link
+        rows = pieces["row"].to_numpy()
+        tiles = pieces["is_tile"].to_numpy()
         levels = pieces["level"].to_numpy() + self._shifts[rows]
         # Errors would raise the mean of a curved function, so the draws start that much lower.
         levels += levels - link.forward(link.moments(levels, pieces["variance"].to_numpy())[0])
@@ -218,7 +225,8 @@ class Sharing:
         self, expected: Floats, pairs: pd.DataFrame, grain: float, rng: np.random.Generator
     ) -> Floats:
         """The counts of one zone's ``pairs``, once its own is dealt out with those ``expected``."""
-        tiles, ceilings = pairs["is_tile"].to_numpy(), pairs["factor"].to_numpy()
+        tiles = pairs["is_tile"].to_numpy()
+        ceilings = pairs["factor"].to_numpy()
         total = expected[0] @ tiles
         is_capped = self.bounds.scale == "logit"
         if is_capped and total > 0.501 * (ceilings @ tiles):

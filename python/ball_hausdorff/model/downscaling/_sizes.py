@@ -69,9 +69,11 @@ def irregularity(areas: Floats) -> float:
 
 def size_columns(pieces: pd.DataFrame, regressors: Floats) -> pd.DataFrame:
     """The log size of each piece's zone and unit, where the zones can show their effects."""
-    zones, weights = pd.factorize(pieces["row"])[0], pieces["weight"]
+    zones = pd.factorize(pieces["row"])[0]
+    weights = pieces["weight"]
     means = parts_of(pieces, weights, zones).means
-    sizes, is_known = pieces["covariate_size"], pieces["is_known"]
+    sizes = pieces["covariate_size"]
+    is_known = pieces["is_known"]
     typical = ratio(means @ (sizes * is_known), means @ is_known)
     # Zones can be drawn to hold alike too, which must not be credited to their fragments.
     found = pd.DataFrame(

@@ -42,9 +42,12 @@ _DETAIL = 0.16
 _DETAIL_VARIANCE = replace(VARIANCE, median=2.0, sd=1.0)
 #: The factor on the usual tolerance for a zone's parts, as its pieces are small beside it.
 _PART = 0.18
-#: Beyond so many zones the fit takes neighbours, and the usual parts. Exact areas screen each
-#: other, so it needs few, and so does a tile of predictions.
-_EXACT_ZONES, _NEIGHBORS, _TILE = 200, 10, 32
+#: Beyond so many zones the fit takes neighbours, and the usual parts.
+_EXACT_ZONES = 200
+#: The neighbours of a zone in the fit, and of a tile of predictions. Exact areas screen each
+#: other, so few are needed.
+_NEIGHBORS = 10
+_TILE = 32
 #: A zone whose covariates or weights are known on less than this share of it is no evidence.
 _SEEN = 0.5
 #: The variance of a log or a logit, where a lone zone cannot show it.
@@ -62,7 +65,7 @@ class Surface:
     sizes: Floats
     power: Power
     solution: Solution
-    #: Those of the solution's regressors.
+    #: The names of the solution's regressors.
     names: list[str]
 
     def moments(
@@ -88,9 +91,11 @@ class Surface:
         self, pieces: pd.DataFrame, weights: ArrayLike, owners: ArrayLike
     ) -> tuple[Sites, Floats, Floats]:
         """The owners' sites, their regressors, and their log sizes less their zones' typical."""
-        parts, space = parts_of(pieces, weights, owners), self.zones.shapes.space
+        parts = parts_of(pieces, weights, owners)
+        space = self.zones.shapes.space
         sites = Sites(space, parts.merged(space), np.zeros(len(parts), np.int32), is_latent=True)
-        sizes, gaps = self.sizes[pieces["row"]], np.zeros(len(pieces))
+        sizes = self.sizes[pieces["row"]]
+        gaps = np.zeros(len(pieces))
         if sizes.shape[1]:
             gaps = np.where(pieces["is_known"], pieces["covariate_size"] - sizes[:, -1], 0)
         regressors = np.hstack([self.zones.regressors(pieces), sizes])
@@ -125,7 +130,8 @@ def fit_surface(
     The model's ``nugget`` is the variance of a second field, of short range, which unlike noise
     has a finite mean over any area.
     """
-    shapes, columns = zones.shapes, len(zones.design.names)
+    shapes = zones.shapes
+    columns = len(zones.design.names)
     is_linear = model.transform is None and sizes is None
     pieces, is_sized = _evidence(zones, pieces, sizes is not None)
     used = pieces["row"].unique()
@@ -188,7 +194,8 @@ def _evidence(zones: Zones, pieces: pd.DataFrame, are_counts: bool) -> tuple[pd.
 
     Zones that the units miss are fitted too, unless they lack something that the units give.
     """
-    names, columns = zones.names, len(zones.design.names)
+    names = zones.names
+    columns = len(zones.design.names)
     known = pieces["cover"] * pieces["is_known"]
     seen, tiled = (
         totals(pieces["row"], own, len(zones.shapes)) for own in (known, known * pieces["is_tile"])
@@ -231,7 +238,7 @@ def _extended(
     added = {
         "detail": detail,
         "nugget_scale": Parameter(scale, note="set by the zones"),
-        "nugget_nu": Parameter(0.5),
+        "nugget_nu": Parameter(0.5, note="fixed"),
     }
     term = Term(AveragedMatern(), {"scale": "nugget_scale", "nu": "nugget_nu"}, (("detail",),))
     parameters = {**covariance.parameters, **added}

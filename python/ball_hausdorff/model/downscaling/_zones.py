@@ -41,7 +41,8 @@ class Zones:
         The results are their thinned pieces, and words that name the units which are missing,
         which no zone touches, and which the zones cover only in part.
         """
-        names, count = self.names, len(self.shapes) + 1
+        names = self.names
+        count = len(self.shapes) + 1
         batches, samples, fractions, *tallies = zip(*fine.each(self._surveyed, job), strict=True)
         pieces = pd.concat(batches, ignore_index=True).sort_values("row", kind="stable")
         known = pieces[pieces["is_known"]]
@@ -94,7 +95,8 @@ class Zones:
 
     def _filled(self, pieces: pd.DataFrame) -> pd.DataFrame:
         """With a weight where the units give none, and without the gaps that are empty."""
-        is_known, rows = pieces["is_known"], pieces["row"]
+        is_known = pieces["is_known"]
+        rows = pieces["row"]
         weights = pieces["weight"].where(is_known, pieces["area"] * self._densities[rows])
         return pieces.assign(weight=weights)[
             is_known | (pieces["is_tile"] & ~self._is_closed[rows])
@@ -103,8 +105,10 @@ class Zones:
     def _surveyed(
         self, _: Hashable, units: pd.DataFrame, pieces: pd.DataFrame, job: Job
     ) -> tuple[object, ...]:
-        pieces, names = self._read(units, pieces), self.names
-        is_inside, is_complete = pieces["row"] >= 0, names.complete(units)
+        pieces = self._read(units, pieces)
+        names = self.names
+        is_inside = pieces["row"] >= 0
+        is_complete = names.complete(units)
         is_touched, is_partial = (
             totals(pieces["unit"], own, len(units)) > 0 for own in (is_inside, ~is_inside)
         )

@@ -3,15 +3,13 @@
 from ..._base import needs_extra
 
 with needs_extra("raster"):
-    from ._blocks import Blocks, blank, mapped
+    from ._blocks import blank, mapped
     from ._cells import Layout, Window, cells, require_variables
     from ._fine import RasterMap
-    from ._grid import ROUNDING, Grid
+    from ._grid import Grid
     from ._reading import opened
 
 __all__ = [
-    "ROUNDING",
-    "Blocks",
     "Grid",
     "Layout",
     "RasterMap",

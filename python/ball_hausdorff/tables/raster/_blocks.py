@@ -19,7 +19,7 @@ from ..._base import Floats, Job, blas_for, require_memory
 from ._cells import Layout, Window
 
 #: Cells in a window. Each takes under a kilobyte while it is worked on.
-BATCH = 2**17
+BATCH = 2**16
 #: Windows at a time, which bounds the memory.
 _THREADS = 8
 
@@ -76,7 +76,7 @@ class Blocks:
             return mapped(task, self.layout, self.layers, self.sides, count).rechunk(
                 (1, *self.chunks)
             )
-        values = blank(count, self.layout.shape)
+        values = _room(count, self.layout.shape)
         for window, found in zip(self.windows, self._in_threads(shaped, job), strict=True):
             values[:, window[0], window[1]] = found
         return values
@@ -96,10 +96,17 @@ class Blocks:
 
 
 def blank(count: int, shape: tuple[int, ...]) -> Floats:
-    """Room for ``count`` results."""
+    """``count`` results that are all NaN."""
+    values = _room(count, shape)
+    values.fill(np.nan)
+    return values
+
+
+def _room(count: int, shape: tuple[int, ...]) -> Floats:
+    """Room for ``count`` results, which takes memory only as it is written."""
     size = 8 * count * int(np.prod(shape))
     require_memory(size, "the resulting raster", "make it lazy with raster.chunk")
-    return np.full((count, *shape), np.nan)
+    return np.empty((count, *shape))
 
 
 def mapped(

@@ -61,7 +61,8 @@ class RasterMap:
             if role == "covariate" and (flags := raster[name].attrs.get("flag_values")) is not None
         }
         own, back, stretches = _converted(rows, grid)
-        x, y = own.in_space_units(grid.x), own.in_space_units(grid.y)
+        x = own.in_space_units(grid.x)
+        y = own.in_space_units(grid.y)
         outlines = Outlines.of(cutting._replace(rows=own), job)
         self.cutter = _Cutter(outlines, x, y, times, periods, classes, rows.space, back, stretches)
         if cutting.are_zones:
@@ -158,18 +159,22 @@ class _Cutter:
         outlines = self.outlines
         period = None if self.periods is None else self.periods[window[0].start]
         is_met = np.broadcast_to(at_times(self.times, period), len(outlines.polygons))
-        east, north = self._unwrapped[window[-1]], self.y[window[-2]]
+        east = self._unwrapped[window[-1]]
+        north = self.y[window[-2]]
         # Cells that are large beside the rows are seen as several.
         size = outlines.sizes[-1] or np.inf
         splits = np.ceil(max(np.diff(east).max(), np.diff(north).max()) / size)
         splits = int(max(min(splits, np.sqrt(BATCH / len(east) / len(north))), 1))
-        x, y = _Axis.of(east, splits), _Axis.of(north, splits)
+        x = _Axis.of(east, splits)
+        y = _Axis.of(north, splits)
 
         (i, j, rows), moments = self._scanned(x, y, is_met)
         units = y.cells[j] * len(east) + x.cells[i]
         share, u, v, uu, vv = moments
-        u, v = u / share, v / share
-        widths, heights = np.diff(x.edges)[i], np.diff(y.edges)[j]
+        u = u / share
+        v = v / share
+        widths = np.diff(x.edges)[i]
+        heights = np.diff(y.edges)[j]
         across = (uu / share - u**2) * widths**2
         up = (vv / share - v**2) * heights**2
         centers = np.column_stack([x.edges[i] + u * widths, y.edges[j] + v * heights])
@@ -192,7 +197,8 @@ class _Cutter:
         ]
         probes = outlines.probes[is_met[outlines.probes["row"]]]
         for turn in self._turns if len(probes) else ():
-            i, j = x.holding(probes["x"].to_numpy() - turn), y.holding(probes["y"].to_numpy())
+            i = x.holding(probes["x"].to_numpy() - turn)
+            j = y.holding(probes["y"].to_numpy())
             found.append(located(probes, j * len(east) + i)[(i >= 0) & (j >= 0)])
         if self.rests is not None and not any(w.start for w in window):
             found.append(self.rests)
