@@ -1,6 +1,7 @@
 """Checks, memory, threads and progress, and the names of array types."""
 
 from ._blas import blas_for
+from ._caching import cached_property
 from ._checks import (
     CELLS,
     count,
@@ -34,6 +35,7 @@ __all__ = [
     "MissingWarning",
     "Spatial",
     "blas_for",
+    "cached_property",
     "count",
     "describe_rows",
     "floats",

@@ -6,7 +6,6 @@ tolerance. Tolerances are in units of the data's spacing, and ignore how many ro
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from .. import _core
-from .._base import Floats, Indices, Job
+from .._base import Floats, Indices, Job, cached_property
 from ..geometry import BoxesForm, Shapes, Space, Sphere, boxes
 from ._sites import Parts, Sites, lifted
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from .. import _core
-from .._base import Codes, Floats, Indices
+from .._base import Codes, Floats, Indices, cached_property
 from ..geometry import Euclidean, Space, Sphere, lon_lat, native_space, unit_vectors
 from ._direction import Stretch
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from .. import _core
-from .._base import Floats, Indices, Job
+from .._base import Floats, Indices, Job, cached_property
 from ._evaluation import Bound
 from ._kernel import Kernel
 from ._parameters import Parameter

@@ -5,13 +5,12 @@ No row here is missing, and a query of None stands for the indexed rows themselv
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .. import _core
-from .._base import Floats, Indices, Job, require_memory, running
+from .._base import Floats, Indices, Job, cached_property, require_memory, running
 from ._balls import native_balls
 from ._enclose import enclose
 from ._hausdorff import indexed, largest_coordinate, outlines, require_room

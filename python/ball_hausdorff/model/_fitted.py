@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar
 
 import geopandas as gpd
@@ -20,6 +20,7 @@ from .._base import (
     Job,
     Spatial,
     blas_for,
+    cached_property,
     floats,
     fraction,
     needs_extra,

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._base import Codes, Floats, Job
+from .._base import Codes, Floats, Job, cached_property
 from ..covariance import SHAPE, Covariance, Sites, Stretch, Term, lifted
 from ..geometry import Euclidean, Space, native_space
 

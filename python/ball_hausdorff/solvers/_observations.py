@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._base import Floats, Indices
+from .._base import Floats, Indices, cached_property
 from ..covariance import Covariance, Sites, lifted
 from ._solver import KrigingSystem, SingularError
 

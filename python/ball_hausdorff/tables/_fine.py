@@ -19,7 +19,6 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import geopandas as gpd
@@ -27,7 +26,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from .._base import Flags, Floats, Geometries, Indices, Job
+from .._base import Flags, Floats, Geometries, Indices, Job, cached_property
 from ..covariance import split
 from ..geometry import (
     Euclidean,
