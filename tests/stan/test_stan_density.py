@@ -341,6 +341,15 @@ def counted(table, family):
     )
 
 
+def test_the_gradient_is_smooth_where_a_gamma_effect_vanishes(tmp_path, rng):
+    table = mixed_table(rng, 0, 20)
+    program = Program(tmp_path, table, "cases", **counted(table, "poisson")[0])
+    point = program.random_point(rng)
+    # The counts are then Poisson, so only the normal prior changes the gradient: linearly.
+    gradients = [program.density(point | {"raw_noise_sd": [x]})[1:] for x in (-16, -17, -18)]
+    np.testing.assert_allclose(np.diff(gradients, 2, axis=0), 0, atol=1e-6)
+
+
 @pytest.mark.parametrize("family", ["poisson", "binomial"])
 def test_a_rate_is_the_mean_of_the_inverse_link_over_its_area(tmp_path, rng, family):
     table = mixed_table(rng, 6, 2)

@@ -101,6 +101,8 @@ def sample(
         given,
         # A few correlated parameters suit a full metric, but a whole field does not.
         metric="diag_e" if setup.is_latent else "dense_e",
+        # From Stan's wider default, large counts can fling a chain's first steps far out.
+        inits=1.0,
         parallel_chains=min(job.workers, chains) or None,
         show_progress=job.report is not None,
         **settings,

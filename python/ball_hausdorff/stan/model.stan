@@ -181,7 +181,8 @@ functions {
     if (!rows(gamma_variance)) {
       return y .* log_mean - exp(log_mean) - lgamma(y + 1);
     }
-    vector[rows(y)] shape = inv(gamma_variance);
+    // Beyond this shape the gradient is lost to rounding, which would trap a chain in warm-up.
+    vector[rows(y)] shape = inv(fmax(gamma_variance, 1e-8));
     vector[rows(y)] odds = log_mean - log(shape);
     return y .* odds - (y + shape) .* log1p_exp(odds) - lbeta(y + 1, shape) - log(y + shape);
   }
