@@ -108,6 +108,7 @@ def _covariance(setup: Setup) -> dict[str, Any]:
     return data | {
         "loaded": [s + 1 for s, name in names["loading"].items() if name in covariance.free],
         "repeated": [source + 1 for source in names["repeat"]],
+        "start_repeat": [repeat.value / setup.unit**2 for repeat in repeats],
         "least_repeat": [repeat.value_at(-np.inf) / setup.unit**2 for repeat in repeats],
     }
 

@@ -279,6 +279,7 @@ data {
   array[n_loading] int<lower=1, upper=S> loaded;  // the others, if theirs are estimated
   array[n_repeat] int<lower=1, upper=S> repeated;  // the sources that have repeats
   vector<lower=0>[n_repeat] least_repeat;  // where copies leave the w of nugget / (nugget + w)
+  vector<lower=0>[n_repeat] start_repeat;
 
   // Priors: the mean and sd of a normal for each logarithm, and for each loading itself.
   array[n_scale, 2] real prior_scale;
@@ -338,7 +339,8 @@ parameters {
   vector[n_loading] raw_loading;
   vector<lower=shortest, upper=longest>[n_own_scale] free_log_own_scale;
   vector[n_own_variance] raw_own_sd;
-  vector[n_repeat] log_repeat;
+  // Copies could instead drive the whole nugget to 0, so w starts near what the repeats show.
+  vector<offset=log(start_repeat)>[n_repeat] log_repeat;
   vector[is_latent ? K : 0] steps;
 }
 transformed parameters {
