@@ -9,7 +9,7 @@ from fields import SIDE, cell_means, cells, coverage, field, table
 
 import ball_hausdorff as bh
 
-SEEDS = 6
+SEEDS = 12
 
 
 def areas(count):
@@ -44,7 +44,7 @@ def test_counts_summed_to_areas(report, count):
 @pytest.mark.parametrize("rate", [0.003, 0.03])
 def test_rare_events(report, rate):
     ratios, shares = [], []
-    for seed in range(SEEDS):
+    for seed in range(SEEDS // 2):
         rng, z = np.random.default_rng(seed), field(seed, 12)
         truth = cell_means(lambda xy, z=z: rate * np.exp(z(xy) - 0.5), SIDE // 4)
         data = table(cells(SIDE // 4), y=rng.poisson(truth))

@@ -134,7 +134,7 @@ def test_counts_against_gpboost(race, report, rng, n):
         f"Fit {n:,} Poisson points and predict a tenth as many, against GPBoost",
         f"{theirs / mine:.0f}× faster ({mine:.2f} s, {theirs:.0f} s); "
         f"RMSE {errors['ours'] / errors['peer']:.3f}× its",
-        "20×, aim 50; 1.02×",
+        "100×; 1.02×",
     )
 
 

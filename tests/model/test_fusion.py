@@ -81,7 +81,11 @@ def test_small_areas_that_share_neighbours_agree_with_the_dense_solver(rng, crs,
     own = internals(model)
     dense = bh.Fit(Estimated(own.model, own.training, replace(own.solution, neighbors=None)))
     exact = dense.predict(new, source="point", target="latent")
-    assert 0 < rmse(local["mean"] / exact["sd"], exact["mean"] / exact["sd"]) < 0.35
+    # Exact kriging is a projection, so the expected squared gap is the variance that is added.
+    gaps = (local["mean"] - exact["mean"]) / exact["sd"]
+    added = (local["sd"] / exact["sd"]) ** 2 - 1
+    # Sixty overlapping boxes are worth some ten draws, which pass thrice that one time in 1,000.
+    assert 0 < np.mean(gaps**2) < 3 * added.mean()
     assert local["sd"].to_numpy() == pytest.approx(exact["sd"], rel=0.12)
 
 

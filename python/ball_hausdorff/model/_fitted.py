@@ -280,8 +280,11 @@ class Fitted:
 
     @cached_property
     def _largest_extents(self) -> Floats:
-        largest = np.zeros((len(self.sources), 2))
-        np.maximum.at(largest, self.training.rows.sources, extents(self.training.rows))
+        rows = self.training.rows
+        each = extents(rows)
+        largest = np.zeros((len(each), len(self.sources)))
+        for by_source, own in zip(largest, each, strict=True):
+            np.maximum.at(by_source, rows.sources, own)
         return largest
 
     @cached_property

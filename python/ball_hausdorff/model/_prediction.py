@@ -61,18 +61,20 @@ def normals(
     return Normals(mean, variance, replace(sites, is_latent=not is_reading), regressors, gain)
 
 
-def extents(rows: Rows) -> Floats:
-    """A column in proportion to each row's area, and one in proportion to its duration."""
-    durations = np.zeros(len(rows)) if rows.times is None else rows.times[:, 1]
-    return np.column_stack([rows.balls.radii**2, durations])
+def extents(rows: Rows) -> list[Floats]:
+    """Numbers in proportion to the rows' areas, and if they have times, to their durations."""
+    areas = rows.balls.radii**2
+    return [areas] if rows.times is None else [areas, rows.times[:, 1]]
 
 
 def noise_shares(rows: Rows, largest: Floats) -> Floats:
     """A reading's noise shrinks in proportion beyond the ``largest`` extents of each source."""
-    own = extents(rows)
-    # Cells of one grid differ a little, by rounding and by projection.
-    limits = 1.01 * largest[rows.sources]
-    return np.asarray(np.divide(limits, own, out=np.ones_like(own), where=own > limits).prod(1))
+    shares = np.ones(len(rows))
+    for own, limits in zip(extents(rows), largest, strict=True):
+        # Cells of one grid differ a little, by rounding and by projection.
+        limit = (1.01 * limits)[rows.sources]
+        np.divide(shares * limit, own, out=shares, where=own > limit)
+    return shares
 
 
 def _noise(covariance: Covariance) -> Floats:
