@@ -76,7 +76,7 @@ def brazil(real_map):
     return real_map("brazil_municipalities").to_crs(5880)
 
 
-@pytest.mark.parametrize(("space", "most"), [("plane", 1.4), ("sphere", 2.4)])
+@pytest.mark.parametrize(("space", "most"), [("plane", 1.3), ("sphere", 2.2)])
 def test_square_matrix(survey, rng, space, most):
     ours = partial(bh.pairwise, scattered(rng, 10_000, space))
     survey(f"10,000² bh, {space}; filling an array", ours, partial(fill, 10_000), most, 15)
@@ -84,7 +84,7 @@ def test_square_matrix(survey, rng, space, most):
 
 def test_square_exponential(survey, rng):
     ours = partial(bh.Exponential(50), scattered(rng, 10_000))
-    survey("10,000² `Exponential`; filling an array", ours, partial(fill, 10_000), 2.2, 15)
+    survey("10,000² `Exponential`; filling an array", ours, partial(fill, 10_000), 2.1, 15)
 
 
 def test_matrix_of_a_map(survey, brazil):
@@ -202,7 +202,7 @@ def test_a_smaller_fit_is_no_slower(survey, rng, n, areas):
 def test_the_default_fit(survey, real_map):
     ours = partial(bh.fit, real_map("pm25_us"), "pm25")
     peer = partial(ours, kernel=bh.Exponential(), by_source=("intercept", "variance", "nugget"))
-    survey("Default `fit` of `pm25_us`; one plain bh field", ours, peer, 5, 2)
+    survey("Default `fit` of `pm25_us`; one plain bh field", ours, peer, 3, 2)
 
 
 def test_ten_folds(survey, rng):
