@@ -130,6 +130,25 @@ def test_each_source_has_its_own_dispersion(rng):
     assert found.params["nugget[a]"] < 0.2 < 1 < found.params["nugget[b]"]
 
 
+@pytest.mark.parametrize("is_copy", [True, False])
+def test_counts_repeated_at_their_sites_give_the_same_map(rng, is_copy):
+    xy = rng.uniform(0, 100, (200, 2))
+    means = 8 * np.exp(0.8 * field(0, 25)(xy)) * rng.gamma(4, 1 / 4, 200)
+    once = table(xy, y=rng.poisson(means))
+    twice = pd.concat([once, once if is_copy else table(xy, y=rng.poisson(means))])
+    maps = [bh.fit(t, "y", family="poisson").predict(xy, target="latent") for t in (once, twice)]
+    assert (abs(maps[1]["mean"] - maps[0]["mean"]) / maps[0]["sd"]).mean() < 0.5
+
+
+def test_amounts_that_cannot_show_a_dispersion_are_refused(rng):
+    xy, amounts = rng.uniform(0, 100, (40, 2)), tweedie(rng, np.ones(80))
+    with pytest.raises(ValueError, match="is 0 in every row"):
+        bh.fit(table(xy, y=np.zeros(40)), "y", family="tweedie")
+    with pytest.raises(ValueError, match=r"is copied on one geometry at .*drop_duplicates"):
+        bh.fit(table(np.tile(xy, (2, 1)), y=np.tile(amounts[:40], 2)), "y", family="tweedie")
+    assert bh.fit(table(np.tile(xy, (2, 1)), y=amounts), "y", family="tweedie").converged
+
+
 def test_an_option_of_another_family_is_refused():
     with pytest.raises(ValueError, match=r"nugget= goes with family=.*not 'tweedie'"):
         bh.fit(stations(20), "y", family="tweedie", nugget=1)

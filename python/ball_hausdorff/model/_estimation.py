@@ -179,8 +179,8 @@ def _family_parameters(
     members = [responses]
     if "nugget" in model.by_source:
         members = [responses[rows.sources == source] for source in range(len(labels))]
-    # A fold can leave a source without rows.
-    declared = (family.declare(own if len(own) else responses) for own in members)
+    # A fold can leave a source without rows, and zeros alone give no scale.
+    declared = (family.declare(own if own.any() else responses) for own in members)
     return tuple(FamilyParameters(parameters, {}) for parameters in declared)
 
 

@@ -82,7 +82,7 @@ class Fit:
         tables = {}
         if len(self.sources) > 1 and len(covariance.terms) > 1:
             tables["the sources' fields at one point"] = self.correlations
-        if any(term.is_noise for term in covariance.terms):
+        if len(self.sources) > 1 and any(term.is_noise for term in covariance.terms):
             noise = _report.correlations(covariance, self.sources, of_noise=True)
             tables["their noise on one geometry"] = noise
         for name, values in tables.items():

@@ -39,10 +39,12 @@ def normals(
     predictor: Predictor, rows: Rows, sites: Sites, link: Link, shares: Floats, job: Job
 ) -> Normals:
     """Each target has its one of the ``shares`` of a reading's noise. Its mean is a reading's."""
-    regressors, linear = rows.regressors, None
+    regressors, linear, covariance = rows.regressors, None, predictor.draw.covariance
     is_reading = bool((shares == 1).all())
     if not link.is_identity and not (is_reading and is_linear(predictor, sites, rows.pieces)):
-        linear = linearise(predictor, sites, regressors, rows.pieces, link, job.silent())
+        is_common = any(term.is_noise for term in covariance.terms)
+        fresh = _noise(covariance) if is_common and not shares.any() else None
+        linear = linearise(predictor, sites, regressors, rows.pieces, link, job.silent(), fresh)
         sites, regressors = linear.sites, linear.regressors
     mean, variance = np.zeros((2, len(sites)))
     for is_latent, weights in ((True, 1 - shares), (False, shares)):
@@ -55,7 +57,7 @@ def normals(
             job.advance(int((weights > 0.5 if is_latent else weights >= 0.5).sum()))
     gain = np.ones(len(sites))
     if linear is not None:
-        noise = np.minimum(shares * _noise(predictor.draw.covariance)[sites.sources], variance)
+        noise = np.minimum(shares * _noise(covariance)[sites.sources], variance)
         mean, gain = matched(link, linear, mean, variance - noise, noise)
         variance = gain**2 * (variance - noise) + noise
     return Normals(mean, variance, replace(sites, is_latent=not is_reading), regressors, gain)

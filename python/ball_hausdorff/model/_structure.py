@@ -81,7 +81,7 @@ class Structure:
         ]
         terms += self._own_fields(terms[0])
         if self.settings.has_extra_terms:
-            terms += [*self._time_invariant_field(terms[0]), *self._common_noise()]
+            terms += [*self._time_invariant_field(terms[0]), *self._common_noise(model)]
         nuggets = self._by_source("nugget", self.nugget, _priors.NUGGET, "noise")
         repeats = self._repeats(observations, residuals)
         covariance = Covariance(self.parameters, tuple(terms), nuggets, repeats)
@@ -323,16 +323,18 @@ class Structure:
         loadings = self._loadings("lasting_variance", "lasting_loading", _priors.MINOR_VARIANCE)
         return [Term(shared.kernel, names, loadings)]
 
-    def _common_noise(self) -> list[Term]:
-        """The noise that the sources share where they are read on one geometry at one time."""
+    def _common_noise(self, model: Model) -> list[Term]:
+        """The noise that readings share where they are on one geometry at one time."""
         sites = self.sites
-        if len(self.labels) == 1 or self.nugget is not None:
+        # A dispersion is independent between rows, so here one source's repeats count too.
+        is_dispersed = model.family_class.dispersion_name is not None and model.nugget is None
+        if not is_dispersed and (len(self.labels) == 1 or self.nugget is not None):
             return []
         times = () if sites.times is None else sites.times.T
         places = groups([*sites.balls.centers.T, sites.balls.radii, *times])
         firsts = np.unique(places, return_index=True)[1]
-        is_second_source = sites.sources != sites.sources[firsts][places]
-        if len(np.unique(places[is_second_source])) < FEW_ROWS:
+        readers = np.arange(len(sites)) if is_dispersed else sites.sources
+        if len(np.unique(places[readers != readers[firsts][places]])) < FEW_ROWS:
             return []
         names = {}
         if sites.times is not None:

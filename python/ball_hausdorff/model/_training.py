@@ -9,10 +9,12 @@ import pandas as pd
 from .._base import Flags, Floats, Indices, blas_for, warn_missing
 from ..families import LINKS, are_whole
 from ..geometry import enclose, read
+from ..solvers import groups
 from ..tables import columns, warn_of_codes
 from ._design import Design, only, pooled_kinds, source_labels
 from ._model import Model, TrainingData, refuse
 from ._rows import Rows
+from ._structure import FEW_ROWS
 
 
 @blas_for()
@@ -74,6 +76,8 @@ def read_training(
     )
     rows = every[np.flatnonzero(present)]
     design.basis(rows.regressors)
+    if model.family_class.dispersion_name and not model.family_class.is_discrete:
+        _require_dispersion(rows, response)
     if warns:
         consequence = _consequence(labels, owners, present, shapes.missing)
         warn_missing(~present, data.index, lacking, consequence)
@@ -82,6 +86,24 @@ def read_training(
             warn_of_codes(only(data[covariate], present), "covariate", sources)
     is_dated = None if model.time is None else columns.is_dated(data[model.time])
     return TrainingData(design, rows, data.index, is_dated)
+
+
+def _require_dispersion(rows: Rows, response: pd.Series) -> None:
+    """Raises if the amounts cannot show a dispersion: all are 0, or most repeats are copies."""
+    if not np.any(rows.values):
+        raise ValueError(
+            f"the amount {response.name!r} is 0 in every row, which does not say how large one "
+            "can be; add rows above 0"
+        )
+    times = () if rows.times is None else rows.times.T
+    places = groups([*rows.balls.centers.T, rows.balls.radii, rows.sources + 0.0, *times])
+    amounts = pd.Series(rows.values).groupby(places)
+    is_repeated = (amounts.transform("size") > 1) & (amounts.transform("max") > 0)
+    is_copy = is_repeated & (amounts.transform("nunique") == 1)
+    if 2 * is_copy.sum() > is_repeated.sum() and len(np.unique(places[is_copy])) >= FEW_ROWS:
+        is_refused = np.isin(np.arange(len(response)), rows.positions[is_copy])
+        remedy = "keep one of each with drop_duplicates(), or tell the readings apart with time="
+        refuse(is_refused, response, "amount", "is copied on one geometry", remedy)
 
 
 def _complete(gaps: dict[str, Flags]) -> Flags:

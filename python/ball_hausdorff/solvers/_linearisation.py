@@ -71,10 +71,14 @@ def linearise(
     pieces: Pieces | None,
     link: Link,
     job: Job,
+    fresh_noise: Floats | None = None,
 ) -> Linearisation:
-    """About the posterior of ``predictor``. The mean is that of a reading, with its noise."""
+    """About the posterior of ``predictor``. The mean is that of a reading, with its noise.
+
+    With ``fresh_noise``, each source's variance of it, that noise is shared with no observed row.
+    """
     shape = sites.parts(SHAPE)
-    parts, averaging = replace(sites, is_latent=False).split()
+    parts, averaging = replace(sites, is_latent=fresh_noise is not None).split()
     owners = shape.owners
     part_regressors = regressors[owners]
     homes, weights = np.arange(len(parts)), shape.shares
@@ -87,6 +91,8 @@ def linearise(
     if predictor.observations.shifts is None:
         # Observed means over areas would hold the mean where it is, whatever the variance.
         variance *= inflation
+    if fresh_noise is not None:
+        variance += fresh_noise[parts.sources]
     mean, variance, rows = mean[homes], variance[homes], owners[homes]
     if pieces is not None:
         contrasts = pieces.regressors - part_regressors[homes]
