@@ -110,7 +110,7 @@ def test_a_dry_day_truncates_the_normal(mean):
     assert_allclose(np.ravel(found), [stats.norm.logcdf(0, mean, 0.8), law.mean(), law.var()])
 
 
-@pytest.mark.parametrize("link", [*LINKS.values(), Log(2.0)], ids=repr)
+@pytest.mark.parametrize("link", [*LINKS.values(), Log(2.0)], ids=lambda link: type(link).__name__)
 @pytest.mark.parametrize(("mean", "sd"), [(-1.0, 0.5), (0.5, 1.2), (9.0, 0.01)])
 def test_a_links_moments_match_quadrature(link, mean, sd):
     def expected(f):
