@@ -108,6 +108,8 @@ def test_a_point_on_a_border_is_counted_once(zones):
 
 
 @pytest.mark.parametrize("is_raster", [False, True])
+# The counts are not scaled with the periods, so the field has to vary wildly in time.
+@pytest.mark.filterwarnings("ignore:the field has an sd")
 def test_rows_of_a_timed_map_apply_to_their_own_times(fine, zones, is_raster):
     months = pd.period_range("2020-01", periods=3, freq="M")
     days = months.to_timestamp()

@@ -149,6 +149,13 @@ def test_amounts_that_cannot_show_a_dispersion_are_refused(rng):
     assert bh.fit(table(np.tile(xy, (2, 1)), y=amounts), "y", family="tweedie").converged
 
 
+def test_cases_in_half_of_a_few_areas_give_no_absurd_map_in_silence():
+    rng = np.random.default_rng(1)
+    cases = rng.poisson(3000 * rng.lognormal(0, 0.5, 16)) * (np.arange(16) < 8)
+    with pytest.warns(UserWarning, match="means over smaller areas rest on peaks"):
+        bh.fit(table(cells(4), y=cases), "y", family="poisson", nugget=0)
+
+
 def test_an_option_of_another_family_is_refused():
     with pytest.raises(ValueError, match=r"nugget= goes with family=.*not 'tweedie'"):
         bh.fit(stations(20), "y", family="tweedie", nugget=1)

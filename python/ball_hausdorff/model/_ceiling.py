@@ -12,7 +12,7 @@ from scipy import optimize
 
 from .._base import Floats, Job, warn
 from ..families import Family, Log
-from ..solvers import Cavities, Solution, cavities, solver_for
+from ..solvers import Cavities, Solution, cavities, solver_for, within_variance
 from ._model import Model, TrainingData
 
 
@@ -60,7 +60,21 @@ def ceilings(
                 "that tells high places from low",
                 UserWarning,
             )
+        elif warns and observations.shifts is not None:
+            spread = within_variance(estimate.covariance, observations.sites[own], job)
+            _warn_of_peaks(float(np.sqrt(max(np.median(spread), 0))))
     return found
+
+
+def _warn_of_peaks(sd: float) -> None:
+    """Warns if the field's ``sd`` within a row puts half of the row's mean in 2% of its area."""
+    if sd > 2:
+        warn(
+            f"the field has an sd of {sd:.2g} on the log scale within a row, so means over smaller "
+            "areas rest on peaks that the data cannot show; use the median, use bh.downscale, or "
+            "add a covariate that tells high places from low",
+            UserWarning,
+        )
 
 
 def _tolerance(family: Family, responses: Floats) -> float:

@@ -14,7 +14,15 @@ from ._dispersion import FamilyParameters, at_rows
 from ._graph import Metric, Neighborhoods
 from ._kriging import Kriging
 from ._likelihood import Likelihood, Objective, Trend
-from ._linearisation import Pieces, has_parts, is_linear, linearise, linearise_trend, matched
+from ._linearisation import (
+    Pieces,
+    has_parts,
+    is_linear,
+    linearise,
+    linearise_trend,
+    matched,
+    within_variance,
+)
 from ._observations import Observations, groups, pools_of
 from ._predictor import Predictor
 from ._propagation import Cavities, LeftOut, batches, cavities, left_out
@@ -63,4 +71,5 @@ __all__ = [
     "pools_of",
     "require_draws",
     "solver_for",
+    "within_variance",
 ]

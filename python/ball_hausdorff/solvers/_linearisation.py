@@ -193,16 +193,16 @@ def _means(groups: Indices, weights: Floats, count: int) -> sparse.csr_array:
 def _unseen_variance(predictor: Predictor, parts: Sites, job: Job) -> Floats:
     """The variance of η at a point about its mean over each part."""
     covariance, observations = predictor.draw.covariance, predictor.observations
-    variance = _within(covariance, parts, job)
+    variance = within_variance(covariance, parts, job)
     if observations.shifts is None and has_parts(covariance, observations.sites) and len(parts):
         # A sampler or an old fit has g⁻¹ outside the mean, so its η holds what varies within a row.
         seen = observations.distinct
         nearest = Neighborhoods(seen, Metric(), job).nearest_own(parts, job)
-        variance -= _within(covariance, seen[nearest], job)
+        variance -= within_variance(covariance, seen[nearest], job)
     return variance
 
 
-def _within(covariance: Covariance, sites: Sites, job: Job) -> Floats:
+def within_variance(covariance: Covariance, sites: Sites, job: Job) -> Floats:
     """The variance of the field about its mean over each row."""
     instants = None if sites.times is None else sites.times * [1, 0]
     centers = Parts(sites.balls.centers, 0 * sites.balls.radii)
