@@ -108,8 +108,6 @@ def test_a_point_on_a_border_is_counted_once(zones):
 
 
 @pytest.mark.parametrize("is_raster", [False, True])
-# The counts are not scaled with the periods, so the field has to vary wildly in time.
-@pytest.mark.filterwarnings("ignore:the field has an sd")
 def test_rows_of_a_timed_map_apply_to_their_own_times(fine, zones, is_raster):
     months = pd.period_range("2020-01", periods=3, freq="M")
     days = months.to_timestamp()
@@ -122,6 +120,7 @@ def test_rows_of_a_timed_map_apply_to_their_own_times(fine, zones, is_raster):
         )
     spans = pd.IntervalIndex.from_arrays(days[[0, 1]], [days[1], pd.Timestamp("2020-04-01")])
     rows = pd.concat([zones.assign(t=span) for span in spans], ignore_index=True)
+    rows["n"] *= np.repeat([1, 6], len(zones))
     model = bh.fit(rows, "n", family="poisson", time="t", fine=timed, weights="people", **KERNEL)
     people = np.bincount(BLOCKS, fine["people"])
     assert_allclose(internals(model).training.rows.sizes, np.append(people, 6 * people))
