@@ -112,3 +112,11 @@ pub fn all<T: Copy>(values: &[T], f: impl Fn(T) -> bool) -> bool {
         || values.iter().fold(true, |ok, &value| ok & f(value)),
     )
 }
+
+/// What `mul_add` calls at the portable level. MinGW's own version is not correctly rounded.
+#[cfg(all(windows, target_env = "gnu"))]
+// SAFETY: it has the signature and the meaning of the C function that it replaces.
+#[unsafe(no_mangle)]
+extern "C" fn fma(x: f64, y: f64, z: f64) -> f64 {
+    libm::fma(x, y, z)
+}
