@@ -120,7 +120,8 @@ def test_a_graph_is_part_of_the_matrix(rng, metric, k, radius):
         assert_array_equal([graph.indices[stored], graph.data[stored]], [order, matrix[row, order]])
 
 
-@pytest.mark.filterwarnings("error")
+# DBSCAN in scikit-learn 1.6 disorders the rows itself, and then warns of it.
+@pytest.mark.filterwarnings("error", "ignore:Precomputed sparse input was not sorted")
 @pytest.mark.parametrize("metric", METRICS)
 def test_dbscan_takes_a_graph(rng, metric):
     cluster = pytest.importorskip("sklearn.cluster")
@@ -128,9 +129,9 @@ def test_dbscan_takes_a_graph(rng, metric):
     dbscan = cluster.DBSCAN(eps=12, min_samples=3, metric="precomputed")
     expected = dbscan.fit_predict(bh.pairwise(shapes, metric=metric))
     assert expected.max() > 1
-    assert_array_equal(
-        dbscan.fit_predict(bh.NeighborIndex(shapes, metric).graph(radius=12)), expected
-    )
+    graph = bh.NeighborIndex(shapes, metric).graph(radius=12)
+    assert all((np.diff(row) >= 0).all() for row in np.split(graph.data, graph.indptr))
+    assert_array_equal(dbscan.fit_predict(graph), expected)
 
 
 def test_libpysal_takes_a_graph(rng):

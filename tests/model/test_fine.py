@@ -11,7 +11,9 @@ import ball_hausdorff as bh
 from ball_hausdorff.model import internals
 from ball_hausdorff.model._pieces import thinned
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:Use `@` matmul")
+pytestmark = pytest.mark.filterwarnings(
+    "error", "ignore:Use `@` matmul", "ignore:numpy.ndarray size"
+)
 BLOCKS = np.indices((20, 20)).reshape(2, -1).T // 4 @ [5, 1]
 COUNTS = {"family": "poisson", "covariates": "x", "weights": "people"}
 KERNEL = {"kernel": bh.AveragedMatern(6, 0.5, 0.1), "nugget": 0.01}

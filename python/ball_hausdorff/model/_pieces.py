@@ -53,7 +53,7 @@ class FineColumns(NamedTuple):
         for k, name in enumerate(self.covariates):
             given = units[name]
             is_label = columns.is_categorical(given)
-            values = given.array if is_label else columns.numbers(given, "covariate")
+            values = given.values if is_label else columns.numbers(given, "covariate")
             added[f"covariate_{k}"] = pd.api.extensions.take(values, at, allow_fill=True)
         return pieces.assign(**added)
 

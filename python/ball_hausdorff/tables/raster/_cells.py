@@ -113,7 +113,7 @@ class Layout:
             elif layer.ndim <= 1:
                 values = _periods(raster, name, _ordinary_dates(layer.values))
             if values is not None:
-                found[name] = xr.Variable(layer.dims, values, fastpath=True)
+                found[name] = xr.Variable(layer.dims, np.asarray(values), fastpath=True)
         return found
 
     def chunks(self, raster: xr.Dataset) -> tuple[Any, ...] | None:
