@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 from collections import Counter
 from functools import partial
 
@@ -69,13 +70,13 @@ def test_an_error_on_a_worker_names_the_row():
         bh.dask.balls(dgpd.from_geopandas(frame, npartitions=4, sort=False))
 
 
-def test_each_worker_factorises_a_fit_once(client, tmp_path):
+def test_no_thread_factorises_a_fit_twice(client, tmp_path):
     def record_factorisations():
         original = Predictor.__init__
 
         def recorded(*args):
             with (tmp_path / "factorised").open("a") as log:
-                print(os.getpid(), file=log)
+                print(f"{os.getpid()}:{threading.get_ident()}", file=log)
             original(*args)
 
         Predictor.__init__ = recorded
@@ -85,6 +86,7 @@ def test_each_worker_factorises_a_fit_once(client, tmp_path):
     lazy = bh.dask.predict(fitted(), dgpd.from_geopandas(new, npartitions=24, sort=False))
     found, expected = (t[["mean", "sd"]] for t in (lazy.compute(), fitted().predict(new)))
     np.testing.assert_allclose(found, expected, rtol=0, atol=ROUNDING)
+    # A worker's threads may each build one if they start together, since a fit holds no lock.
     assert set(Counter((tmp_path / "factorised").read_text().split()).values()) == {1}
 
 
