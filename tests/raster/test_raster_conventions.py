@@ -145,10 +145,28 @@ def test_the_lowest_float32_under_a_rounded_code(tmp_path, opener):
 
 
 @pytest.mark.parametrize("tags", [{"nodata": 0}, {"nodata": 255}, {"scales": [0.5]}], ids=str)
-def test_a_mask_made_by_comparison_is_not_decoded(tmp_path, tags):
+@pytest.mark.parametrize("dtype", [bool, "uint8", int, float])
+@pytest.mark.parametrize("chunks", [None, 1])
+def test_a_mask_made_by_comparison_is_not_decoded(tmp_path, tags, dtype, chunks):
     path = geotiff(tmp_path / "a.tif", np.uint8([[[1, 2], [2, 1]]]), **tags)
     with xr.set_options(keep_attrs=True):
-        assert_array_equal(cells(rioxarray.open_rasterio(path) == 2).value, [0, 1, 1, 0])
+        mask = (rioxarray.open_rasterio(path, chunks=chunks) == 2).astype(dtype)
+    assert_array_equal(cells(mask.rio.write_crs(UTM)).value, [0, 1, 1, 0])
+
+
+def test_a_file_of_zeros_and_ones_and_a_cast_keep_their_no_data(tmp_path):
+    raw = rioxarray.open_rasterio(geotiff(tmp_path / "a.tif", np.uint8([[[1, 0]] * 2]), nodata=0))
+    assert_array_equal(cells(raw).value, [1, np.nan] * 2)
+    with xr.set_options(keep_attrs=True):
+        assert_array_equal(cells(3 * raw.astype(float)).value, [3, np.nan] * 2)
+
+
+def test_numbers_that_may_have_been_unpacked_by_hand_are_refused(tmp_path):
+    raw = rioxarray.open_rasterio(geotiff(tmp_path / "a.tif", BANDS[:1], scales=[0.5]))
+    assert_array_equal(cells(raw.astype(int)).value, 5)
+    with xr.set_options(keep_attrs=True), pytest.raises(ValueError, match="applied already"):
+        cells(raw * 0.5)
+    assert_array_equal(cells((raw * 0.5).drop_attrs(deep=False)).value, 5)
 
 
 def test_chosen_bands_keep_their_names_and_scales(tmp_path):

@@ -8,12 +8,12 @@ import xarray as xr
 from raster_support import UTM, grid, stations
 
 import ball_hausdorff as bh
-from ball_hausdorff.model import _raster as _predict
+from ball_hausdorff.tables.raster import _blocks
 
 
 @pytest.fixture(autouse=True)
 def _several_batches(monkeypatch):
-    monkeypatch.setattr(_predict, "_BATCH", 20)
+    monkeypatch.setattr(_blocks, "BATCH", 20)
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@
 from ._areas import Ground, spherical_areas
 from ._balls import Balls, native_balls, trusted_balls
 from ._boxes import BoxesForm, boxes
-from ._crs import choose_space, length_unit, same_crs
+from ._crs import choose_space, degrees_per_unit, length_unit, same_crs
 from ._distances import directed_hausdorff, distance, pairwise, require_metric
 from ._enclose import balls, enclose
 from ._lon_lat import as_drawn
@@ -52,6 +52,7 @@ __all__ = [
     "balls",
     "boxes",
     "choose_space",
+    "degrees_per_unit",
     "directed_hausdorff",
     "distance",
     "enclose",

@@ -18,7 +18,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import geopandas as gpd
@@ -26,7 +26,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from .._base import Flags, Floats, Geometries, Indices, Job, cached_property
+from .._base import Floats, Geometries, Indices, Job
 from ..covariance import split
 from ..geometry import (
     Euclidean,
@@ -80,10 +80,8 @@ class FineMap(Protocol):
 
     #: The area of each unit, where the map is a table of polygons. Otherwise it is empty.
     areas: Floats
-
-    @property
-    def is_lazy(self) -> bool:
-        """Whether :meth:`mapped` leaves its work until the result is used."""
+    #: Whether :meth:`mapped` leaves its work until the result is used.
+    is_lazy: bool
 
     def each(self, work: Work[T], job: Job) -> list[T]:
         """The result of the ``work`` on each batch."""
@@ -100,10 +98,14 @@ class Outlines:
     ground: Ground
     #: Empty where a row has no area.
     polygons: Geometries
+    #: The area of each row on the flat map, and last an infinite one for no row.
+    areas: Floats
     #: The longest that a piece of each row may be, and last of no row.
     sizes: Floats
     #: The pieces of the rows without area, which have no unit yet.
     probes: pd.DataFrame
+    #: As in the :class:`Cutting`.
+    times: Floats | None
     are_zones: bool
 
     @classmethod
@@ -117,7 +119,8 @@ class Outlines:
         if are_zones:
             require_apart(rows, polygons, job)
         others = as_drawn(rows[~has_area])
-        sizes = np.sqrt(shapely.area(polygons))
+        areas = shapely.area(polygons)
+        sizes = np.sqrt(areas)
         sizes[~has_area] = shapely.length(others) / 8
         sizes *= cutting.fineness
         if isinstance(rows.space, Sphere):
@@ -131,15 +134,30 @@ class Outlines:
             rows.space,
             ground,
             polygons,
+            np.append(areas, np.inf),
             np.append(sizes, np.median(sizes) if len(sizes) else 0),
             probes,
+            cutting.times,
             are_zones,
         )
 
-    @cached_property
-    def areas(self) -> Floats:
-        """The area of each row on the flat map, and last an infinite one for no row."""
-        return np.append(shapely.area(self.polygons), np.inf)
+    def during(self, period: Floats | None) -> Outlines:
+        """The outlines with only the rows that meet a ``period``, which excludes its end.
+
+        A period is its middle and half its length. None is all time.
+        """
+        if self.times is None or period is None:
+            return self
+        middles, halves = self.times.T
+        starts = middles - halves
+        start = period[0] - period[1]
+        # The margin keeps rounding from joining two periods that only abut.
+        margins = 1e-6 * (halves + period[1])
+        gaps = np.abs(starts - start)
+        lengths = 2 * np.where(starts < start, halves, period[1])
+        is_met = (gaps + margins < lengths) | (gaps <= margins)
+        polygons = np.where(is_met, self.polygons, shapely.Polygon())
+        return replace(self, polygons=polygons, probes=self.probes[is_met[self.probes["row"]]])
 
     def pieces(self, found: Overlay, unit_areas: Floats, job: Job) -> pd.DataFrame:
         """The polygons of an overlay, each as one ball or several."""
@@ -176,18 +194,6 @@ def in_space(pieces: pd.DataFrame, space: Space) -> pd.DataFrame:
     return pieces.assign(radius=space.radius * np.radians(pieces["radius"]) * narrowing)
 
 
-def at_times(rows: Floats | None, period: Floats | None) -> Flags | bool:
-    """Which ``rows`` of middles and half lengths meet a ``period``, which excludes its end."""
-    if rows is None or period is None:
-        return True
-    starts = rows[:, 0] - rows[:, 1]
-    start = period[0] - period[1]
-    # The margin keeps rounding from joining two periods that only abut.
-    gaps = np.abs(starts - start) + 1e-6 * (rows[:, 1] + period[1])
-    lengths = 2 * np.where(starts < start, rows[:, 1], period[1])
-    return np.asarray((gaps < lengths) | (gaps <= 2e-6 * (rows[:, 1] + period[1])))
-
-
 @contextmanager
 def opened_map(fine: Any) -> Iterator[Any]:
     """``fine`` as a GeoDataFrame or a Dataset, for :func:`cut`."""
@@ -217,7 +223,7 @@ class _TableMap:
     is_lazy = False
 
     def __init__(self, fine: gpd.GeoDataFrame, cutting: Cutting, job: Job) -> None:
-        rows, _, time, times, *_ = cutting
+        rows = cutting.rows
         self.table = fine
         is_placed = fine.crs is not None and rows.crs is not None
         stated = gpd.GeoSeries([], crs=rows.crs)
@@ -233,15 +239,14 @@ class _TableMap:
         outlines = Outlines.of(cutting, job)
 
         periods: dict[Any, Any] = {None: slice(None)}
-        if time is not None:
-            own = np.column_stack(columns.times(columns.column(fine, time, "time")))
+        if cutting.time is not None:
+            own = np.column_stack(columns.times(columns.column(fine, cutting.time, "time")))
             periods = pd.DataFrame(own[present]).groupby([0, 1]).indices
         found = []
         for period, own in periods.items():
-            is_met = np.broadcast_to(at_times(times, period), len(rows))
             some = present[own]
             pieces = _cut(
-                outlines, is_met, units[some], shapes.is_points, cutting.gaps_are_empty, job
+                outlines.during(period), units[some], shapes.is_points, cutting.gaps_are_empty, job
             )
             found.append(pieces.assign(unit=np.append(some, -1)[pieces["unit"]]))
         self.pieces = in_space(pd.concat(found, ignore_index=True), rows.space)
@@ -255,15 +260,10 @@ class _TableMap:
 
 
 def _cut(
-    outlines: Outlines,
-    is_met: Flags,
-    units: Geometries,
-    are_points: bool,
-    gaps_are_empty: bool,
-    job: Job,
+    outlines: Outlines, units: Geometries, are_points: bool, gaps_are_empty: bool, job: Job
 ) -> pd.DataFrame:
-    """The pieces that the flagged rows share with the ``units``."""
-    polygons = np.where(is_met, outlines.polygons, shapely.Polygon())
+    """The pieces that the rows share with the ``units``."""
+    polygons = outlines.polygons
     tree = shapely.STRtree(units)
     if are_points:
         rows, held = tree.query(polygons, "intersects")
@@ -278,7 +278,7 @@ def _cut(
     else:
         found = overlay(polygons, units, job, gaps_are_empty)
         pieces = outlines.pieces(found, shapely.area(units), job)
-    probes = outlines.probes[is_met[outlines.probes["row"]]]
+    probes = outlines.probes
     at, held = tree.query(shapely.points(probes[["x", "y"]].to_numpy()), "intersects")
     shares = probes["area"].to_numpy()[at] / np.bincount(at)[at]
     return pd.concat([pieces, located(probes.iloc[at].assign(area=shares), held)])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from math import prod
 from typing import Any, cast
@@ -12,13 +12,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..._base import CELLS, Floats, Indices, require_memory
+from ..._base import CELLS, Floats, require_memory
 from ._axes import stated_bounds
 from ._grid import Grid, read_grid
-from ._reading import opened
+from ._reading import opened, true_values
 
 #: A range along each dimension.
 Window = tuple[slice, ...]
+#: Variables by name, whose values may not have been read yet.
+Layers = dict[Hashable, xr.Variable]
 
 #: What shapely takes for one rectangle.
 _BOX_BYTES = 500
@@ -59,9 +61,7 @@ def cells(raster: Any, name: Hashable | None = None) -> gpd.GeoDataFrame:
             "the table of cells",
             "clip or coarsen the raster; predict and downscale take it as it is",
         )
-        table = layout.table(
-            layout.layers(data, [*names, *layout.dims[:-2], *beside]), layout.whole
-        )
+        table = layout.table(read_layers(data, [*names, *layout.dims[:-2], *beside]), layout.whole)
     if name is not None:
         table = table.rename(columns={names[0]: name})
     shapes = np.tile(grid.geometries(), prod(layout.shape[:-2]))
@@ -76,12 +76,18 @@ class Layout:
     grid: Grid
     #: The coordinates along each dimension.
     labels: dict[Hashable, pd.Index]
+    #: The raster's Dask chunks along each dimension, if it has any.
+    chunks: tuple[Any, ...] | None
 
     @classmethod
     def of(cls, raster: xr.Dataset, grid: Grid, names: Iterable[Hashable]) -> Layout:
         """The layout of the variables or coordinates with those ``names``."""
         others = [dim for name in names for dim in raster[name].dims if dim not in grid.dims]
-        return cls(grid, {dim: raster.get_index(dim) for dim in (*others, *grid.dims)})
+        labels = {dim: raster.get_index(dim) for dim in (*others, *grid.dims)}
+        # A variable that is added to a chunked raster has no chunks of its own.
+        stated = {dim: own for v in raster.variables.values() for dim, own in v.chunksizes.items()}
+        chunks = tuple(stated.get(dim, -1 if dim in grid.dims else 1) for dim in labels)
+        return cls(grid, labels, chunks if stated else None)
 
     @property
     def dims(self) -> tuple[Hashable, ...]:
@@ -103,43 +109,16 @@ class Layout:
         """The window that holds every row."""
         return tuple(slice(0, size) for size in self.shape)
 
-    def layers(self, raster: xr.Dataset, names: Iterable[Hashable]) -> dict[Hashable, xr.Variable]:
-        """The named variables in NumPy's types, with each time that has bounds as an interval."""
-        found = {name: raster[name].variable.to_base_variable() for name in names}
-        for name, layer in found.items():
-            values = None
-            if not isinstance(layer.dtype, np.dtype):
-                values = np.asarray(layer.values, object)
-            elif layer.ndim <= 1:
-                values = _periods(raster, name, _ordinary_dates(layer.values))
-            if values is not None:
-                found[name] = xr.Variable(layer.dims, np.asarray(values), fastpath=True)
-        return found
-
-    def chunks(self, raster: xr.Dataset) -> tuple[Any, ...] | None:
-        """The raster's chunks along each dimension, if it has any."""
-        # A variable that is added to a chunked raster has no chunks of its own.
-        found = {d: c for v in raster.variables.values() for d, c in v.chunksizes.items()}
-        usual = {d: (n,) if d in self.grid.dims else (1,) * n for d, n in raster.sizes.items()}
-        return tuple((usual | found)[dim] for dim in self.dims) if found else None
-
     def spread(self, layer: xr.Variable) -> xr.Variable:
         """The ``layer`` with all the dimensions, of size 1 where it does not vary."""
         found: xr.Variable = layer.set_dims(self.dims)  # type: ignore[no-untyped-call]
         return found
 
-    def within(
-        self, layers: Mapping[Hashable, xr.Variable], window: Window
-    ) -> dict[Hashable, xr.Variable]:
-        """A part of each of the ``layers``."""
-        ranges = dict(zip(self.dims, window, strict=True))
-        return {name: layer.isel(ranges, missing_dims="ignore") for name, layer in layers.items()}
-
-    def table(self, layers: Mapping[Hashable, xr.Variable], window: Window) -> pd.DataFrame:
+    def table(self, layers: Layers, window: Window) -> pd.DataFrame:
         """The ``layers``, which span just that ``window``. The index holds the coordinates."""
         shape = [w.stop - w.start for w in window]
         columns = {
-            name: np.broadcast_to(self.spread(layer.compute()).values, shape).ravel()
+            name: np.broadcast_to(true_values(self.spread(layer.compute())), shape).ravel()
             for name, layer in layers.items()
         }
         return pd.DataFrame(columns, self.index(window), copy=False)
@@ -151,8 +130,20 @@ class Layout:
 
     def bounds(self, window: Window) -> Floats:
         """The west, south, east and north of each row in a ``window``."""
-        places: Indices = np.mgrid[window].reshape(len(window), -1)
-        return self.grid.bounds(*places[-2:])
+        *times, rows, columns = window
+        return np.tile(self.grid.bounds(rows, columns), (prod(t.stop - t.start for t in times), 1))
+
+
+def read_layers(raster: xr.Dataset, names: Iterable[Hashable]) -> Layers:
+    """The named variables in NumPy's types, with each time that has bounds as an interval."""
+    found = {}
+    for name in names:
+        layer = raster[name].variable.to_base_variable()
+        if layer.ndim <= 1 or not isinstance(layer.dtype, np.dtype):
+            values = _periods(raster, name, _ordinary_dates(np.asarray(layer.values)))
+            layer = xr.Variable(layer.dims, values, encoding=layer.encoding, fastpath=True)
+        found[name] = layer
+    return found
 
 
 def require_variables(raster: xr.Dataset, names: Iterable[Hashable], role: str) -> None:

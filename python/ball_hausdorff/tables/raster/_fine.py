@@ -14,12 +14,12 @@ import shapely
 import xarray as xr
 from pyproj import Transformer
 
-from ..._base import Flags, Floats, Indices, Job, require_memory
+from ..._base import Floats, Geometries, Indices, Job, require_memory
 from ...geometry import MISMATCH, Shapes, Space, as_drawn, outside, read, same_crs
 from .. import _columns as columns
-from .._fine import Cutting, Outlines, T, Work, at_times, in_space, located
-from ._blocks import BATCH, Blocks
-from ._cells import Layout, Window, require_variables
+from .._fine import Cutting, Outlines, T, Work, in_space, located
+from ._blocks import BATCH, Blocks, window_shape
+from ._cells import Layout, Window, read_layers, require_variables
 from ._grid import ROUNDING, Grid
 from ._scan import SQUARE, scan
 
@@ -31,7 +31,7 @@ class RasterMap:
     """The :class:`FineMap` of a raster."""
 
     def __init__(self, raster: xr.Dataset, cutting: Cutting, job: Job) -> None:
-        rows, roles, time, times, *_ = cutting
+        rows, roles, time, *_ = cutting
         for name, role in roles.items():
             require_variables(raster, [name], role)
         grid = Grid.of(raster)
@@ -43,16 +43,18 @@ class RasterMap:
             )
         self.raster = raster.squeeze(others, drop=True)
         layout = Layout.of(self.raster, grid, roles)
-        self.blocks = Blocks(
-            layout, layout.layers(self.raster, roles), layout.chunks(self.raster), cutting.is_whole
-        )
+        # A window has one time, and so meets one set of rows.
+        sides = [1] * len(layout.dims[:-2]) + window_shape(layout.shape[-2:])
         if cutting.is_whole:
             remedy = "coarsen or clip the raster, or leave out draws="
             require_memory(_PIECE_BYTES * layout.size, "the whole raster's pieces", remedy)
+            sides = list(layout.shape)
+        self.blocks = Blocks(layout, read_layers(self.raster, roles), sides)
+        self.is_lazy = bool(layout.chunks)
         self.areas = np.empty(0)
         periods = None
         if time in layout.dims:
-            moments = layout.layers(raster, [time])[time].values
+            moments = read_layers(raster, [time])[time].values
             periods = np.column_stack(columns.times(pd.Series(moments, name=time)))
 
         classes = {
@@ -64,14 +66,9 @@ class RasterMap:
         x = own.in_space_units(grid.x)
         y = own.in_space_units(grid.y)
         outlines = Outlines.of(cutting._replace(rows=own), job)
-        self.cutter = _Cutter(outlines, x, y, times, periods, classes, rows.space, back, stretches)
+        self.cutter = _Cutter(outlines, x, y, periods, classes, rows.space, back, stretches)
         if cutting.are_zones:
             self.cutter = replace(self.cutter, rests=self.cutter.outside(job))
-
-    @property
-    def is_lazy(self) -> bool:
-        """Whether the raster is chunked, so that :meth:`mapped` computes nothing yet."""
-        return bool(self.blocks.chunks)
 
     def each(self, work: Work[T], job: Job) -> list[T]:
         """The results of all windows."""
@@ -134,8 +131,7 @@ class _Cutter:
     outlines: Outlines
     x: Floats
     y: Floats
-    #: The times of the rows, and of the raster's layers.
-    times: Floats | None
+    #: The middle and half the length of the time of each of the raster's layers.
     periods: Floats | None
     #: The types of the covariates that hold classes, as CF's ``flag_values`` say.
     classes: dict[Hashable, pd.CategoricalDtype]
@@ -152,13 +148,14 @@ class _Cutter:
             table[name] = pd.Categorical.from_codes(
                 dtype.categories.get_indexer(table[name]), dtype=dtype
             )
+        job.advance(1)
         return work(tuple(w.start for w in window), table, self.pieces(window), job)
 
     def pieces(self, window: Window) -> pd.DataFrame:
         """The pieces of a window's cells."""
-        outlines = self.outlines
-        period = None if self.periods is None else self.periods[window[0].start]
-        is_met = np.broadcast_to(at_times(self.times, period), len(outlines.polygons))
+        outlines = self.outlines.during(
+            None if self.periods is None else self.periods[window[0].start]
+        )
         east = self._unwrapped[window[-1]]
         north = self.y[window[-2]]
         # Cells that are large beside the rows are seen as several.
@@ -168,7 +165,7 @@ class _Cutter:
         x = _Axis.of(east, splits)
         y = _Axis.of(north, splits)
 
-        (i, j, rows), moments = self._scanned(x, y, is_met)
+        (i, j, rows), moments = self._scanned(outlines.polygons, x, y)
         units = y.cells[j] * len(east) + x.cells[i]
         share, u, v, uu, vv = moments
         u = u / share
@@ -195,7 +192,7 @@ class _Cutter:
                 }
             )
         ]
-        probes = outlines.probes[is_met[outlines.probes["row"]]]
+        probes = outlines.probes
         for turn in self._turns if len(probes) else ():
             i = x.holding(probes["x"].to_numpy() - turn)
             j = y.holding(probes["y"].to_numpy())
@@ -212,11 +209,10 @@ class _Cutter:
         found = outside(self.outlines.polygons, extent, job)
         return self.outlines.pieces(found, np.empty(0), job)
 
-    def _scanned(self, x: _Axis, y: _Axis, is_met: Flags) -> tuple[Indices, Floats]:
-        """The results of :func:`scan` for the flagged rows, and for what they leave."""
-        polygons = self.outlines.polygons
+    def _scanned(self, polygons: Geometries, x: _Axis, y: _Axis) -> tuple[Indices, Floats]:
+        """The results of :func:`scan` for the rows' ``polygons``, and for what they leave."""
         west, south, east, north = shapely.bounds(polygons).T
-        is_near = is_met & (south < y.edges[-1]) & (north > y.edges[0])
+        is_near = (south < y.edges[-1]) & (north > y.edges[0])
         found = [(np.empty((3, 0), np.intp), SQUARE[:, :0])]
         for edges in (x.edges + turn for turn in self._turns):
             if len(rows := np.flatnonzero(is_near & (west < edges[-1]) & (east > edges[0]))):

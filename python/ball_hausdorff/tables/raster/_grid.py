@@ -13,8 +13,8 @@ import xarray as xr
 from pyproj import CRS
 from rasterio import Affine
 
-from ..._base import Floats, Geometries, Indices
-from ...geometry import boxes, choose_space, lon_lat, same_crs, unit_vectors
+from ..._base import Floats, Geometries
+from ...geometry import choose_space, degrees_per_unit, lon_lat, same_crs, unit_vectors
 from ._axes import LAT_LON, Y_X, find_mapping, find_pair, read_crs, stated_bounds, unit_factor
 from ._reading import attribute
 
@@ -151,12 +151,12 @@ class Grid:
 
     def geometries(self) -> Geometries:
         """Each cell's polygon, row by row."""
-        rows, columns = np.indices((len(self.y), len(self.x))).reshape(2, -1)
-        return boxes(self.bounds(rows, columns), self.crs).geometries()
+        return np.asarray(shapely.box(*self.bounds(slice(None), slice(None)).T))
 
-    def bounds(self, rows: Indices, columns: Indices) -> Floats:
-        """The west, south, east and north of some cells."""
-        return np.stack([self.x[columns], self.y[rows]], axis=2).reshape(-1, 4)
+    def bounds(self, rows: slice, columns: slice) -> Floats:
+        """The west, south, east and north of the cells in some rows and columns, row by row."""
+        edges = np.broadcast_arrays(self.x[columns], self.y[rows, None])
+        return np.stack(edges, axis=-1).reshape(-1, 4)
 
     def require_crs(self, crs: CRS | None, owner: str) -> None:
         """Refuses a raster that is not in the ``crs`` of ``owner``."""
@@ -219,9 +219,8 @@ class Grid:
 
 def _turn(crs: CRS | None) -> float | None:
     """A full turn of longitude in the unit of a geographic ``crs``."""
-    if not choose_space(crs, None).angular:
-        return None
-    return 360 / float(boxes(np.empty((0, 4)), crs).in_space_units(np.ones(1))[0])
+    space = choose_space(crs, None)
+    return 360 / degrees_per_unit(crs, space) if space.angular else None
 
 
 def _unwrapped(longitudes: Floats, turn: float) -> Floats:

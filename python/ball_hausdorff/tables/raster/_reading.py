@@ -5,28 +5,24 @@ from __future__ import annotations
 import os
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from netCDF4 import default_fillvals
-from xarray.coding.variables import (  # type: ignore[attr-defined]
-    lazy_elemwise_func,
-    unpack_for_decoding,
-)
-from xarray.conventions import decode_cf_variable
 
 from ..._base import Floats, type_name
 
 #: A unit of "days" is no reason to turn a count of days into a duration.
 _WITHOUT_TIMES: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
+#: The key of a variable's valid range in its encoding, where it is in the true unit.
+_LIMITS = "true_range"
 
 
 @contextmanager
 def opened(raster: Any) -> Iterator[xr.Dataset]:
-    """The raster with no-data as NaN, and scale and offset applied. Values are read lazily."""
+    """The raster with scale and offset applied. Read its values with :func:`true_values`."""
     if isinstance(raster, str | os.PathLike):
         engines = xr.backends.list_engines()
         # GDAL reads far more formats than rioxarray claims by their suffix.
@@ -51,18 +47,34 @@ def attribute(variable: xr.Variable | xr.DataArray, name: str) -> Any:
     return variable.attrs.get(name, variable.encoding.get(name))
 
 
+def true_values(variable: xr.Variable) -> Any:
+    """A variable of an :func:`opened` raster, or a part of one, with NaN for no-data.
+
+    xarray does not apply a valid range. An infinity stays, to be refused by name.
+    """
+    low, high = variable.encoding.get(_LIMITS, (-np.inf, np.inf))
+    if np.isinf([low, high]).all():
+        return variable.values
+    values = np.asarray(variable, np.promote_types(variable.dtype, np.float32))
+    return np.where(((values < low) | (values > high)) & np.isfinite(values), np.nan, values)
+
+
 def _decoded(raster: xr.Dataset) -> xr.Dataset:
     """The Dataset of true values, in which cells' bounds are coordinates."""
     bounds = {attribute(v, "bounds") for v in raster.coords.values()}
     raster = raster.set_coords(bounds & set(raster.variables))
     layers = {
-        label: _masked(_unpacked(band))
+        label: _unpacked(band, label)
         for name in raster.data_vars
         for label, band in _bands(raster[name])
     }
+    for layer in layers.values():
+        # The lowest float32 serves as no-data under many roundings, and netCDF's fill is 1e37.
+        largest = 1e30 if layer.dtype.kind == "f" else np.inf
+        layer.encoding[_LIMITS] = _valid_range(layer).clip(-largest, largest).tolist()
     packed = {k: v.variable for k, v in raster.coords.items() if "scale_factor" in v.attrs}
     found = xr.Dataset(layers, raster.coords, raster.attrs).drop_vars("band", errors="ignore")
-    return found.assign_coords({name: _unpacked(v) for name, v in packed.items()})
+    return found.assign_coords({name: _unpacked(v, name) for name, v in packed.items()})
 
 
 def _bands(layer: xr.DataArray) -> Iterator[tuple[Hashable, xr.Variable]]:
@@ -105,32 +117,40 @@ def _of_each_band(layer: xr.DataArray, key: str) -> list[Any]:
     return [known[band] for band in bands] if set(bands) <= set(known) else []
 
 
-def _unpacked(variable: xr.Variable) -> xr.Variable:
+def _unpacked(variable: xr.Variable, name: Hashable) -> xr.Variable:
     """The variable with its fill value, scale and offset applied."""
-    # A mask that was made by comparison inherits those, but they do not describe it.
-    if variable.dtype.kind not in "iuf":
+    if variable.dtype.kind not in "iuf" or _is_mask(variable, name):
         return variable
     variable = variable.copy(deep=False)
     # What was decoded once and then declared again would stop xarray.
     variable.encoding = {k: v for k, v in variable.encoding.items() if k not in variable.attrs}
-    found = decode_cf_variable("the raster", variable, **_WITHOUT_TIMES)
+    alone = xr.Dataset({"values": variable})
+    found = xr.decode_cf(alone, decode_coords=False, **_WITHOUT_TIMES).variables["values"]
     # Decoding states a type, which would make a computed variable pass for one from a file.
     found.encoding["dtype"] = variable.encoding.get("dtype")
     return found
 
 
-def _masked(variable: xr.Variable) -> xr.Variable:
-    """The variable with NaN outside its valid range, which xarray does not apply."""
-    limits = _valid_range(variable)
-    if variable.dtype.kind == "f":
-        # The lowest float32 serves as no-data under many roundings, and netCDF's fill is 1e37.
-        limits = np.clip(limits, -1e30, 1e30)
-    if np.isinf(limits).all():
-        return variable
-    dims, values, attrs, encoding = unpack_for_decoding(variable)
-    dtype = np.promote_types(variable.dtype, np.float32)
-    lazy = lazy_elemwise_func(values, partial(_within, limits.tolist(), dtype), dtype)
-    return xr.Variable(dims, lazy, attrs, encoding, fastpath=True)
+def _is_mask(variable: xr.Variable, name: Hashable) -> bool:
+    """Whether a variable is a mask of 0 and 1, with the packing of the file that it was made from.
+
+    Arithmetic keeps the attributes that say how a file is packed, and drops the encoding.
+    """
+    attrs = variable.attrs
+    if {"dtype", "rasterio_dtype"} & set(variable.encoding) or "scale_factor" not in attrs:
+        return False
+    is_scaled = attrs["scale_factor"] != 1 or attrs.get("add_offset", 0) != 0
+    if not is_scaled and attrs.get("_FillValue") not in (0, 1):
+        return False
+    if ((variable == 0) | (variable == 1) | variable.isnull()).all():
+        return True
+    if is_scaled and variable.dtype.kind == "f":
+        raise ValueError(
+            f"the raster's {name!r} was computed from packed numbers, so its scale_factor and "
+            "add_offset may have been applied already; open the file with mask_and_scale=True, or "
+            "if these are the true values remove those attributes with drop_attrs(deep=False)"
+        )
+    return False
 
 
 def _valid_range(variable: xr.Variable) -> Floats:
@@ -161,10 +181,3 @@ def _valid_range(variable: xr.Variable) -> Floats:
         # Half a step keeps the limits themselves, however unpacking rounds them.
         limits += [-0.5, 0.5]
     return np.sort(limits * encoding.get("scale_factor", 1) + encoding.get("add_offset", 0))
-
-
-def _within(limits: list[float], dtype: Any, values: Any) -> Any:
-    """The ``values`` with NaN beyond the limits. An infinity stays, to be refused by name."""
-    low, high = limits
-    values = np.asarray(values, dtype)
-    return np.where(((values < low) | (values > high)) & np.isfinite(values), np.nan, values)
