@@ -88,10 +88,7 @@ def scattered(rng, n, space, counts=None, sources=1, times=None):
 
 def correlations(kernel, sites, values, wanted=(), is_separate=False):
     """The core's matrix, and then that of each derivative."""
-    bound = Bound.to([sites], kernel, values, is_separate)
-    out = np.empty((1 + len(wanted), len(sites), len(sites)))
-    bound.correlation(list(wanted)).slopes(bound.places(sites), out, Job())
-    return out
+    return Bound.to([sites], kernel, values, is_separate).matrices(sites, list(wanted), Job())
 
 
 def differences(kernel, sites, values, name, is_separate=False, step=1e-5):

@@ -9,6 +9,9 @@ from .geometry._shapes import Paths
 
 __version__: str
 
+#: Counts, or positions in another array.
+Counts: TypeAlias = NDArray[np.uintp]
+
 class RowError(ValueError): ...
 
 def simd_levels() -> list[str]: ...
@@ -34,7 +37,7 @@ class ArrowStream:
 class Space:
     def __init__(self, name: str, dimension: int, parameters: Sequence[float]) -> None: ...
     def enclose(
-        self, coordinates: Floats, offsets: NDArray[np.uintp], job: Job
+        self, coordinates: Floats, offsets: Counts, job: Job
     ) -> tuple[Floats, Floats, list[int]]: ...
     def enclose_shapes(self, shapes: Paths, job: Job) -> tuple[Floats, Floats]: ...
     def bh(
@@ -48,7 +51,14 @@ class Space:
     def check(self, points: Floats) -> None: ...
 
 class Sites:
-    def __init__(self, space: Space, centers: Floats, radii: Floats) -> None: ...
+    def __init__(
+        self,
+        space: Space,
+        centers: Floats,
+        radii: Floats,
+        sets: tuple[Floats, Counts] | None = None,
+        labels: Floats | None = None,
+    ) -> None: ...
 
 class Figures:
     def __init__(
@@ -60,7 +70,6 @@ class Figures:
 
 def flatten(space: Space, shapes: Paths) -> list[list[tuple[int, list[Floats]]]]: ...
 
-Counts: TypeAlias = NDArray[np.uintp]
 #: How many neighbours each query has, then their distances and their rows, end to end.
 Lists: TypeAlias = tuple[Counts, Floats, Indices]
 
@@ -71,18 +80,18 @@ class ShapeTree:
 
 class Tree:
     def __init__(self, sites: Sites, weight: float, sources: Codes | None, job: Job) -> None: ...
-    def nearest(self, y: Sites, distances: Floats, indices: Indices, job: Job) -> None: ...
     def count_within(self, y: Sites, radii: Floats, job: Job) -> Counts: ...
-    def within(self, y: Sites, radii: Floats, counts: Counts, job: Job) -> Lists: ...
-
-class Places:
-    def __init__(
+    def nearest(self, y: Sites, counts: Counts, radii: Floats, job: Job) -> Lists: ...
+    def rows(self) -> Codes: ...
+    def maximin_order(self, job: Job) -> Codes: ...
+    def condition(
         self,
-        space: Space,
-        centers: Floats,
-        radii: Floats,
-        sets: tuple[Floats, NDArray[np.uintp]] | None,
-        labels: Floats,
+        sites: Sites,
+        sources: Codes,
+        ranks: tuple[NDArray[np.uint32], NDArray[np.uint32]] | None,
+        quotas: tuple[int, int, Codes],
+        out: Codes,
+        job: Job,
     ) -> None: ...
 
 class Correlation:
@@ -94,13 +103,11 @@ class Correlation:
         is_mean: bool,
         is_separate: bool,
     ) -> None: ...
-    def slopes(self, x: Places, out: Floats, job: Job) -> None: ...
-    def variances(
-        self, x: Places, sums: tuple[NDArray[np.uintp], NDArray[np.uintp], Floats] | None, job: Job
-    ) -> Floats: ...
+    def matrices(self, x: Sites, out: Floats, job: Job) -> None: ...
+    def variances(self, x: Sites, job: Job) -> Floats: ...
 
 #: A correlation, the rows and the columns, a variance, and any factor for each row and column.
-Summand: TypeAlias = tuple[Correlation, tuple[Places, Places], float, tuple[Floats, Floats] | None]
+Summand: TypeAlias = tuple[Correlation, tuple[Sites, Sites], float, tuple[Floats, Floats] | None]
 
 def covariances(terms: Sequence[Summand], condensed: bool, out: Matrix, job: Job) -> None: ...
 def correlate(
@@ -117,41 +124,27 @@ def split(
     job: Job,
 ) -> tuple[Indices, Floats]: ...
 def group(
-    pieces: tuple[Floats, Floats, Floats, NDArray[np.uintp]],
+    pieces: tuple[Floats, Floats, Floats, Counts],
     centers: Floats,
     sphere: float | None,
     tolerance: tuple[Floats, Floats, float],
     job: Job,
 ) -> tuple[tuple[Indices, Floats], Indices]: ...
 
-class Conditioning:
-    def __init__(self, sites: Sites, weight: float, sources: Codes, job: Job) -> None: ...
-    def rows(self) -> Codes: ...
-    def maximin_order(self, job: Job) -> Codes: ...
-    def condition(
-        self,
-        sites: Sites,
-        sources: Codes,
-        ranks: tuple[NDArray[np.uint32], NDArray[np.uint32]] | None,
-        quotas: tuple[int, int, Codes],
-        out: Codes,
-        job: Job,
-    ) -> None: ...
-
 #: Terms with a loading for each source, each row's source, and each row's variance of noise.
-Field: TypeAlias = tuple[list[tuple[Correlation, Places, Floats]], Codes, Floats]
+Field: TypeAlias = tuple[list[tuple[Correlation, Sites, Floats]], Codes, Floats]
+#: Some rows, and the neighbours of each, padded with -1.
+Graph: TypeAlias = tuple[Codes, Codes]
 
 def vecchia_sums(
     field: Field,
-    graph: tuple[Codes, Codes],
+    graph: Graph,
     data: Floats,
     derivatives: Sequence[tuple[int, int, Floats, Floats | None]],
     out: Floats,
     job: Job,
 ) -> tuple[float, Floats, Floats]: ...
-def conditionals(
-    field: Field, targets: Field, neighbors: Codes, job: Job
-) -> tuple[Floats, Floats]: ...
+def conditionals(field: Field, graph: Graph, job: Job) -> tuple[Floats, Floats]: ...
 def propagate(
     order: Codes, neighbors: Codes, weights: Floats, values: Floats, job: Job
 ) -> None: ...
@@ -160,7 +153,7 @@ class Tiling:
     def __init__(
         self,
         sites: Floats,
-        quotas: Sequence[tuple[NDArray[np.uintp], NDArray[np.uintp], Floats, int, int]],
+        quotas: Sequence[tuple[Counts, Counts, Floats, int, int]],
         capacity: int,
         job: Job,
     ) -> None: ...
@@ -177,7 +170,7 @@ class Tiles:
         field: Field,
         data: Floats,
         pieces: Field,
-        means: tuple[NDArray[np.uintp], Floats],
+        means: tuple[Counts, Floats],
         job: Job,
     ) -> tuple[Floats, Floats]: ...
 

@@ -134,9 +134,8 @@ class BallKernel(kernels.Kernel):
         free = [h.name for h in self.hyperparameters if not h.fixed]
         require_memory(8 * len(x) ** 2 * (1 + len(free)), "the gradient", "use BallRegressor")
         bound = Bound.to([sites], kernel, kernel.values())
-        parts = np.empty((1 + len(free), len(x), len(x)))
         with running("gradient", len(x), _threads()) as job:
-            bound.correlation(free).slopes(bound.places(sites), parts, job)
+            parts = bound.matrices(sites, free, job)
         return parts[0], np.moveaxis(parts[1:], 0, -1)
 
     def diag(self, X: ArrayLike) -> Floats:

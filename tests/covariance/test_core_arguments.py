@@ -23,7 +23,7 @@ def offsets(*values):
 
 def places(n=3, sets=None, labels=NO_LABELS, space=PLANE, dimension=2):
     centers = np.arange(n * dimension, dtype=float).reshape(n, dimension)
-    return _core.Places(native_space(space, dimension), centers, np.ones(n), sets, labels)
+    return _core.Sites(native_space(space, dimension), centers, np.ones(n), sets, labels)
 
 
 def correlation(name="AveragedMatern", wanted=(), is_separate=False, **values):
@@ -38,8 +38,9 @@ def field(x, sources=(0, 0, 0)):
     return [(correlation(), x, np.ones(1))], np.array(sources, np.int32), np.ones(len(sources))
 
 
-def krige(own, targets, neighbors):
-    return _core.conditionals(own, targets, np.array(neighbors, np.int32), Job())
+def krige(own, neighbors, rows=(0, 1, 2)):
+    graph = np.array(rows, np.int32), np.array(neighbors, np.int32)
+    return _core.conditionals(own, graph, Job())
 
 
 REFUSED = {
@@ -60,21 +61,19 @@ REFUSED = {
     "a condensed rectangle": lambda: matrix(correlation(), places(), places(4), 3, None, True),
     "short loadings": lambda: matrix(correlation(), places(), places(), (3, 3), [np.ones(2)] * 2),
     "time without labels": lambda: matrix(correlation(time_scale=1.0), places(), places(), (3, 3)),
-    "sources without labels": lambda: correlation(is_separate=True).variances(
-        places(), None, Job()
-    ),
+    "sources without labels": lambda: correlation(is_separate=True).variances(places(), Job()),
     "two spaces": lambda: matrix(correlation(), places(), places(space=bh.Sphere()), (3, 3)),
-    "three dimensions": lambda: correlation().variances(places(dimension=3), None, Job()),
-    "a short stack": lambda: correlation(wanted=["nu"]).slopes(places(), np.empty((3, 3)), Job()),
-    "a sum past the end": lambda: correlation().variances(
-        places(), (offsets(0, 1), offsets(3), np.ones(1)), Job()
+    "three dimensions": lambda: correlation().variances(places(dimension=3), Job()),
+    "a short stack": lambda: correlation(wanted=["nu"]).matrices(places(), np.empty((3, 3)), Job()),
+    "a variance with derivatives": lambda: correlation(wanted=["nu"]).variances(places(), Job()),
+    "a tree of sets": lambda: _core.Tree(places(3, (np.ones(3), offsets(0, 3))), 1, None, Job()),
+    "too many neighbours": lambda: _core.Tree(places(), 1, None, Job()).nearest(
+        places(1), offsets(4), np.ones(1), Job()
     ),
-    "a sum without starts": lambda: correlation().variances(
-        places(), (offsets(), offsets(), np.ones(0)), Job()
-    ),
-    "a neighbour past the end": lambda: krige(field(places()), field(places()), [[3]] * 3),
-    "an unknown source": lambda: krige(field(places(), (0, 1, -1)), field(places()), [[0]] * 3),
-    "too few sources": lambda: krige(field(places(4)), field(places()), [[0]] * 3),
+    "a neighbour past the end": lambda: krige(field(places()), [[3]] * 3),
+    "a row past the end": lambda: krige(field(places()), [[0]], [3]),
+    "an unknown source": lambda: krige(field(places(), (0, 1, -1)), [[0]] * 3),
+    "too few sources": lambda: krige(field(places(4)), [[0]] * 3),
 }
 
 
@@ -92,9 +91,9 @@ def test_odd_numbers_spoil_only_their_own_rows(family, space):
 
     def entries(rows, own):
         centers, labels = np.repeat(rows[:, :1], 2, axis=1), np.column_stack([rows, rows[:, 0]])
-        x = _core.Places(native_space(space, 2), centers, rows[:, 1].copy(), None, labels)
+        x = _core.Sites(native_space(space, 2), centers, rows[:, 1].copy(), None, labels)
         out = np.empty((5, len(rows), len(rows)))
-        own.slopes(x, out, Job())
+        own.matrices(x, out, Job())
         return out[:, :2, :2]
 
     for name, value in itertools.product(names, [0.5, *ODD]):

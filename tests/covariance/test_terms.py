@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from kernel_oracles import SURFACES, averaged, correlations, differences, scattered
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 from scipy.spatial import KDTree
 
 import ball_hausdorff as bh
@@ -79,10 +78,17 @@ def test_a_covariance_is_the_sum_of_its_terms(rng, space):
     assert_allclose(COVARIANCE.variances(sites, Job()), expected.diagonal(), rtol=0, atol=SETS)
     latent = COVARIANCE.variances(replace(sites, is_latent=True), Job())
     assert_allclose(latent, expected.diagonal() - 0.09, rtol=0, atol=SETS)
-    weights = rng.normal(0, 0.2, (15, 25)) * (rng.random((15, 25)) < 0.5)
-    errors = np.hstack([np.eye(15), -weights])
-    found = COVARIANCE.error_variances(x, y, sparse.csr_array(weights), Job())
-    assert_allclose(found, (errors @ expected @ errors.T).diagonal(), rtol=0, atol=10 * SETS)
+
+
+@pytest.mark.parametrize("space", SURFACES)
+@pytest.mark.parametrize("most", [1, 3])
+def test_a_difference_of_rows_has_the_variance_of_its_contrast(rng, space, most):
+    sites = scattered(rng, 30, space, rng.integers(1, most + 1, 30), 1)
+    covariance = Covariance.of(KERNEL, 0.0)
+    matrix = covariance.matrix(sites, sites, Job())
+    a, b = rng.integers(30, size=(2, 50))
+    found = covariance.variances(sites.differences(a, b), Job())
+    assert_allclose(found, matrix[a, a] + matrix[b, b] - 2 * matrix[a, b], rtol=0, atol=4 * SETS)
 
 
 @pytest.mark.parametrize("space", SURFACES)
@@ -91,14 +97,15 @@ def test_neighbourhoods_match_dense_solves_in_any_order(rng, space, most, count)
     n, m = 400, 24 if count > 100 else 100
     counts = np.where(rng.random(n + m) < 0.03, rng.integers(1, most + 1, n + m), 1)
     both = scattered(rng, n + m, space, counts, 2)
-    sites, targets, expected = both[:n], both[n:], whole(both)
+    expected = whole(both)
+    field = COVARIANCE.field(both, np.full(n + m, 0.1), [both])
     centers = both.parts(SHAPE).merged(space).centers
     neighbors = KDTree(centers[:n]).query(centers[n:], count)[1].astype(np.int32)
     neighbors[::5, -3:] = -1
 
     def krige(rows):
-        fields = [COVARIANCE.field(s, np.full(len(s), 0.1), [both]) for s in (sites, targets[rows])]
-        weights, variances = _core.conditionals(*fields, neighbors[rows], Job())
+        graph = (n + rows).astype(np.int32), neighbors[rows]
+        weights, variances = _core.conditionals(field, graph, Job())
         found = np.column_stack([weights.reshape(m, -1), variances])
         return found[np.argsort(rows)]
 
@@ -109,5 +116,5 @@ def test_neighbourhoods_match_dense_solves_in_any_order(rng, space, most, count)
         rows = own[own >= 0]
         cross = expected[n + i, rows]
         weights = np.linalg.solve(expected[np.ix_(rows, rows)] + 0.1 * np.eye(len(rows)), cross)
-        variance = expected[n + i, n + i] + 0.1 - weights @ cross
+        variance = expected[n + i, n + i] - weights @ cross
         assert_allclose(found[i], [*weights, *[0] * (count - len(rows)), variance], 0, 1e-11)

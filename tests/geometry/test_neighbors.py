@@ -161,7 +161,7 @@ def test_an_index_survives_pickling_and_empty_queries(rng, metric):
 def conditioning(balls, sources, count, weight, quota):
     """The maximin order, and each row's neighbours among those before it."""
     sites, neighbors = native_balls(balls), np.full((len(balls), count), -1, np.int32)
-    tree = _core.Conditioning(sites, weight, sources, Job())
+    tree = _core.Tree(sites, weight, sources, Job())
     order = tree.maximin_order(Job())
     ranks, quotas = order.argsort().astype(np.uint32), (quota, quota, np.empty(0, np.int32))
     tree.condition(sites, sources, (ranks, ranks), quotas, neighbors, Job())

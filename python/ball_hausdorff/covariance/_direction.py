@@ -39,8 +39,10 @@ class Stretch(NamedTuple):
                 # Lambert's projection, which keeps areas.
                 points = points[:, :2] * np.sqrt(2 / np.maximum(1 + points[:, 2:], 1e-12))
             points = points * space.radius
-        (x, y, *rest), turn, root = points.T, np.radians(self.angle), np.sqrt(self.ratio)
-        sin, cos = np.sin(turn), np.cos(turn)
+        x, y, *rest = points.T
+        root = np.sqrt(self.ratio)
+        sin = np.sin(np.radians(self.angle))
+        cos = np.cos(np.radians(self.angle))
         return np.column_stack([(x * sin + y * cos) / root, (x * cos - y * sin) * root, *rest])
 
 

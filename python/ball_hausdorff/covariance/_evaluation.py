@@ -20,9 +20,10 @@ class Bound(NamedTuple):
     """One kernel that is no sum, with all that its evaluation on some sites depends on."""
 
     kernel: Kernel
-    #: Its parameters but the variance, and any ``time_scale``.
+    #: The kernel's parameters other than the variance, and any ``time_scale``.
     values: Mapping[str, float]
     stretch: Stretch | None
+    #: Whether every row is a point, and whether any lasts longer than an instant.
     is_points: bool
     has_periods: bool
     #: Whether it is 0 between sources.
@@ -54,17 +55,29 @@ class Bound(NamedTuple):
 
     def correlation(self, wanted: Sequence[str] = ()) -> _core.Correlation:
         """The core's correlation, with derivatives by the parameters that are ``wanted``."""
-        family, values = self.kernel.family, self.values
+        family = self.kernel.family
+        values = dict(self.values)
         if self.is_points and family != self.kernel.point_family:
             # With no weight, the core does not look at the radii.
-            family, values = self.kernel.point_family, {**values, "radius_weight": 0.0}
+            family = self.kernel.point_family
+            values["radius_weight"] = 0.0
         is_mean = self.has_periods and self.kernel.is_mean
         return _core.Correlation(family, list(values.items()), wanted, is_mean, self.is_separate)
 
-    def places(self, sites: Sites) -> _core.Places:
+    def places(self, sites: Sites) -> _core.Sites:
         """The sites, stretched and laid out for the core."""
         is_labelled = self.is_separate or "time_scale" in self.values
         return sites.places(self.kernel.support, self.stretch, is_labelled)
+
+    def variances(self, sites: Sites, job: Job) -> Floats:
+        """Each row's correlation with itself, which is below 1 for an average."""
+        return self.correlation().variances(self.places(sites), job.silent())
+
+    def matrices(self, sites: Sites, wanted: Sequence[str], job: Job) -> Floats:
+        """The matrix of correlations, and then that of each derivative that is ``wanted``."""
+        out = np.empty((1 + len(wanted), len(sites), len(sites)))
+        self.correlation(wanted).matrices(self.places(sites), out, job.silent())
+        return out
 
     def summand(
         self, x: Sites, y: Sites, variance: float, loadings: tuple[Floats, Floats] | None
@@ -96,6 +109,6 @@ class Evaluation:
         """The variance of each row."""
         total = np.zeros(len(sites))
         for bound, sill in self.terms:
-            own = bound.correlation().variances(bound.places(sites), None, job)
+            own = bound.variances(sites, job)
             total += sill * (1.0 if sd is None else sd * sd) * own
         return total

@@ -133,7 +133,7 @@ class Kernel:
                 _core.correlate(k.point_family, scale, k.required("nu"), grid, own, Job(1))
                 correlations += k.sill / total * own
             beyond = np.clip((correlations > level).sum(), 1, len(grid) - 1)
-            low, high = grid[beyond - 1], grid[beyond]
+            low, high = grid[beyond - 1 : beyond + 1]
         return unit * float(high)
 
     def with_practical_range(self: AnyKernel, distance: float, level: float = 0.05) -> AnyKernel:
@@ -272,7 +272,8 @@ class Directed(Kernel):
 
     def parameters(self) -> dict[str, float | None]:
         names = [field.name for field in dataclasses.fields(self) if not field.kw_only]
-        names += [] if self.anisotropy == 1 else ["anisotropy", "angle"]
+        if self.anisotropy != 1:
+            names += ["anisotropy", "angle"]
         return {name: getattr(self, name) for name in names}
 
     def declarations(self) -> dict[str, Declaration]:

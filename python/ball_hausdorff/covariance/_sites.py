@@ -15,8 +15,10 @@ from ._direction import Stretch
 
 Rows = slice | Indices | Codes
 
-#: The keys of each row's enclosing ball, and of the parts that follow its true shape.
-BALL, SHAPE = "ball", "shape"
+#: The key of each row's enclosing ball.
+BALL = "ball"
+#: The key of the parts that follow each row's true shape.
+SHAPE = "shape"
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +88,7 @@ class Parts:
 
     @property
     def counts(self) -> Indices:
-        """The balls in each row."""
+        """The number of balls in each row."""
         return np.ones(len(self), np.intp) if self.offsets is None else np.diff(self.offsets)
 
     @property
@@ -135,12 +137,12 @@ class Sites:
     sets: Mapping[str, Parts] = field(default_factory=dict)
     #: The middle and half the length of each row's period.
     times: Floats | None = None
-    #: Whether the rows lack the noise that readings of one place share.
+    #: Whether the rows lack the noise that observations of one place share.
     is_latent: bool = False
 
     @classmethod
     def joined(cls, pieces: Sequence[Sites]) -> Sites:
-        """The rows of each in turn."""
+        """The rows of each piece in turn."""
         first = pieces[0]
         times = [p.times for p in pieces if p.times is not None]
 
@@ -176,7 +178,7 @@ class Sites:
         return self.times is not None and bool(self.times[:, 1].any())
 
     def parts(self, support: str) -> Parts:
-        """What a kernel with that support sees."""
+        """The parts that a kernel with this ``support`` is evaluated on."""
         return self.sets.get(support, self.balls)
 
     def timed_parts(self, support: str) -> Parts:
@@ -187,16 +189,30 @@ class Sites:
         return replace(parts, times=self.times[parts.owners])
 
     def with_shape(self, parts: Parts) -> Sites:
-        """With other parts for the rows' true shapes."""
+        """A copy with other ``parts`` for the rows' true shapes."""
         return replace(self, sets={**self.sets, SHAPE: parts})
 
     def merged(self) -> Sites:
-        """With one ball for each true shape."""
+        """A copy with one ball for each true shape."""
         parts = self.parts(SHAPE)
         return self if parts.offsets is None else self.with_shape(parts.merged(self.space))
 
+    def differences(self, first: Indices, second: Indices) -> Sites:
+        """Each of the ``first`` rows less its one of the ``second``, without their times.
+
+        The weights are signed, so the result only serves to find variances.
+        """
+
+        def signed(parts: Parts) -> Parts:
+            pairs = parts[np.column_stack([first, second]).ravel()]
+            weights = np.where(pairs.owners % 2, -pairs.shares, pairs.shares)
+            return pairs.grouped(weights, parts.counts[first] + parts.counts[second])
+
+        sets = {key: signed(parts) for key, parts in self.sets.items()}
+        return Sites(self.space, signed(self.balls), self.sources[first], sets)
+
     def flattened(self, origin: tuple[float, float]) -> Sites:
-        """From the sphere to the plane that keeps areas, with north up at ``origin``."""
+        """A copy projected from the sphere, keeping areas, with north up at ``origin``."""
         chart = Stretch(1.0, 0.0, origin, is_flat=True)
 
         def flat(parts: Parts) -> Parts:
@@ -235,7 +251,7 @@ class Sites:
         means = sparse.csr_array((shares, *pattern), (len(self), len(owners)))
         return rest.with_shape(pieces), means
 
-    def places(self, support: str, stretch: Stretch | None, is_labelled: bool) -> _core.Places:
+    def places(self, support: str, stretch: Stretch | None, is_labelled: bool) -> _core.Sites:
         """A copy laid out for the core, with each ball's time and source if ``is_labelled``."""
         parts = self.parts(support)
         centers = parts.centers
@@ -243,14 +259,15 @@ class Sites:
         if stretch is not None:
             centers = stretch.apply(centers, space)
             space = Euclidean()
-        labels = np.zeros((len(centers) if is_labelled else 0, 3))
+        labels = None
         if is_labelled:
+            labels = np.zeros((len(centers), 3))
             labels[:, 2] = self.sources[parts.owners]
             if self.times is not None:
                 labels[:, :2] = self.timed_parts(support).times
         sets = None if parts.offsets is None else (parts.shares, parts.offsets.astype(np.uintp))
         native = native_space(space, centers.shape[1])
-        return _core.Places(native, centers, parts.radii, sets, labels)
+        return _core.Sites(native, centers, parts.radii, sets, labels)
 
 
 def lifted(centers: Floats, space: Space) -> Floats:

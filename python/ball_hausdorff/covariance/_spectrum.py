@@ -20,7 +20,7 @@ _STEPS = 40
 
 
 def least_eigenvalue(values: Floats) -> tuple[float, float]:
-    """That eigenvalue, and the norm ‖K‖₂. The error is within n·ε·‖K‖₂ / 4."""
+    """The least eigenvalue of K, and its norm ‖K‖₂. The error is within n·ε·‖K‖₂ / 4."""
     with blas_for(len(values)):
         if len(values) <= _SMALL:
             every = linalg.eigvalsh(values, check_finite=False)
@@ -32,7 +32,7 @@ def least_eigenvalue(values: Floats) -> tuple[float, float]:
 
 
 def _bracket(values: Floats, unit: float) -> tuple[float, float]:
-    """The same in that ``unit``, for a matrix in Fortran order.
+    """The least eigenvalue and the norm of K = ``values / unit``, in Fortran order.
 
     K − σI has a Cholesky factor only if σ is below the eigenvalue. Lanczos's method
     on its inverse then approaches from above, the faster the closer σ is.
@@ -41,7 +41,9 @@ def _bracket(values: Floats, unit: float) -> tuple[float, float]:
     ritz, _ = _lanczos(partial(blas.dsymv, 1 / unit, values), n, lambda top: 1e-6 * top)
     norm = np.abs(ritz).max()
     enough = n * np.finfo(float).eps * norm / 4
-    low, high, factor = -np.inf, ritz[0], np.empty((n, n), order="F")
+    low = -np.inf
+    high = ritz[0]
+    factor = np.empty((n, n), order="F")
     # Most matrices are valid, so look just below zero first.
     step = max(high, 0) + enough
     while high - low > enough:
@@ -52,7 +54,8 @@ def _bracket(values: Floats, unit: float) -> tuple[float, float]:
             continue
         low = shift
         ritz, residual = _lanczos(partial(_solve, factor), n, lambda top: enough * top**2)
-        high, error = min(high, low + 1 / ritz[-1]), residual / ritz[-1] ** 2
+        high = min(high, low + 1 / ritz[-1])
+        error = residual / ritz[-1] ** 2
         if error <= enough:
             break
         step = 2 * error
@@ -78,6 +81,7 @@ def _factorise(values: Floats, unit: float, shift: float, factor: Floats) -> boo
 
 
 def _solve(factor: Floats, vector: Floats) -> Floats:
+    """The inverse of L·Lᵀ times ``vector``, for the lower ``factor`` L."""
     half = blas.dtrsv(factor, vector, lower=True)
     return np.asarray(blas.dtrsv(factor, half, lower=True, trans=1))
 
@@ -86,11 +90,13 @@ def _lanczos(
     apply: Callable[[Floats], Floats], n: int, allowed: Callable[[float], float]
 ) -> tuple[Floats, float]:
     """Rising Ritz values, and the residual of the largest in size, once that is ``allowed``."""
-    basis, projected = np.empty((_STEPS, n)), np.zeros((_STEPS, _STEPS))
+    basis = np.empty((_STEPS, n))
+    projected = np.zeros((_STEPS, _STEPS))
     vector = np.random.default_rng(0).normal(size=n)
     for k in range(_STEPS):
         basis[k] = vector / linalg.norm(vector)
-        vector, known = apply(basis[k]), basis[: k + 1]
+        vector = apply(basis[k])
+        known = basis[: k + 1]
         # A second round removes what rounding left of the first.
         for _ in range(2):
             parts = np.einsum("kn,n->k", known, vector)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from .. import _core
 from .._base import Floats, Indices, Job, cached_property
@@ -151,7 +150,8 @@ class Covariance:
         own = [p.unconstrained() for p in self.free.values()]
         jacobian = np.eye(len(own))
         for i, j in self.directions:
-            cos, sin = np.cos(2 * own[j]), np.sin(2 * own[j])
+            cos = np.cos(2 * own[j])
+            sin = np.sin(2 * own[j])
             jacobian[i, [i, j]] = cos, sin
             jacobian[j, [i, j]] = -sin / (2 * own[i]), cos / (2 * own[i])
         return jacobian
@@ -204,12 +204,12 @@ class Covariance:
         shares = totals / (totals + rests)
         if by is None:
             return totals / (1 + totals / rests), totals * shares
-        grown = totals * np.array([name == by for name in self.nuggets])
+        grown = np.where([name == by for name in self.nuggets], totals, 0)
         own = grown * (1 - shares) ** 2
-        own += totals * shares * (1 - shares) * np.array([name == by for name in self.repeats])
+        own += np.where([name == by for name in self.repeats], totals * shares * (1 - shares), 0)
         return own, grown - own
 
-    def slopes(self) -> Derivatives:
+    def derivatives(self) -> Derivatives:
         """The derivatives of the terms. Those of the noise depend on how the rows are pooled."""
         found = Derivatives([], [], [])
         numbers = {name: j for j, name in enumerate(self.free)}
@@ -240,13 +240,17 @@ class Covariance:
         return np.array([sole.get(name, -1) for name in numbers], np.intp)
 
     def field(
-        self, sites: Sites, noise: Floats, sides: Sequence[Sites], slopes: Derivatives | None = None
+        self,
+        sites: Sites,
+        noise: Floats,
+        sides: Sequence[Sites],
+        derivatives: Derivatives | None = None,
     ) -> _core.Field:
-        """One of the ``sides``, as the core's Vecchia takes it."""
+        """The covariance of ``sites``, which are one of the ``sides``, as the core takes it."""
         terms = []
         for t, term in enumerate(self.terms):
             bound = self.bound(term, sides)
-            correlation = bound.correlation(slopes.wanted[t] if slopes else ())
+            correlation = bound.correlation(derivatives.wanted[t] if derivatives else ())
             terms.append((correlation, bound.places(sites), self.loadings(term, sites.is_latent)))
         return terms, sites.sources, noise
 
@@ -262,28 +266,9 @@ class Covariance:
         return out
 
     def variances(self, x: Sites, job: Job, sides: Sequence[Sites] = ()) -> Floats:
-        """The diagonal of that matrix for ``x`` against itself."""
+        """The diagonal of :meth:`matrix` for ``x`` against itself."""
         total = np.zeros(len(x))
         for term in self.terms:
             if (loadings := self.loadings(term, x.is_latent)[x.sources]).any():
-                bound = self.bound(term, [x, *sides])
-                total += loadings**2 * bound.correlation().variances(
-                    bound.places(x), None, job.silent()
-                )
-        return total
-
-    def error_variances(self, x: Sites, y: Sites, weights: sparse.csr_array, job: Job) -> Floats:
-        """The terms' variance of each row of ``x`` less ``weights`` times the rows of ``y``."""
-        both, total = Sites.joined([x, y]), np.zeros(len(x))
-        sums = sparse.hstack([sparse.identity(len(x)), -weights], "csr")
-        starts, rows = sums.indptr.astype(np.uintp), sums.indices.astype(np.uintp)
-        for term in self.terms:
-            loadings = np.concatenate([self.loadings(term, s.is_latent)[s.sources] for s in (x, y)])
-            # The core averages to a fixed number of decimals, so it needs weights near 1.
-            if unit := np.abs(loadings).max():
-                bound, scaled = self.bound(term, [both]), sums.data * loadings[sums.indices] / unit
-                found = bound.correlation().variances(
-                    bound.places(both), (starts, rows, scaled), job.silent()
-                )
-                total += unit**2 * found
+                total += loadings**2 * self.bound(term, [x, *sides]).variances(x, job)
         return total

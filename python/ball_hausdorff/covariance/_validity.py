@@ -102,7 +102,8 @@ def check_validity(matrix: ArrayLike) -> Validity:
     if abs(smallest) > tolerance:
         return Validity(smallest, tolerance, "positive definite" if smallest > 0 else "indefinite")
     sds = np.sqrt(np.abs(values.diagonal()))
-    groups, free = [], sds > 0
+    groups = []
+    free = sds > 0
     for row in range(len(sds)):
         if free[row]:
             twins = free & (values[row] >= sds[row] * sds * (1 - _ENTRY_ERROR * precision))
@@ -176,7 +177,8 @@ def validity_scan(
         require_metric(metric)
     sets = read(x, space)
     warn_missing(sets.missing, sets.index, sets.noun, "those rows are left out")
-    sets, rows = sets[~sets.missing], []
+    sets = sets[~sets.missing]
+    rows = []
     for metric in metrics:
         distances = pairwise(sets, metric=metric, progress=progress)
         with running("eigenvalues", len(scales), progress=progress) as job:

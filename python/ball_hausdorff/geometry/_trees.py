@@ -31,17 +31,19 @@ class BallTree:
 
     def nearest(self, sets: Shapes | None, k: int, job: Job) -> tuple[Floats, Indices]:
         """The distances and rows of each set's ``k`` nearest."""
-        shape = (len(self._balls if sets is None else sets), k)
-        distances, rows = np.empty(shape), np.empty(shape, np.intp)
-        self._native.nearest(self._sites(sets), distances, rows, job)
-        return distances, rows
+        n = len(self._balls if sets is None else sets)
+        counts = np.full(n, k, np.uintp)
+        _, distances, rows = self._native.nearest(
+            self._sites(sets), counts, np.full(n, np.inf), job
+        )
+        return distances.reshape(n, k), rows.reshape(n, k)
 
     def within(self, sets: Shapes | None, radii: Floats, job: Job) -> _core.Lists:
         """The rows within each set's radius."""
         sites = self._sites(sets)
         counts = self._native.count_within(sites, radii, job.silent())
         _require_room_for(16 * int(counts.sum()))
-        return self._native.within(sites, radii, counts, job)
+        return self._native.nearest(sites, counts, radii, job)
 
     @cached_property
     def _native(self) -> _core.Tree:

@@ -89,7 +89,7 @@ def at_points(covariance: Covariance, sites: Sites, reference: int, job: Job) ->
                 continue
             some = sites[rows[:: len(rows) // 256 + 1]]
             bound = covariance.bound(term, [some])
-            kept = bound.correlation().variances(bound.places(some), None, job.silent())
+            kept = bound.variances(some, job)
             median = prior[0] / max(kept.mean(), _LEAST_KEPT)
             parameters[name] = replace(parameters[name], prior=(median, prior[1]))
     return replace(covariance, parameters=parameters)

@@ -57,8 +57,7 @@ class Dense(Solver):
             if t != held:
                 bound = covariance.bound(covariance.terms[t], [sites])
                 held = t
-                parts = np.empty((1 + len(slopes.wanted[t]), n, n))
-                bound.correlation(slopes.wanted[t]).slopes(bound.places(sites), parts, job.silent())
+                parts = bound.matrices(sites, slopes.wanted[t], job)
             right = covariance.loadings(covariance.terms[t])[sites.sources]
             left = right / 2 if part else change[sites.sources]
             traces[j] = 2 * left @ np.einsum("ij,ij,j->i", inverse, parts[part], right)
@@ -102,9 +101,7 @@ def exact_draws(
     """Joint draws of the terms on each of the ``sides``, a column each. Rows may coincide."""
 
     def correlate(term: Term, own: Sites, every: Sites, values: Floats) -> None:
-        bound = covariance.bound(term, [every])
-        matrix = np.empty((len(own), len(own)))
-        bound.correlation().slopes(bound.places(own), matrix, job.silent())
+        (matrix,) = covariance.bound(term, [every]).matrices(own, (), job)
         # Pivoting factors a singular matrix exactly, where plain Cholesky would need jitter.
         lower, pivots, rank, _ = linalg.lapack.dpstrf(matrix.T, lower=True, overwrite_a=True)
         values[pivots - 1] = np.tril(lower[:, :rank]) @ values[:rank]

@@ -119,7 +119,7 @@ class Neighborhoods:
         self.has_own = has_own
         native = metric.native(sites)
         self._quiet = Job(job.workers)
-        self.tree = _core.Conditioning(native, metric.weight, sites.sources, job.silent())
+        self.tree = _core.Tree(native, metric.weight, sites.sources, job.silent())
         self._is_mixed = bool((sites.sources != sites.sources[:1]).any())
         slow = metric._replace(speed=LASTING * metric.speed)
         self._lasting = Neighborhoods(sites, slow, job) if lasts else None

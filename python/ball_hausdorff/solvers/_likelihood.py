@@ -124,7 +124,7 @@ class Likelihood:
 
     def _slopes(self, covariance: Covariance, pooled: Pooled) -> Derivatives:
         """The derivatives of the terms, the rows' own noise (part 0) and what repeats share."""
-        slopes = covariance.slopes()
+        slopes = covariance.derivatives()
         names = {*covariance.nuggets, *covariance.repeats}
         shapes = self.observations.totals(pooled.weights**2), np.ones(len(pooled.system.noise))
         for j, name in enumerate(covariance.free):

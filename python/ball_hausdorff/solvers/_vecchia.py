@@ -104,14 +104,13 @@ class Vecchia(Solver):
         if self._others is None:
             self._others = self.near.of(self.sites, width, job)
             self._others[self._others == np.arange(n)[:, None]] = -1
-        covariance = system.covariance
-        field = covariance.field(self.sites, system.noise, [self.sites])
+        field = system.covariance.field(self.sites, system.noise, [self.sites])
         found = Kriged(np.empty(system.columns.shape), np.empty(n))
         for start in range(0, n, BATCH // width):
             rows = slice(start, start + BATCH // width)
             others = self._others[rows]
-            targets = covariance.field(self.sites[rows], np.zeros(len(others)), [self.sites])
-            flat, found.variances[rows] = _core.conditionals(field, targets, others, job.silent())
+            graph = np.arange(start, start + len(others), dtype=np.int32), others
+            flat, found.variances[rows] = _core.conditionals(field, graph, job.silent())
             pattern = np.maximum(others.ravel(), 0), np.arange(0, others.size + 1, width)
             weights = sparse.csr_array((flat, *pattern), (len(others), n))
             found.columns[rows] = weights @ system.columns
@@ -196,7 +195,8 @@ def local_draws(
         neighbors = graph.neighbors[_places(graph.layout, len(own))[:-1]]
         alone = replace(covariance, terms=(replace(term, loadings=((),) * len(term.loadings)),))
         field = alone.field(own, np.zeros(len(own)), [every])
-        weights, variances = _core.conditionals(field, field, neighbors, job.silent())
+        rows = np.arange(len(own), dtype=np.int32)
+        weights, variances = _core.conditionals(field, (rows, neighbors), job.silent())
         values *= np.sqrt(variances)[:, None]
         _core.propagate(graph.order, neighbors, weights, values, job.silent())
 

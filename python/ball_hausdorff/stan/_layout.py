@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import interpolate, sparse
+from scipy import interpolate
 
 from .._base import Floats, Indices, Job, require_memory
 from ..covariance import Covariance, Parts, Sites
@@ -163,8 +163,7 @@ def _splines(
     _require_memory(setup, len(a) * len(knots))
     # The first k pairs are of each site with itself.
     k = len(sites)
-    rows = np.arange(len(a) - k)
-    seconds = sparse.csr_array((np.ones(len(rows)), (rows, b[k:])), (len(rows), k))
+    differences = sites.differences(a[k:], b[k:])
     correlations = np.empty((len(knots), len(a)))
     contrasts = np.zeros(len(knots))
     for j, knot in enumerate(knots):
@@ -172,8 +171,7 @@ def _splines(
         field = Covariance.of(scaled, 0.0, len(setup.covariance.nuggets))
         variances = field.variances(sites, job)
         semivariances = np.zeros(len(a))
-        if len(rows):
-            semivariances[k:] = field.error_variances(sites[a[k:]], sites, seconds, job) / 2
+        semivariances[k:] = field.variances(differences, job) / 2
         correlations[j] = (variances[a] + variances[b]) / 2 - semivariances
         if len(near):
             contrasts[j] = np.log(max(np.median(semivariances[near]), 1e-12)) / 2

@@ -13,9 +13,9 @@ use wkb::Endianness;
 use wkb::error::WkbError;
 use wkb::reader::Dimension;
 
-use crate::flat::{Flat, Outcome, Type};
+use crate::flat::{Decoded, Flat, Type};
 
-/// Collections within collections, as for shapely's geometries. It bounds the stack.
+/// The deepest nesting of collections, as for shapely's geometries. It bounds the stack.
 const MAX_DEPTH: usize = 32;
 /// Extended WKB's flags for Z, M and an SRID.
 const FLAGS: u32 = 0xE000_0000;
@@ -23,7 +23,7 @@ const HAS_SRID: u32 = 0x2000_0000;
 const SHORT: &str = "it ends too soon";
 
 /// Adds the geometry at `row`.
-pub fn read(array: &ArrayRef, row: usize, flat: &mut Flat) -> Outcome<Type> {
+pub fn read(array: &ArrayRef, row: usize, flat: &mut Flat) -> Decoded<Type> {
     let mut bytes = match array.data_type() {
         DataType::Binary => array.as_binary::<i32>().value(row),
         DataType::LargeBinary => array.as_binary::<i64>().value(row),
@@ -37,8 +37,8 @@ pub fn read(array: &ArrayRef, row: usize, flat: &mut Flat) -> Outcome<Type> {
     }
 }
 
-/// Takes one geometry off the front of `bytes`.
-fn geometry(bytes: &mut &[u8], only: Option<Type>, depth: usize, flat: &mut Flat) -> Outcome<Type> {
+/// Takes one geometry off the front of `bytes`, which may have to be of one type `only`.
+fn geometry(bytes: &mut &[u8], only: Option<Type>, depth: usize, flat: &mut Flat) -> Decoded<Type> {
     let whole = *bytes;
     let decode = match bytes.split_off_first() {
         Some(0) => u32::from_be_bytes,
@@ -49,7 +49,7 @@ fn geometry(bytes: &mut &[u8], only: Option<Type>, depth: usize, flat: &mut Flat
     let mut word = || {
         let (word, rest) = bytes.split_first_chunk().ok_or_else(|| damaged(SHORT))?;
         *bytes = rest;
-        Outcome::Ok(decode(*word))
+        Decoded::Ok(decode(*word))
     };
     let code = word()?;
     let kind = coded(code)?;
@@ -75,7 +75,8 @@ fn geometry(bytes: &mut &[u8], only: Option<Type>, depth: usize, flat: &mut Flat
     Ok(kind)
 }
 
-fn coded(code: u32) -> Outcome<Type> {
+/// The type that an ISO or extended header's `code` stands for.
+fn coded(code: u32) -> Decoded<Type> {
     let number = match code {
         // ISO counts Z and M in thousands.
         ..4000 => code % 1000,
@@ -88,7 +89,7 @@ fn coded(code: u32) -> Outcome<Type> {
 }
 
 /// Adds the point, line or polygon that starts `bytes`, and gives its length.
-fn simple(bytes: &[u8], flat: &mut Flat) -> Outcome<usize> {
+fn simple(bytes: &[u8], flat: &mut Flat) -> Decoded<usize> {
     let found = wkb::reader::read_wkb(bytes).map_err(|error| match error {
         WkbError::IOError(_) | WkbError::General(_) => damaged(SHORT),
         other => damaged(other),

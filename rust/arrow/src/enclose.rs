@@ -57,6 +57,7 @@ pub fn enclose(
 }
 
 impl Enclosed {
+    /// Takes a [`PIECE`] off the front of `rows`, and adds its balls.
     fn add_piece(
         &mut self,
         rows: &mut Rows,

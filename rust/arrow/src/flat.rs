@@ -2,8 +2,9 @@
 
 use ball_hausdorff_core::shapes::Kind;
 
-/// A failure is a cause and a remedy, worded to follow "the geometry at position 3".
-pub type Outcome<T = ()> = Result<T, String>;
+/// What is read of one geometry. A failure is a cause and a remedy,
+/// worded to follow "the geometry at position 3".
+pub type Decoded<T = ()> = Result<T, String>;
 
 /// A geometry's type, numbered as in WKB and GeoArrow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,13 +63,15 @@ pub struct Flat {
 }
 
 impl Flat {
+    /// The number of rows and vertices.
     pub(crate) fn size(&self) -> usize {
         self.vertices.len() + self.counts.len()
     }
 
     /// Makes a row of all that `add` adds.
-    pub(crate) fn row(&mut self, add: impl FnOnce(&mut Self) -> Outcome<Type>) -> Outcome {
-        let (vertices, paths) = (self.vertices.len(), self.kinds.len());
+    pub(crate) fn row(&mut self, add: impl FnOnce(&mut Self) -> Decoded<Type>) -> Decoded {
+        let vertices = self.vertices.len();
+        let paths = self.kinds.len();
         let kind = add(self)?;
         self.types.push(kind as u8);
         self.counts.push((self.vertices.len() - vertices) as isize);
@@ -77,8 +80,9 @@ impl Flat {
     }
 
     /// Makes a geometry of the members that `add` adds. A multipoint is a single path.
-    pub(crate) fn group(&mut self, kind: Type, add: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
-        let (start, paths) = (self.vertices.len(), self.kinds.len());
+    pub(crate) fn group(&mut self, kind: Type, add: impl FnOnce(&mut Self) -> Decoded) -> Decoded {
+        let start = self.vertices.len();
+        let paths = self.kinds.len();
         add(self)?;
         if kind == Type::MultiPoint {
             self.lengths.truncate(paths);
@@ -88,7 +92,7 @@ impl Flat {
         Ok(())
     }
 
-    /// Both encodings write the empty point as NaN.
+    /// Adds a point, unless it is empty, which both encodings write as NaN.
     pub(crate) fn point(&mut self, point: [f64; 2]) {
         if !point.iter().all(|value| value.is_nan()) {
             self.vertices.push(point);
@@ -96,7 +100,7 @@ impl Flat {
         }
     }
 
-    pub(crate) fn line(&mut self, vertices: impl Iterator<Item = [f64; 2]>) -> Outcome {
+    pub(crate) fn line(&mut self, vertices: impl Iterator<Item = [f64; 2]>) -> Decoded {
         let start = self.vertices.len();
         self.vertices.extend(vertices);
         if self.vertices.len() == start + 1 {
@@ -106,10 +110,11 @@ impl Flat {
         Ok(())
     }
 
+    /// Adds a shell and then its holes.
     pub(crate) fn polygon<Ring: Iterator<Item = [f64; 2]>>(
         &mut self,
-        rings: impl Iterator<Item = Outcome<Ring>>,
-    ) -> Outcome {
+        rings: impl Iterator<Item = Decoded<Ring>>,
+    ) -> Decoded {
         let first = self.vertices.len();
         for (number, ring) in rings.enumerate() {
             let start = self.vertices.len();
@@ -128,6 +133,7 @@ impl Flat {
         Ok(())
     }
 
+    /// Makes a path of any vertices from `start` on.
     fn end_path(&mut self, start: usize, kind: Kind) {
         if self.vertices.len() > start {
             self.lengths.push((self.vertices.len() - start) as isize);

@@ -9,10 +9,10 @@ use arrow_array::types::Float64Type;
 use arrow_array::{Array, ArrayRef, Float64Array, GenericListArray, OffsetSizeTrait};
 use arrow_schema::{DataType, FieldRef};
 
-use crate::flat::{Flat, Outcome, Type};
+use crate::flat::{Decoded, Flat, Type};
 
 /// Adds the geometry at `row` of an `array` of one `kind`.
-pub fn read(array: &ArrayRef, row: usize, kind: Type, flat: &mut Flat) -> Outcome {
+pub fn read(array: &ArrayRef, row: usize, kind: Type, flat: &mut Flat) -> Decoded {
     if kind == Type::Point {
         vertices(array, row..row + 1)?.for_each(|point| flat.point(point));
         return Ok(());
@@ -34,7 +34,7 @@ pub fn read(array: &ArrayRef, row: usize, kind: Type, flat: &mut Flat) -> Outcom
 }
 
 /// Adds the geometry at `row` of a union, whose type ids count Z and M in tens.
-pub fn read_mixed(array: &ArrayRef, row: usize, flat: &mut Flat) -> Outcome<Type> {
+pub fn read_mixed(array: &ArrayRef, row: usize, flat: &mut Flat) -> Decoded<Type> {
     let (DataType::Union(fields, _), Some(union)) = (array.data_type(), array.as_union_opt())
     else {
         return Err(misplaced(array, "a union of geometries"));
@@ -43,7 +43,8 @@ pub fn read_mixed(array: &ArrayRef, row: usize, flat: &mut Flat) -> Outcome<Type
     let kind = Type::numbered(id as u32 % 10)
         .filter(|_| fields.iter().any(|(known, _)| known == id))
         .ok_or_else(|| format!("has the unknown type id {id}; export the column as WKB"))?;
-    let (items, row) = (union.child(id), union.value_offset(row));
+    let items = union.child(id);
+    let row = union.value_offset(row);
     if row >= items.len() {
         return Err(BAD_OFFSETS.into());
     }
@@ -56,11 +57,11 @@ pub fn read_mixed(array: &ArrayRef, row: usize, flat: &mut Flat) -> Outcome<Type
 const BAD_OFFSETS: &str = "has damaged offsets; export the column again";
 
 /// The items of all lists, and which of them make the one at `row`.
-fn list(array: &ArrayRef, row: usize) -> Outcome<(&ArrayRef, Range<usize>)> {
+fn list(array: &ArrayRef, row: usize) -> Decoded<(&ArrayRef, Range<usize>)> {
     fn at<O: OffsetSizeTrait>(
         lists: &GenericListArray<O>,
         row: usize,
-    ) -> Outcome<(&ArrayRef, Range<usize>)> {
+    ) -> Decoded<(&ArrayRef, Range<usize>)> {
         let [start, end] = [row, row + 1].map(|at| lists.value_offsets()[at].as_usize());
         if lists.is_null(row) {
             return Err("has a null part or ring; make the whole row null, or drop it".into());
@@ -78,7 +79,7 @@ fn list(array: &ArrayRef, row: usize) -> Outcome<(&ArrayRef, Range<usize>)> {
 }
 
 /// X and Y of some `rows`, interleaved or separated. A null is NaN.
-fn vertices(array: &ArrayRef, rows: Range<usize>) -> Outcome<impl Iterator<Item = [f64; 2]>> {
+fn vertices(array: &ArrayRef, rows: Range<usize>) -> Decoded<impl Iterator<Item = [f64; 2]>> {
     // Vertex i is x[step·i] and y[step·i + shift].
     let (x, y, step, shift) = match array.data_type() {
         &DataType::FixedSizeList(_, step @ 2..=4) => {

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use arrow_array::{Array, ArrayRef};
 use ball_hausdorff_core::{Error, Result};
 
-use crate::flat::{Flat, Outcome, Type};
+use crate::flat::{Decoded, Flat, Type};
 use crate::{Encoding, binary, native};
 
 /// What it means if Arrow panics: it asserts that an array is laid out as its schema says.
@@ -40,17 +40,17 @@ impl Rows {
         }
     }
 
-    /// How many are left.
+    /// The number of rows that are left.
     pub fn len(&self) -> usize {
         self.range.len()
     }
 
-    /// Whether none is left.
+    /// Whether no row is left.
     pub fn is_empty(&self) -> bool {
         self.range.is_empty()
     }
 
-    /// The position of the first, counted from the start of the stream.
+    /// The position of the first row, counted from the start of the stream.
     pub(crate) fn position(&self) -> usize {
         self.offset + self.range.start
     }
@@ -79,16 +79,18 @@ impl Rows {
             }
             Ok(())
         };
-        let outcome = catch_unwind(AssertUnwindSafe(fill));
-        let outcome = outcome.map_err(|_| Error::Invalid(MISMATCH.into()))?;
+        let decoded = catch_unwind(AssertUnwindSafe(fill));
+        let decoded = decoded.map_err(|_| Error::Invalid(MISMATCH.into()))?;
         let row = self.position();
-        outcome
+        decoded
             .map(|()| flat)
             .map_err(|problem| Error::Row { row, problem })
     }
 
-    fn read_first(&self, flat: &mut Flat) -> Outcome<Type> {
-        let (array, row) = (&self.array, self.range.start);
+    /// Adds the first row's geometry to `flat`. A null adds nothing.
+    fn read_first(&self, flat: &mut Flat) -> Decoded<Type> {
+        let array = &self.array;
+        let row = self.range.start;
         match self.encoding {
             _ if self.batch.is_null(row) || array.is_null(row) => Ok(Type::Point),
             Encoding::Wkb => binary::read(array, row, flat),

@@ -10,12 +10,12 @@ use arrow_array::{ArrayIterator, make_array};
 use arrow_schema::{ArrowError, DataType, Field};
 use ball_hausdorff_arrow::{Encoding, MISMATCH, Rows, Stream, enclose};
 use ball_hausdorff_core::Result;
-use numpy::IntoPyArray;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyTuple};
 
 use crate::balls::Space;
+use crate::output::Array;
 use crate::runtime::{Job, OrRaise};
 
 /// A name and its metadata.
@@ -23,7 +23,7 @@ type Column = (String, HashMap<String, String>);
 
 /// A producer may wait on threads that need the GIL, so it is only ever called without it.
 #[pyclass(frozen, module = "ball_hausdorff._core")]
-struct ArrowStream {
+pub struct ArrowStream {
     stream: Mutex<Option<Stream>>,
     /// The array, or the table as a whole.
     #[pyo3(get)]
@@ -54,7 +54,7 @@ impl ArrowStream {
         let array = array.pointer_checked(Some(c"arrow_array"))?;
         // SAFETY: a capsule of this name holds an ArrowSchema, which its consumer may move.
         let schema = unsafe { FFI_ArrowSchema::from_raw(schema.cast().as_ptr()) };
-        // SAFETY: likewise for an ArrowArray.
+        // SAFETY: a capsule of this name holds an ArrowArray, which its consumer may move.
         let array = unsafe { FFI_ArrowArray::from_raw(array.cast().as_ptr()) };
         if schema.release().is_none() || array.is_released() {
             return Err(PyValueError::new_err("the Arrow array is already released"));
@@ -87,37 +87,35 @@ impl ArrowStream {
             return Ok(None);
         };
         let arrays = (
-            flat.vertices.into_flattened().into_pyarray(py),
-            flat.counts.into_pyarray(py),
-            flat.path_counts.into_pyarray(py),
-            flat.types.into_pyarray(py),
-            flat.lengths.into_pyarray(py),
-            flat.kinds.into_pyarray(py),
+            Array(flat.vertices.into_flattened()),
+            Array(flat.counts),
+            Array(flat.path_counts),
+            Array(flat.types),
+            Array(flat.lengths),
+            Array(flat.kinds),
         );
         arrays.into_pyobject(py).map(Some)
     }
 
     /// The fields of `Enclosed` for up to `size` more rows; see `enclose`.
-    fn enclose<'py>(
+    fn enclose(
         &self,
         column: Option<usize>,
         encoding: &str,
         size: usize,
-        space: &Bound<'py, Space>,
+        space: &Space,
         factor: f64,
         job: Job,
-    ) -> PyResult<Option<Bound<'py, PyTuple>>> {
-        let (py, space) = (space.py(), &*space.get().0);
-        let Some(rows) = self.next(py, column, encoding, |rows| Ok(rows.take(size)))? else {
+    ) -> PyResult<Option<(Array, Array, Array<bool>)>> {
+        let Some(rows) = self.next(job.py, column, encoding, |rows| Ok(rows.take(size)))? else {
             return Ok(None);
         };
-        let found = job.run(py, |control| enclose(rows, space, factor, control))?;
-        let arrays = (
-            found.centers.into_pyarray(py),
-            found.radii.into_pyarray(py),
-            found.has_polygon.into_pyarray(py),
-        );
-        arrays.into_pyobject(py).map(Some)
+        let found = job.run(|control| enclose(rows, &*space.0, factor, control))?;
+        Ok(Some((
+            Array(found.centers),
+            Array(found.radii),
+            Array(found.has_polygon),
+        )))
     }
 
     /// Releases the producer.
@@ -170,8 +168,4 @@ fn unreadable(error: ArrowError) -> PyErr {
     PyValueError::new_err(format!(
         "the Arrow data cannot be read: {error}; select the geometry alone"
     ))
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<ArrowStream>()
 }

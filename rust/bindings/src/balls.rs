@@ -5,33 +5,25 @@ use std::sync::Arc;
 use ball_hausdorff_core::base::matrix::CHEAP_GRAIN;
 use ball_hausdorff_core::shapes::VertexSets;
 use ball_hausdorff_core::{balls, distance, sites, space};
-use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
-use crate::hausdorff::ShapeArrays;
-use crate::input::{Rows, Values};
-use crate::output::{Output, named_pairing};
+use crate::hausdorff::Paths;
+use crate::input::{Matrix, Offsets, Vector};
+use crate::output::{Array, Output, named_pairing};
 use crate::runtime::{Job, OrRaise};
-
-pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
 
 /// Centres and radii.
 #[derive(FromPyObject)]
-struct Balls<'py>(Rows<'py>, Values<'py>);
+struct Balls<'py>(Matrix<'py>, Vector<'py>);
 
 impl Balls<'_> {
     fn view(&self) -> balls::Balls<'_> {
+        let Self(centers, radii) = self;
         balls::Balls {
-            centers: self.0[..].into(),
-            radii: self.1[..].into(),
+            centers: centers[..].into(),
+            radii: radii[..].into(),
         }
     }
-}
-
-fn arrays<'py>(py: Python<'py>, found: balls::Balls<'_>) -> (Vector<'py>, Vector<'py>) {
-    [found.centers, found.radii]
-        .map(|values| values.into_owned().into_pyarray(py))
-        .into()
 }
 
 #[pyclass(frozen, module = "ball_hausdorff._core")]
@@ -46,33 +38,30 @@ impl Space {
             .or_raise()
     }
 
-    /// Flat centres, radii, and the rows that need their shapes; see `balls::of_vertices`.
-    fn enclose<'py>(
+    /// Centres, radii, and the rows that need their shapes; see `balls::of_vertices`.
+    fn enclose(
         &self,
-        py: Python<'py>,
-        coordinates: Rows<'py>,
-        offsets: Values<'py, usize>,
+        coordinates: Matrix<'_>,
+        offsets: Offsets<'_>,
         job: Job,
-    ) -> PyResult<(Vector<'py>, Vector<'py>, Vec<usize>)> {
+    ) -> PyResult<(Array, Array, Vec<usize>)> {
         let sets = VertexSets::new(&coordinates, &offsets, self.0.dimension()).or_raise()?;
-        let is_brief = sets.coordinates().len() <= balls::GRAIN;
-        let (found, unsettled) = job.run_here_if(is_brief, py, |control| {
+        let is_brief = coordinates.len() <= balls::GRAIN;
+        let (found, unsettled) = job.run_here_if(is_brief, |control| {
             balls::of_vertices(&*self.0, sets, control)
         })?;
-        let (centers, radii) = arrays(py, found);
-        Ok((centers, radii, unsettled))
+        Ok((
+            Array(found.centers.into()),
+            Array(found.radii.into()),
+            unsettled,
+        ))
     }
 
-    /// Flat centres and radii; see `balls::of_shapes`.
-    fn enclose_shapes<'py>(
-        &self,
-        py: Python<'py>,
-        shapes: ShapeArrays<'py>,
-        job: Job,
-    ) -> PyResult<(Vector<'py>, Vector<'py>)> {
+    /// Centres and radii; see `balls::of_shapes`.
+    fn enclose_shapes(&self, shapes: Paths<'_>, job: Job) -> PyResult<(Array, Array)> {
         let shapes = shapes.view()?;
-        let found = job.run(py, |control| balls::of_shapes(&*self.0, &shapes, control))?;
-        Ok(arrays(py, found))
+        let found = job.run(|control| balls::of_shapes(&*self.0, &shapes, control))?;
+        Ok((Array(found.centers.into()), Array(found.radii.into())))
     }
 
     /// Fills `out` with bh; see `distance::bh_of_balls`.
@@ -84,18 +73,20 @@ impl Space {
         mut out: Output<'_>,
         job: Job,
     ) -> PyResult<()> {
-        let (x, y, pairing) = (x.view(), y.view(), named_pairing(pairing)?);
+        let x = x.view();
+        let y = y.view();
+        let pairing = named_pairing(pairing)?;
         out.run(&job, CHEAP_GRAIN, |out, control| {
             distance::bh_of_balls(&self.0, &x, &y, pairing, out, control)
         })
     }
 
     /// Raises `RowError` for the first point that is not in the space.
-    fn check(&self, points: Rows<'_>) -> PyResult<()> {
-        let points = points.chunks_exact(self.0.dimension());
-        (points.enumerate())
-            .try_for_each(|(row, point)| space::admit(&*self.0, point, row))
-            .or_raise()
+    fn check(&self, points: Matrix<'_>) -> PyResult<()> {
+        for (row, point) in points.chunks_exact(self.0.dimension()).enumerate() {
+            space::admit(&*self.0, point, row).or_raise()?;
+        }
+        Ok(())
     }
 }
 
@@ -104,15 +95,28 @@ pub struct Sites(pub sites::Sites);
 
 #[pymethods]
 impl Sites {
+    /// `sets` are the weights and the offsets of `Sites::in_sets`.
     #[new]
-    fn new(py: Python<'_>, space: &Space, centers: Rows<'_>, radii: Values<'_>) -> PyResult<Self> {
-        let (centers, radii) = (&*centers, &*radii);
-        let sites = py.detach(|| sites::Sites::new(space.0.clone(), centers, radii));
-        sites.map(Self).or_raise()
+    #[pyo3(signature = (space, centers, radii, sets=None, labels=None))]
+    fn new(
+        py: Python<'_>,
+        space: &Space,
+        centers: Matrix<'_>,
+        radii: Vector<'_>,
+        sets: Option<(Vector<'_>, Offsets<'_>)>,
+        labels: Option<Matrix<'_>>,
+    ) -> PyResult<Self> {
+        let centers = &*centers;
+        let radii = &*radii;
+        let labels = labels.as_deref().unwrap_or_default();
+        let mut sites = py
+            .detach(|| sites::Sites::new(space.0.clone(), centers, radii, labels))
+            .or_raise()?;
+        if let Some((weights, offsets)) = sets {
+            sites = sites
+                .in_sets(weights.to_vec(), offsets.to_vec())
+                .or_raise()?;
+        }
+        Ok(Self(sites))
     }
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Space>()?;
-    module.add_class::<Sites>()
 }

@@ -4,64 +4,47 @@ use std::sync::Arc;
 
 use ball_hausdorff_core::shapes::{Shapes, VertexSets};
 use ball_hausdorff_core::{distance, globe, hausdorff, space};
-use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
-use crate::balls::{Space, Vector};
-use crate::input::{Rows, Values};
-use crate::output::{Output, named_pairing};
+use crate::balls::Space;
+use crate::input::{Matrix, Offsets, Vector};
+use crate::neighbors::{Lists, lists};
+use crate::output::{Array, Output, named_pairing};
 use crate::runtime::{Job, OrRaise};
 
 /// Python's `Paths`: coordinates, row offsets, path lengths and path kinds.
 #[derive(FromPyObject)]
-pub struct ShapeArrays<'py>(
-    Rows<'py>,
-    Values<'py, usize>,
-    Values<'py, usize>,
-    Values<'py, u8>,
-);
+pub struct Paths<'py>(Matrix<'py>, Offsets<'py>, Offsets<'py>, Vector<'py, u8>);
 
-impl ShapeArrays<'_> {
-    fn vertices(&self, dimension: usize) -> PyResult<VertexSets<'_>> {
-        VertexSets::new(&self.0, &self.1, dimension).or_raise()
-    }
-
+impl Paths<'_> {
     /// The core's view of two-dimensional shapes.
     pub fn view(&self) -> PyResult<Shapes<'_>> {
-        Shapes::new(self.vertices(2)?, &self.2, &self.3).or_raise()
+        let Self(coordinates, offsets, lengths, kinds) = self;
+        let sets = VertexSets::new(coordinates, offsets, 2).or_raise()?;
+        Shapes::new(sets, lengths, kinds).or_raise()
     }
 }
 
-/// Geometries, each indexed for the Hausdorff distance.
 #[pyclass(frozen, module = "ball_hausdorff._core")]
-pub struct Figures(pub Arc<hausdorff::Figures>);
+pub struct Figures(Arc<hausdorff::Figures>);
 
 #[pymethods]
 impl Figures {
-    /// Off the plane and the sphere, only the vertices count.
     #[new]
     fn new(
-        py: Python<'_>,
         space: &Space,
-        shapes: ShapeArrays<'_>,
+        shapes: Paths<'_>,
         filled: bool,
         largest: f64,
         job: Job,
     ) -> PyResult<Self> {
-        let space = &space.0;
-        if space.surface().is_none() {
-            let sets = shapes.vertices(space.dimension())?;
-            return job
-                .run(py, |control| {
-                    hausdorff::Figures::of_points(space, sets, control)
-                })
-                .map(|figures| Self(figures.into()));
-        }
-        let shapes = shapes.view()?;
-        job.run(py, |control| {
-            hausdorff::Figures::of_shapes(&**space, &shapes, filled, largest, control)
-        })
-        .map(|figures| Self(figures.into()))
+        let Paths(coordinates, offsets, lengths, kinds) = &shapes;
+        let sets = VertexSets::new(coordinates, offsets, space.0.dimension()).or_raise()?;
+        let paths = (&**lengths, &**kinds);
+        let figures = job.run(|control| {
+            hausdorff::Figures::new(&space.0, sets, paths, filled, largest, control)
+        })?;
+        Ok(Self(figures.into()))
     }
 
     /// Fills `out`; see `distance::hausdorff`.
@@ -81,31 +64,46 @@ impl Figures {
     }
 }
 
-/// A path's kind, and the flat coordinates of its drawings.
-type Drawn<'py> = (u8, Vec<Vector<'py>>);
+#[pyclass(frozen, module = "ball_hausdorff._core")]
+pub struct ShapeTree(hausdorff::ShapeTree);
+
+#[pymethods]
+impl ShapeTree {
+    #[new]
+    fn new(figures: &Figures, job: Job) -> PyResult<Self> {
+        job.run(|control| hausdorff::ShapeTree::new(figures.0.clone(), control))
+            .map(Self)
+    }
+
+    fn count_within(&self, y: &Figures, radii: Vector<'_>, job: Job) -> PyResult<Array<usize>> {
+        let radii = &*radii;
+        job.run(|control| self.0.count_within(&y.0, radii, control))
+            .map(Array)
+    }
+
+    fn nearest(&self, y: &Figures, k: usize, radii: Vector<'_>, job: Job) -> PyResult<Lists> {
+        let radii = &*radii;
+        job.run(|control| self.0.nearest(&y.0, k, radii, control))
+            .map(lists)
+    }
+}
+
+/// A path's kind, and the coordinates of its drawings.
+type Drawn = (u8, Vec<Array>);
 
 /// The paths of each row on a flat map; see `globe::flatten`.
 #[pyfunction]
-fn flatten<'py>(
-    py: Python<'py>,
-    space: &Space,
-    shapes: ShapeArrays<'py>,
-) -> PyResult<Vec<Vec<Drawn<'py>>>> {
+pub fn flatten(space: &Space, shapes: Paths<'_>) -> PyResult<Vec<Vec<Drawn>>> {
     let shapes = shapes.view()?;
     let draw = |row| {
         space::admit(&*space.0, shapes.vertices().get(row), row).or_raise()?;
         let reading = globe::read(shapes.get(row), row).or_raise()?;
         let paths = reading.paths().into_iter().map(|path| {
             let drawings = globe::flatten(&path).into_iter();
-            let arrays = drawings.map(|drawing| drawing.into_flattened().into_pyarray(py));
+            let arrays = drawings.map(|drawing| Array(drawing.into_flattened()));
             (path.kind as u8, arrays.collect())
         });
         Ok(paths.collect())
     };
     (0..shapes.len()).map(draw).collect()
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Figures>()?;
-    module.add_function(wrap_pyfunction!(flatten, module)?)
 }

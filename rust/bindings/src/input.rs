@@ -11,15 +11,13 @@ use pyo3::prelude::*;
 pub struct Input<'py, T: Element, D: Dimension>(PyReadonlyArray<'py, T, D>);
 
 /// An input with one axis.
-pub type Values<'py, T = f64> = Input<'py, T, Ix1>;
+pub type Vector<'py, T = f64> = Input<'py, T, Ix1>;
+/// Row numbers or sources, where −1 stands for none.
+pub type Codes<'py> = Vector<'py, i32>;
+/// Counts, or positions in another array.
+pub type Offsets<'py> = Vector<'py, usize>;
 /// An input with two axes.
-pub type Rows<'py, T = f64> = Input<'py, T, Ix2>;
-
-impl<'py, T: Element, D: Dimension> Input<'py, T, D> {
-    pub fn py(&self) -> Python<'py> {
-        self.0.py()
-    }
-}
+pub type Matrix<'py, T = f64> = Input<'py, T, Ix2>;
 
 impl<'a, 'py, T: Element + 'a, D: Dimension + 'a> FromPyObject<'a, 'py> for Input<'py, T, D> {
     type Error = PyErr;

@@ -1,4 +1,6 @@
 //! The `ball_hausdorff._core` extension: conversions only, with no numerics.
+//!
+//! A function without a comment is the core's of the same name. Arrays come back flat.
 
 mod arrow;
 mod balls;
@@ -11,18 +13,21 @@ mod output;
 mod runtime;
 mod vecchia;
 
-use pyo3::prelude::*;
+#[pyo3::pymodule]
+mod _core {
+    #[pymodule_export]
+    use crate::{
+        arrow::ArrowStream,
+        balls::{Sites, Space},
+        covariance::{Correlation, correlate, covariances, group, sample, split},
+        hausdorff::{Figures, ShapeTree, flatten},
+        kriging::{Neighborhood, Tiles, Tiling},
+        neighbors::Tree,
+        runtime::{RowError, limit_simd, simd_levels},
+        vecchia::{conditionals, propagate, vecchia_sums},
+    };
 
-#[pymodule]
-fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    runtime::register(module)?;
-    arrow::register(module)?;
-    balls::register(module)?;
-    hausdorff::register(module)?;
-    covariance::register(module)?;
-    neighbors::register(module)?;
-    vecchia::register(module)?;
-    kriging::register(module)?;
-    Ok(())
+    #[pymodule_export]
+    #[expect(non_upper_case_globals, reason = "Python's name for it")]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
 }

@@ -1,118 +1,84 @@
-//! The neighbour trees.
+//! The tree that finds neighbours among balls, for a query or for a model.
 
-use ball_hausdorff_core::neighbors;
-use numpy::{IntoPyArray, PyArray1, PyReadwriteArray2, PyUntypedArrayMethods};
+use ball_hausdorff_core::neighbors::{self, Quotas};
+use numpy::PyReadwriteArray2;
 use pyo3::prelude::*;
 
-use crate::balls::{Sites, Vector};
-use crate::hausdorff::Figures;
-use crate::input::Values;
+use crate::balls::Sites;
+use crate::input::{Codes, Offsets, Vector};
+use crate::output::Array;
 use crate::runtime::Job;
 
-type Counts<'py> = Bound<'py, PyArray1<usize>>;
-type Lists<'py> = (Counts<'py>, Vector<'py>, Bound<'py, PyArray1<isize>>);
+/// The core's `Lists`, as a tuple.
+pub type Lists = (Array<usize>, Array, Array<isize>);
 
-fn lists(py: Python<'_>, found: neighbors::Lists) -> Lists<'_> {
+pub fn lists(found: neighbors::Lists) -> Lists {
     (
-        found.counts.into_pyarray(py),
-        found.distances.into_pyarray(py),
-        found.rows.into_pyarray(py),
+        Array(found.counts),
+        Array(found.distances),
+        Array(found.rows),
     )
 }
 
-/// Each method is that of the core's `Tree`.
 #[pyclass(frozen, module = "ball_hausdorff._core")]
-struct Tree(neighbors::Tree);
+pub struct Tree(neighbors::Tree);
 
 #[pymethods]
 impl Tree {
     #[new]
-    fn new(
-        py: Python<'_>,
-        sites: &Sites,
-        weight: f64,
-        sources: Option<Values<'_, i32>>,
-        job: Job,
-    ) -> PyResult<Self> {
+    fn new(sites: &Sites, weight: f64, sources: Option<Codes<'_>>, job: Job) -> PyResult<Self> {
         let sources = sources.as_deref();
-        job.run(py, |control| {
-            neighbors::Tree::new(&sites.0, weight, sources, control)
-        })
-        .map(Self)
+        job.run(|control| neighbors::Tree::new(&sites.0, weight, sources, control))
+            .map(Self)
+    }
+
+    fn count_within(&self, y: &Sites, radii: Vector<'_>, job: Job) -> PyResult<Array<usize>> {
+        let radii = &*radii;
+        job.run(|control| self.0.count_within(&y.0, radii, control))
+            .map(Array)
     }
 
     fn nearest(
         &self,
         y: &Sites,
-        mut distances: PyReadwriteArray2<'_, f64>,
-        mut indices: PyReadwriteArray2<'_, isize>,
+        counts: Offsets<'_>,
+        radii: Vector<'_>,
+        job: Job,
+    ) -> PyResult<Lists> {
+        let counts = counts.to_vec();
+        let radii = &*radii;
+        job.run(|control| self.0.nearest(&y.0, counts, radii, control))
+            .map(lists)
+    }
+
+    fn rows(&self) -> Array<i32> {
+        Array(self.0.rows().iter().map(|&row| row as i32).collect())
+    }
+
+    fn maximin_order(&self, job: Job) -> PyResult<Array<i32>> {
+        job.run(|control| self.0.maximin_order(control)).map(Array)
+    }
+
+    fn condition(
+        &self,
+        sites: &Sites,
+        sources: Codes<'_>,
+        ranks: Option<[Vector<'_, u32>; 2]>,
+        quotas: (usize, usize, Codes<'_>),
+        mut out: PyReadwriteArray2<'_, i32>,
         job: Job,
     ) -> PyResult<()> {
-        let (py, k) = (distances.py(), distances.shape()[1]);
-        let (distances, indices) = (distances.as_slice_mut()?, indices.as_slice_mut()?);
-        job.run(py, |control| {
-            self.0.nearest(&y.0, k, distances, indices, control)
+        let sources = &*sources;
+        let ranks = ranks.as_ref().map(|[rows, own]| [&**rows, own]);
+        let quotas = Quotas {
+            own: quotas.0,
+            others: quotas.1,
+            companions: &quotas.2,
+        };
+        let out = out.as_slice_mut()?;
+        job.run(|control| {
+            self.0
+                .condition(&sites.0, sources, ranks, quotas, out, control)
         })
     }
-
-    fn count_within<'py>(&self, y: &Sites, radii: Values<'py>, job: Job) -> PyResult<Counts<'py>> {
-        let (py, radii) = (radii.py(), &*radii);
-        let counts = job.run(py, |control| self.0.count_within(&y.0, radii, control))?;
-        Ok(counts.into_pyarray(py))
-    }
-
-    fn within<'py>(
-        &self,
-        y: &Sites,
-        radii: Values<'py>,
-        counts: Values<'py, usize>,
-        job: Job,
-    ) -> PyResult<Lists<'py>> {
-        let (py, radii, counts) = (radii.py(), &*radii, counts.to_vec());
-        let found = job.run(py, |control| self.0.within(&y.0, radii, counts, control))?;
-        Ok(lists(py, found))
-    }
-}
-
-/// Each method is that of the core's `ShapeTree`.
-#[pyclass(frozen, module = "ball_hausdorff._core")]
-struct ShapeTree(neighbors::ShapeTree);
-
-#[pymethods]
-impl ShapeTree {
-    #[new]
-    fn new(py: Python<'_>, figures: &Figures, job: Job) -> PyResult<Self> {
-        job.run(py, |control| {
-            neighbors::ShapeTree::new(figures.0.clone(), control)
-        })
-        .map(Self)
-    }
-
-    fn count_within<'py>(
-        &self,
-        y: &Figures,
-        radii: Values<'py>,
-        job: Job,
-    ) -> PyResult<Counts<'py>> {
-        let (py, radii) = (radii.py(), &*radii);
-        let counts = job.run(py, |control| self.0.count_within(&y.0, radii, control))?;
-        Ok(counts.into_pyarray(py))
-    }
-
-    fn nearest<'py>(
-        &self,
-        y: &Figures,
-        k: usize,
-        radii: Values<'py>,
-        job: Job,
-    ) -> PyResult<Lists<'py>> {
-        let (py, radii) = (radii.py(), &*radii);
-        let found = job.run(py, |control| self.0.nearest(&y.0, k, radii, control))?;
-        Ok(lists(py, found))
-    }
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<ShapeTree>()?;
-    module.add_class::<Tree>()
 }

@@ -1,13 +1,28 @@
-//! Matrices that Python allocated and the core fills.
+//! Arrays that the core returns, and matrices that Python allocated and the core fills.
+
+use std::convert::Infallible;
 
 use ball_hausdorff_core::base::matrix::Target;
 use ball_hausdorff_core::distance::Pairing;
 use ball_hausdorff_core::{Control, Result};
-use numpy::{PyReadwriteArrayDyn, PyUntypedArrayMethods};
+use numpy::{Element, PyArray1, PyReadwriteArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::runtime::Job;
+
+/// Values that Python receives as an array with one axis, without a copy.
+pub struct Array<T = f64>(pub Vec<T>);
+
+impl<'py, T: Element> IntoPyObject<'py> for Array<T> {
+    type Target = PyArray1<T>;
+    type Output = Bound<'py, Self::Target>;
+    type Error = Infallible;
+
+    fn into_pyobject(self, py: Python<'py>) -> std::result::Result<Self::Output, Infallible> {
+        Ok(PyArray1::from_vec(py, self.0))
+    }
+}
 
 /// A C-contiguous array in either precision.
 #[derive(FromPyObject)]
@@ -24,11 +39,11 @@ impl Output<'_> {
         grain: usize,
         work: impl FnOnce(Target<'_>, &Control) -> Result<()> + Send,
     ) -> PyResult<()> {
-        let (py, len, out) = match self {
-            Self::Double(out) => (out.py(), out.len(), Target::Double(out.as_slice_mut()?)),
-            Self::Single(out) => (out.py(), out.len(), Target::Single(out.as_slice_mut()?)),
+        let out = match self {
+            Self::Double(out) => Target::Double(out.as_slice_mut()?),
+            Self::Single(out) => Target::Single(out.as_slice_mut()?),
         };
-        job.run_here_if(len <= grain, py, |control| work(out, control))
+        job.run_here_if(out.len() <= grain, |control| work(out, control))
     }
 }
 

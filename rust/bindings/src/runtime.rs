@@ -35,21 +35,36 @@ impl<T> OrRaise<T> for Result<T> {
     }
 }
 
-/// Python's `Job`: a thread count (0 for all cores) and a progress callback.
-#[derive(FromPyObject)]
-pub struct Job(usize, Option<Py<PyAny>>);
+/// Python's `Job`.
+pub struct Job<'py> {
+    pub py: Python<'py>,
+    /// The number of threads, or 0 for all cores.
+    workers: usize,
+    /// Called with the units of work that are newly done.
+    report: Option<Py<PyAny>>,
+}
 
-impl Job {
+impl<'py> FromPyObject<'_, 'py> for Job<'py> {
+    type Error = PyErr;
+
+    fn extract(job: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let (workers, report) = job.extract()?;
+        Ok(Self {
+            py: job.py(),
+            workers,
+            report,
+        })
+    }
+}
+
+impl Job<'_> {
     /// Runs `work` on a pool. Only this thread can see signals, so it waits.
-    pub fn run<T: Send>(
-        &self,
-        py: Python<'_>,
-        work: impl FnOnce(&Control) -> Result<T> + Send,
-    ) -> PyResult<T> {
-        let pool = Pool::take(py, self.0)?;
+    pub fn run<T: Send>(&self, work: impl FnOnce(&Control) -> Result<T> + Send) -> PyResult<T> {
+        let pool = Pool::take(self.py, self.workers)?;
+        let report = &self.report;
         let control = &Control::default();
         let mut interruption = Ok(());
-        let outcome = py.detach(|| {
+        let outcome = self.py.detach(|| {
             let (sender, receiver) = mpsc::channel();
             pool.threads.in_place_scope(|scope| {
                 scope.spawn(move |_| {
@@ -60,7 +75,7 @@ impl Job {
                         break outcome;
                     }
                     if interruption.is_ok() {
-                        interruption = Python::attach(|py| self.poll(py, control));
+                        interruption = Python::attach(|py| poll(py, report, control));
                     }
                     if interruption.is_err() {
                         control.cancel();
@@ -68,9 +83,9 @@ impl Job {
                 }
             })
         });
-        idle_pools(py).push(pool);
+        idle_pools(self.py).push(pool);
         interruption?;
-        self.finish(py, control, outcome)
+        self.finish(control, outcome)
     }
 
     /// As [`Job::run`], but on this thread if `is_brief`, which saves waking a pool.
@@ -78,37 +93,35 @@ impl Job {
     pub fn run_here_if<T: Send>(
         &self,
         is_brief: bool,
-        py: Python<'_>,
         work: impl FnOnce(&Control) -> Result<T> + Send,
     ) -> PyResult<T> {
         if !is_brief {
-            return self.run(py, work);
+            return self.run(work);
         }
         let control = &Control::default();
-        let outcome = py.detach(|| catch_unwind(AssertUnwindSafe(|| work(control))));
-        self.finish(py, control, outcome)
+        let outcome = self
+            .py
+            .detach(|| catch_unwind(AssertUnwindSafe(|| work(control))));
+        self.finish(control, outcome)
     }
 
-    fn finish<T>(
-        &self,
-        py: Python<'_>,
-        control: &Control,
-        outcome: std::thread::Result<Result<T>>,
-    ) -> PyResult<T> {
-        self.poll(py, control)?;
+    /// Reports the last progress, and turns a panic or an error into an exception.
+    fn finish<T>(&self, control: &Control, outcome: std::thread::Result<Result<T>>) -> PyResult<T> {
+        poll(self.py, &self.report, control)?;
         let bug = "internal error in ball-hausdorff; please report it with the input";
         outcome
             .map_err(|_| PyRuntimeError::new_err(bug))?
             .or_raise()
     }
+}
 
-    fn poll(&self, py: Python<'_>, control: &Control) -> PyResult<()> {
-        py.check_signals()?;
-        if let Some(report) = &self.1 {
-            report.call1(py, (control.take_progress(),))?;
-        }
-        Ok(())
+/// Raises any signal's exception, and reports progress.
+fn poll(py: Python<'_>, report: &Option<Py<PyAny>>, control: &Control) -> PyResult<()> {
+    py.check_signals()?;
+    if let Some(report) = report {
+        report.call1(py, (control.take_progress(),))?;
     }
+    Ok(())
 }
 
 /// Each call in flight has a pool to itself, so none queues behind another.
@@ -154,7 +167,7 @@ fn idle_pools(_py: Python<'_>) -> MutexGuard<'static, Vec<Pool>> {
 
 /// The SIMD levels that this processor can run, narrowest first.
 #[pyfunction]
-fn simd_levels() -> Vec<String> {
+pub fn simd_levels() -> Vec<String> {
     Level::available()
         .map(|level| format!("{level:?}"))
         .collect()
@@ -162,15 +175,9 @@ fn simd_levels() -> Vec<String> {
 
 /// Uses no SIMD level wider than `name` from now on.
 #[pyfunction]
-fn limit_simd(name: &str) -> PyResult<()> {
+pub fn limit_simd(name: &str) -> PyResult<()> {
     let level = Level::available().find(|level| format!("{level:?}") == name);
     let level = level.ok_or_else(|| PyValueError::new_err("not one of simd_levels()"))?;
     level.set_as_ceiling();
     Ok(())
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add("RowError", module.py().get_type::<RowError>())?;
-    module.add_function(wrap_pyfunction!(simd_levels, module)?)?;
-    module.add_function(wrap_pyfunction!(limit_simd, module)?)
 }

@@ -12,7 +12,7 @@ use crate::base::math::{lon_lat, scale};
 use crate::hausdorff::Figure;
 use crate::shapes::{Path, Shapes, VertexSets};
 use crate::sites::Sites;
-use crate::space::{Outcome, Space, Surface, admit};
+use crate::space::{Enclosure, Space, Surface, admit};
 use crate::{Control, Error, Result, enclose, globe};
 
 /// Coordinates in a task: about 20 µs of work. [`of_vertices`] takes up to this
@@ -41,7 +41,7 @@ impl Balls<'_> {
             "each radius needs one centre",
         )?;
         let centers = &self.centers[rows.start * dimension..rows.end * dimension];
-        Sites::new(space.clone(), centers, &self.radii[rows])
+        Sites::new(space.clone(), centers, &self.radii[rows], &[])
     }
 }
 
@@ -94,9 +94,9 @@ pub fn of_vertices(
             }
             admit(space, vertices, row)?;
             match space.enclose(vertices, scratch, center) {
-                Outcome::Radius(found) => *radius = found,
-                Outcome::NeedsShape => unsettled.push(row),
-                Outcome::Refused(problem) => return Err(Error::Row { row, problem }),
+                Enclosure::Radius(found) => *radius = found,
+                Enclosure::NeedsShape => unsettled.push(row),
+                Enclosure::Refused(problem) => return Err(Error::Row { row, problem }),
             }
         }
         control.advance(radii.len() - unsettled.len());
@@ -115,13 +115,11 @@ pub fn of_vertices(
             .collect();
         results.into_iter().collect::<Result<Vec<_>>>()?.concat()
     };
-    Ok((
-        Balls {
-            centers: centers.into(),
-            radii: radii.into(),
-        },
-        unsettled,
-    ))
+    let balls = Balls {
+        centers: centers.into(),
+        radii: radii.into(),
+    };
+    Ok((balls, unsettled))
 }
 
 /// The centre in degrees and the radius in radians of a smallest cap around `paths`.

@@ -7,7 +7,7 @@ use crate::base::error::require;
 use crate::base::matrix::{CHEAP_GRAIN, Layout, Target};
 use crate::base::pairs::Pairs;
 use crate::hausdorff::Figures;
-use crate::sites::{Sites, ball_hausdorff};
+use crate::sites::Sites;
 use crate::space::Space;
 use crate::{Control, Result};
 
@@ -29,36 +29,30 @@ pub enum Pairing {
 
 impl Pairing {
     fn layout(self, n: usize, m: usize) -> Result<Layout> {
-        let (fits, layout) = match self {
-            Self::Cross => (
-                true,
-                Layout::Full {
-                    rows: n,
-                    columns: m,
-                },
-            ),
-            Self::Square => (n == m, Layout::Mirrored(n)),
-            Self::Condensed => (n == m, Layout::Condensed(n)),
-            Self::Rows => {
-                let columns = if n == 1 { m } else { n };
-                (m == 1 || m == columns, Layout::Full { rows: 1, columns })
-            }
+        let pairs = if n == 1 { m } else { n };
+        let fits = match self {
+            Self::Cross => true,
+            Self::Square | Self::Condensed => n == m,
+            Self::Rows => m == 1 || m == pairs,
         };
-        require(fits, "the lengths differ").map(|()| layout)
+        require(fits, "the lengths differ")?;
+        Ok(match self {
+            Self::Cross => Layout::Full {
+                rows: n,
+                columns: m,
+            },
+            Self::Square => Layout::Mirrored(n),
+            Self::Condensed => Layout::Condensed(n),
+            Self::Rows => Layout::Full {
+                rows: 1,
+                columns: pairs,
+            },
+        })
     }
 }
 
-/// Fills `out` with the ball-Hausdorff distance, d(centres) + |ΔR|.
-///
-/// # Errors
-/// [`crate::Error::Invalid`] if the spaces or the sizes do not match.
-pub fn bh(
-    x: &Sites,
-    y: &Sites,
-    pairing: Pairing,
-    out: Target<'_>,
-    control: &Control,
-) -> Result<()> {
+/// [`bh_of_balls`] for balls that are laid out.
+fn bh(x: &Sites, y: &Sites, pairing: Pairing, out: Target<'_>, control: &Control) -> Result<()> {
     x.require_like(y)?;
     let is_tall = pairing == Pairing::Cross && y.len() <= FEW && y.len() < x.len();
     let layout = match pairing.layout(x.len(), y.len())? {
@@ -72,19 +66,22 @@ pub fn bh(
     };
     out.fill(layout, CHEAP_GRAIN, control, &|row, at, run| {
         let pairs = match pairing {
-            _ if is_tall => Pairs::fan(y.from(row), x.from(at)),
-            Pairing::Rows if y.len() == 1 => Pairs::fan(y.from(0), x.from(at)),
-            Pairing::Rows if x.len() > 1 => Pairs::zip(x.from(at), y.from(at)),
-            _ => Pairs::fan(x.from(row), y.from(at)),
+            _ if is_tall => Pairs::fan(y.skip(row), x.skip(at)),
+            Pairing::Rows if y.len() == 1 => Pairs::fan(y.skip(0), x.skip(at)),
+            Pairing::Rows if x.len() > 1 => Pairs::zip(x.skip(at), y.skip(at)),
+            _ => Pairs::fan(x.skip(row), y.skip(at)),
         };
-        ball_hausdorff(x.space(), 1.0, &pairs, run);
+        x.space().ball_distances(1.0, &pairs, run);
         Ok(())
     })
 }
 
-/// As [`bh`], for balls that are not yet laid out.
+/// Fills `out` with the ball-Hausdorff distance, d(centres) + |ΔR|.
 ///
 /// A long side that is used only a few times is laid out block by block, in cache.
+///
+/// # Errors
+/// [`crate::Error::Invalid`] if the spaces or the sizes do not match.
 pub fn bh_of_balls(
     space: &Arc<dyn Space>,
     x: &Balls<'_>,

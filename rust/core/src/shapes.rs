@@ -34,11 +34,6 @@ impl<'a> VertexSets<'a> {
         self.offsets.len() - 1
     }
 
-    /// Whether there are no sets.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
     /// The coordinates of all sets.
     pub fn coordinates(&self) -> &'a [f64] {
         self.coordinates
@@ -69,7 +64,7 @@ const KINDS: [Kind; 4] = [Kind::Points, Kind::Line, Kind::Shell, Kind::Hole];
 /// A run of vertices with one meaning.
 #[derive(Clone, Copy, Debug)]
 pub struct Path<'a> {
-    /// That meaning.
+    /// What the vertices stand for.
     pub kind: Kind,
     /// One or more vertices.
     pub vertices: &'a [[f64; 2]],
@@ -133,11 +128,6 @@ impl<'a> Shapes<'a> {
     /// The number of geometries.
     pub fn len(&self) -> usize {
         self.first_paths.len() - 1
-    }
-
-    /// Whether there are no geometries.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
     }
 
     /// The vertices of each geometry.

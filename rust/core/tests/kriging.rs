@@ -1,9 +1,9 @@
 //! Tiles and kriging, against Gaussian elimination on the exponential's closed form.
 
 use ball_hausdorff_core::base::simd::Level;
-use ball_hausdorff_core::covariance::{Correlation, Places};
-use ball_hausdorff_core::kriging::{self, Data, Kriged, Neighborhood, Pieces, Quota, Tile, Tiling};
-use ball_hausdorff_core::vecchia::{Field, Term};
+use ball_hausdorff_core::covariance::{Correlation, Field, Term};
+use ball_hausdorff_core::kriging::{self, Kriged, Neighborhood, Quota, Tile, Tiling};
+use ball_hausdorff_core::sites::Sites;
 use ball_hausdorff_core::{Control, space};
 
 const SCALE: f64 = 0.4;
@@ -13,7 +13,7 @@ const LOADINGS: [f64; 2] = [1.0, -0.6];
 struct Rows {
     points: Vec<[f64; 2]>,
     size: usize,
-    places: Places,
+    sites: Sites,
     correlation: Correlation,
     sources: Vec<i32>,
     noise: Vec<f64>,
@@ -30,11 +30,14 @@ impl Rows {
         let points: Vec<_> = (0..count * size).map(|_| [uniform(), uniform()]).collect();
         let weights = vec![1.0 / size as f64; count * size];
         let offsets: Vec<_> = (0..=count).map(|row| row * size).collect();
-        let sets = (size > 1).then_some((&weights[..], &offsets[..]));
         let plane = space::named("Euclidean", 2, &[]).unwrap();
         let radii = vec![0.0; count * size];
+        let mut sites = Sites::new(plane, points.as_flattened(), &radii, &[]).unwrap();
+        if size > 1 {
+            sites = sites.in_sets(weights, offsets).unwrap();
+        }
         Self {
-            places: Places::new(plane, points.as_flattened(), &radii, sets, &[]).unwrap(),
+            sites,
             correlation: Correlation::new("Exponential", &[("scale", SCALE)], &[]).unwrap(),
             points,
             size,
@@ -47,20 +50,13 @@ impl Rows {
     fn field(&self) -> Field<'_> {
         let term = Term {
             correlation: &self.correlation,
-            places: &self.places,
+            sites: &self.sites,
             loadings: &LOADINGS,
         };
         Field {
             terms: vec![term],
             sources: &self.sources,
             noise: &self.noise,
-        }
-    }
-
-    fn data(&self) -> Data<'_> {
-        Data {
-            values: &self.values,
-            columns: 2,
         }
     }
 
@@ -150,7 +146,7 @@ fn one_neighbourhood_is_exact_kriging() {
         let targets = Rows::new(133, target_size, 0.0, 2);
         let (field, control) = (sites.field(), Control::default());
         let whole = Neighborhood::whole(&field, &control).unwrap();
-        let found = whole.krige(&field, sites.data(), &targets.field(), &control);
+        let found = whole.krige(&field, &sites.values, &targets.field(), &control);
         let tile = Tile {
             members: (0..count as u32).collect(),
             targets: (0..133).collect(),
@@ -167,7 +163,7 @@ fn tiles_blend_dense_solutions_with_the_same_bits_at_each_simd_level() {
     let krige = |level: Level| {
         level.set_as_ceiling();
         let (field, control) = (sites.field(), Control::default());
-        kriging::krige(&tiles, &field, sites.data(), &targets.field(), &control).unwrap()
+        kriging::krige(&tiles, &field, &sites.values, &targets.field(), &control).unwrap()
     };
     let found: Vec<_> = Level::available().map(krige).collect();
     assert_close(&found[0], &sites.oracle(&tiles, &targets));
@@ -184,7 +180,7 @@ fn a_site_that_repeats_another_without_noise_gets_no_weight() {
     };
     let (field, control) = (sites.field(), Control::default());
     let twice = [tile((0..10).chain(0..10).collect())];
-    let found = kriging::krige(&twice, &field, sites.data(), &field, &control).unwrap();
+    let found = kriging::krige(&twice, &field, &sites.values, &field, &control).unwrap();
     assert_close(&found, &sites.oracle(&[tile((0..10).collect())], &sites));
 }
 
@@ -229,13 +225,17 @@ fn the_variance_of_a_wide_target_is_that_of_its_definition() {
     let (sites, pieces) = (Rows::new(COUNT, 1, 0.05, 9), Rows::new(COUNT, 1, 0.0, 10));
     let tiles = sites.tiles(&pieces.points);
     let share = 1.0 / COUNT as f64;
-    let mean = Pieces {
-        field: &pieces.field(),
-        starts: &[0, COUNT],
-        shares: &[share; COUNT],
-    };
     let (field, control) = (sites.field(), Control::default());
-    let found = kriging::krige_pieces(&tiles, &field, sites.data(), mean, &control).unwrap();
+    let found = kriging::krige_pieces(
+        &tiles,
+        &field,
+        &sites.values,
+        &pieces.field(),
+        &[0, COUNT],
+        &[share; COUNT],
+        &control,
+    )
+    .unwrap();
     let mut weights = vec![0.0; COUNT];
     for tile in &tiles {
         let solutions = sites.weights(&tile.members, &pieces, &tile.targets);

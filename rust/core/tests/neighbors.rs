@@ -1,6 +1,6 @@
 //! The tree's queries, its order and its neighbour sets, against brute force.
 
-use ball_hausdorff_core::neighbors::{Quotas, Tree};
+use ball_hausdorff_core::neighbors::{Lists, Quotas, Tree};
 use ball_hausdorff_core::sites::Sites;
 use ball_hausdorff_core::{Control, space};
 
@@ -31,7 +31,7 @@ impl Discs {
 
     fn sites(&self) -> Sites {
         let plane = space::named("Euclidean", 2, &[]).unwrap();
-        Sites::new(plane, &self.centers, &self.radii).unwrap()
+        Sites::new(plane, &self.centers, &self.radii, &[]).unwrap()
     }
 
     fn distance(&self, row: usize, others: &Self, other: usize, weight: f64) -> f64 {
@@ -51,8 +51,15 @@ fn queries_find_what_a_scan_does() {
     let (discs, queries, control) = (Discs::new(500, 1), Discs::new(40, 2), Control::default());
     for weight in [0.0, 1.0, 7.0] {
         let tree = Tree::new(&discs.sites(), weight, None, &control).unwrap();
-        let (mut distances, mut rows) = (vec![0.0; 40 * 9], vec![0; 40 * 9]);
-        (tree.nearest(&queries.sites(), 9, &mut distances, &mut rows, &control)).unwrap();
+        let found = tree.nearest(
+            &queries.sites(),
+            vec![9; 40],
+            &[f64::INFINITY; 40],
+            &control,
+        );
+        let Lists {
+            distances, rows, ..
+        } = found.unwrap();
         let counts = tree.count_within(&queries.sites(), &[0.2; 40], &control);
         for (query, count) in counts.unwrap().into_iter().enumerate() {
             let to = |row| queries.distance(query, &discs, row, weight);
@@ -97,8 +104,16 @@ fn neighbours_are_the_nearest_earlier_rows_after_each_quota() {
             companions: &[],
         };
         let mut found = vec![-1; 300 * COUNT];
-        let sites = (&discs.sites(), &sources[..]);
-        (tree.condition(sites, Some([&ranks; 2]), quotas, &mut found, &control)).unwrap();
+        let sites = discs.sites();
+        (tree.condition(
+            &sites,
+            &sources,
+            Some([&ranks; 2]),
+            quotas,
+            &mut found,
+            &control,
+        ))
+        .unwrap();
         for (row, found) in found.chunks(COUNT).enumerate() {
             let to = |other: usize| discs.distance(row, &discs, other, 1.0);
             let mut earlier: Vec<_> = (0..300).filter(|&at| ranks[at] < ranks[row]).collect();

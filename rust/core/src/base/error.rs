@@ -1,7 +1,5 @@
 //! What can go wrong in the core.
 
-use std::fmt;
-
 /// A failure that the caller can explain to a user.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Error {
@@ -29,15 +27,3 @@ pub fn require(condition: bool, message: &str) -> Result<()> {
         Err(Error::Invalid(message.to_owned()))
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cancelled => f.write_str("cancelled"),
-            Self::Row { row, problem } => write!(f, "the row at position {row} {problem}"),
-            Self::Invalid(message) => f.write_str(message),
-        }
-    }
-}
-
-impl std::error::Error for Error {}

@@ -7,7 +7,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LOG2_E, PI};
 use crate::base::simd;
 
 /// Adding this rounds a small float to an integer, kept in the low bits.
-const ROUNDER: f64 = 6_755_399_441_055_744.0;
+pub const ROUNDER: f64 = 6_755_399_441_055_744.0;
 
 /// Σ cᵢ xⁱ, with fused multiply-adds.
 #[inline(always)]
@@ -303,6 +303,25 @@ pub fn widened((low, high): (f64, f64), value: f64) -> (f64, f64) {
         if value < low { value } else { low },
         if value > high { value } else { high },
     )
+}
+
+/// The least and the greatest of some finite `values`.
+#[inline(always)]
+pub fn extremes(values: impl Iterator<Item = f64>) -> (f64, f64) {
+    values.fold((f64::MAX, f64::MIN), widened)
+}
+
+/// The first of `axes` axes along which `side` is the greatest.
+#[inline(always)]
+pub fn longest(axes: usize, side: impl Fn(usize) -> f64) -> usize {
+    let mut best = (0, side(0));
+    for axis in 1..axes {
+        let length = side(axis);
+        if length > best.1 {
+            best = (axis, length);
+        }
+    }
+    best.0
 }
 
 /// A power of two near `size` whose inverse is finite, so scaling by it is exact.

@@ -202,7 +202,7 @@ impl Target<'_> {
     }
 
     /// The number of entries.
-    pub(crate) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         match self {
             Self::Double(out) => out.len(),
             Self::Single(out) => out.len(),

@@ -17,6 +17,10 @@ pub enum Level {
     Avx512,
 }
 
+/// Starts on a cache line, so that no vector straddles two.
+#[repr(align(64))]
+pub struct Aligned<T>(pub T);
+
 static CEILING: AtomicU8 = AtomicU8::new(Level::Avx512 as u8);
 
 impl Level {

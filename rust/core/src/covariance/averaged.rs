@@ -6,12 +6,12 @@
 
 use std::cell::RefCell;
 
-use super::mixture::{Aligned, Mixture, TERMS, in_plane, mixture, on_sphere};
+use super::mixture::{Mixture, TERMS, in_plane, mixture, on_sphere};
 use super::{Derivatives, Kernel};
 use crate::base::math::{BLOCK, distance2, dot, exp, scale, sub};
 use crate::base::matrix::RUN;
 use crate::base::pairs::Pairs;
-use crate::base::simd;
+use crate::base::simd::{self, Aligned};
 use crate::space::Space;
 
 /// Lengths beyond this many scales are cut to it, so that their powers stay finite.

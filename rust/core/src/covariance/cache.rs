@@ -6,11 +6,12 @@
 
 use std::ops::Range;
 
+use super::Correlation;
 use super::means::quantised;
-use super::{Correlation, Places, Room};
 use crate::base::matrix::RUN;
 use crate::base::pairs::{Columns, Pairs};
 use crate::base::simd;
+use crate::sites::Sites;
 use crate::{Control, Result};
 
 /// The size of the hash table that finds a row. One that is pushed out merely gets a new slot.
@@ -19,19 +20,12 @@ const BUCKETS: usize = 4096;
 const MANY: u32 = 32;
 const NONE: u32 = u32::MAX;
 
-/// A row of one of two sides, such as the observations and the targets.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Member {
-    pub side: usize,
-    pub row: usize,
-}
-
 /// Gives each row a slot, and each pair of slots a number, in order of first use.
 #[derive(Default)]
 pub(crate) struct PairIndex {
     buckets: Vec<u32>,
     /// The row in each slot.
-    members: Vec<Member>,
+    members: Vec<usize>,
     /// Each pair's number or [`NONE`], as a lower triangle over the slots.
     numbers: Vec<u32>,
     /// The slots of each numbered pair.
@@ -55,9 +49,9 @@ impl PairIndex {
 
     /// The slot of a row, which is given one if it has none.
     #[inline(always)]
-    pub(crate) fn slot(&mut self, member: Member) -> u32 {
+    pub(crate) fn slot(&mut self, member: usize) -> u32 {
         self.buckets.resize(BUCKETS, 0);
-        let hash = ((2 * member.row + member.side) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let hash = (member as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         let bucket = &mut self.buckets[(hash >> (64 - BUCKETS.ilog2())) as usize];
         if self.members.get(*bucket as usize) != Some(&member) {
             *bucket = self.members.len() as u32;
@@ -121,7 +115,7 @@ pub(crate) struct Cache {
     /// Pairs of balls that wait to fill a run, each with the number of the pair that it adds to.
     waiting: Vec<[u32; 3]>,
     run: Vec<f64>,
-    room: Room,
+    scratch: Vec<f64>,
 }
 
 impl Cache {
@@ -141,16 +135,16 @@ impl Cache {
         &mut self,
         index: &PairIndex,
         correlation: &Correlation,
-        sides: [&Places; 2],
-        matters: impl Fn(Member) -> bool,
+        sites: &Sites,
+        matters: impl Fn(usize) -> bool,
         control: &Control,
     ) -> Result<&[Vec<f64>]> {
-        self.columns.resize(sides[0].columns(), Vec::new());
+        self.columns.resize(sites.columns(), Vec::new());
         self.values.resize(correlation.outputs(), Vec::new());
         for &member in &index.members[self.rows.len()..] {
             let first = self.weights.len() as u32;
             if matters(member) {
-                self.copy_balls(sides[member.side], member.row);
+                self.copy_balls(sites, member);
             }
             let count = self.weights.len() as u32 - first;
             self.rows.push(Balls { first, count });
@@ -160,7 +154,7 @@ impl Cache {
             values.resize(fresh.end, 0.0);
         }
         let of_sets = self.list_single_balls(&index.pairs, fresh);
-        self.flush(correlation, sides[0], false, control)?;
+        self.flush(correlation, sites, false, control)?;
         for number in of_sets {
             let mut slots = index.pairs[number].map(|slot| slot as usize);
             if self.rows[slots[0]].count > self.rows[slots[1]].count {
@@ -169,7 +163,7 @@ impl Cache {
             let [few, many] = slots.map(|slot| self.rows[slot]);
             if many.count >= MANY {
                 let members = slots.map(|slot| index.members[slot]);
-                self.compute_alone(correlation, sides, members, number, control)?;
+                self.compute_alone(correlation, sites, members, number, control)?;
                 continue;
             }
             for a in few.balls() {
@@ -177,10 +171,10 @@ impl Cache {
                 self.waiting.extend(pairs);
             }
             if self.waiting.len() >= 8 * RUN {
-                self.flush(correlation, sides[0], true, control)?;
+                self.flush(correlation, sites, true, control)?;
             }
         }
-        self.flush(correlation, sides[0], true, control)?;
+        self.flush(correlation, sites, true, control)?;
         Ok(&self.values)
     }
 
@@ -208,12 +202,12 @@ impl Cache {
         of_sets
     }
 
-    fn copy_balls(&mut self, places: &Places, row: usize) {
-        for ball in places.balls(row..row + 1) {
+    fn copy_balls(&mut self, sites: &Sites, row: usize) {
+        for ball in sites.balls_of(row) {
             for (k, column) in self.columns.iter_mut().enumerate() {
-                column.push(places.from(0).get(ball, k));
+                column.push(sites.get(ball, k));
             }
-            self.weights.push(places.weight(ball));
+            self.weights.push(sites.weight(ball));
         }
     }
 
@@ -221,17 +215,17 @@ impl Cache {
     fn compute_alone(
         &mut self,
         correlation: &Correlation,
-        sides: [&Places; 2],
-        [few, many]: [Member; 2],
+        sites: &Sites,
+        [few, many]: [usize; 2],
         number: usize,
         control: &Control,
     ) -> Result<()> {
         self.run.resize(self.run.len().max(self.values.len()), 0.0);
         correlation.between(
-            (sides[few.side], few.row),
-            (sides[many.side], many.row..many.row + 1),
+            (sites, few),
+            (sites, many..many + 1),
             (&mut self.run, 1),
-            &mut self.room,
+            &mut self.scratch,
             control,
         )?;
         for (values, &value) in self.values.iter_mut().zip(&self.run) {
@@ -240,16 +234,16 @@ impl Cache {
         Ok(())
     }
 
-    /// Evaluates the waiting pairs of balls, which are `like` those places. Each is a term of
+    /// Evaluates the waiting pairs of balls, which come from `sites`. Each is a term of
     /// its rows' mean if `is_weighted`, and otherwise all of it.
     fn flush(
         &mut self,
         correlation: &Correlation,
-        like: &Places,
+        sites: &Sites,
         is_weighted: bool,
         control: &Control,
     ) -> Result<()> {
-        let side = like.columns() * RUN;
+        let side = sites.columns() * RUN;
         self.run.resize(2 * side + self.values.len() * RUN, 0.0);
         let (left, rest) = self.run.split_at_mut(side);
         let (right, found) = rest.split_at_mut(side);
@@ -259,7 +253,7 @@ impl Cache {
                 gather(column, waiting, &mut left[k * RUN..], &mut right[k * RUN..]);
             }
             let pairs = Pairs::zip(Columns::new(left, RUN), Columns::new(right, RUN));
-            correlation.evaluate(like.space(), &pairs, waiting.len(), (found, RUN));
+            correlation.evaluate(sites.space(), &pairs, waiting.len(), (found, RUN));
             let weights = &mut left[..waiting.len()];
             if is_weighted {
                 for (weight, &[a, b, _]) in weights.iter_mut().zip(waiting) {

@@ -1,15 +1,14 @@
 //! A kernel with its named parameters, and its derivatives by any of them.
 
 use super::averaged::AveragedMatern;
-use super::places::{LABELS, Places};
 use super::radial::Radial;
-use super::time::Time;
-use super::{Derivatives, Kernel};
+use super::{Derivatives, Kernel, time};
 use crate::base::error::require;
 use crate::base::math::{distance2, sub};
 use crate::base::matrix::{self, CHEAP_GRAIN, Layout, RUN};
 use crate::base::pairs::Pairs;
 use crate::base::simd;
+use crate::sites::{LABELS, Sites};
 use crate::space::Space;
 use crate::{Control, Error, Result};
 
@@ -27,8 +26,11 @@ const NAMES: [&str; 6] = [
 pub struct Correlation {
     kernel: Box<dyn Kernel>,
     anisotropy: f64,
-    time: Option<Time>,
-    is_separate: bool,
+    time_scale: Option<f64>,
+    /// Whether a period is the mean of its instants, rather than a ball under bh.
+    pub is_mean: bool,
+    /// Whether it is 0 between different sources.
+    pub is_separate: bool,
     /// The position in [`NAMES`] of each derivative.
     wanted: Vec<usize>,
 }
@@ -36,10 +38,9 @@ pub struct Correlation {
 impl Correlation {
     /// The kernel `name`, with its parameters' `values`, and derivatives by those `wanted`.
     ///
-    /// The kernels are `Exponential`, `PoweredExponential`, `Matern`, `SmoothMatern`,
-    /// `AveragedMatern` and `Coincident`. A value that is not given is 1. Under `anisotropy`
-    /// r the centres must come stretched: divided by √r along their first axis, and multiplied
-    /// by it along their second.
+    /// A kernel has the name of its class in Python. A value that is not given is 1. Under
+    /// `anisotropy` r the centres must come stretched: divided by √r along their first axis, and
+    /// multiplied by it along their second.
     ///
     /// ```
     /// use ball_hausdorff_core::covariance::Correlation;
@@ -50,21 +51,22 @@ impl Correlation {
     ///
     /// # Errors
     /// [`Error::Invalid`] for an unknown name, or a value at which it would not be valid.
-    pub fn new(name: &str, values: &[(&str, f64)], wanted: &[&str]) -> Result<Self> {
-        let position = |name: &str| {
+    pub fn new<S: AsRef<str>>(name: &str, values: &[(S, f64)], wanted: &[S]) -> Result<Self> {
+        let position = |name: &S| {
+            let name = name.as_ref();
             let found = NAMES.iter().position(|&known| known == name);
             found.ok_or_else(|| Error::Invalid(format!("there is no parameter {name}")))
         };
         let mut given = [None; NAMES.len()];
-        for &(name, value) in values {
-            given[position(name)?] = Some(value);
+        for (name, value) in values {
+            given[position(name)?] = Some(*value);
         }
         let [scale, nu, weight, anisotropy, _, time_scale] =
             given.map(|value| value.unwrap_or(1.0));
         require(
-            [scale, anisotropy, time_scale]
-                .iter()
-                .all(|&value| value > 0.0)
+            scale > 0.0
+                && anisotropy > 0.0
+                && time_scale > 0.0
                 && weight >= 0.0
                 && (0.01..=100.0).contains(&nu),
             "a kernel's parameter is out of range",
@@ -72,40 +74,25 @@ impl Correlation {
         let kernel: Box<dyn Kernel> = match name {
             "AveragedMatern" => Box::new(AveragedMatern::new(scale, nu)),
             "Coincident" => Box::new(Coincident),
-            _ => Box::new(radial(name, scale, nu, weight)?),
+            _ => Box::new(Radial::named(name, scale, nu, weight)?),
         };
-        let wanted: Vec<_> = wanted
-            .iter()
-            .map(|name| position(name))
-            .collect::<Result<_>>()?;
+        let wanted: Vec<_> = wanted.iter().map(position).collect::<Result<_>>()?;
         let is_distinct = (0..wanted.len()).all(|i| !wanted[..i].contains(&wanted[i]));
         require(is_distinct, "a derivative is wanted twice")?;
-        let time = given[5].map(|scale| Time {
-            scale,
-            is_mean: false,
-        });
+        let [.., time_scale] = given;
         Ok(Self {
             kernel,
             anisotropy,
-            time,
+            time_scale,
+            is_mean: false,
             is_separate: false,
             wanted,
         })
     }
 
-    /// Makes each period the mean of its instants.
-    pub fn averaged_in_time(mut self) -> Self {
-        self.time = self.time.map(|time| Time {
-            is_mean: true,
-            ..time
-        });
-        self
-    }
-
-    /// Makes it 0 between different sources.
-    pub fn separate(mut self) -> Self {
-        self.is_separate = true;
-        self
+    /// Whether it depends on the balls' times or sources.
+    fn needs_labels(&self) -> bool {
+        self.time_scale.is_some() || self.is_separate
     }
 
     /// How many values a pair gets: the correlation, then each derivative.
@@ -115,7 +102,7 @@ impl Correlation {
 
     /// Whether it is 1 between a ball and itself.
     pub(crate) fn is_one_at_zero(&self) -> bool {
-        self.kernel.is_correlation() && !self.time.is_some_and(|time| time.is_mean)
+        self.kernel.is_correlation() && !(self.is_mean && self.time_scale.is_some())
     }
 
     /// The work in one pair, in exponentials.
@@ -124,10 +111,9 @@ impl Correlation {
     }
 
     /// An error unless it is valid between `x` and `y`.
-    pub(crate) fn require_fit(&self, x: &Places, y: &Places) -> Result<()> {
+    pub(crate) fn require_fit(&self, x: &Sites, y: &Sites) -> Result<()> {
         let space = x.space();
-        let is_labelled = self.time.is_some() || self.is_separate;
-        let columns = space.width() + 1 + if is_labelled { LABELS } else { 0 };
+        let columns = space.width() + 1 + if self.needs_labels() { LABELS } else { 0 };
         let is_turned = self
             .wanted
             .iter()
@@ -136,8 +122,8 @@ impl Correlation {
         require(
             self.kernel.suits(space)
                 && (!is_turned || matches!(space.width(), 2 | 3))
-                && (x.is_empty() || y.is_empty() || (is_alike && x.columns() >= columns)),
-            "the kernel does not suit these places",
+                && (x.len() == 0 || y.len() == 0 || (is_alike && x.columns() >= columns)),
+            "the kernel does not suit these sites",
         )
     }
 
@@ -157,24 +143,23 @@ impl Correlation {
         }
         let [in_space @ .., by_time] = &mut named;
         self.in_space(space, pairs, values, in_space);
-        if self.time.is_none() && !self.is_separate {
+        if !self.needs_labels() {
             return;
         }
         let first = space.width() + 1;
-        let mut factors = [1.0; RUN];
-        let mut derivatives = [0.0; RUN];
-        let factors = &mut factors[..n];
-        let derivatives = &mut derivatives[..n];
-        if let Some(time) = self.time {
-            time.evaluate(pairs, first, factors, derivatives);
+        let factors = &mut [1.0; RUN][..n];
+        let derivatives = &mut [0.0; RUN][..n];
+        if let Some(scale) = self.time_scale {
+            let in_time = if self.is_mean {
+                time::of_means
+            } else {
+                time::of_balls
+            };
+            in_time(pairs, first, 1.0 / scale, factors, derivatives);
         }
         if self.is_separate {
             for output in [&mut *factors, &mut *derivatives] {
-                pairs.update(
-                    first + 2,
-                    output,
-                    |own, [a], [b]| if a == b { own } else { 0.0 },
-                );
+                keep_equal(pairs, first + 2, output);
             }
         }
         if let Some(by_time) = by_time {
@@ -191,6 +176,7 @@ impl Correlation {
         }
     }
 
+    /// Writes the kernel's values, and the derivatives that have room in `named`.
     fn in_space(
         &self,
         space: &dyn Space,
@@ -252,9 +238,9 @@ impl Correlation {
     }
 }
 
-fn radial(name: &str, scale: f64, nu: f64, weight: f64) -> Result<Radial> {
-    let missing = || Error::Invalid(format!("there is no valid kernel {name} with nu = {nu}"));
-    Radial::named(name, scale, nu, weight).ok_or_else(missing)
+/// Sets `out` to 0 for each pair that differs in `column`.
+fn keep_equal(pairs: &Pairs<'_>, column: usize, out: &mut [f64]) {
+    pairs.update(column, out, |own, [a], [b]| if a == b { own } else { 0.0 });
 }
 
 /// Fills `out` with the named kernel's correlation at each distance, valid or not.
@@ -262,24 +248,26 @@ fn radial(name: &str, scale: f64, nu: f64, weight: f64) -> Result<Radial> {
 /// # Errors
 /// [`Error::Invalid`] if it is no function of one distance, or the lengths differ.
 pub fn correlate(
-    (name, scale, nu): (&str, f64, f64),
+    name: &str,
+    scale: f64,
+    nu: f64,
     distances: &[f64],
     out: &mut [f64],
     control: &Control,
 ) -> Result<()> {
-    let kernel = radial(name, scale, nu, 1.0)?;
+    let kernel = Radial::named(name, scale, nu, 1.0)?;
     let layout = Layout::Full {
         rows: 1,
         columns: distances.len(),
     };
     matrix::fill(layout, CHEAP_GRAIN, out, control, &|_, at, run| {
         run.copy_from_slice(&distances[at..][..run.len()]);
-        kernel.correlate(run, None);
+        kernel.correlate(run, None, None);
         Ok(())
     })
 }
 
-/// 1 between equal balls, and 0 otherwise: what readings of one place share.
+/// 1 between equal balls, and 0 otherwise: what observations of one place share.
 struct Coincident;
 
 impl Kernel for Coincident {
@@ -292,7 +280,7 @@ impl Kernel for Coincident {
     ) {
         out.fill(1.0);
         for column in 0..=space.width() {
-            pairs.update(column, out, |own, [a], [b]| if a == b { own } else { 0.0 });
+            keep_equal(pairs, column, out);
         }
         if let Some(Derivatives { scale, nu, size }) = derivatives {
             [Some(scale), nu, size]

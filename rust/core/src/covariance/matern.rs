@@ -9,6 +9,7 @@ use std::f64::consts::PI;
 
 use once_cell::race::OnceBox;
 
+use super::profile::{Powered, Profile};
 use crate::base::math::{exp, exp_scaled, polynomial, scale, sub};
 use crate::base::simd;
 
@@ -21,8 +22,8 @@ const SHIFT: u32 = 50;
 /// Coefficients in a piece. Each gains a factor of 18 in accuracy.
 const TERMS: usize = 12;
 
-/// M_ν for one ν.
-pub struct MaternTable {
+/// M_ν(t) = 2^(1−ν) t^ν K_ν(t) / Γ(ν), for one ν from 0.01 to 100.
+pub struct Matern {
     nu: f64,
     /// Γ(1−ν)/Γ(1+ν), or 0 where its term of the series is below rounding.
     cusp: f64,
@@ -30,7 +31,7 @@ pub struct MaternTable {
     pieces: OnceBox<[Vec<[f64; TERMS]>; 3]>,
 }
 
-impl MaternTable {
+impl Matern {
     pub(super) fn new(nu: f64) -> Self {
         let cusp = if nu < 0.95 {
             libm::tgamma(1.0 - nu) / libm::tgamma(1.0 + nu)
@@ -44,18 +45,57 @@ impl MaternTable {
         }
     }
 
-    pub(super) fn nu(&self) -> f64 {
-        self.nu
+    /// Writes table number `which` at each of the `lags`.
+    fn look_up(&self, which: usize, out: &mut [f64], lags: &[f64]) {
+        let table = &self.tables()[which];
+        simd::zip(
+            out,
+            lags,
+            #[inline(always)]
+            |_, t| {
+                if t >= SMALL {
+                    piece(table, t)
+                } else {
+                    self.series(t)[which]
+                }
+            },
+        );
     }
 
-    /// See [`super::profile::Profile::evaluate`].
-    pub(super) fn evaluate(
+    /// ln M and its two derivatives below [`SMALL`].
+    #[cold]
+    fn series(&self, t: f64) -> [f64; 3] {
+        if t == 0.0 || self.cusp == 0.0 {
+            return [0.0; 3];
+        }
+        let nu = self.nu;
+        let log = libm::log(0.5 * t);
+        let fall = self.cusp * libm::exp(2.0 * nu * log);
+        let odds = fall / (1.0 - fall);
+        let by_nu = digamma(1.0 - nu) + digamma(1.0 + nu) - 2.0 * log;
+        [libm::log1p(-fall), 2.0 * nu * odds, nu * by_nu * odds]
+    }
+
+    fn tables(&self) -> &[Vec<[f64; TERMS]>; 3] {
+        self.pieces.get_or_init(|| Box::new(tabulate(self.nu)))
+    }
+}
+
+impl Profile for Matern {
+    fn is_exponential(&self) -> bool {
+        self.nu == 0.5
+    }
+
+    fn evaluate(
         &self,
         values: &mut [f64],
-        derivatives: Option<(&mut [f64], Option<&mut [f64]>)>,
+        mut by_lag: Option<&mut [f64]>,
+        mut by_nu: Option<&mut [f64]>,
     ) {
+        if self.is_exponential() && by_nu.is_none() {
+            return Powered(1.0).evaluate(values, by_lag, None);
+        }
         simd::map(values, |t| if t < LARGE { t } else { LARGE });
-        let (mut by_lag, mut by_nu) = derivatives.map_or((None, None), |(lag, nu)| (Some(lag), nu));
         if let Some(derivatives) = &mut by_nu {
             self.look_up(2, derivatives, values);
         }
@@ -100,40 +140,6 @@ impl MaternTable {
         for derivatives in [by_lag, by_nu].into_iter().flatten() {
             simd::zip(derivatives, values, |of_log, rho| of_log * rho);
         }
-    }
-
-    fn look_up(&self, which: usize, out: &mut [f64], lags: &[f64]) {
-        let table = &self.tables()[which];
-        simd::zip(
-            out,
-            lags,
-            #[inline(always)]
-            |_, t| {
-                if t >= SMALL {
-                    piece(table, t)
-                } else {
-                    self.series(t)[which]
-                }
-            },
-        );
-    }
-
-    /// ln M and its two derivatives below [`SMALL`].
-    #[cold]
-    fn series(&self, t: f64) -> [f64; 3] {
-        if t == 0.0 || self.cusp == 0.0 {
-            return [0.0; 3];
-        }
-        let nu = self.nu;
-        let log = libm::log(0.5 * t);
-        let fall = self.cusp * libm::exp(2.0 * nu * log);
-        let odds = fall / (1.0 - fall);
-        let by_nu = digamma(1.0 - nu) + digamma(1.0 + nu) - 2.0 * log;
-        [libm::log1p(-fall), 2.0 * nu * odds, nu * by_nu * odds]
-    }
-
-    fn tables(&self) -> &[Vec<[f64; TERMS]>; 3] {
-        self.pieces.get_or_init(|| Box::new(tabulate(self.nu)))
     }
 }
 
@@ -243,9 +249,9 @@ fn interpolate<const N: usize, const M: usize>(
 /// ψ(x) for x > 0, to 1e-13.
 fn digamma(x: f64) -> f64 {
     const STEPS: u8 = 12;
-    let climb: f64 = (0..STEPS).map(|k| 1.0 / (x + f64::from(k))).sum();
+    let skipped: f64 = (0..STEPS).map(|k| 1.0 / (x + f64::from(k))).sum();
     let far = x + f64::from(STEPS);
     let z = 1.0 / (far * far);
     let tail = polynomial(z, &[1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0]);
-    libm::log(far) - 0.5 / far - z * tail - climb
+    libm::log(far) - 0.5 / far - z * tail - skipped
 }

@@ -1,20 +1,23 @@
 //! Whole matrices of covariances and of their derivatives, and variances without the matrix.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
-use super::{Correlation, Places, Room};
+use super::Correlation;
 use crate::base::error::require;
 use crate::base::matrix::{CHEAP_GRAIN, Layout, RUN, Target, mirror};
 use crate::base::pairs::Pairs;
 use crate::base::simd;
+use crate::sites::Sites;
 use crate::{Control, Result};
 
 /// One term of a matrix: `variance · loadings[0][i] · loadings[1][j]` times a correlation.
 pub struct Summand<'a> {
     /// Without derivatives.
     pub correlation: &'a Correlation,
-    /// Those of the rows, then those of the columns.
-    pub places: [&'a Places; 2],
+    /// Where the rows lie, and where the columns do.
+    pub sites: [&'a Sites; 2],
     /// A factor on every entry.
     pub variance: f64,
     /// A factor for each row, and one for each column.
@@ -23,11 +26,11 @@ pub struct Summand<'a> {
 
 impl Summand<'_> {
     fn write(&self, row: usize, column: usize, run: &mut [f64], control: &Control) -> Result<()> {
-        let [x, y] = self.places;
+        let [x, y] = self.sites;
         let variance = self.variance;
         let n = run.len();
         let columns = (y, column..column + n);
-        (self.correlation).between((x, row), columns, (run, n), &mut Room::default(), control)?;
+        (self.correlation).between((x, row), columns, (run, n), &mut Vec::new(), control)?;
         if let Some([left, right]) = self.loadings {
             let own = left[row];
             simd::zip(run, &right[column..], move |rho, other| {
@@ -42,7 +45,7 @@ impl Summand<'_> {
     /// The work in one entry, in exponentials.
     fn cost(&self) -> usize {
         let balls = self
-            .places
+            .sites
             .map(|side| side.ball_count().div_ceil(side.len().max(1)).max(1));
         self.correlation.cost() * balls[0] * balls[1]
     }
@@ -52,7 +55,7 @@ impl Summand<'_> {
 /// It is exactly symmetric where the rows and the columns are alike.
 ///
 /// # Errors
-/// [`crate::Error::Invalid`] if a kernel does not suit its places, or the sizes disagree.
+/// [`crate::Error::Invalid`] if a kernel does not suit its sites, or the sizes disagree.
 pub fn matrix(
     terms: &[Summand<'_>],
     condensed: bool,
@@ -60,14 +63,14 @@ pub fn matrix(
     control: &Control,
 ) -> Result<()> {
     require(!terms.is_empty(), "a matrix needs a term")?;
-    let [rows, columns] = terms[0].places.map(Places::len);
+    let [rows, columns] = terms[0].sites.map(Sites::len);
     require(
         !condensed || rows == columns,
         "only a square can be condensed",
     )?;
     let mut is_square = true;
     for term in terms {
-        let [x, y] = term.places;
+        let [x, y] = term.sites;
         term.correlation.require_fit(x, y)?;
         let sizes = term
             .loadings
@@ -102,10 +105,10 @@ pub fn matrix(
 /// Fills `out` with the n × n matrix of each output of `correlation`.
 ///
 /// # Errors
-/// [`crate::Error::Invalid`] if the kernel does not suit the places, or `out` has the wrong size.
+/// [`crate::Error::Invalid`] if the kernel does not suit the sites, or `out` has the wrong size.
 pub fn derivatives(
     correlation: &Correlation,
-    x: &Places,
+    x: &Sites,
     out: &mut [f64],
     control: &Control,
 ) -> Result<()> {
@@ -123,9 +126,9 @@ pub fn derivatives(
         tasks[at % n].push(output);
     }
     (tasks.into_par_iter().enumerate().with_max_len(16)).try_for_each_init(
-        || (vec![0.0; correlation.outputs() * n], Room::default()),
-        |(found, room), (row, outputs)| {
-            correlation.between((x, row), (x, row..n), (found, n), room, control)?;
+        || (vec![0.0; correlation.outputs() * n], Vec::new()),
+        |(found, scratch), (row, outputs)| {
+            correlation.between((x, row), (x, row..n), (found, n), scratch, control)?;
             for (output, found) in outputs.into_iter().zip(found.chunks_exact(n)) {
                 output[row..].copy_from_slice(&found[..n - row]);
             }
@@ -136,83 +139,49 @@ pub fn derivatives(
         .try_for_each(|matrix| mirror(n, matrix, control))
 }
 
-/// Weighted sums of rows, as a sparse matrix in SciPy's CSR form.
-#[derive(Clone, Copy)]
-pub struct Combinations<'a> {
-    /// Sum i has the terms `starts[i]..starts[i + 1]`.
-    pub starts: &'a [usize],
-    /// The row in each term.
-    pub rows: &'a [usize],
-    /// Its weight.
-    pub weights: &'a [f64],
-}
-
-/// Fills `out` with the variance of each row of `x`, or else of each of their `sums`.
+/// The variance of each row of `x`.
 ///
 /// # Errors
-/// [`crate::Error::Invalid`] if the kernel does not suit the places, or the sizes disagree.
-pub fn variances(
-    correlation: &Correlation,
-    x: &Places,
-    sums: Option<Combinations<'_>>,
-    out: &mut [f64],
-    control: &Control,
-) -> Result<()> {
+/// [`crate::Error::Invalid`] if the kernel does not suit the sites, or has derivatives.
+pub fn variances(correlation: &Correlation, x: &Sites, control: &Control) -> Result<Vec<f64>> {
     correlation.require_fit(x, x)?;
-    let fits = sums.map_or(out.len() == x.len(), |sums| {
-        sums.starts.len() == out.len() + 1
-            && sums.starts.is_sorted()
-            && [sums.rows.len(), sums.weights.len()] == [sums.starts[out.len()]; 2]
-            && sums.rows.iter().all(|&row| row < x.len())
-    });
-    require(
-        fits && correlation.outputs() == 1,
-        "the sums do not match the places",
-    )?;
-    if sums.is_none() && x.is_plain() {
-        return out
-            .par_chunks_mut(RUN)
-            .enumerate()
-            .try_for_each(|(at, run)| {
-                let own = x.from(at * RUN);
-                correlation.evaluate(x.space(), &Pairs::zip(own, own), run.len(), (run, RUN));
-                control.check()
-            });
+    require(correlation.outputs() == 1, "variances have no derivatives")?;
+    if !x.has_single_balls() {
+        let rows = (0..x.len()).into_par_iter().with_max_len(64);
+        return rows
+            .map(|row| variance(correlation, x, x.balls_of(row), control))
+            .collect();
     }
-    (out.par_iter_mut().enumerate().with_max_len(64)).try_for_each_init(
-        || x.blank(),
-        |balls, (i, slot)| {
-            if let Some(sums) = sums {
-                let terms =
-                    (sums.starts[i]..sums.starts[i + 1]).filter(|&at| sums.weights[at] != 0.0);
-                balls.gather(terms.map(|at| (x, sums.rows[at], sums.weights[at])));
-            } else {
-                balls.gather([(x, i, 1.0)].into_iter());
-            }
-            *slot = variance(correlation, balls, control)?;
-            Ok(())
-        },
-    )
+    let mut out = vec![0.0; x.len()];
+    out.par_chunks_mut(RUN)
+        .enumerate()
+        .try_for_each(|(at, run)| {
+            let own = x.skip(at * RUN);
+            correlation.evaluate(x.space(), &Pairs::zip(own, own), run.len(), (run, RUN));
+            control.check()
+        })?;
+    Ok(out)
 }
 
-/// Of the weighted sum of all the balls, from the blocks on and above the diagonal.
-fn variance(correlation: &Correlation, x: &Places, control: &Control) -> Result<f64> {
+/// The variance of the weighted sum of some `balls`, from the blocks on and above the diagonal.
+fn variance(
+    correlation: &Correlation,
+    x: &Sites,
+    balls: Range<usize>,
+    control: &Control,
+) -> Result<f64> {
     const BAND: usize = 32;
-    let n = x.ball_count();
-    let bands = (0..n.div_ceil(BAND)).into_par_iter().with_min_len(4);
-    let totals = bands.map_init(Room::default, |room, band| {
-        let own = band * BAND..n.min((band + 1) * BAND);
+    let end = balls.end;
+    let starts = balls.into_par_iter().step_by(BAND).with_min_len(4);
+    let totals = starts.map_init(Vec::new, |scratch, start| {
+        let band = start..end.min(start + BAND);
         let mut total = 0.0;
-        correlation.weighted(
-            [(x, own.clone()), (x, own.start..n)],
-            room,
-            control,
-            |run, sums| {
-                for (ball, sum) in run.zip(sums) {
-                    total += if ball < own.end { *sum } else { 2.0 * sum };
-                }
-            },
-        )?;
+        let sides = [(x, band.clone()), (x, start..end)];
+        correlation.weighted(sides, scratch, control, |run, sums| {
+            for (ball, sum) in run.zip(sums) {
+                total += if ball < band.end { *sum } else { 2.0 * sum };
+            }
+        })?;
         Ok(total)
     });
     Ok(totals.collect::<Result<Vec<f64>>>()?.iter().sum())

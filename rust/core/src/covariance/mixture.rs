@@ -5,7 +5,8 @@
 use std::array::from_fn;
 use std::f64::consts::{LN_2, LOG2_E};
 
-use crate::base::math::{exp, polynomial};
+use crate::base::math::{ROUNDER, exp, polynomial};
+use crate::base::simd::Aligned;
 
 /// Gaussians in the mixture. It is within 3e-5 of M_ν for ν ≥ 0.5.
 pub const TERMS: usize = 20;
@@ -15,10 +16,6 @@ const HALVINGS: f64 = 60.0;
 
 /// Each Gaussian's weight aⱼ and squared length lⱼ², the longest first.
 pub type Mixture = [(f64, f64); TERMS];
-
-/// Starts on a cache line, so that no vector straddles two.
-#[repr(align(64))]
-pub struct Aligned<T>(pub T);
 
 /// M_ν(t) is the mean of exp(−t²/4s) over s ~ Gamma(ν). This is the trapezoid rule
 /// in ln s, with nodes that thin out in the lower tail. The constants were tuned
@@ -46,7 +43,6 @@ pub fn mixture(nu: f64) -> Mixture {
 /// 2⁻ˣ to 4e-16 of itself, or 0 beyond [`HALVINGS`].
 #[inline(always)]
 fn halved(x: f64) -> f64 {
-    const ROUNDER: f64 = (3_u64 << 51) as f64;
     // A Chebyshev fit of 2ʳ for |r| ≤ 1/2.
     #[allow(clippy::approx_constant, reason = "the fit is only near ln 2")]
     const POWER: [f64; 11] = [

@@ -1,28 +1,27 @@
 //! Correlations between rows that are each one ball or a weighted set of balls.
 //!
 //! A [`Correlation`] is built by name, which ties each profile to the distance on which
-//! it is valid. [`Places`] are what it is evaluated on.
+//! it is valid. [`Sites`](crate::sites::Sites) are what it is evaluated on.
 
 mod averaged;
 mod cache;
 mod correlation;
+mod field;
 mod matern;
 mod matrices;
 mod means;
 mod mixture;
 mod outline;
-mod places;
 mod profile;
 mod radial;
 mod sample;
 mod split;
 mod time;
 
-pub(crate) use cache::{Cache, Member, PairIndex};
+pub(crate) use cache::{Cache, PairIndex};
 pub use correlation::{Correlation, correlate};
-pub use matrices::{Combinations, Summand, derivatives, matrix, variances};
-pub(crate) use means::Room;
-pub use places::Places;
+pub use field::{Field, Term};
+pub use matrices::{Summand, derivatives, matrix, variances};
 pub use sample::sample;
 pub use split::{Part, Pieces, Tolerance, group, split};
 
@@ -33,9 +32,9 @@ use crate::space::Space;
 struct Derivatives<'a> {
     /// By the logarithm of the scale.
     scale: &'a mut [f64],
-    /// By that of ν.
+    /// By the logarithm of ν.
     nu: Option<&'a mut [f64]>,
-    /// By that of a factor on every radius.
+    /// By the logarithm of a factor on every radius.
     size: Option<&'a mut [f64]>,
 }
 
@@ -53,7 +52,7 @@ trait Kernel: Send + Sync {
     /// Whether it is valid in `space`.
     fn suits(&self, space: &dyn Space) -> bool;
 
-    /// Whether it is 1 between a ball and itself. That of an average is less.
+    /// Whether it is 1 between a ball and itself. An average varies less than that.
     fn is_correlation(&self) -> bool {
         true
     }

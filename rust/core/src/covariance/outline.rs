@@ -15,9 +15,9 @@ pub type Point = [f64; 3];
 /// The edges of one geometry.
 pub struct Outline {
     pub chart: Chart,
-    /// Of every line and ring.
+    /// The edges of every line and ring.
     pub edges: Vec<(Point, Point)>,
-    /// Of the rings, on the chart, each with the number of its polygon.
+    /// The edges of the rings, on the chart, each with the number of its polygon.
     rings: Vec<(usize, [f64; 2], [f64; 2])>,
     /// The heights that the rings reach.
     pub reach: Line<(f64, f64)>,
@@ -32,16 +32,13 @@ pub struct Span {
 }
 
 impl Outline {
-    /// `center` is that of the geometry's ball.
+    /// The outline of one `row`, on a chart about the `center` of its ball.
     pub fn new(shapes: &Shapes<'_>, row: usize, center: [f64; 2], spherical: bool) -> Result<Self> {
         let paths = shapes.get(row);
-        Ok(
-            if spherical && !globe::is_plain(shapes.vertices().get(row).as_chunks().0) {
-                Self::of(&globe::read(paths, row)?.paths(), center, true)
-            } else {
-                Self::of(paths, center, spherical)
-            },
-        )
+        if spherical && !globe::is_plain(shapes.vertices().get(row).as_chunks().0) {
+            return Ok(Self::of(&globe::read(paths, row)?.paths(), center, true));
+        }
+        Ok(Self::of(paths, center, spherical))
     }
 
     fn of(paths: &[Path<'_>], center: [f64; 2], spherical: bool) -> Self {
@@ -50,7 +47,9 @@ impl Outline {
         let mut edges = Vec::new();
         let mut polygon = 0;
         for path in paths.iter().filter(|path| path.kind != Kind::Points) {
-            polygon += usize::from(path.kind == Kind::Shell);
+            if path.kind == Kind::Shell {
+                polygon += 1;
+            }
             for (a, b) in path.edges().flat_map(|(a, b)| chart.pieces(a, b)) {
                 edges.push((a, b));
                 if path.is_ring() {
@@ -107,7 +106,9 @@ fn borders(paths: &[Path<'_>], [lon, lat]: [f64; 2]) -> Vec<(usize, [f64; 2], [f
     let mut edges = Vec::new();
     let mut polygon = 0;
     for ring in paths.iter().filter(|path| path.is_ring()) {
-        polygon += usize::from(ring.kind == Kind::Shell);
+        if ring.kind == Kind::Shell {
+            polygon += 1;
+        }
         if globe::encloses(ring, far) {
             edges.extend((0..360).map(|degrees| (polygon, corner(degrees), corner(degrees + 1))));
         }

@@ -1,48 +1,31 @@
 //! How correlation falls with a scaled distance t.
 
-use super::matern::MaternTable;
 use crate::base::math::{exp_scaled, ln};
 use crate::base::simd;
 
-/// A function that falls from 1 at t = 0 towards 0.
-pub enum Profile {
-    /// exp(−t).
-    Exponential,
-    /// exp(−t^ν).
-    Powered(f64),
-    /// M_ν(t) = 2^(1−ν) t^ν K_ν(t) / Γ(ν).
-    Matern(MaternTable),
-}
-
-impl Profile {
-    /// The Matérn profile, for ν from 0.01 to 100.
-    pub fn matern(nu: f64) -> Self {
-        Self::Matern(MaternTable::new(nu))
-    }
+/// A function ρ that falls from 1 at t = 0 towards 0.
+pub trait Profile: Send + Sync {
+    /// Replaces each t, which is at most 1e300, by ρ(t). Writes −t·∂ρ/∂t to any `by_lag`, and
+    /// ν·∂ρ/∂ν to any `by_nu`, which only comes with `by_lag`.
+    fn evaluate(&self, values: &mut [f64], by_lag: Option<&mut [f64]>, by_nu: Option<&mut [f64]>);
 
     /// Whether it is exp(−t).
-    pub fn is_exponential(&self) -> bool {
-        match self {
-            Self::Exponential => true,
-            Self::Powered(nu) => *nu == 1.0,
-            Self::Matern(table) => table.nu() == 0.5,
-        }
+    fn is_exponential(&self) -> bool {
+        false
     }
+}
 
-    /// Replaces each t by the correlation ρ. `derivatives` receive −t·∂ρ/∂t and, if
-    /// there is room, ν·∂ρ/∂ν.
-    pub fn evaluate(
+/// exp(−t^ν), for this ν.
+pub struct Powered(pub f64);
+
+impl Profile for Powered {
+    fn evaluate(
         &self,
         values: &mut [f64],
-        derivatives: Option<(&mut [f64], Option<&mut [f64]>)>,
+        mut by_lag: Option<&mut [f64]>,
+        mut by_nu: Option<&mut [f64]>,
     ) {
-        let power = match self {
-            _ if self.is_exponential() && !matches!(derivatives, Some((_, Some(_)))) => 1.0,
-            Self::Matern(table) => return table.evaluate(values, derivatives),
-            Self::Exponential => 1.0,
-            Self::Powered(nu) => *nu,
-        };
-        let (mut by_lag, mut by_nu) = derivatives.map_or((None, None), |(lag, nu)| (Some(lag), nu));
+        let power = self.0;
         if let Some(logs) = &mut by_nu {
             simd::zip(
                 logs,
@@ -51,7 +34,7 @@ impl Profile {
                 |_, t| ln(t.max(f64::MIN_POSITIVE)),
             );
         }
-        if power != 1.0 {
+        if !self.is_exponential() {
             simd::map(
                 values,
                 #[inline(always)]
@@ -65,8 +48,8 @@ impl Profile {
             );
             exp_scaled(values, power);
         }
-        if let Some(derivatives) = &mut by_lag {
-            derivatives.copy_from_slice(values);
+        if let Some(powers) = &mut by_lag {
+            powers.copy_from_slice(values);
         }
         exp_scaled(values, -1.0);
         if let Some(by_lag) = by_lag {
@@ -75,5 +58,9 @@ impl Profile {
                 simd::zip(by_nu, by_lag, |log, slope| -log * slope);
             }
         }
+    }
+
+    fn is_exponential(&self) -> bool {
+        self.0 == 1.0
     }
 }

@@ -1,19 +1,20 @@
 //! Kernels that are a profile of one distance.
 
-use super::profile::Profile;
+use super::matern::Matern;
+use super::profile::{Powered, Profile};
 use super::{Derivatives, Kernel};
 use crate::base::math::exp_scaled;
 use crate::base::pairs::Pairs;
 use crate::base::simd;
-use crate::sites::ball_hausdorff;
 use crate::space::{Euclidean, Space};
+use crate::{Error, Result};
 
 /// The argument t of a profile, for a radius weight w.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Lag {
     /// (d + w·|ΔR|)/scale.
     Plain,
-    /// The square root of that, which is a Hilbert-space distance.
+    /// The square root of [`Lag::Plain`], which is a Hilbert-space distance.
     Root,
     /// √(d² + w²·ΔR²)/scale, with the chord as d on the sphere.
     Smooth,
@@ -22,9 +23,9 @@ enum Lag {
 /// A profile of a lag.
 pub struct Radial {
     lag: Lag,
-    profile: Profile,
+    profile: Box<dyn Profile>,
     scale: f64,
-    /// w.
+    /// w, the factor on the difference of radii.
     weight: f64,
 }
 
@@ -33,15 +34,18 @@ const FAR: f64 = 1e300;
 
 impl Radial {
     /// The kernel of that name, on the lag that makes it valid, if ν allows it.
-    pub fn named(name: &str, scale: f64, nu: f64, weight: f64) -> Option<Self> {
-        let (lag, profile) = match name {
-            "Exponential" => (Lag::Plain, Profile::Exponential),
-            "PoweredExponential" if nu <= 1.0 => (Lag::Plain, Profile::Powered(nu)),
-            "Matern" => (Lag::Root, Profile::matern(nu)),
-            "SmoothMatern" => (Lag::Smooth, Profile::matern(nu)),
-            _ => return None,
+    pub fn named(name: &str, scale: f64, nu: f64, weight: f64) -> Result<Self> {
+        let (lag, profile): (_, Box<dyn Profile>) = match name {
+            "Exponential" => (Lag::Plain, Box::new(Powered(1.0))),
+            "PoweredExponential" if nu <= 1.0 => (Lag::Plain, Box::new(Powered(nu))),
+            "Matern" => (Lag::Root, Box::new(Matern::new(nu))),
+            "SmoothMatern" => (Lag::Smooth, Box::new(Matern::new(nu))),
+            _ => {
+                let problem = format!("there is no valid kernel {name} with nu = {nu}");
+                return Err(Error::Invalid(problem));
+            }
         };
-        Some(Self {
+        Ok(Self {
             lag,
             profile,
             scale,
@@ -49,14 +53,15 @@ impl Radial {
         })
     }
 
-    /// Turns distances, already weighted, into correlations.
+    /// Turns distances, already weighted, into correlations. See [`Profile::evaluate`] for the rest.
     pub fn correlate(
         &self,
         distances: &mut [f64],
-        derivatives: Option<(&mut [f64], Option<&mut [f64]>)>,
+        by_lag: Option<&mut [f64]>,
+        by_nu: Option<&mut [f64]>,
     ) {
         let rate = 1.0 / self.scale;
-        if self.lag != Lag::Root && self.profile.is_exponential() && derivatives.is_none() {
+        if self.lag != Lag::Root && self.profile.is_exponential() && by_lag.is_none() {
             // The commonest matrix is worth saving one pass.
             return exp_scaled(distances, -rate);
         }
@@ -70,14 +75,14 @@ impl Radial {
         } else {
             simd::map(distances, scaled);
         }
-        self.profile.evaluate(distances, derivatives);
+        self.profile.evaluate(distances, by_lag, by_nu);
     }
 
     fn distances(&self, space: &dyn Space, pairs: &Pairs<'_>, out: &mut [f64]) {
         let weight = self.weight;
         let dimension = space.width();
         if self.lag != Lag::Smooth {
-            return ball_hausdorff(space, weight, pairs, out);
+            return space.ball_distances(weight, pairs, out);
         }
         Euclidean { dimension }.distances(pairs, out);
         let stretch = space.ambient_scale().unwrap_or(1.0);
@@ -121,7 +126,7 @@ impl Kernel for Radial {
             mut size,
         }) = derivatives
         else {
-            return self.correlate(out, None);
+            return self.correlate(out, None, None);
         };
         if let Some(share) = &mut size {
             // The radii's share of the distance is d ln(distance) / d ln(w).
@@ -138,7 +143,7 @@ impl Kernel for Radial {
                 },
             );
         }
-        self.correlate(out, Some((scale, nu)));
+        self.correlate(out, Some(scale), nu);
         if self.lag == Lag::Root {
             simd::map(scale, |slope| 0.5 * slope);
         }

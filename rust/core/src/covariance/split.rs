@@ -2,8 +2,6 @@
 //!
 //! One rule does both: a piece is halved until its misfit is within the [`Tolerance`].
 
-use rayon::prelude::*;
-
 use super::outline::{Chart, Outline};
 use crate::base::error::require;
 use crate::base::math::{add, distance2, scale, sub};
@@ -46,7 +44,7 @@ impl Tolerance<'_> {
 pub struct Part {
     /// In the geometry's own coordinates.
     pub center: [f64; 2],
-    /// That of a disc with the same spread.
+    /// The radius of a disc with the same spread.
     pub radius: f64,
     /// Its share of the geometry's area, or else of its length, or else of its points.
     pub weight: f64,
@@ -61,9 +59,9 @@ pub struct Part {
 pub struct Pieces<'a> {
     /// Each piece's centre.
     pub centers: &'a [[f64; 2]],
-    /// That of a disc with the same spread.
+    /// The radius of a disc with each piece's spread.
     pub radii: &'a [f64],
-    /// Positive.
+    /// Each piece's weight, which is positive.
     pub weights: &'a [f64],
     /// Row i has the pieces `offsets[i]..offsets[i + 1]`, and at least one.
     pub offsets: &'a [usize],
@@ -101,8 +99,7 @@ pub fn split(
         "each shape needs a centre and a tolerance",
     )?;
     let unit = sphere.unwrap_or(1.0);
-    let parts = (0..shapes.len()).into_par_iter().map(|row| {
-        control.check()?;
+    control.each_row(shapes.len(), |row| {
         let size = tolerance.sizes[row] / unit;
         let outline = Outline::new(shapes, row, centers[row], sphere.is_some())?;
         let strands = strands(shapes.get(row), &outline, size);
@@ -110,8 +107,7 @@ pub fn split(
         let mut parts = Vec::with_capacity(1);
         cutter.cut(&strands, &cutter.whole, &mut |part, _| parts.push(part));
         Ok(parts)
-    });
-    parts.collect()
+    })
 }
 
 /// As [`split`], for rows of `pieces`, which stay whole. Also gives the number of each piece's
@@ -125,7 +121,7 @@ pub fn group(
     sphere: Option<f64>,
     tolerance: Tolerance<'_>,
     control: &Control,
-) -> Result<(Vec<Vec<Part>>, Vec<usize>)> {
+) -> Result<(Vec<Vec<Part>>, Vec<isize>)> {
     let offsets = pieces.offsets;
     let count = pieces.centers.len();
     require(
@@ -137,8 +133,7 @@ pub fn group(
         "each row needs pieces, a centre and a tolerance",
     )?;
     let unit = sphere.unwrap_or(1.0);
-    let rows = (0..centers.len()).into_par_iter().map(|row| {
-        control.check()?;
+    let rows = control.each_row(centers.len(), |row| {
         let chart = Chart::new(centers[row], sphere.is_some());
         let own = offsets[row]..offsets[row + 1];
         let strands: Vec<_> = (own.enumerate())
@@ -159,13 +154,13 @@ pub fn group(
         let mut homes = vec![0; strands.len()];
         cutter.cut(&strands, &cutter.whole, &mut |part, members| {
             for member in members {
-                homes[member.number] = parts.len();
+                homes[member.number] = parts.len() as isize;
             }
             parts.push(part);
         });
         Ok((parts, homes))
-    });
-    let (parts, homes): (_, Vec<_>) = rows.collect::<Result<_>>()?;
+    })?;
+    let (parts, homes): (_, Vec<_>) = rows.into_iter().unzip();
     Ok((parts, homes.concat()))
 }
 
@@ -285,7 +280,7 @@ impl<'a> Cutter<'a> {
         let Moments { length, width, .. } = *moments;
         let misfit = (length / SQUARE).max((length - width).powi(2) / (self.line * length));
         if misfit > SLACK * self.size * (self.share / weight).max(1.0) {
-            let axis = usize::from(yy > SLACK * xx);
+            let axis = if yy > SLACK * xx { 1 } else { 0 };
             let halves = halve(strands, axis, moments.mean[axis], TOUCH * length);
             if halves.iter().all(|half| !half.is_empty()) {
                 for half in halves {

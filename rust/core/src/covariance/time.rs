@@ -1,41 +1,36 @@
-//! Correlation in time, which multiplies that in space.
+//! Correlation in time, exp(−|Δt|/scale) between instants, which multiplies that in space.
+//!
+//! Each function writes the correlations, and their derivatives by the logarithm of the scale,
+//! from the middles of the periods in column `first` and their half lengths after it.
 
 use crate::base::math::exp_scaled;
 use crate::base::pairs::Pairs;
 use crate::base::simd;
 
-/// exp(−|Δt|/scale) between instants.
-#[derive(Clone, Copy)]
-pub struct Time {
-    pub scale: f64,
-    /// Whether a period is the mean of its instants, rather than a ball under bh.
-    pub is_mean: bool,
+/// Takes a period as a ball under bh. `rate` is 1/scale.
+pub fn of_balls(
+    pairs: &Pairs<'_>,
+    first: usize,
+    rate: f64,
+    out: &mut [f64],
+    derivatives: &mut [f64],
+) {
+    pairs.update(first, derivatives, move |_, [s, a], [t, b]| {
+        rate * ((s - t).abs() + (a - b).abs())
+    });
+    out.copy_from_slice(derivatives);
+    exp_scaled(out, -1.0);
+    simd::zip(derivatives, out, |lag, rho| lag * rho);
 }
 
-impl Time {
-    /// Writes the correlations, and their derivatives by the logarithm of the scale, from
-    /// the middles in column `first` and the half lengths after it.
-    pub fn evaluate(
-        self,
-        pairs: &Pairs<'_>,
-        first: usize,
-        out: &mut [f64],
-        derivatives: &mut [f64],
-    ) {
-        let rate = 1.0 / self.scale;
-        if self.is_mean {
-            return means(pairs, first, rate, out, derivatives);
-        }
-        pairs.update(first, derivatives, move |_, [s, a], [t, b]| {
-            rate * ((s - t).abs() + (a - b).abs())
-        });
-        out.copy_from_slice(derivatives);
-        exp_scaled(out, -1.0);
-        simd::zip(derivatives, out, |lag, rho| lag * rho);
-    }
-}
-
-fn means(pairs: &Pairs<'_>, first: usize, rate: f64, out: &mut [f64], derivatives: &mut [f64]) {
+/// Takes a period as the mean of its instants. `rate` is 1/scale.
+pub fn of_means(
+    pairs: &Pairs<'_>,
+    first: usize,
+    rate: f64,
+    out: &mut [f64],
+    derivatives: &mut [f64],
+) {
     // Neighbours share a few periods, so most pairs repeat an earlier one.
     let mut known = [([u64::MAX; 3], (0.0, 0.0)); 64];
     for i in 0..out.len() {
@@ -91,15 +86,14 @@ fn mean([gap, a, b]: [f64; 3]) -> (f64, f64) {
         (length * mean, slope)
     });
     let inside = 2.0 * (shared / (2.0 * a)) * (shortfall(shared) / (2.0 * b));
-    let mut found = (
-        inside,
-        2.0 * (inside - (shared / (2.0 * a)) * (own.0 / (2.0 * b))),
-    );
+    let mut value = inside;
+    let mut derivative = 2.0 * (inside - (shared / (2.0 * a)) * (own.0 / (2.0 * b)));
     for (one, other, apart) in [(left, own, 0.0), (own, right, 0.0), (left, right, shared)] {
         let term = fall(apart) * (one.0 / (2.0 * a)) * (other.0 / (2.0 * b));
-        found = (found.0 + term, found.1 + term * (apart + one.1 + other.1));
+        value += term;
+        derivative += term * (apart + one.1 + other.1);
     }
-    found
+    (value, derivative)
 }
 
 /// 1 − (1 − e⁻ˣ)/x, which that formula would lose to rounding for a short period.

@@ -35,8 +35,8 @@ fn extreme_center(points: &[f64], dimension: usize, order: i128) -> Vec<f64> {
     let mut determinant = 1_i128;
     // Start from R ≥ 0 and order·c ≥ -2, which hold for any set in its frame.
     let mut limits = vec![-2.0; size];
-    (limits[0], edges[0][0]) = (0.0, 1);
-    for k in 1..size {
+    limits[0] = 0.0;
+    for k in 0..size {
         edges[k][k] = 1;
     }
     let mut slack = 4.0 * size as f64 * f64::EPSILON;
@@ -57,7 +57,9 @@ fn extreme_center(points: &[f64], dimension: usize, order: i128) -> Vec<f64> {
             break;
         }
         // Exact pivots cannot cycle, but a violation that is only rounding can.
-        slack *= if step > 20 * size * size { 2.0 } else { 1.0 };
+        if step > 20 * size * size {
+            slack *= 2.0;
+        }
         let sign = |k: usize| if point[k] >= center[k] { 1 } else { -1 };
         let rate = |edge: &Vec<i128>| {
             edge[0] + order * (0..dimension).map(|k| sign(k) * edge[k + 1]).sum::<i128>()

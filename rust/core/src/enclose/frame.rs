@@ -1,7 +1,7 @@
 //! Local coordinates for a flat set, near the origin and of size 1. Squared UTM
 //! northings would swamp a small parcel, and fourth powers overflow early.
 
-use crate::base::math::{power_of_two, widened};
+use crate::base::math::{extremes, power_of_two};
 
 /// Writes the middle of the axes' `ranges` to `origin`, and gives a power of two
 /// that scales them to within 2 of it, or `None` if they hold just one point.
@@ -24,10 +24,7 @@ pub fn in_frame(
     solve: impl FnOnce(&[f64]) -> (Vec<f64>, f64),
 ) -> f64 {
     let dimension = center.len();
-    let range = |axis: usize| {
-        let values = vertices[axis..].iter().copied().step_by(dimension);
-        values.fold((vertices[axis], vertices[axis]), widened)
-    };
+    let range = |axis: usize| extremes(vertices[axis..].iter().copied().step_by(dimension));
     let Some(unit) = frame((0..dimension).map(range), center) else {
         return 0.0;
     };

@@ -35,7 +35,9 @@ fn solve(points: &[f64], dimension: usize) -> (Vec<f64>, f64) {
             record = radius2;
         } else {
             stalls += 1;
-            slack *= if stalls > 8 * dimension { 2.0 } else { 1.0 };
+            if stalls > 8 * dimension {
+                slack *= 2.0;
+            }
         }
         support.push(pivot);
         weights.push(0.0);

@@ -4,9 +4,7 @@
 //! farthest from the centre; by Welzl's lemma it lies on the boundary of the
 //! ball around it and the old support. Real shapes take two to six passes.
 
-use rayon::prelude::*;
-
-use super::blocks::{Block, farthest, get, lay_out};
+use super::blocks::{farthest, get, lay_out};
 use crate::base::math::{add, distance2, dot, scale, sub};
 use crate::base::simd;
 
@@ -35,45 +33,9 @@ pub trait Surface<const D: usize> {
 pub fn smallest_ball<const D: usize, S: Surface<D>>(
     points: &[[f64; 2]],
     scratch: &mut Vec<f64>,
-    f: impl Fn([f64; 2]) -> [f64; D] + Copy + Sync,
+    f: impl Fn([f64; 2]) -> [f64; D],
 ) -> Option<([f64; D], f64)> {
-    /// Points mapped at once. Their blocks stay in the L2 cache.
-    const CHUNK: usize = 1 << 13;
-    if points.len() <= 4 * CHUNK {
-        return pivot::<D, S>(lay_out(points, scratch, f));
-    }
-    // Rather than copy a huge set, enclose a sample and add what each chunk leaves out.
-    let mut sample: Vec<_> = points.iter().step_by(CHUNK / 8).copied().collect();
-    // No point of a chunk is farther than its bound from the `last` centre.
-    let mut bounds = vec![f64::INFINITY; points.len().div_ceil(CHUNK)];
-    let mut last = [0.0; D];
-    loop {
-        let (center, radius) = pivot::<D, S>(lay_out(&sample, scratch, f))?;
-        let shift = distance2(center, last).sqrt();
-        let outliers: Vec<_> = (points.par_chunks(CHUNK).zip(&mut bounds))
-            .map_init(Vec::new, |scratch, (chunk, bound)| {
-                *bound = (*bound + shift) * (1.0 + 2.0 * SLACK);
-                (*bound > radius).then_some(())?;
-                let blocks = lay_out(chunk, scratch, f);
-                let (at, distance) = simd::dispatch(
-                    #[inline(always)]
-                    || farthest(blocks, center),
-                );
-                *bound = distance;
-                (distance > radius).then_some(chunk[at])
-            })
-            .flatten()
-            .collect();
-        let reach = bounds.iter().copied().fold(radius, f64::max);
-        if reach <= radius + SLACK {
-            return Some((center, reach));
-        }
-        sample.extend(outliers);
-        last = center;
-    }
-}
-
-fn pivot<const D: usize, S: Surface<D>>(points: &[Block<D>]) -> Option<([f64; D], f64)> {
+    let points = lay_out(points, scratch, f);
     simd::dispatch(
         #[inline(always)]
         || {

@@ -31,7 +31,7 @@ const SLANT: f64 = 15.0;
 pub struct Reading<'a>(Vec<(Kind, Cow<'a, [Vertex]>)>);
 
 impl Reading<'_> {
-    /// Those paths, in the order given.
+    /// The paths, in the order in which they were given.
     pub fn paths(&self) -> Vec<Path<'_>> {
         let paths = self.0.iter();
         paths
@@ -49,54 +49,11 @@ pub fn is_plain(vertices: &[Vertex]) -> bool {
         #[inline(always)]
         || {
             let steps = vertices.iter().zip(&vertices[1..]);
-            steps.fold(true, |ok, (&a, &b)| ok & is_short(a, b))
+            let is_short =
+                |a: &Vertex, b: &Vertex| (a[0] - b[0]).abs() + (a[1] - b[1]).abs() < 179.0;
+            steps.fold(true, |ok, (a, b)| ok & is_short(a, b))
         },
     )
-}
-
-#[inline(always)]
-fn is_short(a: Vertex, b: Vertex) -> bool {
-    (a[0] - b[0]).abs() + (a[1] - b[1]).abs() < 179.0
-}
-
-/// Whether [`read`] might add to `vertices` or refuse them, for some division into paths.
-///
-/// Most long steps only lead from one island to the next, across the antimeridian,
-/// and would be ordinary arcs even if they were edges.
-pub fn needs_paths(vertices: &[Vertex]) -> bool {
-    /// Finding the paths is quicker than trying every pair of more.
-    const FEW: usize = 16;
-    if is_plain(vertices) {
-        return false;
-    }
-    let mut level: Vec<Jump> = Vec::new();
-    for (at, (&a, &b)) in vertices.iter().zip(&vertices[1..]).enumerate() {
-        if is_short(a, b) {
-            continue;
-        }
-        // Even where a ring closes, one neighbour of an edge lies next to it in order.
-        let shares_meridian = |end: Vertex, other: Option<&Vertex>| {
-            other.is_some_and(|other| (other[0] - end[0]).abs() <= ROUNDING)
-        };
-        let may_be_in_box =
-            shares_meridian(a, vertices[..at].last()) || shares_meridian(b, vertices.get(at + 2));
-        let may_be_drawn = may_be_in_box || a[1] == b[1] || (is_pole(a) && is_pole(b));
-        if may_be_drawn || require_arc(a, b).is_err() {
-            return true;
-        }
-        let edge = Jump { a, b, height: None };
-        if edge.is_long_and_level() {
-            if level.len() == FEW
-                || level
-                    .iter()
-                    .any(|&other| doubtful(&[other, edge]).is_some())
-            {
-                return true;
-            }
-            level.push(edge);
-        }
-    }
-    false
 }
 
 /// Reads `paths` of longitudes and latitudes in degrees, adding vertices along drawn edges.
@@ -176,7 +133,6 @@ fn box_height(vertices: &[Vertex], at: usize) -> Option<f64> {
 }
 
 /// An edge that spans over 180° of longitude, with its [`box_height`].
-#[derive(Clone, Copy)]
 struct Jump {
     a: Vertex,
     b: Vertex,
@@ -189,7 +145,7 @@ impl Jump {
         (self.b[0] - self.a[0] - 360.0 * jump(self.a, self.b)).abs()
     }
 
-    /// Whether that way is long too, and it runs nearly along a parallel.
+    /// Whether its shorter way is long too, and runs nearly along a parallel.
     fn is_long_and_level(&self) -> bool {
         // Beside a pole, even a small cell spans many degrees of longitude.
         let arc = angle(lift(self.a), lift(self.b)).to_degrees();
@@ -198,7 +154,7 @@ impl Jump {
         is_wide && arc > 10.0 && (self.a[1] - self.b[1]).abs() <= SLANT
     }
 
-    /// Whether that way makes a sliver of a box, such as the bounds of the United States.
+    /// Whether its shorter way makes a sliver of a box, such as the bounds of the United States.
     fn leaves_sliver(&self) -> bool {
         let is_tall = |height| height > (5.0 * self.gap()).max(1.0);
         self.gap() > ROUNDING && self.height.is_some_and(is_tall)
@@ -258,60 +214,4 @@ fn is_pole([_, lat]: Vertex) -> bool {
 
 fn runs_along_pole(a: Vertex, b: Vertex) -> bool {
     is_pole(a) && is_pole(b) && a[1] * b[1] > 0.0
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn vertices_that_need_no_paths_are_read_unchanged_however_they_are_divided() {
-        let lons = [
-            -180.0, -179.9, -170.0, -100.0, -95.0, 0.0, 5.0, 100.0, 105.0, 179.9, 180.0,
-        ];
-        let lats = [
-            -90.0, -89.99999, -40.0, -35.0, 0.0, 35.0, 40.0, 89.99999, 90.0,
-        ];
-        let mut state = 1_u64;
-        let mut pick = |n: usize| {
-            state = state
-                .wrapping_mul(6_364_136_223_846_793_005)
-                .wrapping_add(1);
-            (state >> 33) as usize % n
-        };
-        let mut spared = 0;
-        let mut changed = 0;
-        for _ in 0..400_000 {
-            // Steps run nearly along parallels and meridians in turn, as a box's sides do.
-            let sizes = [lons.len(), lats.len()];
-            let turn = pick(2);
-            let mut at = sizes.map(&mut pick);
-            let all: [Vertex; 8] = std::array::from_fn(|step| {
-                let far = (step + turn) % 2;
-                let near = (step + turn + 1) % 2;
-                at[far] = pick(sizes[far]);
-                at[near] = (at[near] + pick(3)).clamp(1, sizes[near]) - 1;
-                [lons[at[0]], lats[at[1]]]
-            });
-            let mut own = all[2..4 + pick(5)].to_vec();
-            let kind = [Kind::Line, Kind::Shell][pick(2)];
-            own.extend((kind == Kind::Shell).then_some(own[0]));
-            let repeated = pick(4 * own.len());
-            if let Some(&twin) = own.get(repeated) {
-                own.insert(repeated, twin);
-            }
-            let row = [&all[..pick(2)], &own, &all[1..1 + pick(2)]].concat();
-            let path = Path {
-                kind,
-                vertices: &own,
-            };
-            let traced = trace(&path);
-            own.dedup();
-            let is_unchanged = traced == Ok(own);
-            assert!(is_unchanged || needs_paths(&row), "{row:?}");
-            spared += usize::from(!is_plain(&row) && !needs_paths(&row));
-            changed += usize::from(!is_unchanged);
-        }
-        assert!(spared > 10_000 && changed > 10_000);
-    }
 }

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::cell::Cell;
 use super::surface::{Point, QUARTER, Segment};
+use crate::base::math::{extremes, longest};
 use crate::shapes::{Kind, Path};
 use crate::{Control, Result};
 
@@ -51,7 +52,6 @@ pub struct Index<P> {
     /// With `radius`, a ball around the whole set; not the smallest.
     pub center: P,
     pub radius: f64,
-    pub has_area: bool,
     /// In the order of their edges and their polygons.
     pub rings: Vec<Ring>,
     /// The node of each edge, by number.
@@ -74,7 +74,9 @@ impl<P: Point> Index<P> {
         let mut rings = Vec::new();
         let mut polygon = 0;
         for path in paths {
-            polygon += u32::from(path.kind == Kind::Shell);
+            if path.kind == Kind::Shell {
+                polygon += 1;
+            }
             let first = edges.len();
             for (a, b) in path.edges() {
                 control.check()?;
@@ -97,19 +99,16 @@ impl<P: Point> Index<P> {
         }
         build(&mut edges, &mut nodes, control)?;
         let mut leaves = vec![0; edges.len()];
-        for (at, node) in nodes
-            .iter()
-            .enumerate()
-            .filter(|(_, node)| node.second == 0)
-        {
-            leaves[node.number as usize] = at as u32;
+        for (at, node) in nodes.iter().enumerate() {
+            if node.second == 0 {
+                leaves[node.number as usize] = at as u32;
+            }
         }
         let mut index = Self {
             origin,
             nodes,
             center: edges[0].a,
             radius: 0.0,
-            has_area: !rings.is_empty(),
             rings,
             leaves,
             landmark: (P::ZERO, Vec::new()),
@@ -129,7 +128,7 @@ impl<P: Point> Index<P> {
         let mut landmarks = P::landmarks(index.center, index.radius);
         if let Some(outside) = landmarks.find(|x| x.gap(index.center) > margin) {
             index.landmark.0 = outside;
-        } else if index.has_area {
+        } else if index.has_area() {
             let clearance = |x: &P| index.nearest(*x, index.any_edge()).1;
             let landmarks = P::landmarks(index.center, index.radius);
             let clearest = landmarks.max_by(|x, y| clearance(x).total_cmp(&clearance(y)));
@@ -137,10 +136,9 @@ impl<P: Point> Index<P> {
             index.landmark.0 = point;
             for (path, ring) in paths.iter().filter(|path| path.is_ring()).zip(&index.rings) {
                 control.check()?;
-                index
-                    .landmark
-                    .1
-                    .extend(point.is_inside(path).then_some(ring.polygon));
+                if point.is_inside(path) {
+                    index.landmark.1.push(ring.polygon);
+                }
             }
         }
         Ok(index)
@@ -151,6 +149,10 @@ impl<P: Point> Index<P> {
     pub fn children(&self, node: usize) -> Option<[usize; 2]> {
         let second = self.nodes[node].second as usize;
         (second > 0).then_some([node + 1, node + second])
+    }
+
+    pub fn has_area(&self) -> bool {
+        !self.rings.is_empty()
     }
 
     /// One of the edges.
@@ -181,7 +183,7 @@ impl<P: Point> Index<P> {
         (leaf.map_or(guess, |leaf| &leaf.axis), distance)
     }
 
-    /// The same, by number.
+    /// The number of the edge nearest to `x`, given that of a `guess`.
     pub fn nearest_edge(&self, x: P, guess: usize) -> usize {
         let (leaf, _) = self.nearer(x, x.nearest(self.edge(guess)));
         leaf.map_or(guess, |leaf| leaf.number as usize)
@@ -222,7 +224,7 @@ impl<P: Point> Index<P> {
     /// Whether a polygon holds `x`. Within rounding of an edge, either answer may come.
     /// The test runs parallel to `guide`: along a nearby edge, it crosses few others.
     pub fn holds(&self, x: P, guide: &Segment<P>) -> bool {
-        if !self.has_area || x.gap(self.center) > self.radius {
+        if !self.has_area() || x.gap(self.center) > self.radius {
             return false;
         }
         let step = guide.b.sub(guide.a);
@@ -352,8 +354,8 @@ fn build<P: Point>(edges: &mut [Edge<P>], nodes: &mut [Node<P>], control: &Contr
     if P::CURVATURE > 0.0 {
         // An arc bulges beyond its ends, the more the longer it is.
         let chords2 = edges.iter().map(|edge| edge.a.sub(edge.b).norm2());
-        let longest = chords2.fold(0.0, f64::max);
-        radius = P::bound_to_segment(radius, (longest / (4.0 - longest).max(0.0)).sqrt());
+        let chord2 = chords2.fold(0.0, f64::max);
+        radius = P::bound_to_segment(radius, (chord2 / (4.0 - chord2).max(0.0)).sqrt());
     }
     let half = edges.len() / 2;
     nodes[0] = Node {
@@ -366,7 +368,10 @@ fn build<P: Point>(edges: &mut [Edge<P>], nodes: &mut [Node<P>], control: &Contr
 
     let key = |edge: &Edge<P>, k: usize| edge.a.as_ref()[k] + edge.b.as_ref()[k];
     if edges.len() > 2 {
-        let k = super::widest(edges, a.as_ref().len(), key);
+        let k = longest(a.as_ref().len(), |k| {
+            let (low, high) = extremes(edges.iter().map(|edge| key(edge, k)));
+            high - low
+        });
         edges.select_nth_unstable_by(half, |p, q| key(p, k).total_cmp(&key(q, k)));
     }
     let large = edges.len() > LARGE_NODE;

@@ -8,6 +8,7 @@
 use super::cell::Cell;
 use super::index::{Index, Ring};
 use super::surface::{Point, QUARTER, Segment};
+use crate::base::math::extremes;
 
 /// Cells that cover each point of the polygons of `source`, moved by `shift`, that is
 /// farther than `enough` from `target`. `None` if the outlines do not run together.
@@ -52,12 +53,10 @@ pub fn strays<P: Point>(
                 None => walk.whole(source, ring, shift)?,
             }
         }
-        for (ring, _) in others
-            .iter()
-            .zip(is_matched)
-            .filter(|(_, is_matched)| !is_matched)
-        {
-            walk.whole(target, ring, P::ZERO)?;
+        for (ring, is_matched) in others.iter().zip(is_matched) {
+            if !is_matched {
+                walk.whole(target, ring, P::ZERO)?;
+            }
         }
     }
     Some(walk.cells)
@@ -114,14 +113,12 @@ impl<P: Point> Walk<'_, P> {
                     .extend((ahead + 1..=n).map(|steps| around(steps).a));
                 forward -= (n - ahead) as isize;
             }
-            (at, foot) = (
-                next,
-                if is_last {
-                    home_foot
-                } else {
-                    target.edge(next).foot(x)
-                },
-            );
+            at = next;
+            foot = if is_last {
+                home_foot
+            } else {
+                target.edge(next).foot(x)
+            };
             self.points.push(foot);
             self.close(own)?;
             self.points.push(x);
@@ -137,11 +134,9 @@ impl<P: Point> Walk<'_, P> {
         let mut best = (at, x.nearest(self.target.edge(at)));
         for edge in [1, n - 1].map(|steps| first + (at - first + steps) % n) {
             let distance = x.nearest(self.target.edge(edge));
-            best = if distance < best.1 {
-                (edge, distance)
-            } else {
-                best
-            };
+            if distance < best.1 {
+                best = (edge, distance);
+            }
         }
         if best.1 <= 0.25 * self.enough {
             best.0
@@ -171,15 +166,14 @@ impl<P: Point> Walk<'_, P> {
             // On the sphere this is the gnomonic chart, where arcs are straight and no length shrinks.
             let ahead = P::ahead(&axis);
             let span = |points: &[P], direction: P| {
-                points.iter().fold((f64::MAX, f64::MIN), |(low, high), &x| {
+                extremes(points.iter().map(|&x| {
                     let stretch = if P::CURVATURE == 0.0 {
                         1.0
                     } else {
                         1.0 / x.dot(origin)
                     };
-                    let value = stretch * x.sub(origin).dot(direction);
-                    (low.min(value), high.max(value))
-                })
+                    stretch * x.sub(origin).dot(direction)
+                }))
             };
             let (back, front) = span(&self.points, ahead);
             let (right, left) = span(&self.points, axis.normal);

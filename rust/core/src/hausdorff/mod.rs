@@ -5,12 +5,14 @@ mod cell;
 mod figures;
 mod index;
 mod loops;
+mod neighbors;
 mod points;
 mod search;
 mod surface;
 mod witness;
 
 pub use figures::Figures;
+pub use neighbors::ShapeTree;
 pub use points::PointSet;
 
 use crate::base::math;
@@ -105,7 +107,8 @@ impl Figure<3> {
         control: &Control,
     ) -> Result<Self> {
         let reading = globe::read(paths, row)?;
-        let index = Index::new(&reading.paths(), [0.0; 3], Point::lift, filled, control)?;
+        let place = |[lon, lat]: [f64; 2]| math::unit_vector(lon, lat);
+        let index = Index::new(&reading.paths(), [0.0; 3], place, filled, control)?;
         Ok(Self {
             index,
             filled,
@@ -171,17 +174,4 @@ where
             self.unit * (2.0 * libm::atan(0.5 * found))
         }
     }
-}
-
-/// The k below `axes` for which `key(item, k)` has the widest range.
-fn widest<T>(items: &[T], axes: usize, key: impl Fn(&T, usize) -> f64) -> usize {
-    let range = |k| {
-        let values = items.iter().map(|item| key(item, k));
-        let (low, high) = values.fold((f64::MAX, f64::MIN), math::widened);
-        (k, high - low)
-    };
-    let ranges = (0..axes).map(range);
-    ranges
-        .max_by(|a, b| a.1.total_cmp(&b.1))
-        .map_or(0, |(k, _)| k)
 }

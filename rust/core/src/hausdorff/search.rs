@@ -64,7 +64,7 @@ pub struct Search<'a, P> {
     tolerance: (f64, f64),
     /// The greatest distance so far.
     best: f64,
-    /// Where that is.
+    /// The point that is that far.
     place: P,
     /// Bounds up to this are not worth a look.
     enough: f64,
@@ -139,7 +139,8 @@ impl<'a, P: Point> Search<'a, P> {
     }
 
     fn raise(&mut self, distance: f64, place: P) {
-        (self.best, self.place) = (distance, place);
+        self.best = distance;
+        self.place = place;
         self.enough = P::plus(distance * (1.0 + self.tolerance.0), self.tolerance.1);
     }
 
@@ -214,11 +215,9 @@ impl<'a, P: Point> Search<'a, P> {
         self.descend(source, first.0, first.1, filled)?;
         if self.latest.foot != witness.foot {
             let fresh = self.reach(source, second.0, self.latest);
-            second.1 = if fresh.1 < second.1.1 {
-                fresh
-            } else {
-                second.1
-            };
+            if fresh.1 < second.1.1 {
+                second.1 = fresh;
+            }
         }
         self.descend(source, second.0, second.1, filled)
     }
@@ -263,7 +262,7 @@ impl<'a, P: Point> Search<'a, P> {
         let center = source.center.add(self.shift);
         let meets = |other: P| center.gap(other) <= P::plus(source.radius, target.radius);
         let opposite = || P::CURVATURE > 0.0 && meets(target.center.scale(-1.0));
-        source.has_area && ((self.best < target.radius && meets(target.center)) || opposite())
+        source.has_area() && ((self.best < target.radius && meets(target.center)) || opposite())
     }
 
     /// Stage 3, within the polygons of `region` or else everywhere.
@@ -271,7 +270,7 @@ impl<'a, P: Point> Search<'a, P> {
         /// Sets whose outlines are this close, beside their size, are versions of one shape.
         const ALIKE: f64 = 0.1;
         let target = self.target;
-        let strays = (region.filter(|_| target.has_area && self.best < ALIKE * target.radius))
+        let strays = (region.filter(|_| target.has_area() && self.best < ALIKE * target.radius))
             .and_then(|source| strays(source, target, self.shift, self.slack, self.enough));
         let everywhere = || {
             P::cover(target.center, target.radius)
@@ -323,7 +322,7 @@ impl<'a, P: Point> Search<'a, P> {
         let mut edge = border;
         // A cell that holds a point of the target's edges is not all inside it.
         if border.is_none() || walls.iter().any(|wall| wall.side(near.foot) <= slack) {
-            let shore = (target.has_area && distance <= cell.radius)
+            let shore = (target.has_area() && distance <= cell.radius)
                 .then(|| target.edge_through(cell, &walls, P::ZERO, slack))
                 .flatten();
             if shore.is_none() && distance > slack && target.holds(cell.center, near.edge) {
@@ -344,7 +343,7 @@ impl<'a, P: Point> Search<'a, P> {
         }
     }
 
-    /// The same, for a cell that is all in the source and all outside the target's
+    /// Drops or divides a cell that is all in the source and all outside the target's
     /// polygons. Its centre is at `distance` from the witness `near`.
     fn divide_open(
         &mut self,

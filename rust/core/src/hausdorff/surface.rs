@@ -126,9 +126,6 @@ pub trait Point: Vector {
     /// Longer than any length, and still safe in [`Point::plus`] and [`Point::minus`].
     const BEYOND: f64;
 
-    /// The point for a vertex whose shape has been moved to its own origin.
-    fn lift(vertex: [f64; 2]) -> Self;
-
     /// The point that a weighted mean of points stands for.
     fn settle(self) -> Self;
 
@@ -154,7 +151,7 @@ pub trait Point: Vector {
     /// whose maximum over a convex cell's corners bounds that distance in the cell.
     fn bound_to_segment(reach: f64, span: f64) -> f64;
 
-    /// The same, for the distance to a point.
+    /// As [`Point::bound_to_segment`], for a corner at `reach` from a point.
     fn bound_to_point(reach: f64, span: f64) -> f64;
 
     /// Convex cells that cover each peak of the distance from a set in this ball.
@@ -220,10 +217,6 @@ pub trait Point: Vector {
 impl Point for [f64; 2] {
     const CURVATURE: f64 = 0.0;
     const BEYOND: f64 = f64::INFINITY;
-
-    fn lift(vertex: [f64; 2]) -> Self {
-        vertex
-    }
 
     #[inline(always)]
     fn settle(self) -> Self {
@@ -301,10 +294,6 @@ impl Point for [f64; 3] {
     const CURVATURE: f64 = 1.0;
     const BEYOND: f64 = 1e150;
 
-    fn lift([lon, lat]: [f64; 2]) -> Self {
-        math::unit_vector(lon, lat)
-    }
-
     #[inline(always)]
     fn settle(self) -> Self {
         math::normalize(self)
@@ -377,7 +366,8 @@ impl Point for [f64; 3] {
         }
     }
 
-    /// Likewise the cosine is linear, and is only made worse where it is negative.
+    /// The cosine of the distance to a point is linear, and pushing the flat cell out to the
+    /// sphere makes it worse only where it is negative.
     #[inline(always)]
     fn bound_to_point(reach: f64, span: f64) -> f64 {
         if reach <= QUARTER {
@@ -408,7 +398,7 @@ impl Point for [f64; 3] {
         // A golden-angle spiral, which no graticule follows.
         (0..16).map(|i| {
             let i = f64::from(i);
-            Self::lift([137.507_764 * (i + 1.0), 8.712_345 * i - 63.141_592])
+            math::unit_vector(137.507_764 * (i + 1.0), 8.712_345 * i - 63.141_592)
         })
     }
 
@@ -417,7 +407,8 @@ impl Point for [f64; 3] {
     }
 }
 
-/// 2·√(`near`/`far`): the length whose squared chords to a point and its antipode those are.
+/// 2·√(`near`/`far`): the length of an arc, from the squared chords to its end and to that end's
+/// antipode.
 #[inline(always)]
 fn half_tangent(near: f64, far: f64) -> f64 {
     lesser(2.0 * (near / far).sqrt(), <[f64; 3]>::BEYOND)

@@ -10,28 +10,22 @@ mod strips;
 mod tiling;
 mod tree;
 
-pub use pieces::{Pieces, krige_pieces};
+pub use pieces::krige_pieces;
 pub use tiling::{Quota, Tile, Tiling};
 
 use rayon::prelude::*;
 
 use crate::base::error::require;
-use crate::vecchia::Field;
-use crate::{Control, Result, covariance};
-use block::{Block, ROWS};
+use crate::covariance::{self, Field};
+use crate::{Control, Result};
+use block::{ROWS, add_covariances};
 use strips::{Cholesky, LANES, Lanes, Strip};
 
 /// A block ends once it has this many balls, so that threads can share a few large shapes.
 const BALLS: usize = 2048;
 
-/// Values at the sites, row by row.
-#[derive(Clone, Copy)]
-pub struct Data<'a> {
-    /// `columns` for each site.
-    pub values: &'a [f64],
-    /// How many variables there are.
-    pub columns: usize,
-}
+/// Equally many values for each of some targets, in blocks of whole targets.
+type Blocks = Vec<Vec<f64>>;
 
 /// Some sites, with their covariance factorised.
 pub struct Neighborhood {
@@ -40,13 +34,13 @@ pub struct Neighborhood {
 }
 
 impl Neighborhood {
-    /// That of all the sites.
+    /// Factorises the covariance of all the sites.
     ///
     /// # Errors
     /// [`crate::Error::Invalid`] if the sizes disagree.
     pub fn whole(field: &Field<'_>, control: &Control) -> Result<Self> {
         field.require_like(field)?;
-        Self::new(field, (0..field.sources.len() as u32).collect(), control)
+        Self::new(field, (0..field.len() as u32).collect(), control)
     }
 
     fn new(field: &Field<'_>, mut members: Vec<u32>, control: &Control) -> Result<Self> {
@@ -55,7 +49,7 @@ impl Neighborhood {
         let mut strips = Cholesky::triangle(members.len());
         let blocks = (strips.par_chunks_mut(ROWS / LANES)).zip(members.par_chunks(ROWS));
         blocks.try_for_each(|(strips, rows)| {
-            Block::new(field).add((field, &members), (field, rows), strips, control)
+            add_covariances((field, &members), (field, rows), strips, control)
         })?;
         for (at, &member) in members.iter().enumerate() {
             strips[at / LANES][at].0[at % LANES] += field.noise[member as usize];
@@ -64,29 +58,36 @@ impl Neighborhood {
         Ok(Self { members, factor })
     }
 
-    /// Gives `keep` each strip of L⁻¹ times the covariances with some `rows` of `targets`. What
-    /// it appends comes back in the order of the strips, in blocks with their counts of rows.
+    /// Hands `keep` each strip of L⁻¹ times the covariances with some `rows` of `targets`, and
+    /// gives each row's lane of what it appends.
     fn each_strip(
         &self,
         field: &Field<'_>,
         (targets, rows): (&Field<'_>, &[u32]),
         control: &Control,
         keep: impl Fn(&mut Strip, &mut Vec<Lanes>) + Sync,
-    ) -> Result<Vec<(usize, Vec<Lanes>)>> {
-        let room = || (Block::new(targets), Vec::new());
-        let solve = |(block, strips): &mut (Block, Vec<Strip>), rows: &[u32]| {
+    ) -> Result<Blocks> {
+        let solve = |(strips, kept): &mut (Vec<Strip>, Vec<Lanes>), rows: &[u32]| {
             strips.resize_with(rows.len().div_ceil(LANES), || self.factor.zeros());
-            block.add((field, &self.members), (targets, rows), strips, control)?;
-            let mut kept = Vec::new();
-            for strip in strips {
+            add_covariances((field, &self.members), (targets, rows), strips, control)?;
+            let mut found = Vec::new();
+            for (strip, own) in strips.iter_mut().zip(rows.chunks(LANES)) {
                 control.check()?;
                 self.factor.solve(strip);
-                keep(strip, &mut kept);
+                kept.clear();
+                keep(strip, kept);
                 strip.fill(Lanes::default());
+                found.reserve_exact(rows.len() * kept.len() - found.len());
+                for lane in 0..own.len() {
+                    found.extend(kept.iter().map(|entry| entry.0[lane]));
+                }
             }
-            Ok((rows.len(), kept))
+            Ok(found)
         };
-        (blocks(targets, rows).into_par_iter().map_init(room, solve)).collect()
+        (blocks(targets, rows)
+            .into_par_iter()
+            .map_init(Default::default, solve))
+        .collect()
     }
 
     /// For each of some `rows` of `targets`, the variance that the members explain and then the
@@ -94,23 +95,24 @@ impl Neighborhood {
     fn predictions(
         &self,
         field: &Field<'_>,
-        data: Data<'_>,
+        data: &[f64],
         targets: (&Field<'_>, &[u32]),
         control: &Control,
-    ) -> Result<Vec<(usize, Vec<Lanes>)>> {
-        let mut whitened = vec![self.factor.zeros(); data.columns.div_ceil(LANES)];
+    ) -> Result<Blocks> {
+        let columns = field.columns_in(data)?;
+        let mut whitened = vec![self.factor.zeros(); columns.div_ceil(LANES)];
         for (number, strip) in whitened.iter_mut().enumerate() {
             control.check()?;
             let first = number * LANES;
-            let count = LANES.min(data.columns - first);
+            let count = LANES.min(columns - first);
             for (entry, &member) in strip.iter_mut().zip(&self.members) {
-                let own = &data.values[member as usize * data.columns + first..];
+                let own = &data[member as usize * columns + first..];
                 entry.0[..count].copy_from_slice(&own[..count]);
             }
             self.factor.solve(strip);
         }
         self.each_strip(field, targets, control, |strip, kept| {
-            strips::products(strip, &whitened, data.columns, kept);
+            strips::products(strip, &whitened, columns, kept);
         })
     }
 
@@ -121,11 +123,11 @@ impl Neighborhood {
     pub fn krige(
         &self,
         field: &Field<'_>,
-        data: Data<'_>,
+        data: &[f64],
         targets: &Field<'_>,
         control: &Control,
     ) -> Result<Kriged> {
-        let rows: Vec<u32> = (0..targets.sources.len() as u32).collect();
+        let rows: Vec<u32> = (0..targets.len() as u32).collect();
         require_rows(field, &self.members)?;
         let mut kriged = Kriged::before(field, data, targets, control)?;
         let found = self.predictions(field, data, (targets, &rows), control)?;
@@ -136,7 +138,7 @@ impl Neighborhood {
 
 /// The best linear prediction at each target.
 pub struct Kriged {
-    /// That of each column of the data, column by column.
+    /// The prediction of each column of the data, column by column.
     pub columns: Vec<f64>,
     /// The variance of its error, which rounding can take just below 0.
     pub variances: Vec<f64>,
@@ -146,61 +148,52 @@ impl Kriged {
     /// What is known without the sites.
     fn before(
         field: &Field<'_>,
-        data: Data<'_>,
+        data: &[f64],
         targets: &Field<'_>,
         control: &Control,
     ) -> Result<Self> {
         field.require_like(targets)?;
-        require(
-            data.values.len() == data.columns * field.sources.len(),
-            "each site needs a row of data",
-        )?;
+        let columns = field.columns_in(data)?;
         let mut variances = targets.noise.to_vec();
-        let mut own = vec![0.0; variances.len()];
         for term in &targets.terms {
-            let loading = |&source: &i32| term.loadings[source as usize];
-            if targets.sources.iter().any(|source| loading(source) != 0.0) {
-                covariance::variances(term.correlation, term.places, None, &mut own, control)?;
-                for ((total, own), source) in variances.iter_mut().zip(&own).zip(targets.sources) {
-                    *total += loading(source).powi(2) * own;
+            let loadings = (0..targets.len()).map(|row| targets.loading(term, row));
+            if loadings.clone().any(|loading| loading != 0.0) {
+                let own = covariance::variances(term.correlation, term.sites, control)?;
+                for ((total, own), loading) in variances.iter_mut().zip(own).zip(loadings) {
+                    *total += loading.powi(2) * own;
                 }
             }
         }
         Ok(Self {
-            columns: vec![0.0; variances.len() * data.columns],
+            columns: vec![0.0; variances.len() * columns],
             variances,
         })
     }
 
     /// Adds what one neighbourhood `found`, given each of its targets' row and weight.
-    fn add(
-        &mut self,
-        found: &[(usize, Vec<Lanes>)],
-        mut targets: impl Iterator<Item = (u32, f64)>,
-    ) {
+    fn add(&mut self, found: &Blocks, targets: impl Iterator<Item = (u32, f64)>) {
         let count = self.variances.len();
-        for (rows, strips) in found {
-            let width = strips.len() / rows.div_ceil(LANES);
-            for (at, (row, weight)) in targets.by_ref().take(*rows).enumerate() {
-                let own = &strips[at / LANES * width..][..width];
-                self.variances[row as usize] -= weight * own[0].0[at % LANES];
-                for (column, values) in own[1..].iter().enumerate() {
-                    self.columns[column * count + row as usize] += weight * values.0[at % LANES];
-                }
+        let width = 1 + self.columns.len() / count.max(1);
+        let found = found.iter().flat_map(|block| block.chunks_exact(width));
+        for (own, (row, weight)) in found.zip(targets) {
+            self.variances[row as usize] -= weight * own[0];
+            for (column, value) in own[1..].iter().enumerate() {
+                self.columns[column * count + row as usize] += weight * value;
             }
         }
     }
 }
 
 /// Predicts each of the `targets` from the sites of `field`, as the weighted mean over its
-/// `tiles`. The variance is the mean of theirs, which is at least that of the blend.
+/// `tiles`. The variance is the mean of theirs, which is at least that of the blend. `data` has
+/// equally many values for each site, row by row.
 ///
 /// # Errors
 /// [`crate::Error::Invalid`] if the sizes disagree.
 pub fn krige(
     tiles: &[Tile],
     field: &Field<'_>,
-    data: Data<'_>,
+    data: &[f64],
     targets: &Field<'_>,
     control: &Control,
 ) -> Result<Kriged> {
@@ -235,20 +228,24 @@ fn each_tile<T: Send>(
 }
 
 fn require_rows(field: &Field<'_>, rows: &[u32]) -> Result<()> {
-    let fits = rows.iter().all(|&row| (row as usize) < field.sources.len());
-    require(fits, "the tiles do not match the places")
+    let fits = rows.iter().all(|&row| (row as usize) < field.len());
+    require(fits, "the tiles do not match the sites")
 }
 
 /// Cuts some `rows` of `targets` into blocks.
 fn blocks<'a>(targets: &Field<'_>, rows: &'a [u32]) -> Vec<&'a [u32]> {
-    let Some(term) = targets.terms.iter().find(|term| !term.places.is_plain()) else {
+    let Some(term) = targets
+        .terms
+        .iter()
+        .find(|term| !term.sites.has_single_balls())
+    else {
         return rows.chunks(ROWS).collect();
     };
     let mut found = Vec::new();
     let mut start = 0;
     let mut balls = 0;
     for (at, &row) in rows.iter().enumerate() {
-        balls += term.places.balls(row as usize..row as usize + 1).len();
+        balls += term.sites.balls_of(row as usize).len();
         if balls >= BALLS || at + 1 == rows.len().min(start + ROWS) {
             found.push(&rows[start..=at]);
             start = at + 1;

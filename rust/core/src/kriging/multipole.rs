@@ -7,10 +7,12 @@
 use std::collections::BTreeMap;
 use std::f64::consts::PI;
 
+use crate::base::math::{extremes, longest};
 use crate::base::matrix::RUN;
 use crate::base::pairs::{Columns, Pairs};
 use crate::base::simd;
-use crate::covariance::{Correlation, Places};
+use crate::covariance::Correlation;
+use crate::sites::Sites;
 use crate::space::{Space, outside};
 use crate::{Control, Result};
 
@@ -28,7 +30,7 @@ struct Balls {
 }
 
 impl Balls {
-    fn from(&self, start: usize) -> Columns<'_> {
+    fn skip(&self, start: usize) -> Columns<'_> {
         Columns::new(&self.columns, self.weights.len()).skip(start)
     }
 }
@@ -36,7 +38,7 @@ impl Balls {
 /// A node of a tree on the balls.
 struct Group {
     /// The least and the greatest value along each axis of the centres, and then of the radii.
-    ranges: Vec<[f64; 2]>,
+    ranges: Vec<(f64, f64)>,
     /// The longest range, in the unit of the centres.
     size: f64,
     /// What stands for it from afar, if that is fewer balls.
@@ -50,32 +52,26 @@ enum Content {
 }
 
 impl Group {
-    fn new(all: &Places, balls: &mut [usize]) -> Self {
-        let (values, width) = (all.from(0), all.space().width());
-        let range = |column| {
-            let own = balls.iter().map(|&ball| values.get(ball, column));
-            own.fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], value| {
-                [low.min(value), high.max(value)]
-            })
-        };
+    fn new(all: &Sites, balls: &mut [usize]) -> Self {
+        let width = all.space().width();
+        let range = |column| extremes(balls.iter().map(|&ball| all.get(ball, column)));
         let ranges: Vec<_> = (0..=width).map(range).collect();
-        let side = |axis: usize| ranges[axis][1] - ranges[axis][0];
-        let longest = (0..width).max_by(|&a, &b| side(a).total_cmp(&side(b)));
-        let axis = longest.unwrap_or(0);
+        let side = |axis: usize| ranges[axis].1 - ranges[axis].0;
+        let axis = longest(width, side);
         // Where the distance has kinks or wraps round, no group is small enough.
         let size = (all.space().ambient_scale()).map_or(f64::INFINITY, |unit| {
             side(axis).max(2.0 * side(width) / unit)
         });
         let grid = grid(all, balls, &ranges);
         let content = if balls.len() <= LEAF {
-            let column = |column| balls.iter().map(move |&ball| values.get(ball, column));
+            let column = |column| balls.iter().map(move |&ball| all.get(ball, column));
             Content::Leaf(Balls {
                 columns: (0..all.columns()).flat_map(column).collect(),
                 weights: balls.iter().map(|&ball| all.weight(ball)).collect(),
             })
         } else {
             let middle = balls.len() / 2;
-            let place = |ball: &usize| values.get(*ball, axis);
+            let place = |ball: &usize| all.get(*ball, axis);
             balls.select_nth_unstable_by(middle, |a, b| place(a).total_cmp(&place(b)));
             let (low, high) = balls.split_at_mut(middle);
             let halves = rayon::join(|| Self::new(all, low), || Self::new(all, high));
@@ -100,16 +96,16 @@ impl Group {
 
     fn gap(&self, other: &Self) -> f64 {
         let axes = self.ranges.iter().zip(&other.ranges).rev().skip(1);
-        let gaps = axes.map(|(a, b)| outside(0.0, a[0] - b[1], a[1] - b[0]));
+        let gaps = axes.map(|(a, b)| outside(0.0, a.0 - b.1, a.1 - b.0));
         gaps.map(|gap| gap * gap).sum::<f64>().sqrt()
     }
 }
 
 /// The nodes that stand for some `balls`, with a grid for each time and source among them. A radius
 /// acts through its square, to which the correlation is nearly linear, so it takes two nodes.
-fn grid(all: &Places, balls: &[usize], ranges: &[[f64; 2]]) -> Option<Balls> {
-    let (values, width) = (all.from(0), all.space().width());
-    let nodes = |(axis, &[low, high]): (usize, &[f64; 2])| {
+fn grid(all: &Sites, balls: &[usize], ranges: &[(f64, f64)]) -> Option<Balls> {
+    let width = all.space().width();
+    let nodes = |(axis, &(low, high)): (usize, &(f64, f64))| {
         let node = |k| (PI * (k as f64 + 0.5) / NODES as f64).cos();
         // Nodes that rounding could make equal would divide by 0.
         if high - low <= 1e-12 * low.abs().max(high.abs()) {
@@ -126,10 +122,11 @@ fn grid(all: &Places, balls: &[usize], ranges: &[[f64; 2]]) -> Option<Balls> {
     }
     let count = (nodes.iter()).try_fold(1_usize, |count, own| count.checked_mul(own.len()))?;
     let mut grids: BTreeMap<Vec<u64>, Vec<f64>> = BTreeMap::new();
-    let (mut labels, mut shares) = (Vec::new(), Vec::new());
+    let mut labels = Vec::new();
+    let mut shares = Vec::new();
     for &ball in balls {
         labels.clear();
-        labels.extend((width + 1..all.columns()).map(|column| values.get(ball, column).to_bits()));
+        labels.extend((width + 1..all.columns()).map(|column| all.get(ball, column).to_bits()));
         if !grids.contains_key(&labels) {
             if (grids.len() + 1).saturating_mul(count) >= balls.len() {
                 return None;
@@ -141,9 +138,7 @@ fn grid(all: &Places, balls: &[usize], ranges: &[[f64; 2]]) -> Option<Balls> {
         shares[0] = all.weight(ball);
         let mut done = 1;
         for (axis, own) in nodes.iter().enumerate() {
-            let value = values
-                .get(ball, axis)
-                .powi(if axis == width { 2 } else { 1 });
+            let value = all.get(ball, axis).powi(if axis == width { 2 } else { 1 });
             for (k, node) in own.iter().enumerate().rev() {
                 let others = own.iter().filter(|&other| other != node);
                 let factor: f64 = others
@@ -206,14 +201,15 @@ impl Sum<'_> {
         Ok(lower? + upper? + 2.0 * across?)
     }
 
+    /// The covariance of two weighted sums, from every pair of balls.
     fn directly(&self, x: &Balls, y: &Balls) -> Result<f64> {
         let mut total = 0.0;
         for (run, weights) in y.weights.chunks(RUN).enumerate() {
             self.control.check()?;
-            let (mut sums, mut values) = ([0.0; RUN], [0.0; RUN]);
-            let (sums, values) = (&mut sums[..weights.len()], &mut values[..weights.len()]);
+            let sums = &mut [0.0; RUN][..weights.len()];
+            let values = &mut [0.0; RUN];
             for (ball, &weight) in x.weights.iter().enumerate() {
-                let pairs = Pairs::fan(x.from(ball), y.from(run * RUN));
+                let pairs = Pairs::fan(x.skip(ball), y.skip(run * RUN));
                 (self.correlation).evaluate(self.space, &pairs, weights.len(), (values, RUN));
                 simd::zip(sums, values, move |sum, value| sum + weight * value);
             }
@@ -224,7 +220,7 @@ impl Sum<'_> {
 }
 
 /// The variance of the weighted sum of all the `balls`.
-pub fn variance(correlation: &Correlation, balls: &Places, control: &Control) -> Result<f64> {
+pub fn variance(correlation: &Correlation, balls: &Sites, control: &Control) -> Result<f64> {
     if balls.ball_count() == 0 {
         return Ok(0.0);
     }

@@ -167,7 +167,8 @@ impl Cholesky {
             #[inline(always)]
             || {
                 for row in (0..self.size).rev() {
-                    let (own, lane) = (&self.strips[row / LANES], row % LANES);
+                    let own = &self.strips[row / LANES];
+                    let lane = row % LANES;
                     let solved = times(strip[row], own[row].0[lane]);
                     strip[row] = solved;
                     for (sum, factors) in strip[..row].iter_mut().zip(own) {

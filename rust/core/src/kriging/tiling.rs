@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::tree::{Cell, MOST_AXES, Point, Tree};
 use crate::base::error::require;
+use crate::base::math::extremes;
 use crate::{Control, Result};
 
 /// The sites' longest extent is rounded to this many steps, so that the tiles and their
@@ -60,7 +61,7 @@ pub struct Tile {
     pub members: Vec<u32>,
     /// The rows of its targets.
     pub targets: Vec<u32>,
-    /// Its weight in each of those. A target's weights sum to 1 over the tiles.
+    /// Its weight in each target. A target's weights sum to 1 over the tiles.
     pub weights: Vec<f64>,
 }
 
@@ -87,9 +88,9 @@ impl Tiling {
         let mut origin = [0.0; MOST_AXES];
         let mut extents = [0.0; MOST_AXES];
         for axis in 0..axes {
-            let values = coordinates[axis..].iter().step_by(axes).copied();
-            origin[axis] = values.clone().fold(f64::INFINITY, f64::min);
-            extents[axis] = values.fold(f64::NEG_INFINITY, f64::max) - origin[axis];
+            let (low, high) = extremes(coordinates[axis..].iter().step_by(axes).copied());
+            origin[axis] = low;
+            extents[axis] = high - low;
         }
         let step = extents.into_iter().fold(1e-290, f64::max) / STEPS;
         let extents = extents.map(|extent| (extent / step).round());
@@ -189,6 +190,7 @@ impl Tiling {
         self.divide(self.root, (0..count as u32).collect(), &columns, control)
     }
 
+    /// The tiles within `cell` that hold some of the `targets`, whose coordinates are in `columns`.
     fn divide(
         &self,
         cell: Cell,
@@ -233,6 +235,7 @@ impl Tiling {
         Ok(found)
     }
 
+    /// The sites that the quotas choose for the tile of `cell`.
     fn members(&self, cell: &Cell) -> Vec<u32> {
         let mut members = Vec::new();
         for index in &self.indices {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use crate::base::math::longest;
 use crate::space::outside;
 
 /// The most coordinates: a torus takes four, and the radius and the time one each.
@@ -25,14 +26,7 @@ impl Cell {
 
     /// The first of the longest axes.
     pub fn longest(&self) -> usize {
-        let longer = |best, axis| {
-            if self.side(axis) > self.side(best) {
-                axis
-            } else {
-                best
-            }
-        };
-        (1..MOST_AXES).fold(0, longer)
+        longest(MOST_AXES, |axis| self.side(axis))
     }
 
     /// Grown at each face by `share` of its side.
@@ -80,10 +74,11 @@ impl Tree {
         if sites.len() == 1 {
             return;
         }
-        let longest = (0..self.axes).max_by_key(|&axis| high[axis] - low[axis]);
-        let axis = longest.unwrap_or(0);
+        let widest = (0..self.axes).max_by_key(|&axis| high[axis] - low[axis]);
+        let axis = widest.unwrap_or(0);
         let middle = low[axis] + (high[axis] - low[axis]) / 2;
         let mut below = 0;
+        // Without a branch, which would be guessed wrong half of the time.
         for at in 0..sites.len() {
             let is_below = sites[at].0[axis] <= middle;
             sites.swap(below, at);

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::search::{Found, From, Query};
+use super::search::{Found, Query, Sources};
 use super::{Node, Tree};
 use crate::base::error::require;
 use crate::sites::Sites;
@@ -29,11 +29,22 @@ pub struct Quotas<'a> {
 impl Tree {
     /// The rows, from the middle one on, each the farthest from all before it.
     pub fn maximin_order(&self, control: &Control) -> Result<Vec<i32>> {
-        Ok(self
-            .maximin(control)?
-            .into_iter()
-            .map(|at| self.rows[at] as i32)
-            .collect())
+        let n = self.rows.len();
+        let scrambled = |row: &u32| (row + 1).wrapping_mul(0x9E37_79B9);
+        let mut claims = Vec::from_iter(self.rows.iter().map(|row| (u64::MAX, scrambled(row))));
+        let mut leaders = vec![((u64::MAX, 0), 0); self.labels.len()];
+        let mut order = Vec::with_capacity(n);
+        let mut ball = Vec::new();
+        let mut next = self.middle();
+        while order.len() < n {
+            control.check()?;
+            order.push(self.rows[next] as i32);
+            claims[next] = TAKEN;
+            self.load(&self.sites, next, &mut ball);
+            self.lower(&ball, next, self.root(), &mut claims, &mut leaders);
+            next = leaders[0].1;
+        }
+        Ok(order)
     }
 
     /// Fills `out` with equally many neighbours for each of `sites`, padded with −1.
@@ -45,13 +56,15 @@ impl Tree {
     /// [`crate::Error::Invalid`] if the sizes disagree.
     pub fn condition(
         &self,
-        (sites, sources): (&Sites, &[i32]),
+        sites: &Sites,
+        sources: &[i32],
         ranks: Option<[&[u32]; 2]>,
         quotas: Quotas<'_>,
         out: &mut [i32],
         control: &Control,
     ) -> Result<()> {
-        let (n, count) = (self.rows.len(), out.len() / sites.len().max(1));
+        let n = self.rows.len();
+        let count = out.len() / sites.len().max(1);
         require(
             count > 0
                 && sources.len() == sites.len()
@@ -88,6 +101,7 @@ impl Tree {
         )
     }
 
+    /// Fills `out` for one site of a `source`: the `quotas` first, and then the nearest.
     fn choose(
         &self,
         query: Query<'_>,
@@ -100,8 +114,8 @@ impl Tree {
         let row = |site: &Found| self.rows[site.position()] as i32;
         let mut kept: Vec<i32> = out.iter().copied().take_while(|&row| row >= 0).collect();
         for (from, count) in [
-            (From::Only(source), quotas.own),
-            (From::Except(source), quotas.others),
+            (Sources::Only(source), quotas.own),
+            (Sources::Except(source), quotas.others),
         ] {
             let accepted = nearest
                 .iter()
@@ -109,22 +123,20 @@ impl Tree {
             let mut found: Vec<i32> = accepted.take(count).map(row).collect();
             let is_crowded_out = found.len() < count && nearest.len() == query.count;
             if is_crowded_out {
-                found = self
-                    .search(&Query {
-                        count,
-                        from,
-                        ..query
-                    })
-                    .iter()
-                    .map(row)
-                    .collect();
+                let own = Query {
+                    count,
+                    from,
+                    ..query
+                };
+                found = self.search(&own).iter().map(row).collect();
             }
-            let companions = found
-                .iter()
-                .filter_map(|&row| quotas.companions.get(row as usize));
-            let has_company = is_crowded_out && matches!(from, From::Only(_));
             kept.extend(&found);
-            kept.extend(companions.filter(|&&row| has_company && is_earlier(row)));
+            if is_crowded_out && matches!(from, Sources::Only(_)) {
+                let companions = found
+                    .iter()
+                    .filter_map(|&row| quotas.companions.get(row as usize));
+                kept.extend(companions.filter(|&&row| is_earlier(row)));
+            }
         }
         let mut chosen = Vec::with_capacity(out.len());
         for row in kept {
@@ -142,24 +154,6 @@ impl Tree {
         out.copy_from_slice(&chosen);
     }
 
-    /// Positions, from the middle one on, each the farthest from all before it.
-    fn maximin(&self, control: &Control) -> Result<Vec<usize>> {
-        let n = self.rows.len();
-        let scrambled = |at: usize| (self.rows[at] + 1).wrapping_mul(0x9E37_79B9);
-        let mut claims: Vec<Claim> = (0..n).map(|at| (u64::MAX, scrambled(at))).collect();
-        let mut leaders = vec![((u64::MAX, 0), 0); self.labels.len()];
-        let (mut order, mut ball, mut next) = (Vec::with_capacity(n), Vec::new(), self.middle());
-        while order.len() < n {
-            control.check()?;
-            order.push(next);
-            claims[next] = TAKEN;
-            self.load(&self.sites, next, &mut ball);
-            self.lower(&ball, next, self.root(), &mut claims, &mut leaders);
-            next = leaders[0].1;
-        }
-        Ok(order)
-    }
-
     /// Lowers the claims under `node` to their distance from the site just `taken`,
     /// and renews its leader: its greatest claim, with the position that holds it.
     fn lower(
@@ -170,8 +164,9 @@ impl Tree {
         claims: &mut [Claim],
         leaders: &mut [(Claim, usize)],
     ) {
-        let holds_it = (node.start..node.end).contains(&taken);
-        if !holds_it && self.bound(ball, node).to_bits() >= leaders[node.id].0.0 {
+        let holds_it = node.positions().contains(&taken);
+        let ((widest_gap, _), _) = leaders[node.id];
+        if !holds_it && self.bound(ball, node).to_bits() >= widest_gap {
             return;
         }
         leaders[node.id] = if let Some([left, right]) = node.children() {
@@ -180,7 +175,7 @@ impl Tree {
             leaders[left.id].max(leaders[right.id])
         } else {
             let mut leader = (TAKEN, 0);
-            for (at, distance) in (node.start..node.end).zip(self.measure(ball, node)) {
+            for (at, distance) in node.positions().zip(self.measure(ball, node)) {
                 claims[at].0 = claims[at].0.min(distance.to_bits());
                 if claims[at] > leader.0 {
                     leader = (claims[at], at);
@@ -198,7 +193,7 @@ impl Tree {
             .map(|k| high[k] - low[k])
             .fold(f64::MIN_POSITIVE, f64::max);
         let offset = |at: usize| {
-            let gap = |k: usize| (self.sites.from(0).get(at, k) - low[k].midpoint(high[k])) / size;
+            let gap = |k: usize| (self.sites.get(at, k) - low[k].midpoint(high[k])) / size;
             // Whole millionths, so that a grid's four middle cells tie in any unit.
             ((0..width).map(|k| gap(k).abs()).sum::<f64>() * 1_000_003.0) as u64
         };

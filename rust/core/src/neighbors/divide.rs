@@ -1,112 +1,82 @@
 //! Puts sites in the order of a k-d tree.
 
-use super::Node;
-use crate::base::math::widened;
+use std::array::from_fn;
+
+use super::{Node, widest};
+use crate::base::math::extremes;
 use crate::sites::Sites;
 use crate::{Control, Result};
 
 /// The input row at each position, and each node's box, for columns in these `units`.
 pub fn arrange(sites: &Sites, units: &[f64], control: &Control) -> Result<(Vec<u32>, Vec<f64>)> {
-    match units.len() {
-        3 => by_value::<3>(sites, units, control),
-        4 => by_value::<4>(sites, units, control),
+    let n = sites.len();
+    let columns = units.len();
+    // Moving a few columns along with each row is quicker than pointing to them.
+    match columns {
+        3 => arrange_by(
+            n,
+            |row| from_fn::<_, 3, _>(|k| sites.get(row, k)),
+            units,
+            control,
+        ),
+        4 => arrange_by(
+            n,
+            |row| from_fn::<_, 4, _>(|k| sites.get(row, k)),
+            units,
+            control,
+        ),
         _ => {
-            let value = |&row: &u32, k| sites.from(0).get(row as usize, k);
-            Divider {
-                units,
-                control,
-                value,
-                row: |&row: &u32| row,
-            }
-            .run((0..sites.len() as u32).collect())
+            let all =
+                Vec::from_iter((0..n * columns).map(|at| sites.get(at / columns, at % columns)));
+            arrange_by(n, |row| &all[row * columns..], units, control)
         }
     }
 }
 
-/// Moving a few columns along with each row is quicker than looking them up.
-fn by_value<const D: usize>(
-    sites: &Sites,
+/// [`arrange`] for `n` rows, given the `values` of each.
+fn arrange_by<T: AsRef<[f64]> + Send>(
+    n: usize,
+    values: impl Fn(usize) -> T,
     units: &[f64],
     control: &Control,
 ) -> Result<(Vec<u32>, Vec<f64>)> {
-    let item = |row| {
-        (
-            std::array::from_fn(|k| sites.from(0).get(row, k)),
-            row as u32,
-        )
+    let mut items = Vec::from_iter((0..n).map(|row| (values(row), row as u32)));
+    let root = Node::root(n);
+    let mut boxes = vec![0.0; root.nodes * 2 * units.len()];
+    divide(root, &mut items, &mut boxes, units, control)?;
+    Ok((items.iter().map(|&(_, row)| row).collect(), boxes))
+}
+
+/// Records the box of `items`, and splits them at the median of its widest side.
+fn divide<T: AsRef<[f64]> + Send>(
+    node: Node,
+    items: &mut [(T, u32)],
+    boxes: &mut [f64],
+    units: &[f64],
+    control: &Control,
+) -> Result<()> {
+    control.check()?;
+    let columns = units.len();
+    let (own, rest) = boxes.split_at_mut(2 * columns);
+    for k in 0..columns {
+        (own[k], own[columns + k]) = extremes(items.iter().map(|(values, _)| values.as_ref()[k]));
+    }
+    let Some([left, right]) = node.children() else {
+        return Ok(());
     };
-    let (value, row) = (
-        |item: &([f64; D], u32), k: usize| item.0[k],
-        |item: &([f64; D], u32)| item.1,
+    let axis = widest(own, units);
+    let middle = left.positions().len();
+    // One number that orders as the value and then the row compares without a branch.
+    items.select_nth_unstable_by_key(middle, |(values, row)| {
+        let bits = values.as_ref()[axis].to_bits() as i64;
+        let ordered = bits ^ ((bits >> 63) as u64 >> 1) as i64;
+        i128::from(ordered) << 64 | i128::from(*row)
+    });
+    let (left_items, right_items) = items.split_at_mut(middle);
+    let (left_boxes, right_boxes) = rest.split_at_mut(rest.len() / 2);
+    let (first, second) = rayon::join(
+        || divide(left, left_items, left_boxes, units, control),
+        || divide(right, right_items, right_boxes, units, control),
     );
-    Divider {
-        units,
-        control,
-        value,
-        row,
-    }
-    .run((0..sites.len()).map(item).collect())
-}
-
-/// The first of the widest sides of a box, given as its lower corner and then its upper.
-#[inline(always)]
-pub fn widest(corners: &[f64], units: &[f64]) -> usize {
-    let width = |k: usize| (corners[units.len() + k] - corners[k]) * units[k];
-    (0..units.len()).fold(0, |best, k| if width(k) > width(best) { k } else { best })
-}
-
-/// How to read an item's `value` in a column, and its `row`.
-struct Divider<'a, V, R> {
-    units: &'a [f64],
-    control: &'a Control,
-    value: V,
-    row: R,
-}
-
-impl<V: Sync, R: Sync> Divider<'_, V, R> {
-    fn run<T: Send>(&self, mut items: Vec<T>) -> Result<(Vec<u32>, Vec<f64>)>
-    where
-        V: Fn(&T, usize) -> f64,
-        R: Fn(&T) -> u32,
-    {
-        let root = Node::root(items.len());
-        let mut boxes = vec![0.0; root.nodes * 2 * self.units.len()];
-        self.divide(root, &mut items, &mut boxes)?;
-        Ok((items.iter().map(&self.row).collect(), boxes))
-    }
-
-    /// Records the box of `items`, and splits them at the median of its widest side.
-    fn divide<T: Send>(&self, node: Node, items: &mut [T], boxes: &mut [f64]) -> Result<()>
-    where
-        V: Fn(&T, usize) -> f64,
-        R: Fn(&T) -> u32,
-    {
-        self.control.check()?;
-        let (columns, value) = (self.units.len(), &self.value);
-        let (own, rest) = boxes.split_at_mut(2 * columns);
-        for k in 0..columns {
-            let values = items.iter().map(|item| value(item, k));
-            (own[k], own[columns + k]) = values.fold((f64::MAX, f64::MIN), widened);
-        }
-        let Some([left, right]) = node.children() else {
-            return Ok(());
-        };
-        let (axis, middle) = (widest(own, self.units), left.end - left.start);
-        // One number that orders as the value and then the row compares without a branch.
-        let key = |item: &T| {
-            let bits = value(item, axis).to_bits() as i64;
-            let ordered = bits ^ ((bits >> 63) as u64 >> 1) as i64;
-            i128::from(ordered) << 64 | i128::from((self.row)(item))
-        };
-        items.select_nth_unstable_by_key(middle, key);
-        let (items, boxes) = (
-            items.split_at_mut(middle),
-            rest.split_at_mut(rest.len() / 2),
-        );
-        let (first, second) = rayon::join(
-            || self.divide(left, items.0, boxes.0),
-            || self.divide(right, items.1, boxes.1),
-        );
-        first.and(second)
-    }
+    first.and(second)
 }

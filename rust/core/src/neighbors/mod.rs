@@ -3,17 +3,20 @@
 mod conditioning;
 mod divide;
 mod search;
-mod shapes;
-
-pub use shapes::ShapeTree;
 
 pub use conditioning::Quotas;
+pub use search::Lists;
+pub(crate) use search::{Found, Query};
+
+use std::ops::Range;
 
 use rayon::prelude::*;
 
 use crate::base::error::require;
+use crate::base::math::longest;
 use crate::base::pairs::{Columns, Pairs};
-use crate::sites::{Sites, ball_hausdorff};
+use crate::base::simd;
+use crate::sites::Sites;
 use crate::space::outside;
 use crate::{Control, Result};
 
@@ -23,25 +26,18 @@ const LEAF: usize = 32;
 /// A tree of fewer sites stays in cache, whatever the order of the queries.
 const CACHED: usize = 1 << 15;
 
-/// The neighbours of many queries, one list after another, each nearest first.
-pub struct Lists {
-    /// The length of each list.
-    pub counts: Vec<usize>,
-    /// The distance to each neighbour.
-    pub distances: Vec<f64>,
-    /// Its row in the index.
-    pub rows: Vec<isize>,
-}
-
 /// A balanced tree. A position is an index into its own order of the sites.
 #[derive(Clone)]
 pub struct Tree {
-    sites: Sites,
+    /// In the tree's order.
+    pub(crate) sites: Sites,
+    /// On the difference of radii.
     weight: f64,
     /// The input row at each position.
     rows: Vec<u32>,
     /// Each position's place in an order that breaks ties; at first its row.
     ranks: Vec<u32>,
+    /// The source at each position.
     sources: Vec<u32>,
     /// For each node in preorder, its lower corner and then its upper.
     boxes: Vec<f64>,
@@ -53,12 +49,14 @@ pub struct Tree {
     extent: Option<f64>,
 }
 
-/// A node, its positions, and how many nodes its subtree has.
+/// A node, which holds the positions `start..end`.
 #[derive(Clone, Copy)]
-struct Node {
-    id: usize,
+pub(crate) struct Node {
+    /// Its place in preorder.
+    pub id: usize,
     start: usize,
     end: usize,
+    /// The size of its subtree.
     nodes: usize,
 }
 
@@ -74,8 +72,19 @@ impl Node {
     }
 
     #[inline(always)]
-    fn children(self) -> Option<[Self; 2]> {
-        let (nodes, middle) = (self.nodes / 2, self.start.midpoint(self.end));
+    pub(crate) fn positions(self) -> Range<usize> {
+        self.start..self.end
+    }
+
+    #[inline(always)]
+    pub(crate) fn middle(self) -> usize {
+        self.start.midpoint(self.end)
+    }
+
+    #[inline(always)]
+    pub(crate) fn children(self) -> Option<[Self; 2]> {
+        let nodes = self.nodes / 2;
+        let middle = self.middle();
         (nodes > 0).then_some([
             Self {
                 id: self.id + 1,
@@ -98,18 +107,31 @@ fn source_bit(source: u32) -> u64 {
     1 << source.min(63)
 }
 
+/// The first of the widest sides of a box, given as its lower corner and then its upper.
+#[inline(always)]
+fn widest(corners: &[f64], units: &[f64]) -> usize {
+    longest(units.len(), |k| {
+        (corners[units.len() + k] - corners[k]) * units[k]
+    })
+}
+
 impl Tree {
     /// Indexes `sites` under the radius weight `weight`.
     ///
     /// With `sources`, it is for a model, and distances that agree to seven digits
     /// tie. On a grid, rounding would otherwise pick other neighbours in other units.
+    ///
+    /// # Errors
+    /// [`crate::Error::Invalid`] for too many rows, or if the lengths differ.
     pub fn new(
         sites: &Sites,
         weight: f64,
         sources: Option<&[i32]>,
         control: &Control,
     ) -> Result<Self> {
-        let (n, columns) = (sites.len(), sites.space().width() + 1);
+        require(sites.has_single_balls(), "a tree needs single balls")?;
+        let n = sites.len();
+        let columns = sites.space().width() + 1;
         require(
             n <= i32::MAX as usize,
             "a neighbour index holds at most 2,147,483,647 rows",
@@ -145,15 +167,17 @@ impl Tree {
         &self.rows
     }
 
-    fn root(&self) -> Node {
+    pub(crate) fn root(&self) -> Node {
         Node::root(self.rows.len())
     }
 
+    /// Sets the labels under `node`, and gives its own.
     fn label(&mut self, node: Node) -> (u32, u64) {
         let merge = |a: (u32, u64), b: (u32, u64)| (a.0.min(b.0), a.1 | b.1);
         self.labels[node.id] = match node.children() {
             Some([left, right]) => merge(self.label(left), self.label(right)),
-            None => (node.start..node.end)
+            None => node
+                .positions()
                 .map(|at| (self.ranks[at], source_bit(self.sources[at])))
                 .fold((u32::MAX, 0), merge),
         };
@@ -182,10 +206,10 @@ impl Tree {
         let mut out = [0.0; LEAF];
         // A full block past the leaf's end is quicker than a scalar remainder.
         let run = &mut out[..LEAF.min(self.rows.len() - leaf.start)];
-        let pairs = Pairs::fan(Columns::new(ball, 1), self.sites.from(leaf.start));
-        ball_hausdorff(self.sites.space(), self.weight, &pairs, run);
+        let pairs = Pairs::fan(Columns::new(ball, 1), self.sites.skip(leaf.start));
+        self.sites.space().ball_distances(self.weight, &pairs, run);
         if self.extent.is_some() {
-            crate::base::simd::map(
+            simd::map(
                 &mut out,
                 #[inline(always)]
                 |distance| self.rounded(distance),
@@ -195,9 +219,9 @@ impl Tree {
     }
 
     /// Copies the lifted centre and radius of one of `sites`.
-    fn load(&self, sites: &Sites, row: usize, ball: &mut Vec<f64>) {
+    pub(crate) fn load(&self, sites: &Sites, row: usize, ball: &mut Vec<f64>) {
         ball.clear();
-        ball.extend((0..=self.sites.space().width()).map(|k| sites.from(0).get(row, k)));
+        ball.extend((0..=self.sites.space().width()).map(|k| sites.get(row, k)));
     }
 
     /// Runs `work(row, its ball, its slot)` in parallel for each of `sites`.
@@ -223,7 +247,7 @@ impl Tree {
             return slots.enumerate().try_for_each_init(Vec::new, run);
         }
         // Taken in the tree's order, each query finds the nodes of the last still in cache.
-        let place = |(row, slot)| (self.place(sites.from(row)), (row, slot));
+        let place = |(row, slot)| (self.place(sites, row), (row, slot));
         let mut queries: Vec<_> = slots.enumerate().map(place).collect();
         queries.par_sort_unstable_by_key(|query| query.0);
         queries
@@ -232,17 +256,14 @@ impl Tree {
             .try_for_each_init(Vec::new, run)
     }
 
-    /// The first position of a small subtree near the first of `sites`.
-    fn place(&self, sites: Columns<'_>) -> usize {
-        let (columns, mut node) = (self.units.len(), self.root());
+    /// The first position of a small subtree near one of `sites`.
+    fn place(&self, sites: &Sites, row: usize) -> usize {
+        let corners = |node: Node| &self.boxes[node.id * 2 * self.units.len()..];
+        let mut node = self.root();
         while let Some([left, right]) = node.children().filter(|_| node.nodes > 64) {
-            let corners = |node: Node| &self.boxes[node.id * 2 * columns..][..2 * columns];
-            let axis = divide::widest(corners(node), &self.units);
-            node = if sites.get(0, axis) < corners(right)[axis] {
-                left
-            } else {
-                right
-            };
+            let axis = widest(corners(node), &self.units);
+            let is_left = sites.get(row, axis) < corners(right)[axis];
+            node = if is_left { left } else { right };
         }
         node.start
     }

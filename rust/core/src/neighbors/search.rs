@@ -4,39 +4,49 @@ use std::collections::BinaryHeap;
 
 use rayon::prelude::*;
 
-use super::{Lists, Node, Tree, source_bit};
+use super::{Node, Tree, source_bit};
 use crate::base::error::require;
 use crate::sites::Sites;
 use crate::{Control, Result};
 
+/// The neighbours of many queries, one list after another, each nearest first.
+pub struct Lists {
+    /// The length of each list.
+    pub counts: Vec<usize>,
+    /// The distance to each neighbour.
+    pub distances: Vec<f64>,
+    /// Its row in the index.
+    pub rows: Vec<isize>,
+}
+
 /// A site that was found. They order by distance, then by rank.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Found(u128);
+pub(crate) struct Found(u128);
 
 impl Found {
-    pub(super) fn new(distance: f64, rank: u32, position: usize) -> Self {
+    pub(crate) fn new(distance: f64, rank: u32, position: usize) -> Self {
         // Non-negative floats order as their bits.
         Self(u128::from(distance.to_bits()) << 64 | u128::from(rank) << 32 | position as u128)
     }
 
-    pub(super) fn distance(self) -> f64 {
+    pub(crate) fn distance(self) -> f64 {
         f64::from_bits((self.0 >> 64) as u64)
     }
 
-    pub(super) fn position(self) -> usize {
+    pub(crate) fn position(self) -> usize {
         self.0 as u32 as usize
     }
 }
 
 /// Which sources a query accepts.
 #[derive(Clone, Copy)]
-pub(super) enum From {
+pub(crate) enum Sources {
     Any,
     Only(u32),
     Except(u32),
 }
 
-impl From {
+impl Sources {
     pub(super) fn accepts(self, source: u32) -> bool {
         match self {
             Self::Any => true,
@@ -45,6 +55,7 @@ impl From {
         }
     }
 
+    /// The [`source_bit`] of every source that it may accept.
     fn bits(self) -> u64 {
         match self {
             Self::Any => u64::MAX,
@@ -54,31 +65,35 @@ impl From {
     }
 }
 
-/// The `count` nearest sites within `reach` that rank below `before` and come `from` there.
+/// The `count` nearest sites within `reach` that rank below `before` and come `from` those sources.
 #[derive(Clone, Copy)]
-pub(super) struct Query<'a> {
+pub(crate) struct Query<'a> {
+    /// The lifted centre, and then the radius.
     pub ball: &'a [f64],
     pub count: usize,
     pub reach: f64,
+    /// Any sites within this distance will do for the nearest.
+    pub enough: f64,
     pub before: u32,
-    pub from: From,
+    pub from: Sources,
 }
 
 impl<'a> Query<'a> {
-    pub(super) fn nearest(ball: &'a [f64], count: usize) -> Self {
+    pub(crate) fn nearest(ball: &'a [f64], count: usize) -> Self {
         Self {
             ball,
             count,
             reach: f64::INFINITY,
+            enough: -1.0,
             before: u32::MAX,
-            from: From::Any,
+            from: Sources::Any,
         }
     }
 }
 
 impl Tree {
     /// What `query` finds, nearest first.
-    pub(super) fn search(&self, query: &Query<'_>) -> Vec<Found> {
+    pub(crate) fn search(&self, query: &Query<'_>) -> Vec<Found> {
         let mut best = BinaryHeap::with_capacity(query.count.min(256));
         if query.count > 0 {
             let mut limit = Found::new(query.reach, u32::MAX, 0);
@@ -109,7 +124,7 @@ impl Tree {
                 (least, child)
             });
             for (least, child) in if a.0 <= b.0 { [a, b] } else { [b, a] } {
-                if least < *limit {
+                if least < *limit && limit.distance() > query.enough {
                     self.visit(query, child, best, limit);
                 }
             }
@@ -117,12 +132,10 @@ impl Tree {
         }
         let distances = self.measure(query.ball, node);
         // Sifting without branches first avoids mispredicting on each site.
-        let (reach, mut hopefuls) = (limit.distance(), 0_u32);
-        for (i, (&distance, &rank)) in distances
-            .iter()
-            .zip(&self.ranks[node.start..node.end])
-            .enumerate()
-        {
+        let reach = limit.distance();
+        let ranks = &self.ranks[node.positions()];
+        let mut hopefuls = 0_u32;
+        for (i, (&distance, &rank)) in distances.iter().zip(ranks).enumerate() {
             hopefuls |= u32::from((distance <= reach) & (rank < query.before)) << i;
         }
         while hopefuls != 0 {
@@ -144,26 +157,10 @@ impl Tree {
         }
     }
 
-    /// Writes the distances and rows of the `k` nearest sites to each of `sites`.
-    /// Ties go to the earlier row.
-    pub fn nearest(
-        &self,
-        sites: &Sites,
-        k: usize,
-        distances: &mut [f64],
-        rows: &mut [isize],
-        control: &Control,
-    ) -> Result<()> {
-        require((1..=self.rows.len()).contains(&k), "k is out of range")?;
-        let slots = distances
-            .par_chunks_exact_mut(k)
-            .zip(rows.par_chunks_exact_mut(k));
-        self.for_each(sites, slots, control, |_, ball, (distances, rows)| {
-            self.write(&self.search(&Query::nearest(ball, k)), distances, rows);
-        })
-    }
-
     /// How many sites lie within each of the `reaches` of `sites`.
+    ///
+    /// # Errors
+    /// [`crate::Error::Invalid`] if the lengths differ.
     pub fn count_within(
         &self,
         sites: &Sites,
@@ -172,41 +169,61 @@ impl Tree {
     ) -> Result<Vec<usize>> {
         let mut counts = vec![0; reaches.len()];
         self.for_each(sites, counts.par_iter_mut(), control, |row, ball, count| {
-            self.sweep(ball, reaches[row], self.root(), &mut |_, _| *count += 1);
+            *count = self.count(ball, reaches[row], self.root());
         })?;
         Ok(counts)
     }
 
-    /// The sites within each of the `reaches` of `sites`, given their [`Tree::count_within`].
-    /// Ties go to the earlier row.
-    pub fn within(
+    /// How many sites under `node` lie within `reach`.
+    fn count(&self, ball: &[f64], reach: f64, node: Node) -> usize {
+        let Some(children) = node.children() else {
+            let distances = &self.measure(ball, node)[..node.positions().len()];
+            return distances
+                .iter()
+                .filter(|&&distance| distance <= reach)
+                .count();
+        };
+        let near = children
+            .into_iter()
+            .filter(|&child| self.bound(ball, child) <= reach);
+        near.map(|child| self.count(ball, reach, child)).sum()
+    }
+
+    /// For each of `sites`, its one of `counts` nearest sites, all of which must lie within its one
+    /// of `reaches`. Ties go to the earlier row.
+    ///
+    /// # Errors
+    /// [`crate::Error::Invalid`] if the lengths differ, or a count exceeds the tree's rows.
+    pub fn nearest(
         &self,
         sites: &Sites,
-        reaches: &[f64],
         counts: Vec<usize>,
+        reaches: &[f64],
         control: &Control,
     ) -> Result<Lists> {
         require(counts.len() == reaches.len(), "each row needs one reach")?;
-        let total = counts.iter().sum();
-        let (mut distances, mut rows) = (vec![0.0; total], vec![0; total]);
-        let mut rest = (&mut distances[..], &mut rows[..]);
-        let slots = counts
-            .iter()
-            .map(|&n| rest.0.split_off_mut(..n).zip(rest.1.split_off_mut(..n)));
-        let slots = Vec::from_iter(slots.flatten());
-        self.for_each(
-            sites,
-            slots.into_par_iter(),
-            control,
-            |row, ball, (distances, rows)| {
-                let mut found = Vec::with_capacity(rows.len());
-                self.sweep(ball, reaches[row], self.root(), &mut |distance, at| {
-                    found.push(Found::new(distance, self.ranks[at], at));
-                });
-                found.sort_unstable();
-                self.write(&found, distances, rows);
-            },
+        require(
+            counts.iter().all(|&count| count <= self.rows.len()),
+            "k is out of range",
         )?;
+        let total = counts.iter().sum();
+        let mut distances = vec![0.0; total];
+        let mut rows = vec![0; total];
+        let mut free_distances = &mut distances[..];
+        let mut free_rows = &mut rows[..];
+        let slot = |&n: &usize| {
+            free_distances
+                .split_off_mut(..n)
+                .zip(free_rows.split_off_mut(..n))
+        };
+        let slots = Vec::from_iter(counts.iter().filter_map(slot)).into_par_iter();
+        self.for_each(sites, slots, control, |row, ball, (distances, rows)| {
+            let query = Query {
+                reach: reaches[row],
+                ..Query::nearest(ball, rows.len())
+            };
+            self.write(&self.search(&query), distances, rows);
+        })?;
         Ok(Lists {
             counts,
             distances,
@@ -214,33 +231,18 @@ impl Tree {
         })
     }
 
-    /// Gives `take` the distance and position of each site under `node` within `reach`.
-    fn sweep(&self, ball: &[f64], reach: f64, node: Node, take: &mut impl FnMut(f64, usize)) {
-        if let Some(children) = node.children() {
-            for child in children {
-                if self.bound(ball, child) <= reach {
-                    self.sweep(ball, reach, child, take);
-                }
-            }
-            return;
-        }
-        for (at, distance) in (node.start..node.end).zip(self.measure(ball, node)) {
-            if distance <= reach {
-                take(distance, at);
-            }
-        }
-    }
-
     fn write(&self, found: &[Found], distances: &mut [f64], rows: &mut [isize]) {
         for ((found, distance), row) in found.iter().zip(distances).zip(rows) {
-            (*distance, *row) = (found.distance(), self.rows[found.position()] as isize);
+            *distance = found.distance();
+            *row = self.rows[found.position()] as isize;
         }
     }
 
     /// What each query found, end to end.
-    pub(super) fn join(&self, lists: &[Vec<Found>]) -> Lists {
+    pub(crate) fn join(&self, lists: &[Vec<Found>]) -> Lists {
         let found = lists.concat();
-        let (mut distances, mut rows) = (vec![0.0; found.len()], vec![0; found.len()]);
+        let mut distances = vec![0.0; found.len()];
+        let mut rows = vec![0; found.len()];
         self.write(&found, &mut distances, &mut rows);
         Lists {
             counts: lists.iter().map(Vec::len).collect(),

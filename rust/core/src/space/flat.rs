@@ -1,6 +1,6 @@
 //! R^p under the Euclidean and L1 distances.
 
-use super::{Outcome, Space, Surface, add_radii, outside};
+use super::{Enclosure, Space, Surface, add_radii, outside};
 use crate::base::pairs::Pairs;
 use crate::base::{math, simd};
 use crate::enclose;
@@ -31,15 +31,6 @@ impl Euclidean {
 impl Space for Euclidean {
     fn dimension(&self) -> usize {
         self.dimension
-    }
-
-    fn lift_all(&self, centers: &[f64], columns: &mut [f64]) {
-        let n = centers.len() / self.dimension;
-        for (axis, column) in columns.chunks_exact_mut(n.max(1)).enumerate() {
-            for (slot, center) in column.iter_mut().zip(centers.chunks_exact(self.dimension)) {
-                *slot = center[axis];
-            }
-        }
     }
 
     fn distances(&self, pairs: &Pairs<'_>, out: &mut [f64]) {
@@ -96,13 +87,13 @@ impl Space for Euclidean {
         norm_bound((0..point.len()).map(|k| outside(point[k], low[k], high[k])))
     }
 
-    fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Outcome {
+    fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Enclosure {
         if self.dimension != 2 {
-            return Outcome::Radius(enclose::round_ball(vertices, scratch, center));
+            return Enclosure::Radius(enclose::round_ball(vertices, scratch, center));
         }
         let (found, radius) = enclose::disc(vertices.as_chunks().0, scratch);
         center.copy_from_slice(&found);
-        Outcome::Radius(radius)
+        Enclosure::Radius(radius)
     }
 }
 
@@ -111,12 +102,10 @@ impl Space for Euclidean {
 pub fn mend_extremes(norms: &mut [f64], axes: usize, gap: impl Fn(usize, usize) -> f64) {
     let is_safe = |norm: f64| (norm > 1e-150) & (norm < 1e150);
     if !simd::all(norms, is_safe) {
-        for (i, norm) in norms
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, norm)| !is_safe(**norm))
-        {
-            *norm = (0..axes).fold(0.0, |norm, axis| libm::hypot(norm, gap(i, axis)));
+        for (i, norm) in norms.iter_mut().enumerate() {
+            if !is_safe(*norm) {
+                *norm = (0..axes).fold(0.0, |norm, axis| libm::hypot(norm, gap(i, axis)));
+            }
         }
     }
 }
@@ -144,13 +133,17 @@ impl Space for Manhattan {
         }
     }
 
+    fn is_cnd(&self) -> bool {
+        true
+    }
+
     fn box_distance(&self, point: &[f64], low: &[f64], high: &[f64]) -> f64 {
         (0..point.len())
             .map(|k| outside(point[k], low[k], high[k]))
             .sum()
     }
 
-    fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Outcome {
-        Outcome::Radius(enclose::diamond(vertices, scratch, center))
+    fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Enclosure {
+        Enclosure::Radius(enclose::diamond(vertices, scratch, center))
     }
 }

@@ -4,9 +4,7 @@ mod flat;
 mod sphere;
 mod torus;
 
-pub use flat::{Euclidean, Manhattan, mend_extremes};
-pub use sphere::Sphere;
-pub use torus::Torus;
+pub(crate) use flat::Euclidean;
 
 use std::sync::Arc;
 
@@ -14,10 +12,13 @@ use crate::base::error::require;
 use crate::base::pairs::Pairs;
 use crate::base::simd;
 use crate::{Error, Result};
+use flat::Manhattan;
+use sphere::Sphere;
+use torus::Torus;
 
 /// What a set's vertices say about its smallest ball.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
+pub enum Enclosure {
     /// They fix it, with this radius.
     Radius(f64),
     /// Edges and interiors may matter too, as for a set that fits in no hemisphere.
@@ -45,22 +46,9 @@ pub trait Space: Send + Sync {
         self.dimension()
     }
 
-    /// Writes the lifted form of `center`.
-    fn lift(&self, center: &[f64], lifted: &mut [f64]) {
-        lifted.copy_from_slice(center);
-    }
-
-    /// Writes the lifted forms of `centers` as columns, one after another.
-    fn lift_all(&self, centers: &[f64], columns: &mut [f64]) {
-        let n = centers.len() / self.dimension();
-        let mut lifted = vec![0.0; self.width()];
-        for (row, center) in centers.chunks_exact(self.dimension()).enumerate() {
-            self.lift(center, &mut lifted);
-            for (column, &value) in lifted.iter().enumerate() {
-                columns[column * n + row] = value;
-            }
-        }
-    }
+    /// Lifts centres in place. They come as the first [`Space::dimension`] of [`Space::width`]
+    /// columns, which lie one after another.
+    fn lift(&self, _columns: &mut [f64]) {}
 
     /// The cause and remedy if some of these vertices are not in the space.
     fn refusal(&self, vertices: &[f64]) -> Option<String> {
@@ -70,7 +58,8 @@ pub trait Space: Send + Sync {
     /// The distance between the lifted centres of each pair, exactly symmetric.
     fn distances(&self, pairs: &Pairs<'_>, out: &mut [f64]);
 
-    /// [`Space::distances`] plus `weight` times the gap in the next column, the radius.
+    /// d + `weight`·|ΔR| for each pair: the ball-Hausdorff distance at weight 1. The radius is
+    /// the column after the centre.
     fn ball_distances(&self, weight: f64, pairs: &Pairs<'_>, out: &mut [f64]) {
         self.distances(pairs, out);
         add_radii(self.width(), weight, pairs, out);
@@ -82,9 +71,10 @@ pub trait Space: Send + Sync {
         None
     }
 
-    /// Whether the distance is conditionally negative definite, as kernels need.
+    /// Whether the distance is conditionally negative definite, as kernels need. That of a
+    /// Euclidean space or a sphere is. Any other space that is must say so.
     fn is_cnd(&self) -> bool {
-        true
+        self.ambient_scale().is_some()
     }
 
     /// The surface that this is, if any.
@@ -101,7 +91,7 @@ pub trait Space: Send + Sync {
     fn box_distance(&self, point: &[f64], low: &[f64], high: &[f64]) -> f64;
 
     /// The smallest ball around one or more accepted vertices. Writes its centre.
-    fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Outcome;
+    fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Enclosure;
 }
 
 /// The space that Python calls `name`.

@@ -1,6 +1,6 @@
 //! The sphere.
 
-use super::{Euclidean, Outcome, Space, Surface, unbounded};
+use super::{Enclosure, Euclidean, Space, Surface, unbounded};
 use crate::base::pairs::Pairs;
 use crate::base::{math, simd};
 use crate::{enclose, globe};
@@ -27,20 +27,15 @@ impl Space for Sphere {
         3
     }
 
-    fn lift(&self, center: &[f64], lifted: &mut [f64]) {
-        lifted.copy_from_slice(&math::unit_vector(center[0], center[1]));
-    }
-
-    fn lift_all(&self, centers: &[f64], columns: &mut [f64]) {
-        let centers = centers.as_chunks().0;
-        let n = centers.len();
+    fn lift(&self, columns: &mut [f64]) {
+        let n = columns.len() / 3;
         simd::dispatch(
             #[inline(always)]
             move || {
                 let (x, rest) = columns.split_at_mut(n);
                 let (y, z) = rest.split_at_mut(n);
-                for (((x, y), z), &[lon, lat]) in x.iter_mut().zip(y).zip(z).zip(centers) {
-                    [*x, *y, *z] = math::unit_vector(lon, lat);
+                for ((x, y), z) in x.iter_mut().zip(y).zip(z) {
+                    [*x, *y, *z] = math::unit_vector(*x, *y);
                 }
             },
         );
@@ -122,13 +117,13 @@ impl Space for Sphere {
         self.radius * angle * SHORTFALL
     }
 
-    fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Outcome {
+    fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Enclosure {
         let vertices = vertices.as_chunks().0;
-        let settled = (!globe::needs_paths(vertices)).then(|| enclose::cap(vertices, scratch));
+        let settled = globe::is_plain(vertices).then(|| enclose::cap(vertices, scratch));
         let Some((found, angle)) = settled.flatten() else {
-            return Outcome::NeedsShape;
+            return Enclosure::NeedsShape;
         };
         center.copy_from_slice(&found);
-        Outcome::Radius(self.radius * angle)
+        Enclosure::Radius(self.radius * angle)
     }
 }

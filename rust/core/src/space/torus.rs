@@ -1,7 +1,8 @@
 //! The flat torus.
 
-use super::flat::norm_bound;
-use super::{Euclidean, Manhattan, Outcome, Space, mend_extremes, outside};
+use super::flat::{mend_extremes, norm_bound};
+use super::{Enclosure, Euclidean, Manhattan, Space, outside};
+use crate::base::math::extremes;
 use crate::base::pairs::Pairs;
 use crate::base::simd;
 
@@ -37,9 +38,10 @@ impl Space for Torus {
         self.periods.len()
     }
 
-    fn lift(&self, center: &[f64], lifted: &mut [f64]) {
-        for (axis, &period) in self.periods.iter().enumerate() {
-            lifted[axis] = Self::wrap(center[axis], period);
+    fn lift(&self, columns: &mut [f64]) {
+        let n = columns.len() / self.dimension();
+        for (column, &period) in columns.chunks_exact_mut(n.max(1)).zip(&self.periods) {
+            simd::map(column, |value| Self::wrap(value, period));
         }
     }
 
@@ -81,24 +83,22 @@ impl Space for Torus {
     }
 
     /// Within half a period, a set's ball is that of the set laid out flat.
-    fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Outcome {
+    fn enclose(&self, vertices: &[f64], scratch: &mut Vec<f64>, center: &mut [f64]) -> Enclosure {
         let dimension = self.dimension();
         let mut flat = vertices.to_vec();
         for (axis, &period) in self.periods.iter().enumerate() {
-            let mut low = f64::INFINITY;
-            let mut high = f64::NEG_INFINITY;
             for value in flat[axis..].iter_mut().step_by(dimension) {
                 *value -= period * ((*value - vertices[axis]) / period).round();
-                (low, high) = (low.min(*value), high.max(*value));
             }
+            let (low, high) = extremes(flat[axis..].iter().copied().step_by(dimension));
             if high - low >= period / 2.0 {
-                return Outcome::Refused(format!(
+                return Enclosure::Refused(format!(
                     "spans half the period ({period}) or more along axis {axis}, so it has no \
                      single way round the torus; split it, or check the periods"
                 ));
             }
         }
-        let outcome = if self.is_l1 {
+        let enclosure = if self.is_l1 {
             Manhattan { dimension }.enclose(&flat, scratch, center)
         } else {
             Euclidean { dimension }.enclose(&flat, scratch, center)
@@ -106,6 +106,6 @@ impl Space for Torus {
         for (value, &period) in center.iter_mut().zip(&self.periods) {
             *value = Self::wrap(*value, period);
         }
-        outcome
+        enclosure
     }
 }

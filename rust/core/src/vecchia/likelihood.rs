@@ -11,12 +11,13 @@ use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
-use super::Field;
+use super::Graph;
 use super::lanes::{Buffer, LANES, Lanes, ZERO, each, half, inner, times};
 use super::local::{Local, look_up};
 use crate::base::error::require;
 use crate::base::math::{add, ln, sub};
 use crate::base::simd;
+use crate::covariance::Field;
 use crate::{Control, Error, Result};
 
 /// A conditional variance below this fraction of the variance is only rounding.
@@ -30,7 +31,7 @@ pub enum Derivative<'a> {
     Shape {
         /// The term's position.
         term: usize,
-        /// The output's.
+        /// The output's position.
         output: usize,
     },
     /// By A·K·L + L·K·A.
@@ -53,45 +54,45 @@ pub enum Derivative<'a> {
 pub struct SufficientStatistics {
     /// ln det of the covariance.
     pub log_determinant: f64,
-    /// P: its derivatives.
+    /// The P derivatives of that.
     pub traces: Vec<f64>,
-    /// P × P, upper triangle only.
+    /// The Fisher information: P × P, upper triangle only.
     pub information: Vec<f64>,
 }
 
-/// The [`SufficientStatistics`] over some `rows` of `field`, each given its `neighbors`.
+/// The [`SufficientStatistics`] over the rows of a `graph`, each given its neighbours.
 ///
-/// `data` has q values for each row of the field. For each of `rows`, `out` receives q values
+/// `data` has q values for each row of the field. For each of the graph's, `out` receives q values
 /// of z, and then q of minus its derivative for each derivative.
 ///
 /// # Errors
 /// [`Error::Row`] for the first row whose local covariance is singular.
 pub fn sums(
     field: &Field<'_>,
-    (rows, neighbors): (&[i32], &[i32]),
+    graph: Graph<'_>,
     data: &[f64],
     derivatives: &[Derivative<'_>],
     out: &mut [f64],
     control: &Control,
 ) -> Result<SufficientStatistics> {
-    let count = field.require_neighbors(field, neighbors, rows.len())?;
-    let n = field.sources.len();
+    field.require_like(field)?;
+    let Graph { rows, neighbors } = graph;
+    let n = field.len();
+    let count = graph.width(n)?;
     let p = derivatives.len();
     let sources = field.terms[0].loadings.len();
-    let q = data.len() / n;
+    let q = field.columns_in(data)?;
     let terms = &field.terms;
     let fits = derivatives.iter().all(|derivative| match *derivative {
         Derivative::Shape { term, output } => terms
             .get(term)
             .is_some_and(|term| output < term.correlation.outputs()),
         Derivative::Loading { term, change } => term < terms.len() && change.len() == sources,
-        Derivative::Noise { change, shape } => (change.len(), shape.len()) == (sources, n),
+        Derivative::Noise { change, shape } => change.len() == sources && shape.len() == n,
     });
     let width = (1 + p) * q;
     require(
-        fits && q > 0
-            && (data.len(), out.len()) == (n * q, rows.len() * width)
-            && simd::all(rows, |row| (row as usize) < n),
+        fits && q > 0 && out.len() == rows.len() * width,
         "the data or the derivatives do not match the rows",
     )?;
     let grain = rows
@@ -113,7 +114,7 @@ pub fn sums(
         pass.totals.fill(ZERO);
         let batches = rows.chunks(LANES).zip(neighbors.chunks(LANES * count));
         for ((rows, neighbors), out) in batches.zip(out.chunks_mut(LANES * width)) {
-            pass.local.load([field; 2], rows, neighbors, control)?;
+            pass.local.load(field, rows, neighbors, control)?;
             simd::dispatch(
                 #[inline(always)]
                 || {
@@ -159,7 +160,7 @@ impl Pass {
     fn new(field: &Field<'_>, size: usize, derivatives: &[Derivative<'_>]) -> Self {
         let p = derivatives.len();
         Self {
-            local: Local::new([field; 2], size, derivatives),
+            local: Local::new(field, size, derivatives),
             totals: Buffer::new(1 + p + p * p),
             effects: Buffer::new(p * size),
             vectors: [size; 3].map(Buffer::new),

@@ -4,11 +4,11 @@ mod term;
 
 use std::ops::Range;
 
+use super::Derivative;
 use super::lanes::{Buffer, LANES, Lanes, ZERO, each, inner, multiply_add, times};
-use super::{Derivative, Field};
 use crate::base::math::{add, sub};
 use crate::base::simd;
-use crate::covariance::{Member, PairIndex};
+use crate::covariance::{Field, PairIndex};
 use crate::{Control, Result};
 use term::{LocalTerm, is_costly};
 
@@ -23,7 +23,8 @@ pub struct Local {
     /// Each member's row, or −1.
     pub members: Vec<[i32; LANES]>,
     pub terms: Vec<LocalTerm>,
-    noise: Buffer,
+    /// Each member's variance of noise.
+    pub noise: Buffer,
     /// Row by row, with the diagonal inverted.
     factor: Buffer,
     index: PairIndex,
@@ -36,12 +37,6 @@ pub struct Local {
 #[inline(always)]
 fn triangle(size: usize) -> usize {
     size * (size + 1) / 2
-}
-
-/// The side that member `i` of `size` comes from: the second for the last, which is the target.
-#[inline(always)]
-fn side_of<T>([neighbors, targets]: [T; 2], i: usize, size: usize) -> T {
-    if i + 1 == size { targets } else { neighbors }
 }
 
 /// Forward substitution in some `columns` of each of the `rows`, by the rows of a `factor`.
@@ -65,9 +60,9 @@ fn eliminate<const N: usize>(factor: &[Lanes], rows: [&mut [Lanes]; N], columns:
 }
 
 impl Local {
-    /// For rows of the `sides`, and for `derivatives` of their covariance.
-    pub fn new(sides: [&Field<'_>; 2], size: usize, derivatives: &[Derivative<'_>]) -> Self {
-        let terms = (0..sides[0].terms.len()).map(|t| LocalTerm::new(sides, t, size, derivatives));
+    /// Room for rows of `field`, and for `derivatives` of their covariance.
+    pub fn new(field: &Field<'_>, size: usize, derivatives: &[Derivative<'_>]) -> Self {
+        let terms = (0..field.terms.len()).map(|t| LocalTerm::new(field, t, size, derivatives));
         Self {
             size,
             members: vec![[-1; LANES]; size],
@@ -80,11 +75,10 @@ impl Local {
         }
     }
 
-    /// Takes up some `rows` of the second side with their `neighbors` in the first, and
-    /// evaluates the kernels.
+    /// Takes up some `rows` of `field` with their `neighbors`, and evaluates the kernels.
     pub fn load(
         &mut self,
-        sides: [&Field<'_>; 2],
+        field: &Field<'_>,
         rows: &[i32],
         neighbors: &[i32],
         control: &Control,
@@ -96,28 +90,23 @@ impl Local {
                 member[lane] = row;
             }
         }
-        for (i, (noise, &rows)) in self.noise.iter_mut().zip(&self.members).enumerate() {
-            let side = side_of(sides, i, self.size);
-            *noise = look_up(rows, 1.0, |row| side.noise[row]);
+        for (noise, &rows) in self.noise.iter_mut().zip(&self.members) {
+            *noise = look_up(rows, 1.0, |row| field.noise[row]);
         }
-        let of_term = |t: usize| sides.map(|side| &side.terms[t]);
-        let uses_cache =
-            (0..self.terms.len()).any(|t| is_costly(of_term(t))) && self.number_pairs(sides);
-        for (t, term) in self.terms.iter_mut().enumerate() {
-            term.is_present = false;
-            for (i, (loadings, &rows)) in term.loadings.iter_mut().zip(&self.members).enumerate() {
-                let side = side_of(sides, i, self.size);
-                let own = side.terms[t].loadings;
-                *loadings = look_up(rows, 0.0, |row| own[side.sources[row] as usize]);
-                term.is_present |= *loadings != ZERO;
+        let uses_cache = field.terms.iter().any(is_costly) && self.number_pairs(field);
+        for (local, term) in self.terms.iter_mut().zip(&field.terms) {
+            local.is_present = false;
+            for (loadings, &rows) in local.loadings.iter_mut().zip(&self.members) {
+                *loadings = look_up(rows, 0.0, |row| field.loading(term, row));
+                local.is_present |= *loadings != ZERO;
             }
-            if !term.is_present {
+            if !local.is_present {
                 continue;
             }
-            if uses_cache && is_costly(of_term(t)) {
-                term.look_up((sides, t), &self.index, &self.numbers, control)?;
+            if uses_cache && is_costly(term) {
+                local.look_up(term, field.sources, &self.index, &self.numbers, control)?;
             } else {
-                term.evaluate(of_term(t), &self.members, control)?;
+                local.evaluate(term, &self.members, control)?;
             }
         }
         Ok(())
@@ -125,32 +114,26 @@ impl Local {
 
     /// Numbers the members' pairs for the cache, or else says that they are better computed
     /// directly. The two ways give the same bits, so the choice can follow the data.
-    fn number_pairs(&mut self, sides: [&Field<'_>; 2]) -> bool {
+    fn number_pairs(&mut self, field: &Field<'_>) -> bool {
         if self.index.slots() > CACHED_ROWS * self.size {
             self.index.clear();
             self.terms.iter_mut().for_each(|term| term.cache.clear());
         }
         let known = self.index.slots();
-        let is_one_side = std::ptr::eq(sides[0], sides[1]);
-        let members = self.members.iter().enumerate().flat_map(|(i, rows)| {
-            let side = if is_one_side {
-                0
-            } else {
-                side_of([0, 1], i, self.size)
-            };
-            // A missing member has no loading, so any row will do.
-            let row = |&row: &i32| row.max(0) as usize;
-            rows.iter().map(row).map(move |row| Member { side, row })
-        });
+        // A missing member has no loading, so any row will do.
+        let members = self
+            .members
+            .as_flattened()
+            .iter()
+            .map(|&row| row.max(0) as usize);
         self.slots.clear();
-        members
-            .clone()
-            .for_each(|member| self.slots.push(self.index.slot(member)));
-        let is_one_ball = |Member { side, row }| {
-            let terms = &sides[side].terms;
-            terms
+        self.slots
+            .extend(members.clone().map(|row| self.index.slot(row)));
+        let is_one_ball = |row| {
+            field
+                .terms
                 .iter()
-                .all(|term| term.places.balls(row..row + 1).len() == 1)
+                .all(|term| term.sites.balls_of(row).len() == 1)
         };
         let is_mostly_new = 2 * (self.index.slots() - known) > self.slots.len();
         if is_mostly_new && members.clone().all(is_one_ball) {

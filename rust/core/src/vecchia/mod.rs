@@ -10,119 +10,92 @@ use rayon::prelude::*;
 
 use crate::base::error::require;
 use crate::base::simd;
-use crate::covariance::{Correlation, Places};
+use crate::covariance::Field;
 use crate::{Control, Result};
-use lanes::{Buffer, LANES};
+use lanes::{Buffer, LANES, ZERO};
 use local::Local;
 
-/// A field that each source sees with its own loading.
-pub struct Term<'a> {
-    /// That of the field.
-    pub correlation: &'a Correlation,
-    /// Where each row lies.
-    pub places: &'a Places,
-    /// One for each source.
-    pub loadings: &'a [f64],
+/// Some rows of a field, each with equally many neighbours.
+#[derive(Clone, Copy)]
+pub struct Graph<'a> {
+    /// The rows that are conditioned.
+    pub rows: &'a [i32],
+    /// The neighbours of each in turn, padded with −1.
+    pub neighbors: &'a [i32],
 }
 
-/// Rows that are a sum of terms, plus independent noise.
-pub struct Field<'a> {
-    /// At least one.
-    pub terms: Vec<Term<'a>>,
-    /// Each row's source.
-    pub sources: &'a [i32],
-    /// Each row's variance of noise.
-    pub noise: &'a [f64],
-}
-
-impl Field<'_> {
-    /// How many `neighbors` each of `count` targets has, once every index is in range.
-    fn require_neighbors(&self, targets: &Self, neighbors: &[i32], count: usize) -> Result<usize> {
-        let width = neighbors.len().checked_div(count).unwrap_or(0);
-        let n = self.sources.len();
-        let fits = width > 0
-            && width * count == neighbors.len()
-            && simd::all(neighbors, |row| i64::from(row) < n as i64);
-        require(fits, "the neighbours or sources do not match the places")?;
-        self.require_like(targets)?;
+impl Graph<'_> {
+    /// How many neighbours each row has, or an error unless all are among `n` rows.
+    fn width(&self, n: usize) -> Result<usize> {
+        let width = self
+            .neighbors
+            .len()
+            .checked_div(self.rows.len())
+            .unwrap_or(0);
+        require(
+            width > 0
+                && width * self.rows.len() == self.neighbors.len()
+                && simd::all(self.rows, |row| (row as usize) < n)
+                && simd::all(self.neighbors, |row| i64::from(row) < n as i64),
+            "the neighbours do not match the sites",
+        )?;
         Ok(width)
     }
-
-    /// An error unless it has rows, and `targets` have the same terms.
-    pub(crate) fn require_like(&self, targets: &Self) -> Result<()> {
-        let mut fits = !self.sources.is_empty();
-        fits &= !self.terms.is_empty() && self.terms.len() == targets.terms.len();
-        for (own, other) in self.terms.iter().zip(&targets.terms) {
-            own.correlation.require_fit(own.places, other.places)?;
-            for (side, term) in [(self, own), (targets, other)] {
-                let known = term.loadings.len();
-                fits &= [term.places.len(), side.noise.len()] == [side.sources.len(); 2]
-                    && simd::all(side.sources, |source| (source as usize) < known);
-            }
-        }
-        require(fits, "the neighbours or sources do not match the places")
-    }
 }
 
-/// For each of `targets`: the kriging weight of each of its `neighbors` in `field`
-/// (−1 for none), and its variance given them.
+/// For each row of the `graph`: the kriging weight of each of its neighbours, and its variance
+/// given them, without its own noise.
 ///
 /// # Errors
 /// [`crate::Error::Invalid`] if the sizes disagree.
 pub fn conditionals(
     field: &Field<'_>,
-    targets: &Field<'_>,
-    neighbors: &[i32],
+    graph: Graph<'_>,
     control: &Control,
 ) -> Result<(Vec<f64>, Vec<f64>)> {
     // Without noise, a neighbour can repeat what nearer ones say. It then gets no weight.
     const REDUNDANT: f64 = 1e-11;
-    let count = field.require_neighbors(targets, neighbors, targets.sources.len())?;
-    let (mut weights, mut variances) = (
-        vec![0.0; neighbors.len()],
-        vec![0.0; neighbors.len() / count],
+    field.require_like(field)?;
+    let count = graph.width(field.len())?;
+    let mut weights = vec![0.0; graph.neighbors.len()];
+    let mut variances = vec![0.0; graph.rows.len()];
+    let batches = (
+        graph.rows.par_chunks(LANES),
+        graph.neighbors.par_chunks(LANES * count),
+        weights.par_chunks_mut(LANES * count),
+        variances.par_chunks_mut(LANES),
     );
-    let batches = weights
-        .par_chunks_mut(LANES * count)
-        .zip(variances.par_chunks_mut(LANES));
-    (batches.zip(neighbors.par_chunks(LANES * count)).enumerate()).try_for_each_init(
-        || {
-            (
-                Local::new([field, targets], count + 1, &[]),
-                Buffer::new(count + 1),
-            )
-        },
-        |(local, contrast), (batch, ((weights, variances), neighbors))| {
-            let rows: [i32; LANES] = std::array::from_fn(|lane| (batch * LANES + lane) as i32);
-            local.load(
-                [field, targets],
-                &rows[..variances.len()],
-                neighbors,
-                control,
-            )?;
-            let left = simd::dispatch(
+    batches.into_par_iter().try_for_each_init(
+        || (Local::new(field, count + 1, &[]), Buffer::new(count + 1)),
+        |(local, contrast), (rows, neighbors, weights, variances)| {
+            local.load(field, rows, neighbors, control)?;
+            local.noise[count] = ZERO;
+            let unexplained = simd::dispatch(
                 #[inline(always)]
                 || {
-                    let left = local.factorise(REDUNDANT, control)?.1;
+                    let (_, unexplained) = local.factorise(REDUNDANT, control)?;
                     local.contrast(contrast);
-                    Ok(left)
+                    Ok(unexplained)
                 },
             )?;
             for (lane, weights) in weights.chunks_exact_mut(count).enumerate() {
-                variances[lane] = left[lane].max(0.0);
+                variances[lane] = unexplained[lane].max(0.0);
                 for (weight, entry) in weights.iter_mut().zip(contrast.iter()) {
                     *weight = -entry[lane];
                 }
             }
-            control.advance(variances.len());
-            control.check()
+            control.advance(rows.len());
+            Ok(())
         },
     )?;
     Ok((weights, variances))
 }
 
-/// Turns innovations into draws: in `order`, adds to each row of `values` the
-/// weighted rows of its neighbours.
+/// Turns innovations into draws: in `order`, adds to each row of `values` the rows of its
+/// `neighbors`, times their `weights`. All three go by row number, whatever the order.
+///
+/// # Errors
+/// [`crate::Error::Invalid`] if the sizes disagree.
 pub fn propagate(
     order: &[i32],
     neighbors: &[i32],
@@ -131,19 +104,23 @@ pub fn propagate(
     control: &Control,
 ) -> Result<()> {
     let n = order.len();
-    let (count, draws) = (neighbors.len() / n.max(1), values.len() / n.max(1));
+    let count = Graph {
+        rows: order,
+        neighbors,
+    }
+    .width(n)?;
+    let draws = values.len() / n;
     require(
-        (neighbors.len(), weights.len(), values.len()) == (n * count, n * count, n * draws)
-            && simd::all(order, |row| (row as usize) < n)
-            && simd::all(neighbors, |row| i64::from(row) < n as i64),
-        "the neighbours do not match the values",
+        weights.len() == n * count && values.len() == n * draws,
+        "the weights or the values do not match the neighbours",
     )?;
     let mut sum = vec![0.0; draws];
     for row in order.iter().map(|&row| row as usize) {
         control.check()?;
         sum.copy_from_slice(&values[row * draws..][..draws]);
         for at in row * count..(row + 1) * count {
-            if let (Ok(other), weight) = (usize::try_from(neighbors[at]), weights[at]) {
+            let weight = weights[at];
+            if let Ok(other) = usize::try_from(neighbors[at]) {
                 simd::zip(&mut sum, &values[other * draws..], move |sum, value| {
                     sum + weight * value
                 });

@@ -3,7 +3,8 @@
 use std::f64::consts::PI;
 
 use ball_hausdorff_core::Control;
-use ball_hausdorff_core::covariance::{self, Correlation, Places};
+use ball_hausdorff_core::covariance::{self, Correlation};
+use ball_hausdorff_core::sites::Sites;
 
 use crate::{Random, Rows, assert_close, distance, plane};
 
@@ -11,9 +12,9 @@ const SCALE: f64 = 3.0;
 const WEIGHT: f64 = 0.7;
 
 /// The matrix of the correlation, and then that of each derivative.
-pub fn matrices(correlation: &Correlation, places: &Places) -> Vec<f64> {
-    let mut out = vec![0.0; correlation.outputs() * places.len().pow(2)];
-    covariance::derivatives(correlation, places, &mut out, &Control::default()).unwrap();
+pub fn matrices(correlation: &Correlation, sites: &Sites) -> Vec<f64> {
+    let mut out = vec![0.0; correlation.outputs() * sites.len().pow(2)];
+    covariance::derivatives(correlation, sites, &mut out, &Control::default()).unwrap();
     out
 }
 
@@ -59,7 +60,7 @@ fn each_radial_kernel_is_its_formula_averaged_over_the_rows_balls() {
         ("SmoothMatern", 0.2),
         ("SmoothMatern", 2.5),
     ] {
-        let found = matrices(&kernel(name, [SCALE, nu, WEIGHT], &[]), &rows.places());
+        let found = matrices(&kernel(name, [SCALE, nu, WEIGHT], &[]), &rows.sites());
         for (at, &found) in found.iter().enumerate() {
             let balls = |row: usize| rows.offsets[row]..rows.offsets[row + 1];
             let pairs = balls(at / n).flat_map(|a| balls(at % n).map(move |b| (a, b)));
@@ -77,7 +78,7 @@ fn the_averaged_kernel_is_the_mean_of_the_point_kernel() {
     let rows = Rows::new(&mut Random(2), &[1; 5]);
     let found = matrices(
         &kernel("AveragedMatern", [SCALE, 0.5, 1.0], &[]),
-        &rows.places(),
+        &rows.sites(),
     );
     for (at, &found) in found.iter().enumerate() {
         let [a, b] = [at / 5, at % 5];
@@ -102,9 +103,10 @@ fn a_period_is_the_mean_of_its_instants() {
         .iter()
         .flat_map(|&[t, half]| [t, half, 0.0])
         .collect();
-    let places = Places::new(plane(), &[0.0; 10], &[0.0; 5], None, &labels).unwrap();
-    let correlation = Correlation::new("Exponential", &[("time_scale", SCALE)], &[]).unwrap();
-    let found = matrices(&correlation.averaged_in_time(), &places);
+    let sites = Sites::new(plane(), &[0.0; 10], &[0.0; 5], &labels).unwrap();
+    let mut correlation = Correlation::new("Exponential", &[("time_scale", SCALE)], &[]).unwrap();
+    correlation.is_mean = true;
+    let found = matrices(&correlation, &sites);
     for (at, &found) in found.iter().enumerate() {
         let [s, a] = periods[at / 5];
         let [t, b] = periods[at % 5];
@@ -117,7 +119,7 @@ fn a_period_is_the_mean_of_its_instants() {
 #[test]
 fn derivatives_are_symmetric_and_match_central_differences() {
     const STEP: f64 = 1e-4;
-    let places = Rows::new(&mut Random(3), &[1, 1, 4, 1, 2, 1]).places();
+    let sites = Rows::new(&mut Random(3), &[1, 1, 4, 1, 2, 1]).sites();
     let values = [SCALE, 0.8, WEIGHT];
     let names = ["scale", "nu", "radius_weight"];
     for name in [
@@ -128,12 +130,12 @@ fn derivatives_are_symmetric_and_match_central_differences() {
     ] {
         // An average has no radius weight.
         let wanted = &names[..if name == "AveragedMatern" { 2 } else { 3 }];
-        let found = matrices(&kernel(name, values, wanted), &places);
+        let found = matrices(&kernel(name, values, wanted), &sites);
         for (k, found) in found.chunks(36).skip(1).enumerate() {
             let [below, above] = [-STEP, STEP].map(|step| {
                 let mut moved = values;
                 moved[k] *= step.exp();
-                matrices(&kernel(name, moved, &[]), &places)
+                matrices(&kernel(name, moved, &[]), &sites)
             });
             for at in 0..36 {
                 assert_eq!(found[at], found[at % 6 * 6 + at / 6]);

@@ -2,12 +2,11 @@
 
 mod covariance;
 mod hausdorff;
-mod neighbors;
 mod vecchia;
 
 use std::sync::Arc;
 
-use ball_hausdorff_core::covariance::Places;
+use ball_hausdorff_core::sites::Sites;
 use ball_hausdorff_core::space::{self, Space};
 
 /// A seeded stream of uniform numbers, from a linear congruential generator.
@@ -67,10 +66,14 @@ impl Rows {
         &self.centers[2 * ball..][..2]
     }
 
-    fn places(&self) -> Places {
-        let has_sets = self.len() < self.radii.len();
-        let sets = has_sets.then_some((&self.weights[..], &self.offsets[..]));
-        Places::new(plane(), &self.centers, &self.radii, sets, &[]).unwrap()
+    fn sites(&self) -> Sites {
+        let balls = Sites::new(plane(), &self.centers, &self.radii, &[]).unwrap();
+        if self.len() == self.radii.len() {
+            return balls;
+        }
+        balls
+            .in_sets(self.weights.clone(), self.offsets.clone())
+            .unwrap()
     }
 }
 

@@ -1,8 +1,9 @@
 //! Vecchia's approximation against a dense Cholesky factor of each row with its neighbours.
 
 use ball_hausdorff_core::Control;
-use ball_hausdorff_core::covariance::{Correlation, Places};
-use ball_hausdorff_core::vecchia::{self, Derivative, Field, Term};
+use ball_hausdorff_core::covariance::{Correlation, Field, Term};
+use ball_hausdorff_core::sites::Sites;
+use ball_hausdorff_core::vecchia::{self, Derivative, Graph};
 
 use crate::covariance::matrices;
 use crate::{Random, Rows, assert_close, distance};
@@ -18,7 +19,7 @@ const PARAMETERS: Parameters = [1.0, 0.3, -2.0];
 /// Two sources that share one field. The first also has one of its own.
 struct Problem {
     kernel: &'static str,
-    places: Places,
+    sites: Sites,
     sources: Vec<i32>,
     /// Each row's nearest among those before it, padded with −1.
     neighbors: Vec<i32>,
@@ -41,7 +42,7 @@ impl Problem {
         }
         Self {
             kernel,
-            places: rows.places(),
+            sites: rows.sites(),
             sources: (0..ROWS)
                 .map(|row| if row % 3 == 0 { 1 } else { 0 })
                 .collect(),
@@ -53,10 +54,10 @@ impl Problem {
     fn with_field<T>(&self, at: Parameters, work: impl FnOnce(&Field<'_>) -> T) -> T {
         let [scale, loading, noise] = at.map(f64::exp);
         let shared = Correlation::new(self.kernel, &[("scale", scale)], &["scale"]).unwrap();
-        let own = Correlation::new(self.kernel, &[], &[]).unwrap();
+        let own = Correlation::new::<&str>(self.kernel, &[], &[]).unwrap();
         let term = |correlation, loadings| Term {
             correlation,
-            places: &self.places,
+            sites: &self.sites,
             loadings,
         };
         let loadings = [1.0, loading];
@@ -73,7 +74,7 @@ impl Problem {
         self.with_field(at, |field| {
             for term in &field.terms {
                 let loading = |row: usize| term.loadings[self.sources[row] as usize];
-                let correlations = matrices(term.correlation, term.places);
+                let correlations = matrices(term.correlation, term.sites);
                 for (at, entry) in covariance.iter_mut().enumerate() {
                     *entry += loading(at / ROWS) * loading(at % ROWS) * correlations[at];
                 }
@@ -128,7 +129,10 @@ impl Problem {
                     shape: field.noise,
                 },
             ];
-            let graph = (rows, &neighbors[..]);
+            let graph = Graph {
+                rows,
+                neighbors: &neighbors,
+            };
             vecchia::sums(
                 field,
                 graph,
@@ -189,14 +193,18 @@ fn the_likelihood_and_its_gradient_are_those_of_the_dense_conditionals() {
 fn kriging_weights_give_the_dense_means_and_variances() {
     for problem in problems() {
         let found = problem.with_field(PARAMETERS, |field| {
-            vecchia::conditionals(field, field, &problem.neighbors, &Control::default())
+            let graph = Graph {
+                rows: &Vec::from_iter(0..ROWS as i32),
+                neighbors: &problem.neighbors,
+            };
+            vecchia::conditionals(field, graph, &Control::default())
         });
         let (weights, variances) = found.unwrap();
         for (row, [mean, variance]) in problem.dense(PARAMETERS).into_iter().enumerate() {
             let value = |at: usize| problem.data[problem.neighbors[at].max(0) as usize];
             let terms = (row * NEIGHBORS..(row + 1) * NEIGHBORS).map(|at| weights[at] * value(at));
             assert_close(terms.sum(), mean, 1e-12);
-            assert_close(variances[row], variance, 1e-12);
+            assert_close(variances[row] + PARAMETERS[2].exp(), variance, 1e-12);
         }
     }
 }

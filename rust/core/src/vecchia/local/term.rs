@@ -1,12 +1,12 @@
 //! One term's correlations among the members of the local problems.
 
-use super::{side_of, triangle};
+use super::triangle;
 use crate::base::math::add;
 use crate::base::matrix::RUN;
 use crate::base::pairs::{Columns, Pairs};
-use crate::covariance::{Cache, Member, PairIndex};
+use crate::covariance::{Cache, Field, PairIndex, Term};
+use crate::vecchia::Derivative;
 use crate::vecchia::lanes::{Buffer, LANES, Lanes, multiply_add, times};
-use crate::vecchia::{Derivative, Field, Term};
 use crate::{Control, Result};
 
 /// The work of looking a pair up in the cache, in exponentials.
@@ -28,61 +28,59 @@ pub struct LocalTerm {
 }
 
 /// Whether a term's correlations cost more to compute than to look up.
-pub fn is_costly(sides: [&Term<'_>; 2]) -> bool {
-    let cost = sides[0].correlation.cost();
-    cost > LOOK_UP || sides.iter().any(|side| !side.places.is_plain())
+pub fn is_costly(term: &Term<'_>) -> bool {
+    term.correlation.cost() > LOOK_UP || !term.sites.has_single_balls()
 }
 
 impl LocalTerm {
-    /// Room for term number `term` of the `sides`, among `size` members.
+    /// Room for term number `term` of `field`, among `size` members.
     pub fn new(
-        sides: [&Field<'_>; 2],
+        field: &Field<'_>,
         term: usize,
         size: usize,
         derivatives: &[Derivative<'_>],
     ) -> Self {
-        let changes = derivatives
-            .iter()
-            .filter_map(|derivative| match *derivative {
-                Derivative::Loading { term: own, change } if own == term => Some(change),
-                _ => None,
-            });
-        let mut is_seen = Vec::new();
-        for factors in changes.chain(sides.map(|side| side.terms[term].loadings)) {
-            is_seen.resize(is_seen.len().max(factors.len()), false);
-            for (is_seen, &factor) in is_seen.iter_mut().zip(factors) {
-                *is_seen |= factor != 0.0;
+        let own = &field.terms[term];
+        let mut is_seen = Vec::from_iter(own.loadings.iter().map(|&loading| loading != 0.0));
+        for derivative in derivatives {
+            if let Derivative::Loading {
+                term: changed,
+                change,
+            } = *derivative
+                && changed == term
+            {
+                for (is_seen, &factor) in is_seen.iter_mut().zip(change) {
+                    *is_seen |= factor != 0.0;
+                }
             }
         }
-        let own = &sides[0].terms[term];
         Self {
             is_present: false,
             loadings: Buffer::new(size),
             is_seen,
-            balls: Buffer::new(size * own.places.columns()),
+            balls: Buffer::new(size * own.sites.columns()),
             triangles: Buffer::new(own.correlation.outputs() * triangle(size)),
             cache: Cache::default(),
         }
     }
 
-    /// Computes all the problems at once, where each member is one ball. `sides` are the term
-    /// on the neighbours and on the targets.
+    /// Computes all the problems at once, where each member is one ball.
     pub fn evaluate(
         &mut self,
-        sides: [&Term<'_>; 2],
+        term: &Term<'_>,
         members: &[[i32; LANES]],
         control: &Control,
     ) -> Result<()> {
         let size = members.len();
-        let correlation = sides[0].correlation;
-        let space = sides[0].places.space();
+        let Term {
+            correlation, sites, ..
+        } = *term;
         let balls = &mut *self.balls;
         for (i, &rows) in members.iter().enumerate() {
-            let places = side_of(sides, i, size).places;
             // A missing member has no loading, so any ball will do.
-            let chosen = rows.map(|row| places.first_ball(row.max(0) as usize));
-            for column in 0..places.columns() {
-                let values = places.from(0).column(column, places.ball_count());
+            let chosen = rows.map(|row| sites.first_ball(row.max(0) as usize));
+            for column in 0..sites.columns() {
+                let values = sites.column(column);
                 balls[column * size + i] = chosen.map(|ball| values[ball]);
             }
         }
@@ -102,7 +100,12 @@ impl LocalTerm {
                     control.check()?;
                     let pairs = Pairs::zip(balls.skip(start), balls.skip(start + gap * LANES));
                     let n = RUN.min(length - start);
-                    correlation.evaluate(space, &pairs, n, (&mut out[done + start..], stride));
+                    correlation.evaluate(
+                        sites.space(),
+                        &pairs,
+                        n,
+                        (&mut out[done + start..], stride),
+                    );
                 }
             }
             done += length;
@@ -113,18 +116,16 @@ impl LocalTerm {
     /// Takes each entry from the cache, by its number in the `index`.
     pub fn look_up(
         &mut self,
-        (sides, term): ([&Field<'_>; 2], usize),
+        term: &Term<'_>,
+        sources: &[i32],
         index: &PairIndex,
         numbers: &[u32],
         control: &Control,
     ) -> Result<()> {
-        let values = self.cache.update(
-            index,
-            sides[0].terms[term].correlation,
-            sides.map(|side| side.terms[term].places),
-            |Member { side, row }| self.is_seen[sides[side].sources[row] as usize],
-            control,
-        )?;
+        let matters = |row: usize| self.is_seen[sources[row] as usize];
+        let values = self
+            .cache
+            .update(index, term.correlation, term.sites, matters, control)?;
         let numbers = numbers.as_chunks().0;
         let triangles = self.triangles.chunks_exact_mut(numbers.len());
         let mut outputs = triangles.zip(values.iter().map(Vec::as_slice));

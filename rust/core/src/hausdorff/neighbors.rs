@@ -2,18 +2,17 @@
 //!
 //! If a function changes no faster than distance does, its least and its greatest
 //! value over a set move by at most the Hausdorff distance. So the widest gap between
-//! two sets' [`Figures::marks`] is a lower bound, and a [`Tree`] over the marks lists
+//! two sets' [marks](super::Set::marks) is a lower bound, and a [`Tree`] over the marks lists
 //! the candidates in its order. bh is no such bound: it can exceed the distance.
 
 use std::sync::Arc;
 
-use super::search::{Found, Query};
-use super::{Lists, Tree};
+use super::Figures;
 use crate::base::error::require;
 use crate::base::pairs::Pairs;
-use crate::hausdorff::Figures;
+use crate::neighbors::{Found, Lists, Query, Tree};
 use crate::sites::Sites;
-use crate::space::{Outcome, Space, outside};
+use crate::space::{Enclosure, Space, outside};
 use crate::{Control, Result};
 
 /// Indexed sets, none of them missing, ready for neighbour queries.
@@ -52,7 +51,9 @@ impl ShapeTree {
         let lists = control.each_row(sets.len(), |row| {
             let mut ball = Vec::new();
             self.tree.load(&marks, row, &mut ball);
-            let (mut best, mut reach) = (Vec::new(), reaches[row].abs());
+            let mut best = Vec::new();
+            // Distances order by their bits, which would put −0 last.
+            let mut reach = reaches[row].abs();
             // The nearest by their marks give a reach, and all others within it follow.
             let mut last = None;
             for wanted in [count, usize::MAX] {
@@ -60,13 +61,13 @@ impl ShapeTree {
                     reach: widen(reach),
                     ..Query::nearest(&ball, wanted)
                 };
-                let (candidates, seen) = (self.tree.search(&query), last);
-                for &candidate in candidates.iter().filter(|&&next| Some(next) > seen) {
+                let candidates = self.tree.search(&query);
+                for &candidate in candidates.iter().filter(|&&next| Some(next) > last) {
                     if candidate.distance() > widen(reach) {
                         break;
                     }
                     let at = candidate.position();
-                    let other = self.tree.rows[at];
+                    let other = self.tree.rows()[at];
                     let distance =
                         sets.hausdorff(row, &self.figures, other as usize, false, control)?;
                     if distance <= reach {
@@ -116,12 +117,15 @@ impl ShapeTree {
 
 /// The marks of `figures` as points, and the size of the largest.
 fn marks(figures: &Figures, control: &Control) -> Result<(Sites, f64)> {
-    let (marks, dimension) = figures.marks(control)?;
+    let marks = figures.marks(control)?;
     let size = marks
         .iter()
         .fold(0.0_f64, |size, mark| size.max(mark.abs()));
-    let space = Arc::new(Chebyshev(dimension));
-    Ok((Sites::new(space, &marks, &vec![0.0; figures.len()])?, size))
+    let space = Arc::new(Chebyshev(marks.len() / figures.len()));
+    Ok((
+        Sites::new(space, &marks, &vec![0.0; figures.len()], &[])?,
+        size,
+    ))
 }
 
 /// R^p under the widest gap along any axis.
@@ -145,7 +149,7 @@ impl Space for Chebyshev {
             .fold(0.0, f64::max)
     }
 
-    fn enclose(&self, _: &[f64], _: &mut Vec<f64>, _: &mut [f64]) -> Outcome {
-        Outcome::Refused("is a list of marks, which are only compared".into())
+    fn enclose(&self, _: &[f64], _: &mut Vec<f64>, _: &mut [f64]) -> Enclosure {
+        Enclosure::Refused("is a list of marks, which are only compared".into())
     }
 }
