@@ -176,6 +176,16 @@ def test_rows_without_weight_are_named_and_left_out(fine, zones):
     assert np.flatnonzero(found["mean"].isna()).tolist() == [3, 7]
 
 
+@pytest.mark.parametrize("is_raster", [False, True])
+def test_people_count_where_a_covariate_is_blank(fine, zones, is_raster):
+    fine.loc[0, ["people", "x"]] = 5000, np.nan
+    options = {"fine": as_raster(fine) if is_raster else fine, "weights": "people"}
+    name = "z" if is_raster else "x"
+    with pytest.warns(bh.CoverageWarning, match="under 90% of the rows at position 0, by"):
+        model = bh.fit(zones, "n", family="poisson", covariates=name, **options, **KERNEL)
+    assert_allclose(internals(model).training.rows.sizes, np.bincount(BLOCKS, fine["people"]))
+
+
 def test_bad_input_is_named(fine, zones):
     with pytest.raises(ValueError, match="names a column of fine="):
         bh.fit(zones, "n", weights="people")

@@ -162,7 +162,7 @@ class _Inside(NamedTuple):
     names: FineColumns
     #: Those with a weight and every value. Their ``row`` is a position in the table.
     pieces: pd.DataFrame
-    #: For each row: its total weight, and the share of it that the map covers, or NaN.
+    #: For each row: its total weight or NaN, and the share of it that has every value.
     weights: Floats
     covered: Floats
     labels: pd.Index | None
@@ -192,17 +192,20 @@ class _Inside(NamedTuple):
             fineness = np.broadcast_to(fineness, len(rows))[firsts]
             found = cut(opened, Cutting(rows[firsts], roles, time, times, fineness), job)
             batches, samples = zip(
-                *found.each(partial(_known, names, rows.space, most), job), strict=True
+                *found.each(partial(_read, names, rows.space, most), job), strict=True
             )
         names.warn_of_codes(samples)
         pieces = pd.concat(batches).rename(columns={"row": "place"})
-        covered = np.full(len(shapes), np.nan)
-        covered[positions] = totals(pieces["place"], pieces["cover"], len(firsts))[places]
-        pieces = pd.DataFrame({"row": positions, "place": places}).merge(
-            pieces[pieces["weight"] > 0]
+        pieces = pd.DataFrame({"row": positions, "place": places}).merge(pieces)
+        known = pieces[pieces["is_known"]]
+        covered = totals(known["row"], known["cover"], len(shapes))
+        # People count towards a row's total even where a covariate is blank.
+        weights, known_weights = (
+            totals(p["row"], p["weight"], len(shapes)) for p in (pieces, known)
         )
-        weights = totals(pieces["row"], pieces["weight"], len(shapes))
-        return cls(names, pieces, np.where(covered > 0, weights, np.nan), covered, shapes.index)
+        covered = np.minimum(covered, np.where(weights > 0, ratio(known_weights, weights), 1))
+        weights[covered == 0] = np.nan
+        return cls(names, known[known["weight"] > 0], weights, covered, shapes.index)
 
     def within(
         self, rows: Rows, table: Any, model: Model, fate: str | None
@@ -218,8 +221,9 @@ class _Inside(NamedTuple):
             "fill its gaps": covered == 0,
             f"the weights are all 0 at {{}}, so those rows {fate}; correct the weights, or leave "
             "out weights=": weights == 0,
-            f"fine covers under {_COVERED:.0%} of the rows at {{}}, so that part stands for the "
-            "whole; fill its gaps, unless nothing lies there": (weights > 0) & (covered < _COVERED),
+            f"fine covers under {_COVERED:.0%} of the rows at {{}}, by area or by weight, so that "
+            "part stands for the whole; fill its gaps, unless nothing lies there": (weights > 0)
+            & (covered < _COVERED),
         }
         texts = [
             text.format(describe_rows(rows.positions[flags], self.labels))
@@ -239,7 +243,7 @@ class _Inside(NamedTuple):
         return rows, pieces.assign(row=np.searchsorted(rows.positions, pieces["row"])), values
 
 
-def _known(
+def _read(
     names: FineColumns,
     space: Space,
     most: int,
@@ -248,9 +252,8 @@ def _known(
     pieces: pd.DataFrame,
     job: Job,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A batch's pieces that have every value, thinned, and a sample of its units."""
-    pieces = names.read(units, pieces)
-    return thinned(pieces[pieces["is_known"]], space, most), names.sample(units)
+    """A batch's pieces with their values, thinned, and a sample of its units."""
+    return thinned(names.read(units, pieces), space, most), names.sample(units)
 
 
 def _require_no_weights(weights: Hashable | None) -> None:
