@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import geopandas as gpd
@@ -15,7 +16,17 @@ from scipy import sparse
 
 from ._base import Floats, Spatial, floats, needs_extra, require_memory, running, warn_missing
 from .covariance import Bound, Exponential, Kernel, lifted
-from .geometry import Balls, Shapes, Space, Sphere, enclose, lon_lat, read, read_together
+from .geometry import (
+    Balls,
+    Shapes,
+    Space,
+    Sphere,
+    enclose,
+    lon_lat,
+    read,
+    read_together,
+    warn_of_missing,
+)
 from .model import BY_SOURCE, fit
 from .tables import columns
 
@@ -76,6 +87,7 @@ class BallTransformer(TransformerMixin, BaseEstimator):
         return np.array([*(f"center{axis}" for axis in range(axes)), "radius"], object)
 
 
+@dataclass(eq=False, repr=False)
 class BallKernel(kernels.Kernel):
     """One of this package's kernels on the features of :class:`BallTransformer`.
 
@@ -93,26 +105,15 @@ class BallKernel(kernels.Kernel):
         valid too; pass the ``Sphere`` for great circles.
     """
 
-    def __init__(
-        self,
-        scale: float,
-        *,
-        family: type[Kernel] = Exponential,
-        radius_weight: float = 1.0,
-        nu: float = 0.5,
-        scale_bounds: Bounds = (1e-5, 1e9),
-        radius_weight_bounds: Bounds = "fixed",
-        nu_bounds: Bounds = "fixed",
-        space: Space | None = None,
-    ) -> None:
-        self.scale = scale
-        self.family = family
-        self.radius_weight = radius_weight
-        self.nu = nu
-        self.scale_bounds = scale_bounds
-        self.radius_weight_bounds = radius_weight_bounds
-        self.nu_bounds = nu_bounds
-        self.space = space
+    scale: float
+    _: KW_ONLY
+    family: type[Kernel] = Exponential
+    radius_weight: float = 1.0
+    nu: float = 0.5
+    scale_bounds: Bounds = (1e-5, 1e9)
+    radius_weight_bounds: Bounds = "fixed"
+    nu_bounds: Bounds = "fixed"
+    space: Space | None = None
 
     @property
     def hyperparameters(self) -> list[kernels.Hyperparameter]:
@@ -167,6 +168,7 @@ class BallKernel(kernels.Kernel):
         return Balls(centers, array[:, -1], space=self.space)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class BallRegressor(RegressorMixin, BaseEstimator):
     """:func:`ball_hausdorff.fit` as an estimator, with the same options.
 
@@ -178,46 +180,24 @@ class BallRegressor(RegressorMixin, BaseEstimator):
     takes only that worker's share of the cores.
     """
 
-    def __init__(
-        self,
-        *,
-        covariates: str | Iterable[Hashable] = (),
-        source: Hashable | None = None,
-        kernel: Kernel | None = None,
-        by_source: str | Iterable[str] = BY_SOURCE,
-        neighbors: int | str | None = "auto",
-        nugget: float | None = None,
-        error: Hashable | None = None,
-        response_transform: str | Mapping[Hashable, str | None] | None = None,
-        family: str = "gaussian",
-        offset: Hashable | None = None,
-        trials: Hashable | None = None,
-        time: Hashable | None = None,
-        fine: Any = None,
-        weights: Hashable | None = None,
-        space: Space | None = None,
-        max_iterations: int = 200,
-        workers: int | None = None,
-        progress: bool | None = None,
-    ) -> None:
-        self.covariates = covariates
-        self.source = source
-        self.kernel = kernel
-        self.by_source = by_source
-        self.neighbors = neighbors
-        self.nugget = nugget
-        self.error = error
-        self.response_transform = response_transform
-        self.family = family
-        self.offset = offset
-        self.trials = trials
-        self.time = time
-        self.fine = fine
-        self.weights = weights
-        self.space = space
-        self.max_iterations = max_iterations
-        self.workers = workers
-        self.progress = progress
+    covariates: str | Iterable[Hashable] = ()
+    source: Hashable | None = None
+    kernel: Kernel | None = None
+    by_source: str | Iterable[str] = BY_SOURCE
+    neighbors: int | str | None = "auto"
+    nugget: float | None = None
+    error: Hashable | None = None
+    response_transform: str | Mapping[Hashable, str | None] | None = None
+    family: str = "gaussian"
+    offset: Hashable | None = None
+    trials: Hashable | None = None
+    time: Hashable | None = None
+    fine: Any = None
+    weights: Hashable | None = None
+    space: Space | None = None
+    max_iterations: int = 200
+    workers: int | None = None
+    progress: bool | None = None
 
     def fit(self, X: gpd.GeoDataFrame | gpd.GeoSeries, y: ArrayLike) -> BallRegressor:
         """Fits ``y``, matched to the rows of ``X`` by position. A masked value is missing."""
@@ -279,7 +259,7 @@ def _checked(X: Spatial) -> Spatial:
 def _features(shapes: Shapes) -> Floats:
     """The centre and then the radius of each geometry's ball."""
     found = enclose(shapes, _threads())
-    warn_missing(shapes.missing, shapes.index, shapes.noun, "those features are NaN")
+    warn_of_missing([shapes], "those features are NaN")
     return np.column_stack([lifted(found.centers, found.space), found.radii])
 
 

@@ -181,8 +181,8 @@ def test_matrices_that_differ_stay_apart_in_one_graph():
 def test_a_corner_of_a_huge_matrix_computes_one_block(rng, monkeypatch):
     balls = bh.Balls(rng.random((10**6, 2)), rng.random(10**6))
     expected = bh.pairwise(balls[-5:], balls[:7])
-    calls, fill = [], bh.pairwise
-    monkeypatch.setattr(bh.dask._matrices, "in_memory", lambda *a, **k: calls.append(fill(*a, **k)))
+    calls, fill = [], bh.dask._matrices._distances
+    monkeypatch.setattr(bh.dask._matrices, "_distances", lambda *a: calls.append(fill(*a)))
     assert_same_bits(bh.dask.pairwise(balls)[-5:, :7], expected)
     assert len(calls) == 1
 

@@ -9,7 +9,6 @@ from numpy.testing import assert_array_equal
 from zoo import from_case, mixed
 
 import ball_hausdorff as bh
-from ball_hausdorff.geometry import read_together
 
 POINT = shapely.Point(1, 2)
 
@@ -186,9 +185,9 @@ def test_rows_are_not_paired_against_their_labels():
     y = x[::-1]
     for other in (y, y.to_frame("geometry"), bh.balls(y)):
         with pytest.raises(ValueError, match="same labels in another order"):
-            read_together({"x": x, "y": other}, paired=True)
+            bh.distance(x, other)
     for other in (y.loc[x.index], y.geometry.array, y.set_axis(list("bcd")), y[:1]):
-        assert len(read_together({"x": x, "y": other}, paired=True)[1]) == len(other)
+        assert len(bh.distance(x, other)) == 3
 
 
 def test_threads_leave_the_users_column_writable(rng):

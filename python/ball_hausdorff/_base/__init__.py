@@ -20,7 +20,7 @@ from ._output import matrix_output, require_memory
 from ._runtime import Job, running
 from ._saving import FilePath, write_archive
 from ._types import Codes, Flags, Floats, Geometries, Indices, Matrix, Spatial
-from ._warnings import MissingWarning, prefixing_warnings, warn, warn_missing, warn_missing_in
+from ._warnings import MissingWarning, prefixing_warnings, warn, warn_missing
 
 __all__ = [
     "CELLS",
@@ -53,6 +53,5 @@ __all__ = [
     "type_name",
     "warn",
     "warn_missing",
-    "warn_missing_in",
     "write_archive",
 ]

@@ -21,14 +21,17 @@ class _Limit:
     """The setting belongs to the process, so the last caller to leave restores it."""
 
     def __init__(self) -> None:
-        self.lock, self.callers, self.restore = threading.Lock(), 0, ExitStack()
+        self.lock = threading.Lock()
+        self.callers = 0
+        self.restore = ExitStack()
 
     def renew_lock(self) -> None:
         self.lock = threading.Lock()
 
     def impose(self) -> None:
         """From a thread of its own, as threadpoolctl lets only the thread that set it lift it."""
-        imposed, lifted = threading.Event(), threading.Event()
+        imposed = threading.Event()
+        lifted = threading.Event()
 
         def keep(controller: Any) -> None:
             with controller.limit(limits=1, user_api="blas"):

@@ -85,7 +85,8 @@ def type_name(value: Any) -> str:
 def describe_rows(rows: Sequence[int] | Indices, index: pd.Index | None = None) -> str:
     """The first few ``rows`` by position, with their labels where those differ."""
     # A raster is read a window at a time, so a position would mean nothing to its owner.
-    shown, are_cells = 5, index is not None and index.names[-1] == CELLS
+    are_cells = index is not None and index.names[-1] == CELLS
+    shown = 5
 
     def describe(row: int) -> str:
         label: Any = row if index is None else index[row : row + 1].tolist()[0]
@@ -95,7 +96,8 @@ def describe_rows(rows: Sequence[int] | Indices, index: pd.Index | None = None) 
 
     text = ", ".join(describe(int(row)) for row in rows[:shown])
     more = f" and {len(rows) - shown} more" if len(rows) > shown else ""
-    return f"{'the cell' if are_cells else 'position'}{'s' * (len(rows) > 1)} {text}{more}"
+    noun = "the cell" if are_cells else "position"
+    return f"{noun}{'s' if len(rows) > 1 else ''} {text}{more}"
 
 
 class naming_rows:
@@ -105,7 +107,9 @@ class naming_rows:
     def __init__(
         self, noun: str, index: pd.Index | None, rows: Sequence[int] | Indices | None = None
     ) -> None:
-        self.noun, self.index, self.rows = noun, index, rows
+        self.noun = noun
+        self.index = index
+        self.rows = rows
 
     def __enter__(self) -> None:
         pass

@@ -8,7 +8,8 @@ import pandas as pd
 
 def html(lines: Iterable[str], table: pd.DataFrame, rows: int = 40, digits: int = 5) -> str:
     """Lines of text above a small table."""
-    text, number = "<br>".join(map(escape, lines)), f"{{:.{digits}g}}".format
+    text = "<br>".join(map(escape, lines))
+    number = f"{{:.{digits}g}}".format
     body = table.to_html(float_format=number, na_rep="", max_rows=rows, max_cols=20, escape=True)
     # The classes keep a dollar sign in a name from being typeset.
     heading = f'<p style="white-space: pre-wrap">{text}</p>'

@@ -6,7 +6,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
 #: For cgroups 2 and 1: the limit's file, and the counts of pages that cannot be dropped.
 #: A memmap's pages can, so they are not among them.
 _FILES = {

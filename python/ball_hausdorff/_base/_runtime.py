@@ -58,8 +58,12 @@ class _Progress:
     """Makes its bar only once it is due, since that costs more than a small call."""
 
     def __init__(self, label: str, total: int | None, threads: int, requested: bool) -> None:
-        self.label, self.total, self.threads, self.requested = label, total, threads, requested
-        self.due, self.done = time.monotonic() + (0 if requested else BAR_DELAY), 0
+        self.label = label
+        self.total = total
+        self.threads = threads
+        self.requested = requested
+        self.due = time.monotonic() + (0 if requested else BAR_DELAY)
+        self.done = 0
         self.bar: Any = None
 
     def __enter__(self) -> Job:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -47,15 +47,6 @@ def prefixing_warnings(prefix: str) -> Iterator[None]:
 
 def warn_missing(missing: Flags, index: pd.Index | None, what: str, consequence: str) -> None:
     """If any row is flagged, warns that "``what`` is missing at ...; ``consequence``"."""
-    warn_missing_in([(missing, index, what)], consequence)
-
-
-def warn_missing_in(sides: Iterable[tuple[Flags, pd.Index | None, str]], consequence: str) -> None:
-    """The same, as one warning for several arguments."""
-    places = [
-        f"{what} is missing at {describe_rows(np.flatnonzero(missing), index)}"
-        for missing, index, what in sides
-        if missing.any()
-    ]
-    if places:
-        warn(f"{', and '.join(places)}; {consequence}", MissingWarning)
+    if missing.any():
+        where = describe_rows(np.flatnonzero(missing), index)
+        warn(f"{what} is missing at {where}; {consequence}", MissingWarning)

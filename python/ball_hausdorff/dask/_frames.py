@@ -12,24 +12,27 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.dispatch import make_meta
 
-from .._base import Spatial, prefixing_warnings, warn_missing_in
+from .._base import Spatial, prefixing_warnings
 from ..covariance import Kernel, Sites
-from ..geometry import Balls, Shapes, Space, enclose, read, read_together, trusted_balls
+from ..geometry import (
+    Balls,
+    Shapes,
+    Space,
+    enclose,
+    read,
+    read_together,
+    trusted_balls,
+    warn_of_missing,
+)
 
 
 class Gathered(NamedTuple):
     """What is kept in memory of one partitioned argument."""
 
-    balls: Balls
+    #: Its balls, read as an input whose errors name the argument.
+    shapes: Shapes
     #: What a kernel is evaluated on. None without a kernel.
     sites: Sites | None
-    #: The words that start an error about one row.
-    noun: str
-
-    @property
-    def shapes(self) -> Shapes:
-        """The balls, read as an input whose errors name this argument."""
-        return replace(read(self.balls), noun=self.noun)
 
 
 def balls(x: Spatial, *, space: Space | None = None) -> Balls:
@@ -54,9 +57,9 @@ def balls(x: Spatial, *, space: Space | None = None) -> Balls:
     MissingWarning
         Once, for null or empty rows, whose centres and radii are NaN.
     """
-    found = gather(x, None, space)
-    warn_of_gaps(found, "those balls are NaN")
-    return found[0].balls
+    found = gather(x, None, space)[0].shapes
+    warn_of_missing([found], "those balls are NaN")
+    return enclose(found)
 
 
 def is_frame(x: Spatial) -> bool:
@@ -76,13 +79,6 @@ def gather(
         _from_partitions(value, given, kernel) if is_frame(value) else _from_shapes(given, kernel)
         for value, given in zip(arguments.values(), inputs, strict=True)
     ]
-
-
-def warn_of_gaps(sides: list[Gathered], consequence: str) -> None:
-    """Warn once of all of a call's missing rows, by their positions in the whole frames."""
-    warn_missing_in(
-        [(side.balls.missing, side.balls.index, side.noun) for side in sides], consequence
-    )
 
 
 @contextmanager
@@ -110,7 +106,7 @@ def _from_shapes(
 ) -> Gathered:
     found = enclose(x, workers, progress)
     sites = None if kernel is None else kernel.sites(x, workers, progress, found)
-    return Gathered(found, sites, x.noun)
+    return Gathered(replace(read(found), noun=x.noun), sites)
 
 
 def _from_partitions(frame: Any, empty: Shapes, kernel: Kernel | None) -> Gathered:
@@ -118,13 +114,14 @@ def _from_partitions(frame: Any, empty: Shapes, kernel: Kernel | None) -> Gather
     parts = frame.map_partitions(task, meta=pd.Series(dtype=object)).compute().tolist()
     if not parts:
         return _from_shapes(empty, kernel)
-    index = parts[0].balls.index.append([part.balls.index for part in parts[1:]])
-    centers = np.concatenate([part.balls.centers for part in parts])
-    radii = np.concatenate([part.balls.radii for part in parts])
-    has_area = np.concatenate([part.balls.has_area for part in parts])
+    balls = [part.shapes.balls for part in parts]
+    index = balls[0].index.append([own.index for own in balls[1:]])
+    centers = np.concatenate([own.centers for own in balls])
+    radii = np.concatenate([own.radii for own in balls])
+    has_area = np.concatenate([own.has_area for own in balls])
     whole = trusted_balls(centers, radii, has_area, empty.space, empty.crs, index)
     sites = None if kernel is None else Sites.joined([part.sites for part in parts])
-    return Gathered(whole, sites, empty.noun)
+    return Gathered(replace(read(whole), noun=empty.noun), sites)
 
 
 def _from_partition(

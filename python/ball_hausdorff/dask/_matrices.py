@@ -1,10 +1,11 @@
 """Distance and covariance matrices as lazy arrays."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
-from typing import Any, Generic, TypeVar
+from math import prod
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -13,15 +14,12 @@ from dask.layers import ArrayBlockwiseDep
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._base import Floats, Job, Matrix, Spatial, matrix_output, one_size_each, require_memory
-from ..covariance import Evaluation, Kernel, Sites, require_kernel, scaling
-from ..geometry import Balls, Space, trusted_balls
-from ..geometry import pairwise as in_memory
-from ._frames import gather, warn_of_gaps
+from ..covariance import Evaluation, Kernel, Parts, require_kernel, scaling
+from ..geometry import Space, enclose, native_space, warn_of_missing
+from ._frames import gather
 
 #: Dask already runs a task on each core.
 _ONE_THREAD = Job(1)
-
-Sets = TypeVar("Sets", Balls, Sites)
 
 
 def pairwise(
@@ -47,10 +45,12 @@ def pairwise(
         As in :func:`ball_hausdorff.pairwise`.
     """
     kind = _entry_type(dtype)
-    found = gather(x, y, space)
-    warn_of_gaps(found, "those distances are NaN")
-    sides = [_Strip(_bare(side.balls)) for side in found]
-    return _lazy("bh-pairwise", _distances, sides[0], sides[-1], chunks, kind)
+    sides = [side.shapes for side in gather(x, y, space)]
+    warn_of_missing(sides, "those distances are NaN")
+    # No task needs the labels or the CRS.
+    strips = [_Strip(Parts(balls.centers, balls.radii)) for balls in map(enclose, sides)]
+    fill = partial(_distances, sides[0].space)
+    return _lazy("bh-pairwise", fill, strips[0], strips[-1], chunks, kind)
 
 
 def covariance(
@@ -90,69 +90,40 @@ def covariance(
     return _lazy("bh-covariance", fill, left, right, chunks, kind)
 
 
-@dataclass(frozen=True, eq=False)
-class _Strip(Generic[Sets]):
+@dataclass(frozen=True, eq=False, repr=False)
+class _Strip:
     """Consecutive rows, or columns, of a matrix."""
 
-    sets: Sets = field(repr=False)
-    sd: Floats | None = field(default=None, repr=False)
+    #: :class:`Parts` for distances, or :class:`Sites` for covariances.
+    sites: Any
+    sd: Floats | None = None
     #: The variance to add where the matrix's diagonal crosses the strip.
-    noise: Floats | None = field(default=None, repr=False)
+    noise: Floats | None = None
     start: int = 0
 
-    def split(self, sizes: tuple[int, ...]) -> list["_Strip[Sets]"]:
-        """Split the strip into shorter ones of the given sizes."""
-        strips = []
-        for size, stop in zip(sizes, accumulate(sizes), strict=True):
-            rows = slice(stop - size, stop)
-            sd, noise = (None if v is None else v[rows] for v in (self.sd, self.noise))
-            strips.append(_Strip(self.sets[rows], sd, noise, rows.start))
-        return strips
-
-    def __dask_tokenize__(self) -> tuple[Any, ...]:
-        return tokenize(_contents(self.sets), self.sd, self.noise), self.start
+    def __getitem__(self, rows: slice) -> "_Strip":
+        sd, noise = (None if v is None else v[rows] for v in (self.sd, self.noise))
+        return _Strip(self.sites[rows], sd, noise, rows.start)
 
 
-@dataclass(frozen=True, eq=False)
-class _Block(Generic[Sets]):
-    """The rows, columns and type of the block that one task computes."""
+class _Strips(ArrayBlockwiseDep):
+    """Hands each task its strip, so that no task waits for another or moves between workers."""
 
-    rows: _Strip[Sets]
-    columns: _Strip[Sets]
-    dtype: np.dtype[Any]
+    def __init__(self, whole: _Strip, sizes: tuple[int, ...]) -> None:
+        super().__init__((sizes,))
+        ends = accumulate(sizes)
+        self.strips = [whole[end - size : end] for size, end in zip(sizes, ends, strict=True)]
+        self.token = tokenize(whole, sizes)
 
-    def allocate(self) -> Matrix:
-        shape = len(self.rows.sets), len(self.columns.sets)
-        require_memory(
-            shape[0] * shape[1] * self.dtype.itemsize, f"a block of {shape}", "pass smaller chunks"
-        )
-        return np.empty(shape, self.dtype)
-
-
-class _Blocks(ArrayBlockwiseDep):
-    """Hands each task its strips, so that no task waits for another or moves between workers.
-
-    Dask asks only for the blocks that a result needs.
-    """
-
-    def __init__(
-        self, rows: _Strip[Any], columns: _Strip[Any], chunks: Any, dtype: np.dtype[Any]
-    ) -> None:
-        shape = len(rows.sets), len(columns.sets)
-        # Dask's automatic size divides by the length of each axis.
-        sizes = da.core.normalize_chunks(chunks if all(shape) else -1, shape, dtype=dtype)
-        super().__init__(sizes)
-        self.dtype = dtype
-        self.rows = rows.split(sizes[0])
-        is_square = rows is columns and sizes[0] == sizes[1]
-        self.columns = self.rows if is_square else columns.split(sizes[1])
-        self.token = tokenize(rows, None if rows is columns else columns, sizes, dtype)
-
-    def __getitem__(self, position: tuple[int, ...]) -> _Block[Any]:
-        return _Block(self.rows[position[0]], self.columns[position[1]], self.dtype)
+    def __getitem__(self, position: tuple[int, ...]) -> _Strip:
+        return self.strips[position[0]]
 
     def __dask_tokenize__(self) -> str:
         return self.token
+
+
+#: Writes the block of some rows and some columns.
+Fill = Callable[[_Strip, _Strip, Matrix], None]
 
 
 def _entry_type(dtype: DTypeLike) -> np.dtype[Any]:
@@ -160,62 +131,45 @@ def _entry_type(dtype: DTypeLike) -> np.dtype[Any]:
 
 
 def _lazy(
-    label: str,
-    fill: Callable[[_Block[Any]], Matrix],
-    rows: _Strip[Any],
-    columns: _Strip[Any],
-    chunks: Any,
-    dtype: np.dtype[Any],
+    label: str, fill: Fill, rows: _Strip, columns: _Strip, chunks: Any, dtype: np.dtype[Any]
 ) -> da.Array:
-    blocks = _Blocks(rows, columns, chunks, dtype)
-    meta = np.empty((0, 0), dtype)
+    shape = len(rows.sites), len(columns.sites)
+    # Dask's automatic size divides by the length of each axis.
+    heights, widths = da.core.normalize_chunks(chunks if all(shape) else -1, shape, dtype=dtype)
     array: da.Array = da.blockwise(
-        fill, "ij", blocks, "ij", token=label, meta=meta, align_arrays=False
+        partial(_block, fill, dtype),
+        "ij",
+        _Strips(rows, heights),
+        "i",
+        _Strips(columns, widths),
+        "j",
+        token=label,
+        meta=np.empty((0, 0), dtype),
+        align_arrays=False,
     )
     return array
 
 
-def _contents(sets: Balls | Sites) -> tuple[Any, ...]:
-    """List what a matrix's entries depend on, without anything that is cached."""
-    if isinstance(sets, Balls):
-        return sets.space, sets.centers, sets.radii
-    return sets.space, [(part.centers, part.radii) for part in (sets.balls, *sets.sets.values())]
-
-
-def _bare(balls: Balls) -> Balls:
-    """Drop the labels and the CRS, which no task needs."""
-    return trusted_balls(balls.centers, balls.radii, balls.has_area, balls.space, None, None)
-
-
-def _distances(block: _Block[Balls]) -> Matrix:
-    rows = block.rows.sets
-    columns = block.columns.sets
-    result = block.allocate()
-    # The call has warned of the missing rows, so no block may.
-    left, right = (_filled(s) if s.missing.any() else s for s in (rows, columns))
-    # A block on the diagonal is symmetric, so half of it is enough.
-    other = None if columns is rows else right
-    in_memory(left, other, dtype=result.dtype, out=result, workers=1, progress=False)
-    result[np.flatnonzero(rows.missing)] = np.nan
-    result[:, np.flatnonzero(columns.missing)] = np.nan
+def _block(fill: Fill, dtype: np.dtype[Any], rows: _Strip, columns: _Strip) -> Matrix:
+    shape = len(rows.sites), len(columns.sites)
+    require_memory(prod(shape) * dtype.itemsize, f"a block of {shape}", "pass smaller chunks")
+    result = np.empty(shape, dtype)
+    fill(rows, columns, result)
     return result
 
 
-def _filled(balls: Balls) -> Balls:
-    return Balls(np.nan_to_num(balls.centers), np.nan_to_num(balls.radii), space=balls.space)
+def _distances(space: Space, rows: _Strip, columns: _Strip, result: Matrix) -> None:
+    x, y = ((own.sites.centers, own.sites.radii) for own in (rows, columns))
+    native_space(space, x[0].shape[1]).bh(x, y, "cross", result, _ONE_THREAD)
 
 
-def _covariances(evaluation: Evaluation, block: _Block[Sites]) -> Matrix:
-    rows = block.rows
-    columns = block.columns
-    result = block.allocate()
+def _covariances(evaluation: Evaluation, rows: _Strip, columns: _Strip, result: Matrix) -> None:
     sds = None if rows.sd is None or columns.sd is None else (rows.sd, columns.sd)
-    evaluation.fill([rows.sets, columns.sets], sds, False, result, _ONE_THREAD)
+    evaluation.fill([rows.sites, columns.sites], sds, False, result, _ONE_THREAD)
     if rows.noise is not None:
         shift = columns.start - rows.start
         own = np.arange(max(shift, 0), min(len(result), shift + result.shape[1]))
         sd = None if rows.sd is None else rows.sd[own]
         # Recomputed so that float32 is rounded once.
-        variances = evaluation.diagonal(rows.sets[own], sd, _ONE_THREAD)
+        variances = evaluation.diagonal(rows.sites[own], sd, _ONE_THREAD)
         result[own, own - shift] = variances + rows.noise[own]
-    return result

@@ -1,9 +1,9 @@
 """Spaces, shapes, balls, distances, neighbours and the overlay."""
 
-from ._areas import Ground, spherical_areas
+from ._areas import Ground, length_unit, spherical_areas
 from ._balls import Balls, native_balls, trusted_balls
 from ._boxes import BoxesForm, boxes
-from ._crs import choose_space, degrees_per_unit, length_unit, same_crs
+from ._crs import choose_space, degrees_per_unit, same_crs
 from ._distances import directed_hausdorff, distance, pairwise, require_metric
 from ._enclose import balls, enclose
 from ._lon_lat import as_drawn
@@ -11,6 +11,7 @@ from ._mistakes import require_plausible
 from ._neighbors import NeighborIndex
 from ._overlay import (
     MISMATCH,
+    NEGLIGIBLE,
     SLIVER,
     CoverageWarning,
     Overlay,
@@ -21,7 +22,7 @@ from ._overlay import (
 )
 from ._polygons import repaired
 from ._reading import read, read_pair, read_together
-from ._shapes import Shapes
+from ._shapes import Shapes, warn_of_missing
 from ._spaces import (
     Euclidean,
     Manhattan,
@@ -35,6 +36,7 @@ from ._spaces import (
 
 __all__ = [
     "MISMATCH",
+    "NEGLIGIBLE",
     "SLIVER",
     "Balls",
     "BoxesForm",
@@ -75,4 +77,5 @@ __all__ = [
     "spherical_areas",
     "trusted_balls",
     "unit_vectors",
+    "warn_of_missing",
 ]

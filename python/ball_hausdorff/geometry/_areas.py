@@ -1,4 +1,4 @@
-"""Area on the ground, for shapes on a flat map."""
+"""Lengths and areas on the ground, for shapes on a flat map."""
 
 from __future__ import annotations
 
@@ -10,7 +10,11 @@ from pyproj import CRS, Proj
 from pyproj.exceptions import ProjError
 
 from .._base import Floats, Geometries
+from ._crs import choose_space, horizontal
+from ._spaces import Space
 
+#: A map's unit keeps its name while it is this close to that length on the ground.
+_TRUE_TO_SCALE = 0.05
 #: A projection whose areas vary less than this is taken at its word, so that the results
 #: agree with the ``area`` of the user's own tables.
 _EVEN = 0.005
@@ -31,15 +35,10 @@ class Ground(NamedTuple):
         """The scale across some ``shapes``."""
         if crs is None or not crs.is_projected or not len(shapes):
             return cls(is_angular)
-        vertices = shapely.get_coordinates(shapes)
         corners = shapely.total_bounds(shapes).reshape(2, 2)
         # The middle counts too, since a scale can be the same all along an outline.
-        sample = np.vstack([vertices[:: len(vertices) // 256 + 1], corners.mean(axis=0)])
         scales = _scales(
-            crs,
-            np.vstack(
-                [sample, vertices[vertices.argmin(axis=0)], vertices[vertices.argmax(axis=0)]]
-            ),
+            crs, np.vstack([_sample(shapely.get_coordinates(shapes)), corners.mean(axis=0)])
         )
         scales = scales[scales > 0]
         if not len(scales) or np.ptp(scales) <= _EVEN * scales.min():
@@ -63,20 +62,62 @@ class Ground(NamedTuple):
         return np.asarray(ndimage.map_coordinates(self.scales, places.T, order=1, mode="nearest"))
 
 
-def _scales(crs: CRS, points: Floats) -> Floats:
-    """The ground under a small square at each point, or NaN past the projected globe's edge."""
+def length_unit(crs: CRS | None, space: Space, centers: Floats) -> str:
+    """The unit of distances among ``centers``, such as "metre", or "" if it is unknown.
+
+    Web Mercator, and any projection that is far from true there, has only a "map unit".
+    """
+    if crs is None:
+        return ""
+    if space.angular:
+        return "metre" if space == choose_space(crs, None) else ""
+    flat = horizontal(crs.srs)
+    unit = str(flat.axis_info[0].unit_name)
+    if not flat.is_projected or centers.shape[1] != 2:
+        return unit
+    # These are the axes of Tissot's ellipse at each place.
+    stretches = np.linalg.svd(_jacobians(flat, _sample(centers[~np.isnan(centers[:, 0])]))).S
+    stretches = stretches[stretches > 0]
+    if not len(stretches):
+        return "map unit"
+    is_web = "Pseudo Mercator" in flat.coordinate_operation.method_name
+    if not is_web and np.abs(stretches - 1).max() <= _TRUE_TO_SCALE:
+        return unit
+    metres = stretches * flat.axis_info[0].unit_conversion_factor
+    extremes = dict.fromkeys(f"{length:.2g}" for length in (metres.min(), metres.max()))
+    return f"map unit ({' to '.join(extremes)} m on the ground)"
+
+
+def _sample(points: Floats) -> Floats:
+    """Up to 256 of the ``points``, and the outermost ones."""
+    if not len(points):
+        return points
+    outermost = points[[*points.argmin(axis=0), *points.argmax(axis=0)]]
+    return np.vstack([points[:: len(points) // 256 + 1], outermost])
+
+
+def _jacobians(crs: Any, points: Floats) -> Floats:
+    """At each point, the metres east and north on the ground for a map's metre along x and y.
+
+    They are 0 past the projected globe's edge, and where PROJ has no inverse.
+    """
     try:
         project: Any = Proj(crs)
-        geod: Any = crs.get_geod()
     except ProjError:
-        return np.ones(len(points))
+        return np.zeros((len(points), 2, 2))
     # Steps of 100 m keep both curvature and rounding out of the result.
-    step = 100 / crs.axis_info[0].unit_conversion_factor
-    start, east, north = (
-        project(*(points + by).T, inverse=True) for by in ([0, 0], [step, 0], [0, step])
-    )
-    (a, _, across), (b, _, up) = (geod.inv(*start, *end) for end in (east, north))
-    return np.asarray(across * up * np.abs(np.sin(np.radians(a - b))))
+    steps = 100 / crs.axis_info[0].unit_conversion_factor * np.eye(2)
+    starts = project(*points.repeat(2, axis=0).T, inverse=True)
+    ends = project(*(points[:, None] + steps).reshape(-1, 2).T, inverse=True)
+    azimuths, _, lengths = crs.get_geod().inv(*starts, *ends)
+    angles = np.radians(azimuths)
+    moves = lengths / 100 * np.array([np.sin(angles), np.cos(angles)])
+    return np.asarray(np.nan_to_num(moves.T.reshape(-1, 2, 2)))
+
+
+def _scales(crs: CRS, points: Floats) -> Floats:
+    """The area on the ground of a map's square metre at each point."""
+    return np.asarray(np.abs(np.linalg.det(_jacobians(crs, points))))
 
 
 def spherical_areas(polygons: Geometries, radius: float) -> Floats:

@@ -24,7 +24,8 @@ from ._spaces import Space, native_space
 
 #: Rows that are enclosed at a time, or rows and vertices that are decoded.
 _PIECE = 2**17
-_NAME, _METADATA = "ARROW:extension:name", "ARROW:extension:metadata"
+_NAME = "ARROW:extension:name"
+_METADATA = "ARROW:extension:metadata"
 #: What joins the parts of each type that has them, by its number in WKB.
 _JOINS = {5: shapely.multilinestrings, 6: shapely.multipolygons, 7: shapely.geometrycollections}
 _MULTIPOINT = 4
@@ -86,7 +87,8 @@ class ArrowForm(Form):
         ]:
             _assemble(make, self.points, numbers, chosen[numbers], paths)
         is_part = kinds != Kind.HOLE
-        parts, owners = paths[is_part], owners[is_part]
+        parts = paths[is_part]
+        owners = owners[is_part]
         _assemble(shapely.polygons, paths, np.cumsum(is_part) - 1, is_ring, parts)
         result = np.empty(len(self.counts), object)
         result[owners] = parts

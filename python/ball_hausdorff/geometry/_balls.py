@@ -27,9 +27,6 @@ from .._base import (
 from ._crs import choose_space, degrees_per_unit
 from ._spaces import Space, native_space
 
-#: Rows that a notebook shows at each end.
-_SHOWN = 5
-
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Balls:
@@ -90,7 +87,8 @@ class Balls:
         areas = sizes > 0 if has_area is None else one_each("has_area", has_area, n)
         if not np.isin(areas, (False, True)).all():
             raise ValueError("has_area must hold only True and False")
-        points[missing], sizes[missing] = np.nan, np.nan
+        points[missing] = np.nan
+        sizes[missing] = np.nan
         self.__setstate__((points, sizes, areas.astype(bool) & ~missing, space, crs, labels))
 
     @property
@@ -125,17 +123,15 @@ class Balls:
         return f"<Balls: {len(self)} rows, {self.has_area.sum()} with area, {self.space}{crs}>"
 
     def _repr_html_(self) -> str:
-        n, (_, dimension) = len(self), self.centers.shape
-        rows = np.arange(n) if n <= 2 * _SHOWN else np.r_[: _SHOWN + 1, n - _SHOWN : n]
-        some, names = self[rows], [f"center{axis}" for axis in range(dimension)]
-        if dimension == 2:
+        names = [f"center{axis}" for axis in range(self.centers.shape[1])]
+        if len(names) == 2:
             names = ["longitude", "latitude"] if self.space.angular else ["x", "y"]
-        index = rows if some.index is None else some.index
-        table = pd.DataFrame(some.embed(), index, [*names, "radius"]).assign(has_area=some.has_area)
+        table = pd.DataFrame(self.embed(), self.index, [*names, "radius"])
+        table["has_area"] = self.has_area
         lines = [repr(self)[1:-1]]
         if missing := self.missing.sum():
             lines.append(f"{missing:,} missing")
-        return html(lines, table, 2 * _SHOWN, 9)
+        return html(lines, table, rows=10, digits=9)
 
     def save(self, path: FilePath) -> None:
         """Writes one file, at exactly ``path``, for :func:`load`."""

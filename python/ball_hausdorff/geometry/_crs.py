@@ -13,8 +13,6 @@ from pyproj.exceptions import ProjError
 from .._base import Floats
 from ._spaces import EARTH_RADIUS, Euclidean, Space, Sphere
 
-#: A map's unit keeps its name while it is this close to that length on the ground.
-_TRUE_TO_SCALE = 0.05
 #: The orders of axes that PROJ, and so ``to_crs``, stores with longitude first.
 _LONGITUDE_FIRST = {("north", "east")} | {
     (x, y) for x in ("east", "west") for y in ("north", "south")
@@ -55,58 +53,17 @@ def crs_name(crs: CRS) -> str:
     return f"{':'.join(authority)} ({crs.name})" if authority else repr(crs.srs[:200])
 
 
-def length_unit(crs: CRS | None, space: Space, centers: Floats) -> str:
-    """The unit of distances among ``centers``, such as "metre", or "" if it is unknown.
-
-    Web Mercator, and any projection that is far from true there, has only a "map unit".
-    """
-    if crs is None:
-        return ""
-    if space.angular:
-        return "metre" if space == choose_space(crs, None) else ""
-    flat = _horizontal(crs.srs)
-    axis = flat.axis_info[0]
-    if not flat.is_projected or centers.shape[1] != 2:
-        return str(axis.unit_name)
-    metres = _ground_lengths(flat, centers)
-    if not len(metres):
-        return "map unit"
-    is_web = "Pseudo Mercator" in flat.coordinate_operation.method_name
-    if not is_web and np.abs(metres / axis.unit_conversion_factor - 1).max() <= _TRUE_TO_SCALE:
-        return str(axis.unit_name)
-    extremes = dict.fromkeys(f"{length:.2g}" for length in (metres.min(), metres.max()))
-    return f"map unit ({' to '.join(extremes)} m on the ground)"
-
-
 def projected(crs: CRS, degrees: Floats) -> Floats:
     """Longitudes and latitudes on the map of ``crs``, or NaN where it has no such place."""
     try:
-        return np.column_stack(Proj(_horizontal(crs.srs))(*degrees.T))
+        return np.column_stack(Proj(horizontal(crs.srs))(*degrees.T))
     except ProjError:
         return np.full_like(degrees, np.nan)
 
 
-def _ground_lengths(crs: Any, centers: Floats) -> Floats:
-    """Metres in one unit of the map, in four directions at a sample of the ``centers``."""
-    present = centers[~np.isnan(centers[:, 0])]
-    if not len(present):
-        return np.empty(0)
-    sample = present[:: len(present) // 256 + 1]
-    starts = np.vstack([sample, present[present.argmin(axis=0)], present[present.argmax(axis=0)]])
-    turns = np.pi / 4 * np.arange(4)
-    ends = (starts[:, None] + np.column_stack([np.cos(turns), np.sin(turns)])).reshape(-1, 2)
-    try:
-        project = Proj(crs)
-        places = [project(x, y, inverse=True) for x, y in (np.repeat(starts, 4, axis=0).T, ends.T)]
-    except ProjError:
-        return np.empty(0)
-    metres: Floats = crs.get_geod().inv(*places[0], *places[1])[2]
-    return metres[np.isfinite(metres)]
-
-
 # Asking PROJ costs more than a small call, and so does hashing a CRS: these go by its text.
 @lru_cache(maxsize=64)
-def _horizontal(text: str) -> Any:
+def horizontal(text: str) -> Any:
     """The CRS without a height, or a datum shift that only rides along."""
     crs: Any = CRS(text)
     while crs.is_bound or crs.is_compound:
@@ -116,7 +73,7 @@ def _horizontal(text: str) -> Any:
 
 @lru_cache(maxsize=64)
 def _own_space(text: str) -> Space:
-    crs = _horizontal(text)
+    crs = horizontal(text)
     if crs.is_geocentric:
         raise ValueError(
             f"the CRS {crs.name!r} is geocentric, so X and Y alone place nothing; "
@@ -145,7 +102,7 @@ def _own_space(text: str) -> Space:
 
 @lru_cache(maxsize=64)
 def _degrees_per_unit(text: str) -> float:
-    per_turn = math.tau / _horizontal(text).axis_info[0].unit_conversion_factor
+    per_turn = math.tau / horizontal(text).axis_info[0].unit_conversion_factor
     # CRS files round the factor, sometimes to seven digits, but mean 360 or 400 a turn.
     whole = round(per_turn)
     return float(360 / (whole if math.isclose(per_turn, whole, rel_tol=1e-5) else per_turn))
@@ -157,7 +114,8 @@ def _same(first: str, second: str) -> bool:
     shifts = [crs.coordinate_operation.towgs84 for crs in given if crs.is_bound]
     if len(shifts) == 2 and shifts[0] != shifts[1]:
         return False
-    a, b = _horizontal(first), _horizontal(second)
+    a = horizontal(first)
+    b = horizontal(second)
     # geopandas stores longitude or easting first whatever the CRS says.
     if a.equals(b, ignore_axis_order=True):
         return True

@@ -6,18 +6,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._base import (
-    Floats,
-    Matrix,
-    Spatial,
-    matrix_output,
-    running,
-    warn_missing_in,
-)
+from .._base import Floats, Matrix, Spatial, matrix_output, running
 from ._enclose import enclose
 from ._hausdorff import figures
 from ._reading import read_pair, read_together
-from ._shapes import Shapes
+from ._shapes import Shapes, warn_of_missing
 from ._spaces import Space, native_space
 
 _METRICS = ("bh", "hausdorff", "vertex_hausdorff")
@@ -131,7 +124,8 @@ def _paired(
     workers: int | None,
     progress: bool | None,
 ) -> Floats:
-    sides = read_together({"x": x, "y": y}, space, paired=True)
+    sides = read_together({"x": x, "y": y}, space)
+    _require_aligned(*sides)
     n, m = map(len, sides)
     if n != m and 1 not in (n, m):
         raise ValueError(
@@ -141,6 +135,19 @@ def _paired(
     result = np.empty(m if n == 1 else n)
     _fill(result, sides, "rows", metric, one_way, workers, progress)
     return result
+
+
+def _require_aligned(x: Shapes, y: Shapes) -> None:
+    """Refuses to pair rows by position where their labels would pair them otherwise."""
+    a = x.index
+    b = y.index
+    if a is None or b is None or len(a) != len(b) or a.nlevels != b.nlevels or a.equals(b):
+        return
+    if a.isin(b).all() and b.isin(a).all():
+        raise ValueError(
+            "x and y have the same labels in another order; to pair rows by label pass "
+            "y.loc[x.index], or to pair them by position pass y.geometry.array"
+        )
 
 
 def _fill(
@@ -161,14 +168,9 @@ def _fill(
     else:
         indexed = figures(sides, metric == "hausdorff", workers, quiet)
         fill = partial(indexed[0].hausdorff, indexed[-1], one_way)
-    _warn_missing(sides)
+    warn_of_missing(sides, "those distances are NaN")
     with running(metric, result.size, workers, progress) as job:
         fill(pairing, result, job)
-
-
-def _warn_missing(sides: Sequence[Shapes]) -> None:
-    """One warning for all the arguments of a call."""
-    warn_missing_in([(s.missing, s.index, s.noun) for s in sides], "those distances are NaN")
 
 
 def require_metric(metric: str) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._base import Flags, Floats, Job, Spatial, running, warn_missing
+from .._base import Spatial, running, warn_missing
 from ._arrow import enclose_column, is_arrow
 from ._balls import Balls, trusted_balls
 from ._reading import read
@@ -48,11 +48,9 @@ def balls(
     if is_arrow(x):
         with running("balls", None, workers, progress) as job:
             found = enclose_column(x, space, Shapes.noun, job)
-        missing, noun = found.missing, Shapes.noun
     else:
-        shapes = read(x, space)
-        found, missing, noun = enclose(shapes, workers, progress), shapes.missing, shapes.noun
-    warn_missing(missing, found.index, noun, "those balls are NaN")
+        found = enclose(read(x, space), workers, progress)
+    warn_missing(found.missing, found.index, Shapes.noun, "those balls are NaN")
     return found
 
 
@@ -60,26 +58,22 @@ def enclose(x: Shapes, workers: int | None = None, progress: bool | None = None)
     """The balls of an input that has been read, with NaN at its missing rows."""
     if x.balls is not None:
         return x.balls
-    with running("balls", len(x), workers, progress) as job:
-        return trusted_balls(*_fields(x, job), x.space, x.crs, x.index)
-
-
-def _fields(x: Shapes, job: Job) -> tuple[Floats, Floats, Flags]:
-    """The centres, the radii and which rows have an area."""
     native = native_space(x.space, x.dimension)
-    centers, radii = np.empty((len(x), x.dimension)), np.empty(len(x))
+    centers = np.empty((len(x), x.dimension))
+    radii = np.empty(len(x))
     has_area = np.empty(len(x), bool)
-    for rows, batch in x.batches():
-        has_area[rows] = batch.has_polygon()
-        with batch.naming_rows():
-            flat, sizes, unsettled = native.enclose(*batch.vertices(), job)
-        middles = flat.reshape(-1, x.dimension)
-        if unsettled:
-            wide = batch[unsettled]
-            paths = wide.paths("a cap")
-            with wide.naming_rows():
-                flat, sizes[unsettled] = native.enclose_shapes(paths, job.silent())
-            middles[unsettled] = flat.reshape(-1, x.dimension)
-            job.advance(len(wide))
-        centers[rows], radii[rows] = middles, sizes
-    return centers, radii, has_area & (radii > 0)
+    with running("balls", len(x), workers, progress) as job:
+        for rows, batch in x.batches():
+            has_area[rows] = batch.has_polygon()
+            with batch.naming_rows():
+                flat, radii[rows], unsettled = native.enclose(*batch.vertices(), job)
+            centers[rows] = flat.reshape(-1, x.dimension)
+            if unsettled:
+                # A shape that fits in no hemisphere needs its edges and its inside too.
+                wide = batch[unsettled]
+                paths = wide.paths("a cap")
+                with wide.naming_rows():
+                    flat, radii[rows][unsettled] = native.enclose_shapes(paths, job.silent())
+                centers[rows][unsettled] = flat.reshape(-1, x.dimension)
+                job.advance(len(wide))
+    return trusted_balls(centers, radii, has_area & (radii > 0), x.space, x.crs, x.index)

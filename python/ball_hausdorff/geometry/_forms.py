@@ -16,8 +16,10 @@ from ._balls import Balls
 #: Collections within collections. Opening one copies all that it holds, so depth costs time.
 MAX_DEPTH = 32
 
-_POINT, _POLYGON = int(GeometryType.POINT), int(GeometryType.POLYGON)
-_MULTIPOINT, _MULTIPOLYGON = int(GeometryType.MULTIPOINT), int(GeometryType.MULTIPOLYGON)
+_POINT = int(GeometryType.POINT)
+_POLYGON = int(GeometryType.POLYGON)
+_MULTIPOINT = int(GeometryType.MULTIPOINT)
+_MULTIPOLYGON = int(GeometryType.MULTIPOLYGON)
 #: By type. A missing geometry has type -1, and so takes the last.
 _IS_POLYGON = np.isin(np.arange(8), (_POLYGON, _MULTIPOLYGON))
 
@@ -80,7 +82,8 @@ class ShapelyForm(Form):
             x = shapely.get_x(self.array, out=np.zeros(len(counts)), where=single)
             rows = np.flatnonzero(np.isnan(x))
             blank = rows[np.isnan(shapely.get_coordinates(self.array[rows])).all(axis=1)]
-            self.array[blank], counts[blank] = None, 0
+            self.array[blank] = None
+            counts[blank] = 0
         return counts
 
     def take(self, rows: slice | Indices) -> Form:
@@ -121,7 +124,9 @@ class ShapelyForm(Form):
 
     def _parts(self, whole: int) -> tuple[Geometries, Indices, Indices]:
         """The parts in order, their types and their rows. Types up to ``whole`` stay whole."""
-        parts, owners, depth = self.array, np.arange(len(self.array)), 0
+        parts = self.array
+        owners = np.arange(len(self.array))
+        depth = 0
         while (nested := (types := shapely.get_type_id(parts)) > whole).any():
             if (depth := depth + 1) > MAX_DEPTH and (deep := types > _MULTIPOLYGON).any():
                 raise _core.RowError(
@@ -131,7 +136,8 @@ class ShapelyForm(Form):
                 )
             sizes = np.where(nested, shapely.get_num_geometries(parts), 1)
             members = shapely.get_parts(parts[nested])
-            parts, owners = np.repeat(parts, sizes), np.repeat(owners, sizes)
+            parts = np.repeat(parts, sizes)
+            owners = np.repeat(owners, sizes)
             parts[np.repeat(nested, sizes)] = members
         return parts, types, owners
 
@@ -141,7 +147,8 @@ class PointsForm(Form):
 
     def __init__(self, points: Floats, counts: Indices) -> None:
         super().__init__(counts)
-        self.points, self.dimension = points, points.shape[1]
+        self.points = points
+        self.dimension = points.shape[1]
 
     def take(self, rows: slice | Indices) -> Form:
         return PointsForm(self.points[items_of(self.offsets, rows)], self.counts[rows])
@@ -167,7 +174,8 @@ class BallsForm(Form):
     """Balls, whose one vertex each is the centre."""
 
     def __init__(self, balls: Balls, degrees_per_unit: float) -> None:
-        self.balls, self.degrees_per_unit = balls, degrees_per_unit
+        self.balls = balls
+        self.degrees_per_unit = degrees_per_unit
         self.dimension = balls.centers.shape[1]
         super().__init__((~balls.missing).astype(np.intp))
 

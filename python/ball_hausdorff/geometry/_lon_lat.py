@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import shapely
 from shapely import Geometry, GeometryType
@@ -89,10 +91,17 @@ def _odd(polygons: list[Geometry]) -> Geometry:
     return shapely.multipolygons(_parts(rest[0]))
 
 
-def _parts(geometry: Geometry, kind: GeometryType = GeometryType.POLYGON) -> Geometries:
-    """The valid parts of one ``kind``, without what a repair or a cut leaves beside them."""
-    parts: Geometries = shapely.get_parts(shapely.get_parts(shapely.make_valid(geometry)))
+def parts_in(geometries: Any, kind: GeometryType = GeometryType.POLYGON) -> Geometries:
+    """The parts of one ``kind``, without what a repair or a cut leaves beside them."""
+    parts: Geometries = shapely.get_parts(geometries)
+    while (shapely.get_type_id(parts) > GeometryType.POLYGON).any():
+        parts = shapely.get_parts(parts)
     return parts[np.flatnonzero((shapely.get_type_id(parts) == kind) & ~shapely.is_empty(parts))]
+
+
+def _parts(geometry: Geometry, kind: GeometryType = GeometryType.POLYGON) -> Geometries:
+    """The valid parts of one ``kind``."""
+    return parts_in(shapely.make_valid(geometry), kind)
 
 
 def _cut(geometry: Geometry, kind: GeometryType) -> list[Geometry]:

@@ -1,4 +1,4 @@
-"""Refuses two inputs that are each valid, but were hardly meant to go together."""
+"""Refuses targets that are valid, but were hardly meant for the data."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import numpy as np
 from .._base import Floats
 from ._balls import Balls
 from ._crs import projected
-from ._shapes import Shapes
 
 #: Targets this many times the data's extent away are nowhere near them.
 _FAR = 3
@@ -15,25 +14,15 @@ _FAR = 3
 _LOCAL = 5e3
 
 
-def require_aligned(x: Shapes, y: Shapes) -> None:
-    """Refuses to pair rows by position where their labels would pair them otherwise."""
-    a, b = x.index, y.index
-    if a is None or b is None or len(a) != len(b) or a.nlevels != b.nlevels or a.equals(b):
-        return
-    if a.isin(b).all() and b.isin(a).all():
-        raise ValueError(
-            "x and y have the same labels in another order; to pair rows by label pass "
-            "y.loc[x.index], or to pair them by position pass y.geometry.array"
-        )
-
-
 def require_plausible(data: Balls, targets: Balls) -> None:
     """Refuses ``targets`` that all lie far from the ``data``, where a common slip explains it."""
     if data.centers.shape[1] != 2 or data.missing.all() or targets.missing.all():
         return
-    centers, points = data.centers[~data.missing], targets.centers[~targets.missing]
+    centers = data.centers[~data.missing]
+    points = targets.centers[~targets.missing]
     reach = data.radii[~data.missing, None] * (not data.space.angular)
-    low, high = (centers - reach).min(axis=0), (centers + reach).max(axis=0)
+    low = (centers - reach).min(axis=0)
+    high = (centers + reach).max(axis=0)
     extent = np.hypot(*(high - low))
 
     def gaps(places: Floats) -> Floats:

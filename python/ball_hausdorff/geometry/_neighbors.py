@@ -17,11 +17,10 @@ from .._base import (
     positive,
     require_memory,
     running,
-    warn_missing,
 )
 from ._enclose import enclose
 from ._reading import read, read_together
-from ._shapes import Shapes
+from ._shapes import Shapes, warn_of_missing
 from ._spaces import Space
 from ._trees import BallTree, ShapeTree
 
@@ -68,15 +67,17 @@ class NeighborIndex:
         if metric != "bh" and weight != 1:
             raise ValueError("radius_weight belongs to bh; leave it out, or leave out metric=")
         sets = read(x, space)
-        self._template, self._size = enclose(sets[:0]), len(sets)
-        self._workers, self._progress = workers, progress
+        self._template = enclose(sets[:0])
+        self._size = len(sets)
+        self._workers = workers
+        self._progress = progress
         self._present = np.flatnonzero(~sets.missing)
         self._tree: BallTree | ShapeTree = (
             BallTree(_present(sets), weight, workers)
             if metric == "bh"
             else ShapeTree(_present(sets), workers)
         )
-        warn_missing(sets.missing, sets.index, sets.noun, "those rows are nobody's neighbours")
+        warn_of_missing([sets], "those rows are nobody's neighbours")
 
     def __len__(self) -> int:
         return self._size
@@ -94,7 +95,7 @@ class NeighborIndex:
             at = np.flatnonzero(missing) - np.arange(missing.sum())
             distances = np.insert(distances, at, np.nan, axis=0)
             indices = np.insert(indices, at, len(self), axis=0)
-        warn_missing(missing, sets.index, sets.noun, "those distances are NaN")
+        warn_of_missing([sets], "those distances are NaN")
         return distances, indices
 
     def query_radius(self, y: Spatial, r: ArrayLike) -> tuple[list[Floats], list[Indices]]:
@@ -103,10 +104,11 @@ class NeighborIndex:
         ``r`` is one distance, or one for each set. A missing row of ``y`` gets empty arrays.
         """
         sets = self._read(y)
-        missing, counts = sets.missing, np.zeros(len(sets), np.intp)
+        missing = sets.missing
+        counts = np.zeros(len(sets), np.intp)
         radii = one_size_each("distance r", r, len(sets), sets.index)[~missing]
         counts[~missing], distances, indices = self._within(_present(sets), radii)
-        warn_missing(missing, sets.index, sets.noun, "those rows have no neighbours")
+        warn_of_missing([sets], "those rows have no neighbours")
         ends = [0, *np.cumsum(counts).tolist()]
         return (
             [distances[start:stop] for start, stop in pairwise(ends)],
@@ -133,13 +135,13 @@ class NeighborIndex:
         reach = np.inf if radius is None else positive("radius", radius, or_zero=True)
         n = len(self._present)
         if k is None:
-            counts, distances, columns = self._within(None, np.full(n, reach))
+            counts, distances, columns = self._within(self._tree.sets, np.full(n, reach))
             rows = np.repeat(self._present, counts)
             kept = rows != columns
         else:
             if count("k", k) >= n:
                 raise ValueError(f"k is {k}, but the index has only {n} rows; ask for fewer")
-            distances, columns = self._nearest(None, k + 1)
+            distances, columns = self._nearest(self._tree.sets, k + 1)
             rows = np.broadcast_to(self._present[:, None], columns.shape)
             kept = rows != columns
             # Earlier twins can crowd a row out of its own list.
@@ -148,15 +150,14 @@ class NeighborIndex:
         starts = np.append(0, np.cumsum(np.bincount(rows[kept], minlength=len(self))))
         return csr_matrix((distances[kept], columns[kept], starts), shape=(len(self), len(self)))
 
-    def _nearest(self, sets: Shapes | None, k: int) -> tuple[Floats, Indices]:
-        """For ``sets`` that are all present, or else for the indexed ones."""
-        n = len(self._present if sets is None else sets)
-        require_memory(16 * n * k, "the result", "query fewer rows at a time, or lower k")
-        with running("neighbours", n, self._workers, self._progress) as job:
+    def _nearest(self, sets: Shapes, k: int) -> tuple[Floats, Indices]:
+        """The ``k`` nearest of ``sets`` that are all present."""
+        require_memory(16 * len(sets) * k, "the result", "query fewer rows at a time, or lower k")
+        with running("neighbours", len(sets), self._workers, self._progress) as job:
             distances, found = self._tree.nearest(sets, k, job)
         return distances, self._positions(found)
 
-    def _within(self, sets: Shapes | None, radii: Floats) -> tuple[Indices, Floats, Indices]:
+    def _within(self, sets: Shapes, radii: Floats) -> tuple[Indices, Floats, Indices]:
         with running("neighbours", len(radii), self._workers, self._progress) as job:
             counts, distances, found = self._tree.within(sets, radii, job)
         return counts.astype(np.intp), distances, self._positions(found)

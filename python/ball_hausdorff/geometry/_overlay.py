@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import shapely
 
 from .._base import Flags, Floats, Geometries, Indices, Job
@@ -17,7 +18,7 @@ MISMATCH = 0.1
 _CRACK = 0.005
 _SHORE = 0.03
 #: Shares of an area below this come from rounding.
-_ROUNDING = 1e-6
+NEGLIGIBLE = 1e-6
 
 
 class CoverageWarning(UserWarning):
@@ -38,10 +39,10 @@ class Overlay(NamedTuple):
 
 def shared(zones: Geometries, units: Geometries, job: Job) -> Overlay:
     """The piece that each zone shares with each unit. Both are valid polygons, and may overlap."""
-    j, i = _candidates(shapely.STRtree(zones), units, job)
+    j, i = _candidates(units, zones)
     pieces = intersections(zones, units, i, j, job)
     smaller = np.minimum(shapely.area(zones)[i], shapely.area(units)[j])
-    kept = shapely.area(pieces) > _ROUNDING * smaller
+    kept = shapely.area(pieces) > NEGLIGIBLE * smaller
     return Overlay(pieces[kept], i[kept], j[kept], np.ones(kept.sum(), bool))
 
 
@@ -58,7 +59,7 @@ def overlay(zones: Geometries, units: Geometries, job: Job, gaps_are_empty: bool
     in_zones = np.bincount(i, areas, len(zones))
     in_units = np.bincount(j, areas, len(units))
 
-    rows = np.flatnonzero(np.abs(in_zones / zone_areas - 1) > _ROUNDING)
+    rows = np.flatnonzero(np.abs(in_zones / zone_areas - 1) > NEGLIGIBLE)
     covered = _unions(pieces, i, rows, job)
     rests = differences(zones[rows], covered, job)
     overshoots = np.bincount(i, (unit_areas - in_units)[j], len(zones))[rows].astype(float)
@@ -92,33 +93,23 @@ def outside(zones: Geometries, extent: shapely.Geometry, job: Job) -> Overlay:
     return Overlay(rests[kept], rows[kept], np.full(kept.sum(), -1), np.ones(kept.sum(), bool))
 
 
-def _candidates(tree: shapely.STRtree, polygons: Geometries, job: Job) -> tuple[Indices, Indices]:
-    """Rows of ``polygons`` and of the ``tree`` whose boxes share some area."""
-    found = []
-    step = 2**15
-    theirs = shapely.bounds(tree.geometries)
-    for start in range(0, len(polygons), step):
-        batch = polygons[start : start + step]
-        i, j = tree.query(batch)
-        a = shapely.bounds(batch)[i]
-        b = theirs[j]
-        kept = (np.minimum(a, b)[:, 2:] > np.maximum(a, b)[:, :2]).all(axis=1)
-        # The tree's own order would make sums depend on how it was packed.
-        found.append(np.array([start + i, j])[:, kept][:, np.lexsort((j[kept], i[kept]))])
-        job.advance(1)
-    i, j = np.hstack(found)
-    return i, j
+def _candidates(a: Geometries, b: Geometries, least: float = 0) -> tuple[Indices, Indices]:
+    """Pairs of rows whose boxes share more than the ``least`` share of the smaller polygon."""
+    i, j = shapely.STRtree(b).query(a)
+    boxes = np.array([shapely.bounds(a)[i], shapely.bounds(b)[j]])
+    sides = boxes[..., 2:].min(axis=0) - boxes[..., :2].max(axis=0)
+    kept = sides.prod(axis=1) > least * np.minimum(shapely.area(a)[i], shapely.area(b)[j])
+    # The tree's own order would make sums depend on how it was packed.
+    order = np.lexsort((j, i))
+    order = order[kept[order]]
+    return i[order], j[order]
 
 
 def require_apart(coarse: Shapes, zones: Geometries, job: Job) -> None:
     """Refuses ``zones``, the valid polygons of ``coarse``, if any two overlap."""
-    i, j = _candidates(shapely.STRtree(zones), zones, job)
-    boxes = shapely.bounds(zones)
+    pairs = np.array(_candidates(zones, zones, SLIVER))
+    i, j = pairs[:, pairs[0] < pairs[1]]
     areas = shapely.area(zones)
-    sides = np.minimum(boxes[i], boxes[j])[:, 2:] - np.maximum(boxes[i], boxes[j])[:, :2]
-    i, j = np.array([i, j])[
-        :, (i < j) & (sides.prod(axis=1) > SLIVER * np.minimum(areas[i], areas[j]))
-    ]
     meet = in_batches(
         lambda a, b: shapely.relate_pattern(a, b, "T********"), job, zones[i], zones[j]
     )
@@ -137,12 +128,11 @@ def require_apart(coarse: Shapes, zones: Geometries, job: Job) -> None:
 
 def _unions(pieces: Geometries, owners: Indices, rows: Indices, job: Job) -> Geometries:
     """The union of the pieces of each of the owners ``rows``."""
-    order = np.argsort(owners, kind="stable")
-    starts, stops = np.searchsorted(owners[order], [rows, rows + 1])
-    found = np.full(len(rows), shapely.Polygon(), object)
-    found[stops - starts == 1] = pieces[order[starts[stops - starts == 1]]]
-    for at in np.flatnonzero(stops - starts > 1):
-        found[at] = union(pieces[order[starts[at] : stops[at]]], job)
+    members = pd.Series(owners).groupby(owners).indices
+    found = np.full(len(rows), shapely.Polygon())
+    for at in np.flatnonzero(np.isin(rows, owners)):
+        own = pieces[members[rows[at]]]
+        found[at] = own[0] if len(own) == 1 else union(own, job)
     return found
 
 

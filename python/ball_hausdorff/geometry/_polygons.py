@@ -1,6 +1,7 @@
 """Planar operations on arrays of polygons, in steps short enough for Ctrl-C."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from shapely import GeometryType
 
 from .._base import Geometries, Indices, Job
 from ._enclose import enclose
-from ._lon_lat import as_drawn
+from ._lon_lat import as_drawn, parts_in
 from ._shapes import Shapes
 
 #: Geometries in one call to GEOS, which bounds the wait for Ctrl-C.
@@ -22,14 +23,14 @@ _WORK = 2**19
 def repaired(shapes: Shapes, job: Job) -> Geometries:
     """Fresh, valid polygons on a flat map. The parts of an invalid one are repaired alone."""
     polygons = np.empty(len(shapes), object)
-    for rows, batch in shapes.batches(2**18):
+    for rows, batch in shapes.batches():
         # This names the row of a bad coordinate, which GEOS would not.
         enclose(batch, job.workers or None, False)
         polygons[rows] = as_drawn(batch)
         job.advance(1)
     is_odd = shapely.get_type_id(polygons) == GeometryType.GEOMETRYCOLLECTION
     for row in np.flatnonzero(is_odd | ~in_batches(shapely.is_valid, job, polygons)):
-        parts = _polygons_in(shapely.make_valid(_polygons_in(polygons[row])))
+        parts = parts_in(shapely.make_valid(parts_in(polygons[row])))
         polygons[row] = union(parts, job)
     if len(bad := np.flatnonzero(~(shapely.area(polygons) > 0))):
         raise ValueError(
@@ -65,27 +66,26 @@ def differences(polygons: Geometries, taken: Geometries, job: Job) -> Geometries
 
 def intersections(a: Geometries, b: Geometries, i: Indices, j: Indices, job: Job) -> Geometries:
     """What ``a[i]`` shares with ``b[j]``, for each pair of valid polygons."""
-    pieces, grid = np.empty(len(i), object), _grid(np.concatenate([a, b]))
-    # Each pair is settled from the side of the polygon that meets more others.
-    meets = np.bincount(i, minlength=len(a))[i], np.bincount(j, minlength=len(b))[j]
-    pairs = np.flatnonzero(meets[0] >= meets[1]), np.flatnonzero(meets[0] < meets[1])
-    for hubs, owners, others, rows in (
-        (a, i[pairs[0]], b[j[pairs[0]]], pairs[0]),
-        (b, j[pairs[1]], a[i[pairs[1]]], pairs[1]),
-    ):
-        # Most pairs are nested or apart, which a prepared geometry settles quickly.
-        shapely.prepare(hubs)
-        is_inside = in_batches(shapely.covers, job, hubs[owners], others)
-        pieces[rows] = np.where(is_inside, others, shapely.Polygon())
-        cut = np.flatnonzero(~is_inside)
-        cut = cut[in_batches(shapely.intersects, job, hubs[owners[cut]], others[cut])]
-        shapely.destroy_prepared(hubs)
-        near = hubs[owners[cut]]
-        work = shapely.get_num_coordinates(hubs) * np.bincount(owners[cut], minlength=len(hubs))
-        for hub in np.flatnonzero(work > _WORK):
-            own = np.flatnonzero(owners[cut] == hub)
-            near[own] = _trimmed(hubs[hub], others[cut[own]], grid, job)
-        pieces[rows[cut]] = in_batches(lambda p, q: _shared(p, q, grid), job, near, others[cut])
+    both = np.concatenate([a, b])
+    grid = _grid(both)
+    # Each pair is settled from the side of its hub, the polygon that meets more others.
+    pairs = np.array([i, len(a) + j])
+    meets = np.bincount(pairs.ravel())[pairs]
+    owners, partners = np.where(meets[0] >= meets[1], pairs, pairs[::-1])
+    hubs = both[owners]
+    others = both[partners]
+    # Most pairs are nested or apart, which a prepared geometry settles quickly.
+    shapely.prepare(hubs)
+    is_inside = in_batches(shapely.covers, job, hubs, others)
+    cut = np.flatnonzero(~is_inside)
+    cut = cut[in_batches(shapely.intersects, job, hubs[cut], others[cut])]
+    shapely.destroy_prepared(hubs)
+    work = shapely.get_num_coordinates(both) * np.bincount(owners[cut], minlength=len(both))
+    for hub in np.flatnonzero(work > _WORK):
+        own = cut[owners[cut] == hub]
+        hubs[own] = _trimmed(both[hub], others[own], grid, job)
+    pieces: Geometries = np.where(is_inside, others, shapely.Polygon())
+    pieces[cut] = in_batches(partial(_shared, grid=grid), job, hubs[cut], others[cut])
     return pieces
 
 
@@ -125,13 +125,5 @@ def _polygonal(results: Geometries) -> Geometries:
     """The ``results`` of overlays, without their points and lines."""
     results[shapely.area(results) == 0] = shapely.Polygon()
     for row in np.flatnonzero(shapely.get_type_id(results) == GeometryType.GEOMETRYCOLLECTION):
-        results[row] = shapely.multipolygons(_polygons_in(results[row]))
+        results[row] = shapely.multipolygons(parts_in(results[row]))
     return results
-
-
-def _polygons_in(geometries: Any) -> Geometries:
-    parts: Geometries = shapely.get_parts(geometries)
-    while (shapely.get_type_id(parts) > GeometryType.POLYGON).any():
-        parts = shapely.get_parts(parts)
-    kept = (shapely.get_type_id(parts) == GeometryType.POLYGON) & ~shapely.is_empty(parts)
-    return parts[np.flatnonzero(kept)]

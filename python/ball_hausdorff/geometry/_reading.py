@@ -17,7 +17,6 @@ from ._arrow import Column, is_arrow, read_column
 from ._balls import Balls
 from ._crs import choose_space, crs_name, degrees_per_unit, same_crs
 from ._forms import BallsForm, Form, PointsForm, ShapelyForm
-from ._mistakes import require_aligned
 from ._shapes import Shapes
 from ._spaces import Space
 
@@ -38,14 +37,11 @@ def read_pair(x: Spatial, y: Spatial | None, space: Space | None) -> tuple[Shape
     return first, rest[0] if rest else None
 
 
-def read_together(
-    arguments: Mapping[str, Spatial], space: Space | None = None, *, paired: bool = False
-) -> list[Shapes]:
-    """Named arguments that must share a space. Bare shapes and arrays take the others' CRS.
-
-    ``paired`` is for two whose rows are matched by position.
-    """
-    given, stated, streams = [], {}, {}
+def read_together(arguments: Mapping[str, Spatial], space: Space | None = None) -> list[Shapes]:
+    """Named arguments that must share a space. Bare shapes and arrays take the others' CRS."""
+    given = []
+    stated = {}
+    streams = {}
     for name, x in arguments.items():
         noun = None if len(arguments) == 1 else f"{name}'s geometry"
         if is_arrow(x):
@@ -69,7 +65,8 @@ def read_together(
                     "make them again with bh.balls(geometries, space=...)"
                 )
             space = x.space
-    space, found = choose_space(crs, space), []
+    space = choose_space(crs, space)
+    found = []
     for name, x, index, noun in given:
         if isinstance(x, Shapes):
             found.append(Shapes(x.form, space, crs, index, noun or x.noun, x.origin))
@@ -82,8 +79,6 @@ def read_together(
         raise ValueError(
             f"the numbers of coordinates differ: {' and '.join(sizes)}; pass the same columns"
         )
-    if paired:
-        require_aligned(*found)
     return found
 
 
@@ -171,7 +166,8 @@ def _from_array(given: Any, name: str) -> PointsForm:
             f"{name} has shape {array.shape}, but points need the shape (n, p); use "
             f"{name}[None] for one point, or {name}[:, None] for points on a line"
         )
-    n, k = len(array), array.shape[1] if array.ndim == 3 else 1
+    n = len(array)
+    k = array.shape[1] if array.ndim == 3 else 1
     if np.ma.is_masked(given):
         present = ~given.mask.any(axis=-1)
         return PointsForm(array[present], present.reshape(n, k).sum(axis=1))

@@ -13,7 +13,16 @@ import pandas as pd
 from numpy.typing import NDArray
 from pyproj import CRS
 
-from .._base import Flags, Floats, Geometries, Indices, describe_rows, naming_rows
+from .._base import (
+    Flags,
+    Floats,
+    Geometries,
+    Indices,
+    MissingWarning,
+    describe_rows,
+    naming_rows,
+    warn,
+)
 from ._balls import Balls
 from ._crs import degrees_per_unit
 from ._forms import BallsForm, Form
@@ -60,7 +69,8 @@ class Shapes:
         positions, labels = self.origin or (range(len(self)), self.index)
         rows: slice | Indices
         if isinstance(key, slice) and key.step in (None, 1):
-            rows, positions = key, positions[key]
+            rows = key
+            positions = positions[key]
         else:
             rows = np.atleast_1d(np.arange(len(self))[key])
             positions = positions.start + rows if isinstance(positions, range) else positions[rows]
@@ -125,7 +135,8 @@ class Shapes:
 
     def batches(self, vertices: int | None = None) -> Iterator[tuple[slice, Shapes]]:
         """Runs of rows with about that many ``vertices`` each, and where they lie."""
-        size, offsets = vertices or _BATCH, self.form.offsets
+        size = vertices or _BATCH
+        offsets = self.form.offsets
         if offsets[-1] <= size:
             yield slice(0, len(offsets) - 1), self
             return
@@ -154,7 +165,8 @@ class Shapes:
                 "pass the geometries or arrays that they were made from"
             )
         offsets = self.form.offsets
-        coordinates, found = np.empty((offsets[-1], self.dimension)), []
+        coordinates = np.empty((offsets[-1], self.dimension))
+        found = []
         for rows, batch in self.batches(_PATH_BATCH):
             coordinates[offsets[rows.start] : offsets[rows.stop]] = batch.vertices()[0]
             with batch.naming_rows():
@@ -166,3 +178,14 @@ class Shapes:
             lengths[lengths > 0].astype(np.uintp),
             kinds[lengths > 0].astype(np.uint8),
         )
+
+
+def warn_of_missing(sides: Sequence[Shapes], consequence: str) -> None:
+    """Gives one warning for the missing rows of all the arguments of a call."""
+    places = [
+        f"{side.noun} is missing at {side.describe(np.flatnonzero(side.missing))}"
+        for side in sides
+        if not side.form.counts.all()
+    ]
+    if places:
+        warn(f"{', and '.join(places)}; {consequence}", MissingWarning)

@@ -1,6 +1,6 @@
 """The search behind a neighbour index, for each metric.
 
-No row here is missing, and a query of None stands for the indexed rows themselves.
+No row here is missing.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from .._base import Floats, Indices, Job, cached_property, require_memory, runni
 from ._balls import native_balls
 from ._enclose import enclose
 from ._hausdorff import indexed, largest_coordinate, outlines, require_room
+from ._reading import read
 from ._shapes import Shapes
 
 #: Queries whose coordinates are up to this many times the index's need no new tree.
@@ -24,21 +25,28 @@ class BallTree:
     """Under ``d + weight·|ΔR|``."""
 
     def __init__(self, sets: Shapes, weight: float, workers: int | None) -> None:
-        self._balls, self._weight, self._workers = enclose(sets, workers), weight, workers
+        self._balls = enclose(sets, workers)
+        self._weight = weight
+        self._workers = workers
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_native"}
 
-    def nearest(self, sets: Shapes | None, k: int, job: Job) -> tuple[Floats, Indices]:
+    @property
+    def sets(self) -> Shapes:
+        """The indexed rows."""
+        return read(self._balls)
+
+    def nearest(self, sets: Shapes, k: int, job: Job) -> tuple[Floats, Indices]:
         """The distances and rows of each set's ``k`` nearest."""
-        n = len(self._balls if sets is None else sets)
+        n = len(sets)
         counts = np.full(n, k, np.uintp)
         _, distances, rows = self._native.nearest(
             self._sites(sets), counts, np.full(n, np.inf), job
         )
         return distances.reshape(n, k), rows.reshape(n, k)
 
-    def within(self, sets: Shapes | None, radii: Floats, job: Job) -> _core.Lists:
+    def within(self, sets: Shapes, radii: Floats, job: Job) -> _core.Lists:
         """The rows within each set's radius."""
         sites = self._sites(sets)
         counts = self._native.count_within(sites, radii, job.silent())
@@ -50,32 +58,39 @@ class BallTree:
         with running("index", None, self._workers, False) as job:
             return _core.Tree(native_balls(self._balls), self._weight, None, job)
 
-    def _sites(self, sets: Shapes | None) -> _core.Sites:
-        return native_balls(self._balls if sets is None else enclose(sets, self._workers))
+    def _sites(self, sets: Shapes) -> _core.Sites:
+        return native_balls(enclose(sets, self._workers))
 
 
 class ShapeTree:
     """Under the Hausdorff distance."""
 
     def __init__(self, sets: Shapes, workers: int | None) -> None:
-        self._sets, self._paths, self._workers = sets, outlines(sets), workers
-        self._built: tuple[float, _core.Figures, _core.ShapeTree] | None = None
+        self._sets = sets
+        self._paths = outlines(sets)
+        self._workers = workers
+        self._built: tuple[float, _core.ShapeTree] | None = None
         if len(sets):
             self._covering(0)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_built": None}
 
-    def nearest(self, sets: Shapes | None, k: int, job: Job) -> tuple[Floats, Indices]:
+    @property
+    def sets(self) -> Shapes:
+        """The indexed rows."""
+        return self._sets
+
+    def nearest(self, sets: Shapes, k: int, job: Job) -> tuple[Floats, Indices]:
         """The distances and rows of each set's ``k`` nearest."""
-        n = len(self._sets if sets is None else sets)
+        n = len(sets)
         if not n:
             return np.empty((0, k)), np.empty((0, k), np.intp)
         tree, figures = self._prepare(sets, job)
         _, distances, rows = tree.nearest(figures, k, np.full(n, np.inf), job)
         return distances.reshape(n, k), rows.reshape(n, k)
 
-    def within(self, sets: Shapes | None, radii: Floats, job: Job) -> _core.Lists:
+    def within(self, sets: Shapes, radii: Floats, job: Job) -> _core.Lists:
         """The rows within each set's radius."""
         if not len(radii) or not len(self._sets):
             return np.zeros(len(radii), np.uintp), np.empty(0), np.empty(0, np.intp)
@@ -84,16 +99,13 @@ class ShapeTree:
         _require_room_for(48 * int(tree.count_within(figures, radii, job.silent()).sum()))
         return tree.nearest(figures, len(self._sets), radii, job)
 
-    def _prepare(self, sets: Shapes | None, job: Job) -> tuple[_core.ShapeTree, _core.Figures]:
-        if sets is None:
-            _, own, tree = self._covering(0)
-            return tree, own
+    def _prepare(self, sets: Shapes, job: Job) -> tuple[_core.ShapeTree, _core.Figures]:
         paths = outlines(sets)
         require_room([paths], sets.space)
-        bound, _, tree = self._covering(largest_coordinate(paths))
+        bound, tree = self._covering(largest_coordinate(paths))
         return tree, indexed(sets, paths, True, bound, job.silent())
 
-    def _covering(self, largest: float) -> tuple[float, _core.Figures, _core.ShapeTree]:
+    def _covering(self, largest: float) -> tuple[float, _core.ShapeTree]:
         """The tree, under a bound on coordinates that is at least ``largest``."""
         built = self._built
         # A coordinate that is not finite is refused when its own row is indexed.
@@ -102,7 +114,7 @@ class ShapeTree:
             bound = min(_HEADROOM * max(largest, largest_coordinate(self._paths)), 1e308)
             with running("indexing", len(self._sets), self._workers) as job:
                 figures = indexed(self._sets, self._paths, True, bound, job)
-                built = self._built = bound, figures, _core.ShapeTree(figures, job)
+                built = self._built = bound, _core.ShapeTree(figures, job)
         return built
 
 

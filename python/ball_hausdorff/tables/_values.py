@@ -14,7 +14,8 @@ import pandas as pd
 
 DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
-_DAY, _EPOCH = np.timedelta64(1, "D"), np.datetime64(0, "s")
+_DAY = np.timedelta64(1, "D")
+_EPOCH = np.datetime64(0, "s")
 #: Dask keeps an object column as the ``str`` of each value. These read that text back.
 _CONSTANTS = {"True": 1.0, "False": 0.0, "nan": math.nan}
 _PERIOD = re.compile(r"\d{4}(-\d\d|Q[1-4])")

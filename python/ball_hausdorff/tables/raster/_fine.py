@@ -15,7 +15,7 @@ import xarray as xr
 from pyproj import Transformer
 
 from ..._base import Floats, Geometries, Indices, Job, require_memory
-from ...geometry import MISMATCH, Shapes, Space, as_drawn, outside, read, same_crs
+from ...geometry import MISMATCH, NEGLIGIBLE, Shapes, Space, as_drawn, outside, read, same_crs
 from .. import _columns as columns
 from .._fine import Cutting, Outlines, T, Work, in_space, located
 from ._blocks import BATCH, Blocks, window_shape
@@ -226,7 +226,9 @@ class _Cutter:
             left = SQUARE - [np.bincount(strips, own, np.prod(shape)) for own in moments]
             cells = np.add.outer((x.cells + 1) * (shape[1] + 1), y.cells + 1).ravel()
             open_shares = np.bincount(cells, left[0])[cells] / np.bincount(cells)[cells]
-            (strips,) = np.nonzero((open_shares > MISMATCH) & (open_shares < 1) & (left[0] > 1e-6))
+            (strips,) = np.nonzero(
+                (open_shares > MISMATCH) & (open_shares < 1) & (left[0] > NEGLIGIBLE)
+            )
             keys = np.hstack([keys, [*np.unravel_index(strips, shape), np.full(len(strips), -1)]])
             moments = np.hstack([moments, left[:, strips]])
         is_cell = (x.cells[keys[0]] >= 0) & (y.cells[keys[1]] >= 0)

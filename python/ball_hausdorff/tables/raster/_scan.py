@@ -10,11 +10,10 @@ import numpy as np
 import shapely
 
 from ..._base import Floats, Geometries, Indices
+from ...geometry import NEGLIGIBLE
 
 #: The integrals of 1, u, v, u² and v² over the unit square.
 SQUARE = np.array([[1], [1 / 2], [1 / 2], [1 / 3], [1 / 3]])
-#: Shares of a rectangle or a polygon below this come from rounding.
-_ROUNDING = 1e-6
 
 
 def scan(polygons: Geometries, x: Floats, y: Floats) -> tuple[Indices, Floats]:
@@ -38,7 +37,7 @@ def scan(polygons: Geometries, x: Floats, y: Floats) -> tuple[Indices, Floats]:
     ring = of_ring[at]
     keys, moments = _integrals(places[:, at], places[:, at + 1], owners[of_part[ring]], signs[ring])
     whole = np.bincount(keys[2], moments[0])[keys[2]]
-    is_kept = moments[0] > _ROUNDING * np.clip(whole, _ROUNDING, 1)
+    is_kept = moments[0] > NEGLIGIBLE * np.clip(whole, NEGLIGIBLE, 1)
     return keys[:, is_kept], moments[:, is_kept]
 
 
