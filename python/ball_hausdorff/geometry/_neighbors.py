@@ -15,7 +15,6 @@ from .._base import (
     count,
     one_size_each,
     positive,
-    require_memory,
     running,
 )
 from ._enclose import enclose
@@ -90,7 +89,9 @@ class NeighborIndex:
         if count("k", k) > (most := len(self._present)):
             raise ValueError(f"k is {k}, but the index has only {most} rows; ask for fewer")
         sets = self._read(y)
-        distances, indices = self._nearest(_present(sets), k)
+        _, distances, indices = self._search(sets, k, np.inf)
+        distances = distances.reshape(-1, k)
+        indices = indices.reshape(-1, k)
         if (missing := sets.missing).any():
             at = np.flatnonzero(missing) - np.arange(missing.sum())
             distances = np.insert(distances, at, np.nan, axis=0)
@@ -104,10 +105,8 @@ class NeighborIndex:
         ``r`` is one distance, or one for each set. A missing row of ``y`` gets empty arrays.
         """
         sets = self._read(y)
-        missing = sets.missing
-        counts = np.zeros(len(sets), np.intp)
-        radii = one_size_each("distance r", r, len(sets), sets.index)[~missing]
-        counts[~missing], distances, indices = self._within(_present(sets), radii)
+        radii = one_size_each("distance r", r, len(sets), sets.index)
+        counts, distances, indices = self._search(sets, None, radii)
         warn_of_missing([sets], "those rows have no neighbours")
         ends = [0, *np.cumsum(counts).tolist()]
         return (
@@ -133,37 +132,31 @@ class NeighborIndex:
         if k is None and radius is None:
             raise TypeError("say which rows are neighbours with k=, radius= or both")
         reach = np.inf if radius is None else positive("radius", radius, or_zero=True)
-        n = len(self._present)
         if k is None:
-            counts, distances, columns = self._within(self._tree.sets, np.full(n, reach))
-            rows = np.repeat(self._present, counts)
-            kept = rows != columns
+            counts, distances, columns = self._search(self._tree.sets, None, reach)
+        elif count("k", k) < (most := len(self._present)):
+            counts, distances, columns = self._search(self._tree.sets, k + 1, np.inf)
         else:
-            if count("k", k) >= n:
-                raise ValueError(f"k is {k}, but the index has only {n} rows; ask for fewer")
-            distances, columns = self._nearest(self._tree.sets, k + 1)
-            rows = np.broadcast_to(self._present[:, None], columns.shape)
-            kept = rows != columns
+            raise ValueError(f"k is {k}, but the index has only {most} rows; ask for fewer")
+        rows = np.repeat(self._present, counts)
+        kept = rows != columns
+        if k is not None:
             # Earlier twins can crowd a row out of its own list.
-            kept[kept.all(axis=1), -1] = False
+            kept[k :: k + 1] &= ~kept.reshape(-1, k + 1).all(axis=1)
             kept &= distances <= reach
         starts = np.append(0, np.cumsum(np.bincount(rows[kept], minlength=len(self))))
         return csr_matrix((distances[kept], columns[kept], starts), shape=(len(self), len(self)))
 
-    def _nearest(self, sets: Shapes, k: int) -> tuple[Floats, Indices]:
-        """The ``k`` nearest of ``sets`` that are all present."""
-        require_memory(16 * len(sets) * k, "the result", "query fewer rows at a time, or lower k")
-        with running("neighbours", len(sets), self._workers, self._progress) as job:
-            distances, found = self._tree.nearest(sets, k, job)
-        return distances, self._positions(found)
-
-    def _within(self, sets: Shapes, radii: Floats) -> tuple[Indices, Floats, Indices]:
-        with running("neighbours", len(radii), self._workers, self._progress) as job:
-            counts, distances, found = self._tree.within(sets, radii, job)
-        return counts.astype(np.intp), distances, self._positions(found)
-
-    def _positions(self, found: Indices) -> Indices:
-        return found if len(self._present) == len(self) else self._present[found]
+    def _search(
+        self, sets: Shapes, k: int | None, radii: ArrayLike
+    ) -> tuple[Indices, Floats, Indices]:
+        """How many neighbours each set has, then their distances and positions, end to end."""
+        is_present = ~sets.missing
+        counts = np.zeros(len(sets), np.intp)
+        reach = np.broadcast_to(radii, len(sets))[is_present]
+        with running("neighbours", len(reach), self._workers, self._progress) as job:
+            counts[is_present], distances, rows = self._tree.search(_present(sets), k, reach, job)
+        return counts, distances, rows if len(self._present) == len(self) else self._present[rows]
 
     def _read(self, y: Spatial) -> Shapes:
         return read_together({"the index": self._template, "y": y})[1]

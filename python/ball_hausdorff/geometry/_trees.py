@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._base import Floats, Indices, Job, cached_property, require_memory, running
+from .._base import Floats, Job, cached_property, require_memory, running
 from ._balls import native_balls
 from ._enclose import enclose
 from ._hausdorff import indexed, largest_coordinate, outlines, require_room
@@ -37,19 +37,13 @@ class BallTree:
         """The indexed rows."""
         return read(self._balls)
 
-    def nearest(self, sets: Shapes, k: int, job: Job) -> tuple[Floats, Indices]:
-        """The distances and rows of each set's ``k`` nearest."""
-        n = len(sets)
-        counts = np.full(n, k, np.uintp)
-        _, distances, rows = self._native.nearest(
-            self._sites(sets), counts, np.full(n, np.inf), job
-        )
-        return distances.reshape(n, k), rows.reshape(n, k)
-
-    def within(self, sets: Shapes, radii: Floats, job: Job) -> _core.Lists:
-        """The rows within each set's radius."""
-        sites = self._sites(sets)
-        counts = self._native.count_within(sites, radii, job.silent())
+    def search(self, sets: Shapes, k: int | None, radii: Floats, job: Job) -> _core.Lists:
+        """Each set's ``k`` nearest rows, or else those within its radius."""
+        sites = native_balls(enclose(sets, self._workers))
+        if k is None:
+            counts = self._native.count_within(sites, radii, job.silent())
+        else:
+            counts = np.full(len(sets), k, np.uintp)
         _require_room_for(16 * int(counts.sum()))
         return self._native.nearest(sites, counts, radii, job)
 
@@ -57,9 +51,6 @@ class BallTree:
     def _native(self) -> _core.Tree:
         with running("index", None, self._workers, False) as job:
             return _core.Tree(native_balls(self._balls), self._weight, None, job)
-
-    def _sites(self, sets: Shapes) -> _core.Sites:
-        return native_balls(enclose(sets, self._workers))
 
 
 class ShapeTree:
@@ -81,29 +72,18 @@ class ShapeTree:
         """The indexed rows."""
         return self._sets
 
-    def nearest(self, sets: Shapes, k: int, job: Job) -> tuple[Floats, Indices]:
-        """The distances and rows of each set's ``k`` nearest."""
-        n = len(sets)
-        if not n:
-            return np.empty((0, k)), np.empty((0, k), np.intp)
-        tree, figures = self._prepare(sets, job)
-        _, distances, rows = tree.nearest(figures, k, np.full(n, np.inf), job)
-        return distances.reshape(n, k), rows.reshape(n, k)
-
-    def within(self, sets: Shapes, radii: Floats, job: Job) -> _core.Lists:
-        """The rows within each set's radius."""
-        if not len(radii) or not len(self._sets):
-            return np.zeros(len(radii), np.uintp), np.empty(0), np.empty(0, np.intp)
-        tree, figures = self._prepare(sets, job)
-        # The core holds three copies while it joins the lists.
-        _require_room_for(48 * int(tree.count_within(figures, radii, job.silent()).sum()))
-        return tree.nearest(figures, len(self._sets), radii, job)
-
-    def _prepare(self, sets: Shapes, job: Job) -> tuple[_core.ShapeTree, _core.Figures]:
+    def search(self, sets: Shapes, k: int | None, radii: Floats, job: Job) -> _core.Lists:
+        """Each set's ``k`` nearest rows, or else those within its radius."""
+        if not len(sets) or not len(self._sets):
+            return np.zeros(len(sets), np.uintp), np.empty(0), np.empty(0, np.intp)
         paths = outlines(sets)
         require_room([paths], sets.space)
         bound, tree = self._covering(largest_coordinate(paths))
-        return tree, indexed(sets, paths, True, bound, job.silent())
+        figures = indexed(sets, paths, True, bound, job.silent())
+        pairs = k * len(sets) if k else int(tree.count_within(figures, radii, job.silent()).sum())
+        # The core holds three copies while it joins the lists.
+        _require_room_for(48 * pairs)
+        return tree.nearest(figures, k or len(self._sets), radii, job)
 
     def _covering(self, largest: float) -> tuple[float, _core.ShapeTree]:
         """The tree, under a bound on coordinates that is at least ``largest``."""
@@ -119,4 +99,4 @@ class ShapeTree:
 
 
 def _require_room_for(size: int) -> None:
-    require_memory(size, "the result", "query fewer rows, or lower the radius")
+    require_memory(size, "the result", "query fewer rows, or lower k or the radius")
