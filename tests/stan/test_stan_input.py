@@ -252,7 +252,7 @@ def test_an_old_cmdstan_is_refused_before_compiling(tmp_path, table, monkeypatch
     (tmp_path / "bin" / f"stanc{cmdstanpy.utils.EXTENSION}").touch()
     (tmp_path / "makefile").write_text("CMDSTAN_VERSION := 2.36.0\n")
     monkeypatch.setenv("CMDSTAN", str(tmp_path))
-    with pytest.raises(RuntimeError, match=r"is version 2\.36, and 2\.37 or later is needed"):
+    with pytest.raises(RuntimeError, match=r"is older than version 2\.37"):
         bh.stan.sample(table, "y")
 
 

@@ -29,8 +29,8 @@ from pyproj import CRS
 
 import ball_hausdorff as bh
 from ball_hausdorff.model import internals
-from ball_hausdorff.storage._models import KERNELS
-from ball_hausdorff.storage._schema import SPACES
+from ball_hausdorff.storage._models import KERNEL
+from ball_hausdorff.storage._schema import SPACE
 
 CONTENTS = "ball-hausdorff.json"
 QUICK = {"kernel": bh.Exponential(3e5, 1), "nugget": 0.1}
@@ -135,7 +135,7 @@ def test_the_file_holds_every_option(path):
 
 def test_the_schema_names_every_public_kernel_and_space():
     classes = [value for name in bh.__all__ if isinstance(value := getattr(bh, name), type)]
-    for base, kinds in [(bh.Kernel, KERNELS), (bh.Space, SPACES)]:
+    for base, kinds in [(bh.Kernel, KERNEL.kinds), (bh.Space, SPACE.kinds)]:
         assert {cls.__name__ for cls in classes if base in cls.__mro__[1:]} <= set(kinds)
 
 

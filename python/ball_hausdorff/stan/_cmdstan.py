@@ -22,8 +22,6 @@ _INSTALL = (
 )
 #: Seconds between looks for Ctrl-C.
 _POLL = 0.1
-#: The oldest CmdStan whose output cmdstanpy 2 reads.
-_OLDEST = (2, 37)
 
 
 class Run(NamedTuple):
@@ -53,11 +51,9 @@ def compiled() -> Any:
         raise RuntimeError(f"CmdStan was not found{where}; {_INSTALL}") from error
     with cmdstanpy.disable_logging():
         version = cmdstanpy.cmdstan_version()
-    if version is not None and version < _OLDEST:
-        found, needed = (".".join(map(str, v)) for v in (version, _OLDEST))
-        raise RuntimeError(
-            f"the CmdStan in {home} is version {found}, and {needed} or later is needed; {_INSTALL}"
-        )
+    # cmdstanpy would refuse it too, but only after compiling.
+    if version is not None and version < (2, 37):
+        raise RuntimeError(f"the CmdStan in {home} is older than version 2.37; {_INSTALL}")
     key = hashlib.sha256(f"{home}{version}{program()}".encode()).hexdigest()
     cache = platformdirs.user_cache_path("ball-hausdorff", appauthor=False) / key[:16]
     executable = cache / f"model{cmdstanpy.utils.EXTENSION}"

@@ -1,30 +1,20 @@
-"""The draws by name: their table, their faults, and their form in ArviZ."""
+"""The draws by name, and the reasons not to trust them."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from .._base import Floats, Indices, needs_extra
+from .._base import Floats, Indices
 from ..covariance import Covariance
 from ..model import Design, coefficient_names, derived
 from ._cmdstan import Run
 from ._parameters import names_by_variable
-from ._setup import Setup
 
 #: The limits that Vehtari et al. (2021) advise for rank-normalised diagnostics.
 MAX_R_HAT = 1.01
 MIN_ESS = 400
-_SAMPLER_NAMES = {
-    "lp__": "lp",
-    "accept_stat__": "acceptance_rate",
-    "stepsize__": "step_size",
-    "treedepth__": "tree_depth",
-    "n_leapfrog__": "n_steps",
-    "divergent__": "diverging",
-    "energy__": "energy",
-}
 
 
 class Draws(NamedTuple):
@@ -47,15 +37,22 @@ class Draws(NamedTuple):
     log_likelihood: Floats | None
 
 
-def named_draws(setup: Setup, run: Run, site_rows: Indices) -> Draws:
-    """Give the program's variables the names that users see."""
-    covariance = setup.covariance
-    design = setup.training.design
+def named_draws(
+    design: Design, covariance: Covariance, run: Run, positions: Iterable[int]
+) -> tuple[dict[str, Floats], dict[str, str], pd.DataFrame]:
+    """The ``parameters``, ``notes`` and ``diagnostics`` of a run, by the names that users see.
+
+    ``positions`` are those in the table of any rows at which the field was sampled.
+    """
     notes = {name: parameter.note for name, parameter in covariance.parameters.items()}
     notes |= {name: note for name, _, note in derived(covariance, design.sources)}
     coefficients = coefficient_names(design.names, notes)
     # Each name's variable in the program, and its position there.
-    places = {f"variance[{label}]": ("variance", i) for i, label in enumerate(design.sources)}
+    places = {
+        f"{variable}[{label}]": (variable, source)
+        for variable in ("variance", "nugget")
+        for source, label in enumerate(design.sources)
+    }
     for variable, names in names_by_variable(covariance).items():
         shown = "repeat_correlation" if variable == "repeat" else variable
         for source, name in names.items():
@@ -72,30 +69,10 @@ def named_draws(setup: Setup, run: Run, site_rows: Indices) -> Draws:
         is_vector = values.ndim > 2
         parameters[name] = (values[..., i] if is_vector else values).copy()
         stan_names[name] = f"{variable}[{i + 1}]" if is_vector else variable
-    if setup.is_latent:
-        rows = enumerate(setup.training.rows.positions, 1)
-        stan_names |= {f"the field at position {position}": f"eta[{i}]" for i, position in rows}
-    return Draws(
-        parameters=parameters,
-        notes={name: note for name, note in notes.items() if note},
-        diagnostics=run.diagnostics.loc[list(stan_names.values())].set_axis(list(stan_names)),
-        sampler=run.sampler,
-        site_rows=site_rows,
-        linear_predictor=setup.centre + run.variables["eta"] if setup.is_count else None,
-        linked_rates=setup.centre + run.variables["linked_rate"] if setup.is_count else None,
-        has_gamma_effects=setup.model.family == "poisson",
-        log_likelihood=None if setup.log_jacobian is None else run.variables["log_lik"].copy(),
-    )
-
-
-def estimates(
-    draws: pd.DataFrame, diagnostics: pd.DataFrame, notes: dict[str, str]
-) -> pd.DataFrame:
-    """Tabulate each parameter, with its 95% interval."""
-    table = pd.DataFrame({"mean": draws.mean(), "median": draws.median(), "sd": draws.std(ddof=0)})
-    table = table.assign(lower=draws.quantile(0.025), upper=draws.quantile(0.975))
-    table.loc[~table.index.isin(diagnostics.index), ["sd", "lower", "upper"]] = np.nan
-    return table.join(diagnostics).assign(note=[notes.get(name, "") for name in table.index])
+    for i, position in enumerate(positions, 1):
+        stan_names[f"the field at position {position}"] = f"eta[{i}]"
+    diagnostics = run.diagnostics.loc[list(stan_names.values())].set_axis(list(stan_names))
+    return parameters, notes, diagnostics
 
 
 def problems(diagnostics: pd.DataFrame, divergences: int) -> Iterator[str]:
@@ -117,52 +94,3 @@ def problems(diagnostics: pd.DataFrame, divergences: int) -> Iterator[str]:
             f"the effective sample size is {int(ess.min())} for {ess.idxmin()}, below {MIN_ESS}, "
             "so raise draws"
         )
-
-
-def to_arviz(
-    design: Design,
-    covariance: Covariance,
-    draws: Draws,
-    by_row: dict[str, dict[str, Floats]],
-    rows: pd.Index,
-) -> Any:
-    """Gather the sampled parameters for ArviZ, with each group's variables ``by_row``."""
-    with needs_extra("stan"):
-        import arviz
-
-    parameters = draws.parameters
-    # Users' names are coordinates: as variables they could clash, or hold a "/".
-    coords: dict[str, Any] = {"source": list(map(str, design.sources)), "row": rows}
-    dims = {name: ["row"] for variables in by_row.values() for name in variables}
-    linear = np.stack(list(parameters.values())[: len(design.names)], axis=-1)
-    intercepts, slopes = np.split(linear, [design.intercepts], axis=-1)
-    posterior = {"intercept": intercepts if design.own_intercepts else intercepts[..., 0]}
-    if design.own_intercepts:
-        dims["intercept"] = ["source"]
-    if slopes.size:
-        posterior["coefficient"] = slopes
-        dims["coefficient"] = ["covariate"]
-        coords["covariate"] = coefficient_names(design.names[design.intercepts :], ())
-    for kind in dict.fromkeys(name.partition("[")[0] for name in covariance.free):
-        if kind in covariance.free:
-            posterior[kind] = parameters[kind]
-            continue
-        axis = {"loading": "other_source", "repeat_correlation": "repeated_source"}.get(kind)
-        labels = coords["source"]
-        if axis is not None:
-            labels = coords[axis] = [s for s in labels if f"{kind}[{s}]" in covariance.free]
-        posterior[kind] = np.stack([parameters[f"{kind}[{s}]"] for s in labels], axis=-1)
-        dims[kind] = [axis or "source"]
-    stats: dict[str, Any] = {new: draws.sampler[old] for old, new in _SAMPLER_NAMES.items()}
-    stats["diverging"] = stats["diverging"].astype(bool)
-    given = by_row | {"posterior": posterior | by_row["posterior"], "sample_stats": stats}
-    groups: dict[str, Any] = {
-        group: {name: values.copy() for name, values in variables.items()}
-        for group, variables in given.items()
-        if variables
-    }
-    # Its signature changed in ArviZ 1, which needs Python 3.12.
-    from_dict: Any = arviz.from_dict
-    if arviz.__version__.startswith("0."):
-        return from_dict(**groups, coords=coords, dims=dims)
-    return from_dict(groups, coords=coords, dims=dims)

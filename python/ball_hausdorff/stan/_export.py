@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import geopandas as gpd
 
 from .._base import running
-from ..model import Model, TrainingData
+from ..model import TrainingData
 from ._cmdstan import program
 from ._data import stan_data
 from ._priors import Priors
-from ._setup import refuse_fine_map, set_up
+from ._setup import set_up, supported_model
 
 
 class Exported(NamedTuple):
@@ -47,8 +47,7 @@ def export(
     latent, priors, **options
         The model, as in :func:`sample`.
     """
-    refuse_fine_map(options.pop("fine", None), options.pop("weights", None))
-    model = Model(response, **options)
+    model = supported_model(response, **options)
     folder = Path(directory).expanduser()
     paths = Exported(folder / "model.stan", folder / "data.json", folder / "legend.txt")
     if not overwrite and (taken := [path for path in paths if os.path.lexists(path)]):

@@ -150,7 +150,7 @@ def _knots(setup: Setup, spacing: float) -> Floats:
     step = _STEP / np.sqrt(np.clip(2 * nu, 1, 10))
     anchor = held[0] if held else 0.0
     low, high = np.floor((np.array([min(ends), max(ends)]) - anchor) / step)
-    return np.asarray(anchor + step * np.arange(low - 2, high + 4))
+    return np.asarray(anchor + step * np.arange(low - 3, high + 5))
 
 
 def _splines(
@@ -175,21 +175,19 @@ def _splines(
         correlations[j] = (variances[a] + variances[b]) / 2 - semivariances
         if len(near):
             contrasts[j] = np.log(max(np.median(semivariances[near]), 1e-12)) / 2
-    # The spline is least accurate between its outermost knots, so those go.
+    # A natural spline is straight at its ends, where the correlations are not, so those go.
     return {
-        "G": len(knots) - 2,
-        "knots": knots[1:-1],
-        "pairs": _b_spline(correlations)[1:-1].T,
-        "contrasts": _b_spline(contrasts)[1:-1],
+        "G": len(knots) - 4,
+        "knots": knots[2:-2],
+        "pairs": _b_spline(correlations)[2:-2].T,
+        "contrasts": _b_spline(contrasts)[2:-2],
     }
 
 
 def _b_spline(values: Floats) -> Floats:
     """The coefficients of the cubic spline through evenly spaced values: two more than those."""
-    steps = np.arange(len(values))
-    ends = interpolate.CubicSpline(steps, values)(steps[[0, -1]], 2)
-    knots = np.arange(-3, len(values) + 3)
+    count = len(values)
     spline = interpolate.make_interp_spline(
-        steps, values, t=knots, bc_type=([(2, ends[0])], [(2, ends[1])])
+        np.arange(count), values, t=np.arange(-3, count + 3), bc_type="natural"
     )
     return np.asarray(spline.c)

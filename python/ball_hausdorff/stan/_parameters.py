@@ -30,5 +30,8 @@ def names_by_variable(covariance: Covariance) -> dict[str, dict[int, str]]:
                 names["own_variance"][source] = loading[0]
     known = {name for by_source in names.values() for name in by_source.values()}
     if unknown := [name for name in covariance.free if name not in known]:
-        raise ValueError(f"the Stan model cannot sample {', '.join(unknown)}; use bh.fit")
+        raise ValueError(
+            f"the Stan model cannot sample {', '.join(unknown)} in {shared.kernel}; give each a "
+            "value, such as bh.fit's estimate"
+        )
     return names

@@ -10,9 +10,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._base import FilePath, Floats, Indices, Spatial, count, html, write_archive
-from ..model import Summary, default_reference, heading, ranges
+from ..model import Summary, heading, ranges
+from ..model._summary import number
 from ..solvers import require_draws
-from . import _draws
+from ._arviz import to_arviz
 from ._sampled import Sampled
 
 
@@ -65,8 +66,15 @@ class Posterior:
     @property
     def estimates(self) -> pd.DataFrame:
         """Each parameter's mean, median, sd, 95% interval and diagnostics."""
-        draws = self._sampled.draws
-        return _draws.estimates(self.draws, draws.diagnostics, draws.notes)
+        draws = self.draws
+        found = self._sampled.draws
+        table = pd.DataFrame({"mean": draws.mean(), "median": draws.median()})
+        varied = draws.filter(found.diagnostics.index)
+        table = table.assign(
+            sd=varied.std(ddof=0), lower=varied.quantile(0.025), upper=varied.quantile(0.975)
+        )
+        notes = [found.notes.get(name, "") for name in draws]
+        return table.join(found.diagnostics).assign(note=notes)
 
     @property
     def params(self) -> pd.Series:
@@ -75,9 +83,8 @@ class Posterior:
 
     def summary(self) -> str:
         """The estimates with 95% intervals, and the sampler's diagnostics, as text."""
-        digits = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0}
-        formats: Any = {name: f"{{:.{n}f}}".format for name, n in digits.items()}
-        text = self.estimates.to_string(float_format="{:.5g}".format, formatters=formats, na_rep="")
+        table = self.estimates.round({"r_hat": 3, "ess_bulk": 0, "ess_tail": 0})
+        text = table.to_string(float_format=number, na_rep="")
         return Summary("\n".join([*self._lines(), "", text]))
 
     def save(self, path: FilePath) -> None:
@@ -93,20 +100,7 @@ class Posterior:
         The log-likelihood ``y`` is that of each row given the others, with its own value of the
         field integrated out. That suits ``arviz.loo``, but not WAIC, and it has no useful sum.
         """
-        sampled = self._sampled
-        draws = sampled.draws
-        rows = sampled.training.rows
-        by_row: dict[str, dict[str, Floats]] = {"posterior": {}, "log_likelihood": {}}
-        if draws.linked_rates is not None:
-            rates = sampled.family(rows).link.inverse(draws.linked_rates)
-            reference = default_reference(sampled.model, rows)[0]
-            # Where only the user can tell what risks are relative to, give the rates.
-            name = "rate" if reference is None else "relative_risk"
-            by_row["posterior"][name] = rates / (reference or 1.0)
-        if draws.log_likelihood is not None:
-            by_row["log_likelihood"]["y"] = draws.log_likelihood
-        design = sampled.training.design
-        return _draws.to_arviz(design, sampled.covariance, draws, by_row, pd.Index(rows.positions))
+        return to_arviz(self._sampled)
 
     def predict(
         self,
@@ -213,9 +207,9 @@ class Posterior:
     def _lines(self) -> list[str]:
         sampled = self._sampled
         chains, draws = sampled.draws.sampler["lp__"].shape
-        parameters = sampled.draws.parameters
-        medians = {name: float(np.median(parameters[name])) for name in sampled.covariance.free}
-        covariance = sampled.covariance.with_values(medians)
+        covariance = sampled.covariance.with_values(
+            self.params[list(sampled.covariance.free)].to_dict()
+        )
         return [
             *heading(sampled.model, sampled.training, self.neighbors),
             f"Chains: {chains} of {draws:,} draws    Divergences: {self.divergences}    "

@@ -1,43 +1,26 @@
 """The Bayesian model in one call."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
 
 from .._base import count, fraction, running, warn
-from ..covariance import Kernel
-from ..geometry import Space
-from ..model import BY_SOURCE, ConvergenceWarning, Model
+from ..model import ConvergenceWarning
 from . import _cmdstan
 from ._data import stan_data
-from ._draws import named_draws
+from ._draws import Draws, named_draws
 from ._posterior import Posterior
 from ._priors import Priors
 from ._sampled import Sampled
-from ._setup import refuse_fine_map, set_up
+from ._setup import set_up, supported_model
 
 
 def sample(
     data: gpd.GeoDataFrame,
     response: Hashable,
     *,
-    covariates: str | Iterable[Hashable] = (),
-    source: Hashable | None = None,
-    kernel: Kernel | None = None,
-    by_source: str | Iterable[str] = BY_SOURCE,
-    neighbors: int | str | None = "auto",
-    nugget: float | None = None,
-    error: Hashable | None = None,
-    transform: str | Mapping[Hashable, str | None] | None = None,
-    family: str = "gaussian",
-    offset: Hashable | None = None,
-    trials: Hashable | None = None,
-    time: Hashable | None = None,
-    fine: Any = None,
-    weights: Hashable | None = None,
-    space: Space | None = None,
     latent: bool | None = None,
     priors: Priors | None = None,
     seed: Any = None,
@@ -47,6 +30,7 @@ def sample(
     adapt_delta: float = 0.95,
     workers: int | None = None,
     progress: bool | None = None,
+    **options: Any,
 ) -> Posterior:
     """Draws from the posterior of the model of :func:`fit`, with CmdStan.
 
@@ -54,17 +38,6 @@ def sample(
 
     Parameters
     ----------
-    data, response, covariates, source, by_source, nugget, error, transform, family, offset, trials
-        As in :func:`fit`, and so is ``space``.
-    kernel : Kernel, optional
-        Parameters that are None are sampled, and numbers are held fixed. The default is
-        ``AveragedMatern(nu=0.5)``. Only ``Exponential`` and ``PoweredExponential`` can have ν or
-        the radius weight sampled. A sum of kernels, or an anisotropy to estimate, is refused.
-    neighbors : int, "auto" or None
-        None is exact, and an integer is the NNGP. Here "auto" is exact up to 100 rows,
-        then 15 neighbours. Predictions stay exact up to 500 rows, except in the paper's model.
-    time, fine, weights
-        Refused, as is ``family="tweedie"``: only :func:`fit` has them.
     latent : bool, optional
         Whether to sample the field, rather than integrate it out. By default only for counts.
     priors : Priors, optional
@@ -79,14 +52,19 @@ def sample(
         Chains to run at once; by default one for each core. It never changes the result.
     progress : bool, optional
         By default bars appear in a terminal or notebook.
+    **options
+        Those of :func:`fit`, except ``time``, ``fine``, ``weights`` and ``family="tweedie"``.
+        The default ``kernel`` is ``AveragedMatern(nu=0.5)``. Only ``Exponential`` and
+        ``PoweredExponential`` can have ν or the radius weight sampled, and a sum of kernels or an
+        anisotropy to estimate is refused. ``neighbors="auto"`` is exact up to 100 rows, and then
+        takes 15 neighbours. Predictions stay exact up to 500 rows, except in the paper's model.
 
     Warns
     -----
     ConvergenceWarning
         For divergences, an R-hat above 1.01, or an effective sample size below 400.
     """
-    refuse_fine_map(fine, weights)
-    model = Model.of(locals())
+    model = supported_model(response, **options)
     settings = {
         "chains": count("chains", chains),
         "iter_sampling": count("draws", draws, least=2),
@@ -107,15 +85,21 @@ def sample(
         show_progress=job.report is not None,
         **settings,
     )
+    training = setup.training
+    positions = training.rows.positions if setup.is_latent else ()
+    found = Draws(
+        *named_draws(training.design, setup.covariance, run, positions),
+        sampler=run.sampler,
+        site_rows=np.sort(given["row_of"] - 1),
+        linear_predictor=setup.centre + run.variables["eta"] if setup.is_count else None,
+        linked_rates=setup.centre + run.variables["linked_rate"] if setup.is_count else None,
+        has_gamma_effects=model.family == "poisson",
+        log_likelihood=None if setup.log_jacobian is None else run.variables["log_lik"].copy(),
+    )
+    frame = data.geometry.copy() if setup.is_count else None
     posterior = Posterior(
         Sampled(
-            model,
-            setup.training,
-            data.geometry.copy() if setup.is_count else None,
-            setup.observations,
-            setup.covariance,
-            setup.neighbors,
-            named_draws(setup, run, np.sort(given["row_of"] - 1)),
+            model, training, frame, setup.observations, setup.covariance, setup.neighbors, found
         )
     )
     if not posterior.converged:

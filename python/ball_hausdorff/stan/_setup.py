@@ -26,7 +26,6 @@ from ..solvers import (
     choose_neighbors,
     solver_for,
 )
-from ._parameters import has_formula
 from ._priors import Priors, with_priors
 
 #: The most rows that ``neighbors="auto"`` keeps exact. A sampler takes thousands of times more
@@ -99,7 +98,10 @@ def set_up(
         raise TypeError(f"priors must be a bh.stan.Priors(...), not {priors!r}")
     is_count = model.family != "gaussian"
     is_latent = is_count if latent is None else bool(latent)
-    _require_supported(model, is_latent)
+    if is_count and not is_latent:
+        raise ValueError("the field cannot be integrated out of counts; leave out latent=False")
+    if not is_count and is_latent and model.nugget == 0:
+        raise ValueError("with nugget=0 the response is the field itself; leave out latent=True")
     training = read_training(model, data, job.workers or None)
     labels = training.design.sources
     observations, approximation = observations_of(model, training, job)
@@ -111,11 +113,7 @@ def set_up(
             "give it exactly, so there is no variation to sample; check the column"
         )
     # Without fields of their own, the sources have the paper's form: a positive sd each.
-    settings = replace(
-        model.settings,
-        has_priors=True,
-        has_loadings="field" in model.by_source,
-    )
+    settings = replace(model.settings, has_priors=True, has_loadings="field" in model.by_source)
     structure = Structure(model, labels, observations, job, settings)
     covariance = _supported(structure.covariance, approximation.parameters, labels)
     neighbors = choose_neighbors(model.neighbors, len(observations), DENSE_ROWS, AUTO_NEIGHBORS)
@@ -159,34 +157,21 @@ def set_up(
     return replace(setup, covariance=covariance)
 
 
-def refuse_fine_map(fine: Any, weights: Hashable | None) -> None:
-    """Raise if a finer map is given, whose every piece the program would have to sample."""
-    if fine is not None or weights is not None:
+def supported_model(response: Hashable, fine: Any = None, **options: Any) -> Model:
+    """The model with the ``options`` of ``fit``, unless the program lacks one of them."""
+    model = Model(response, **options)
+    if fine is not None or model.weights is not None:
         raise ValueError(
             "the Stan model has no fine= or weights=; add each covariate's mean to the table, "
             "or use bh.fit"
         )
-
-
-def _require_supported(model: Model, is_latent: bool) -> None:
     if model.family not in ("gaussian", "poisson", "binomial"):
         raise ValueError(f"the Stan model has no family={model.family!r}; use bh.fit")
     if model.time is not None:
         raise ValueError("the Stan model has no time=; sample one time at once, or use bh.fit")
-    if model.family != "gaussian" and not is_latent:
-        raise ValueError("the field cannot be integrated out of counts; leave out latent=False")
-    if model.family == "gaussian" and is_latent and model.nugget == 0:
-        raise ValueError("with nugget=0 the response is the field itself; leave out latent=True")
-    if model.kernel is None or has_formula(model.kernel):
-        return
-    if len(model.kernel.summands) > 1:
+    if model.kernel is not None and len(model.kernel.summands) > 1:
         raise ValueError("the Stan model has no sum of kernels; pass one of them, or use bh.fit")
-    for name, value in model.kernel.parameters().items():
-        if value is None and name not in ("scale", "variance"):
-            raise ValueError(
-                f"the Stan model cannot sample {name} in {model.kernel}; give it a value, "
-                "such as bh.fit's estimate"
-            )
+    return model
 
 
 def _supported(

@@ -8,7 +8,6 @@ from __future__ import annotations
 import io
 import pickle
 import re
-from collections import namedtuple
 from typing import Any
 
 import geopandas as gpd
@@ -17,19 +16,22 @@ import pandas as pd
 
 from .. import covariance
 from ..geometry import NeighborIndex
-from ._models import KERNELS, build_kernel
-from ._schema import BALLS, SPACES, Record, attributes, build, build_space
+from ..stan._cmdstan import Run
+from ..stan._draws import named_draws
+from ._models import COVARIANCE, DESIGN, KERNEL
+from ._schema import SPACE, Record, build
 
 #: Every old object that cannot be read as it is names one of these modules.
 _GONE = re.compile(rb"ball_hausdorff\.(_balls|_spaces|_validity|kernels)")
-_Run = namedtuple("_Run", ["variables", "sampler", "diagnostics"])
+#: The fields of old balls, in the order of their state.
+_BALLS = ("centers", "radii", "has_area", "space", "crs", "index")
 
 
 class _Old:
     """An old object's fields, without its methods."""
 
     def __setstate__(self, state: Record | tuple[Any, ...]) -> None:
-        fields = zip(BALLS, state, strict=True) if isinstance(state, tuple) else state.items()
+        fields = zip(_BALLS, state, strict=True) if isinstance(state, tuple) else state.items()
         vars(self).update((name.lstrip("_"), value) for name, value in fields)
 
 
@@ -39,7 +41,7 @@ class _Unpickler(pickle.Unpickler):
             return super().find_class(module, name)
         if name in ("Validity", "Cnd"):
             return getattr(covariance, name)
-        return _Run if name == "Run" else type(name, (_Old,), {})
+        return Run if name == "Run" else type(name, (_Old,), {})
 
 
 def unpickle(data: bytes, name: str) -> Any:
@@ -63,10 +65,9 @@ def unpickle(data: bytes, name: str) -> Any:
 def _successor(old: Any) -> Any:
     """Make today's object for an old public one."""
     kind = type(old).__name__
-    if kind in SPACES:
-        return build_space(_call(old))
-    if kind in KERNELS:
-        return build_kernel(_call(old))
+    for schema in (SPACE, KERNEL):
+        if kind in schema.kinds:
+            return schema.build(_call(old))
     if kind == "NeighborIndex":
         options = {"workers": old.workers, "progress": old.progress}
         return NeighborIndex(build(_call(old.balls)), radius_weight=old.weight, **options)
@@ -102,6 +103,10 @@ def _posterior(old: Any) -> Record:
     model = old.model
     options = _options(model.problem)
     observations = _observations(model.problem)
+    described = _covariance(model.problem, model.parameters)
+    design = DESIGN.build(observations["design"])
+    positions = range(len(model.problem.values)) if "eta[1]" in old.run.diagnostics.index else ()
+    draws, notes, diagnostics = named_draws(design, COVARIANCE.build(described), old.run, positions)
     linear_predictor = None
     if model.is_poisson:
         options |= {"family": "poisson", "offset": model.offset}
@@ -113,8 +118,10 @@ def _posterior(old: Any) -> Record:
         "options": options,
         "observations": observations,
         "parameters": {
-            **_draws(model.problem.design, model.parameters, old.run),
-            "covariance": _covariance(model.problem, model.parameters),
+            "draws": draws,
+            "notes": notes,
+            "diagnostics": diagnostics.to_dict("index"),
+            "covariance": described,
             "neighbors": old.neighbors,
             "site_rows": old.site_rows,
             "sampler": old.run.sampler,
@@ -127,7 +134,9 @@ def _posterior(old: Any) -> Record:
 
 def _options(problem: Any) -> Record:
     return {
-        **attributes(problem, ("response", "neighbors", "nugget")),
+        "response": problem.response,
+        "neighbors": problem.neighbors,
+        "nugget": problem.nugget,
         "covariates": tuple(name for name, _ in problem.design.covariates),
         "source": problem.design.source,
         "kernel": _call(problem.kernel),
@@ -146,7 +155,6 @@ def _observations(problem: Any) -> Record:
     n = len(problem.values)
     everywhere = {"sources": tuple(range(len(design.sources))), "is_own": False}
     covariates = [{"name": name, "levels": own, **everywhere} for name, own in design.covariates]
-    arrays = attributes(problem, ("sources", "regressors", "values"))
     parts = {}
     if problem.sites.samples is not None:
         count = problem.kernel.points
@@ -161,10 +169,10 @@ def _observations(problem: Any) -> Record:
         "geometries": None,
         "is_dated": None,
         "design": {**vars(design), "covariates": covariates},
-        "rows": {**arrays, "positions": np.arange(n)},
+        "rows": {**vars(problem), "positions": np.arange(n)},
         "balls": _call(balls),
         "parts": parts,
-        "working": {**arrays, "basis": problem.transform},
+        "working": {**vars(problem), "basis": problem.transform},
     }
 
 
@@ -183,37 +191,3 @@ def _covariance(problem: Any, parameters: list[Any]) -> Record:
         "nuggets": tuple(owned["nugget", source] for source in sources),
         "repeats": (None,) * len(sources),
     }
-
-
-def _draws(design: Any, parameters: list[Any], run: _Run) -> Record:
-    """Give Stan's variables the names that users see, with their notes and diagnostics."""
-    regressors = ["intercept"]
-    if design.own_intercepts:
-        regressors = [f"intercept[{label}]" for label in design.sources]
-    for name, levels in design.covariates:
-        regressors += [str(name)] if levels is None else [f"{name}[{v}]" for v in levels[1:]]
-    draws = {}
-    stan_names = {}
-    for i, name in enumerate(regressors):
-        # A column may be called "scale".
-        while name in draws or any(name == p.name for p in parameters):
-            name = f"coefficient[{name}]"
-        draws[name] = run.variables["coefficient"][..., i]
-        stan_names[name] = f"coefficient[{i + 1}]"
-    notes = {p.name: p.note for p in parameters if p.note}
-    for p in parameters:
-        values = (
-            run.variables[p.kind][..., p.sources[0]] if p.sources else run.variables.get(p.kind)
-        )
-        draws[p.name] = values if p.limits else np.full(run.sampler["lp__"].shape, p.value)
-        if p.limits:
-            stan_names[p.name] = f"{p.kind}[{p.sources[0] + 1}]" if p.sources else p.kind
-        for source in p.sources if p.name != p.kind else ():
-            if (borrower := f"{p.kind}[{design.sources[source]}]") != p.name:
-                draws[borrower] = draws[p.name]
-                notes[borrower] = f"held fixed at {p.name}: fewer than 8 rows"
-    if "eta[1]" in run.diagnostics.index:
-        rows = range(run.variables["eta"].shape[-1])
-        stan_names |= {f"the field at position {i}": f"eta[{i + 1}]" for i in rows}
-    diagnostics = {name: run.diagnostics.loc[own].to_dict() for name, own in stan_names.items()}
-    return {"draws": draws, "notes": notes, "diagnostics": diagnostics}

@@ -1,27 +1,101 @@
-"""The schema: each kind of object as plain data, and back. docs/file-format.md documents it.
+"""The schema: how each kind of object becomes plain data and comes back.
 
-A name in a record belongs to the file format. When a class changes, change how it maps onto
-the record, and leave the name alone.
+docs/file-format.md documents it. A name in a record belongs to the file format. When a class
+changes, change how it maps onto the record, and leave the name alone.
 """
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from .. import geometry
 
 Record = dict[str, Any]
 
-SPACES = ("Euclidean", "Manhattan", "Sphere", "Torus")
-BALLS = ("centers", "radii", "has_area", "space", "crs", "index")
+
+class Fields:
+    """The schema of a class whose attributes, and arguments, have the ``names`` of a record.
+
+    The entries that are ``nested`` have a schema of their own. An absent entry is None.
+    """
+
+    def __init__(self, make: Callable[..., Any], *names: str, **nested: Any) -> None:
+        self.make = make
+        self.names = (*names, *nested)
+        self.nested = nested
+
+    def describe(self, value: object) -> Record:
+        """Turn a value into its record."""
+        record = {name: getattr(value, name) for name in self.names}
+        for name, schema in self.nested.items():
+            if record[name] is not None:
+                record[name] = schema.describe(record[name])
+        return record
+
+    def build(self, record: Record, **others: Any) -> Any:
+        """Make the value that a record describes, with any ``others`` of its arguments."""
+        arguments = {name: record.get(name) for name in self.names}
+        for name, schema in self.nested.items():
+            if arguments[name] is not None:
+                arguments[name] = schema.build(arguments[name])
+        return self.make(**arguments, **others)
+
+
+@dataclasses.dataclass
+class Each:
+    """The schema of a sequence or a dict, whose items all have one ``schema``."""
+
+    schema: Any
+
+    def describe(self, values: Any) -> Any:
+        """Turn each item into its record."""
+        return _each(self.schema.describe, values)
+
+    def build(self, records: Any) -> Any:
+        """Make the item that each record describes."""
+        return _each(self.schema.build, records)
+
+
+@dataclasses.dataclass
+class Call:
+    """The schema of spaces or of kernels: the public call, among ``kinds``, that makes each."""
+
+    package: Any
+    kinds: tuple[str, ...]
+
+    def describe(self, value: Any) -> Record:
+        """Turn a space or a kernel into its ``kind`` and its arguments."""
+        kind = type(value).__name__
+        if kind not in self.kinds or type(value) is not getattr(self.package, kind):
+            raise TypeError(
+                f"{value!r} cannot be saved, since reading it back would need its class's code; "
+                "use only this package's kernels and spaces, or use pickle"
+            )
+        names = [field.name for field in dataclasses.fields(value) if field.init]
+        return {"kind": kind} | self._fields(kind, names).describe(value)
+
+    def build(self, record: Record) -> Any:
+        """Make the call that a record describes. An absent argument takes its default."""
+        if record["kind"] not in self.kinds:
+            raise ValueError(f"{record['kind']!r} is not one of {self.kinds}")
+        return self._fields(record["kind"], record.keys() - {"kind"}).build(record)
+
+    def _fields(self, kind: str, names: Any) -> Fields:
+        inner = {"kernel": self, "terms": Each(self)}
+        nested = {name: inner[name] for name in names if name in inner}
+        return Fields(getattr(self.package, kind), *names, **nested)
+
+
+SPACE = Call(geometry, ("Euclidean", "Manhattan", "Sphere", "Torus"))
+BALLS = Fields(geometry.Balls, "centers", "radii", "has_area", "crs", "index", space=SPACE)
 
 
 def describe(value: object) -> Record:
     """Turn a ``Fit``, a ``Posterior`` or ``Balls`` into its record."""
     if isinstance(value, geometry.Balls):
-        return describe_balls(value)
+        return {"kind": "Balls"} | BALLS.describe(value)
     # Models bring in SciPy, which balls do without.
     from ._models import describe_model
 
@@ -31,58 +105,13 @@ def describe(value: object) -> Record:
 def build(record: Record) -> Any:
     """Make the ``Fit``, ``Posterior`` or ``Balls`` that a record describes."""
     if record["kind"] == "Balls":
-        return build_balls(record)
+        return BALLS.build(record)
     from ._models import build_model
 
     return build_model(record)
 
 
-def attributes(value: object, names: Iterable[str]) -> Record:
-    """Copy the attributes that have the same ``names`` in the record."""
-    return {name: getattr(value, name) for name in names}
-
-
-def entries(record: Record, names: Iterable[str]) -> Record:
-    """Select some of a record's entries. One that is absent is None."""
-    return {name: record.get(name) for name in names}
-
-
-def describe_call(value: Any, package: Any, kinds: Iterable[str]) -> Record:
-    """Describe a space or a kernel as the public call that makes it."""
-    for kind in kinds:
-        if type(value) is getattr(package, kind):
-            names = [field.name for field in dataclasses.fields(value) if field.init]
-            return {"kind": kind, **attributes(value, names)}
-    raise TypeError(
-        f"{value!r} cannot be saved, since reading it back would need its class's code; "
-        "use only this package's kernels and spaces, or use pickle"
-    )
-
-
-def build_call(record: Record, package: Any, kinds: Iterable[str]) -> Any:
-    """Make the call that a record describes, which must be one of ``kinds``."""
-    arguments = dict(record)
-    kind = arguments.pop("kind")
-    if kind not in kinds:
-        raise ValueError(f"{kind!r} is not one of {kinds}")
-    return getattr(package, kind)(**arguments)
-
-
-def describe_space(space: geometry.Space | None) -> Record | None:
-    """Turn a space into its record."""
-    return None if space is None else describe_call(space, geometry, SPACES)
-
-
-def build_space(record: Record | None) -> Any:
-    """Make the space that a record describes."""
-    return record and build_call(record, geometry, SPACES)
-
-
-def describe_balls(balls: geometry.Balls) -> Record:
-    """Turn balls into their record."""
-    return {"kind": "Balls", **attributes(balls, BALLS), "space": describe_space(balls.space)}
-
-
-def build_balls(record: Record) -> geometry.Balls:
-    """Make the balls that a record describes."""
-    return geometry.Balls(**entries(record, BALLS) | {"space": build_space(record["space"])})
+def _each(convert: Callable[[Any], Any], items: Any) -> Any:
+    if isinstance(items, Mapping):
+        return {name: convert(item) for name, item in items.items()}
+    return tuple(map(convert, items))
