@@ -34,7 +34,7 @@ def raster_image(
     raster: Any, column: Hashable
 ) -> tuple[Image, pd.Series, CRS | None, dict[Any, Any]]:
     """The image of one layer, its named values, its CRS and the raster's attributes."""
-    from ..tables.raster import Grid, opened
+    from ..tables.raster import Grid, opened, true_values
 
     with opened(raster) as data:
         grid = Grid.of(data)
@@ -48,7 +48,7 @@ def raster_image(
                 f"{column!r} also varies along {others}; choose one layer, as with "
                 f".isel({{{others[0]!r}: 0}})"
             )
-        array = layer.compute().transpose(*grid.dims).to_numpy()
+        array = true_values(layer.variable.compute().transpose(*grid.dims))
     x = grid.x
     if choose_space(grid.crs, None).angular:
         x = x + eastward(*x.T)[:, None]
