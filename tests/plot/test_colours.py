@@ -50,6 +50,14 @@ def test_a_risk_and_its_inverse_lie_equally_far_from_the_middle(ax, risks):
     assert_allclose(shown.norm([0.25, 0.5, 1, 2, 4]), [0, 0.25, 0.5, 0.75, 1], atol=1e-6)
 
 
+@pytest.mark.parametrize("highest", [1.1, 2.5, 60])
+def test_a_bar_of_risks_has_ticks_on_both_sides_of_1(ax, highest):
+    shown, _ = drawn(ax, strips([1, highest], quantity="relative risk"))
+    places = shown.norm(ax.figure.axes[1].get_yticks())
+    assert ((places >= 0) & (places < 0.49)).any()
+    assert ((places > 0.51) & (places <= 1)).any()
+
+
 def test_areas_of_one_chance_are_told_apart(ax):
     shown, label = drawn(ax, strips([1.0, 1, 1], quantity="pm25", above=12.0), "exceedance")
     assert label == "P(pm25 > 12)"

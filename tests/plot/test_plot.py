@@ -60,7 +60,8 @@ def test_users_labels_stay_text(rng, ax):
 def test_calibration_and_maps_show_their_numbers(rng, ax):
     result = bh.cross_validate(fusion(rng), "y", folds=3)
     cells = bh.plot.calibration(result, ax=ax).lines[0]
-    assert cells.get_ydata()[95] == pytest.approx(result.scores.loc["area", "coverage"])
+    covered = cells.get_ydata()[cells.get_xdata() <= 0.95].max()
+    assert covered == pytest.approx(result.scores.loc["area", "coverage"])
     ax.clear()
     table = result.predictions[144:]
     assert_allclose(bh.plot.prediction(table, "sd", ax=ax).collections[0].get_array(), table["sd"])

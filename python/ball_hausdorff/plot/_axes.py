@@ -42,15 +42,14 @@ class _SpacedLocator(MaxNLocator):
 
     def __call__(self) -> Sequence[float]:
         axis: Any = self.axis
-        for bins in range(int(np.clip(axis.get_tick_space(), 1, 8)), 0, -1):
-            self.set_params(nbins=bins, steps=[1, 2, 5, 10], min_n_ticks=min(bins, 2))
-            ticks = super().__call__()
-            letters = max(map(len, axis.get_major_formatter().format_ticks(ticks)))
-            share = (ticks[1] - ticks[0]) / np.ptp(axis.get_view_interval())
+        room = axis.get_tick_space()
+        if axis.axis_name == "x":
+            self.set_params(nbins=max(room, 1))
+            labels = axis.get_major_formatter().format_ticks(super().__call__())
             # Matplotlib's unit of room along x holds about 4.5 digits.
-            if axis.axis_name == "y" or 4.5 * axis.get_tick_space() * share >= letters + 1:
-                break
-        return ticks
+            room *= 4.5 / (max(map(len, labels)) + 1)
+        self.set_params(nbins=int(np.clip(room, 1, 8)))
+        return super().__call__()
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -96,7 +95,7 @@ def mark(axis: Axis, name: str, unit: str, span: float) -> None:
         f"{name} ({literal(unit)})" if unit else name, size=rcParams["axes.labelsize"]
     )
     axis.set_major_formatter(_PlainFormatter(factor))
-    axis.set_major_locator(_SpacedLocator())
+    axis.set_major_locator(_SpacedLocator(steps=[1, 2, 5, 10], min_n_ticks=1))
 
 
 def mark_map(ax: Axes, crs: CRS | None, space: Space) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from .._base import Floats, Spatial, warn_missing
+from .._base import Spatial, warn_missing
 from ..geometry import Space, enclose, length_unit, pairwise, read
 from ..model import CrossValidation, Model, read_training
 from ._axes import axes, legend, literal, mark
@@ -79,11 +79,9 @@ def calibration(result: CrossValidation, *, ax: Axes | None = None) -> Axes:
     """
     ax = axes(ax)
     lines = {}
-    levels: Floats = np.linspace(0, 1, 101)
     for label, rows in result.predictions.groupby("source", observed=True):
-        needed = (2 * rows["rank"] - 1).abs()
-        covered = np.searchsorted(np.sort(needed), levels, side="right") / len(rows)
-        lines[label] = ax.plot(levels, covered)[0]
+        # A value is covered by every central interval of at least this level.
+        lines[label] = ax.ecdf((2 * rows["rank"] - 1).abs())
     ax.axline((0, 0), slope=1, color="0.3", linewidth=0.8)
     ax.set(xlabel="level of the interval", ylabel="share covered", aspect="equal")
     legend(ax, lines)

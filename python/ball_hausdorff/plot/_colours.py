@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import AsinhNorm
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import AsinhLocator, LogLocator, MaxNLocator
 
 from .._base import Floats
 
@@ -61,13 +61,15 @@ def colour_scale(
         widest = max(high, 1 / max(low, 0.01), 1.01)
         defaults["cmap"] = "RdBu_r"
         norm = AsinhNorm(1e-3 / widest, 1 / widest, widest)
+        ticks: Any = MaxNLocator(5) if widest < 2 else LogLocator(subs=(1, 2, 5), numticks=20)
     elif high > 10 * np.median(values) and high > -10 * low and len(np.unique(values)) > 10:
         # A logarithm, but linear among the smallest values, which may be zero or just below it.
         width = max(np.quantile(values[values > 0], 0.1), high / 1e4)
         norm = AsinhNorm(width, low, high)
+        ticks = AsinhLocator(width, numticks=7, base=0)
     else:
         return defaults | style, {}
-    return defaults | {"norm": norm} | style, {"ticks": _ticks(norm), "format": "{x:,.10g}"}
+    return defaults | {"norm": norm} | style, {"ticks": ticks, "format": "{x:,.10g}"}
 
 
 def class_colours(count: int, name: Any) -> list[Any]:
@@ -76,16 +78,3 @@ def class_colours(count: int, name: Any) -> list[Any]:
     cmap = colormaps.get_cmap(name or default)
     is_qualitative = count <= cmap.N <= 20
     return list(cmap(np.arange(count) if is_qualitative else np.linspace(0, 1, count)))
-
-
-def _ticks(norm: Any) -> Any:
-    """Round numbers along a nearly logarithmic scale, as many as have room."""
-    exponents = np.arange(np.floor(np.log10(norm.linear_width)), np.log10(norm.vmax) + 1)
-    for steps in ([1, 2, 5], [1, 3], [1]):
-        ticks = np.outer(10**exponents, steps).ravel()
-        ticks = ticks[(ticks >= max(norm.vmin, norm.linear_width)) & (ticks <= norm.vmax)]
-        if len(ticks) <= 7:
-            break
-    if len(ticks) < 3:
-        return MaxNLocator(5)
-    return [0, *ticks] if norm.vmin <= 0 else ticks
