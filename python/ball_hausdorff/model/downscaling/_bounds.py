@@ -13,6 +13,8 @@ from ...families import LINKS, Link
 
 #: A limit that lies this many sds away is as good as none.
 _FAR = 1e5
+#: The link and the standard range, with no bound, with one and with two.
+_STANDARD = {None: (-np.inf, np.inf), "log": (0.0, np.inf), "logit": (0.0, 1.0)}
 
 
 class Bounds(NamedTuple):
@@ -35,7 +37,7 @@ class Bounds(NamedTuple):
     @property
     def scale(self) -> str | None:
         """The name of the link from the standard range to the field."""
-        return (None, "log", "logit")[np.isfinite(self).sum()]
+        return list(_STANDARD)[np.count_nonzero(np.isfinite(self))]
 
     @property
     def link(self) -> Link:
@@ -43,9 +45,9 @@ class Bounds(NamedTuple):
         return LINKS[self.scale]
 
     @property
-    def standard(self) -> Floats:
+    def standard(self) -> tuple[float, float]:
         """The ends of the standard range."""
-        return np.where(np.isfinite(self).sum() > np.arange(2), [0, 1], Bounds())
+        return _STANDARD[self.scale]
 
     @property
     def origin(self) -> float:

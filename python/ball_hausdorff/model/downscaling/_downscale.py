@@ -125,6 +125,7 @@ def downscale(
     # Bounds say that the response is a mean.
     counts = counts if bounds is None else bool(counts)
     responses = np.array([_response(coarse, key, shapes, counts, notes) for key in keys])
+    are_counts = bool(counts)
     is_blank = np.isnan(responses)
     valued = np.flatnonzero(~is_blank.all(axis=0))
     shapes = shapes[valued]
@@ -141,19 +142,16 @@ def downscale(
         running("downscale (steps)", None, workers, progress) as job,
     ):
         units = cut(opened, cutting, job)
-        zones = Zones(names, shapes, units.areas if counts else np.empty(0))
-        pieces, (missing, untouched, partial) = zones.survey(units, bool(gaps_are_empty), job)
-        blanks = named([tally(is_blank.sum(axis=0) > 0, coarse.index)])
-        notes.add_rows(blanks, missing, untouched, partial if counts else "")
+        zones = Zones(names, shapes, units, are_counts, bool(gaps_are_empty), job)
+        blanks = named([tally(is_blank.any(axis=0), coarse.index)])
+        notes.add_rows(blanks, zones, are_counts)
         for key, values in zip(keys, responses, strict=True):
             own = replace(model, response=key)
-            sharing = _fitted(
-                own, zones, pieces, values[valued], bool(counts), limits, job.silent()
-            )
+            sharing = _fitted(own, zones, values[valued], are_counts, limits, job.silent())
             found[key] = result = sharing.on(units, level, draws, seed, job)
             lines = [
                 *heading(key, values, sharing, limits),
-                *notes.add_gaps(sharing, pieces, values[valued], gaps_are_empty),
+                *notes.add_gaps(sharing, values[valued], gaps_are_empty),
             ]
             result.attrs |= attributes(key, lines, sharing, is_raster(fine))
             is_checked = limits is None and not units.is_lazy and np.nanmin(values) >= 0
@@ -165,7 +163,6 @@ def downscale(
 def _fitted(
     model: Model,
     zones: Zones,
-    pieces: pd.DataFrame,
     values: Floats,
     counts: bool,
     bounds: Bounds | None,
@@ -173,7 +170,7 @@ def _fitted(
 ) -> Sharing:
     """Fits one response, whose ``values`` are NaN in the zones that lack it."""
     values = np.append(values, np.nan)
-    pieces = pieces[~np.isnan(values)[pieces["row"]]]
+    pieces = zones.pieces[~np.isnan(values)[zones.pieces["row"]]]
     if not pieces["is_known"].any():
         raise ValueError(f"no zone that the fine map touches has a value of {model.response!r}")
     weights, areas = (
@@ -206,9 +203,8 @@ def _fitted(
         model = replace(model, family="binomial" if bounds.scale == "logit" else "poisson")
         surface = fit_surface(model, zones, pieces, means * weights / grain, weights / grain, job)
     else:
-        surface = fit_surface(
-            replace(model, transform=bounds.scale), zones, pieces, bounds.inside(means), None, job
-        )
+        model = replace(model, transform=bounds.scale)
+        surface = fit_surface(model, zones, pieces, bounds.inside(means), None, job)
     return Sharing(
         zones, surface, bounds, means, weights, np.where(areas > 0, areas, np.inf), grain
     )

@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..._base import Floats, MissingWarning, warn
 from ...geometry import SLIVER, CoverageWarning
@@ -17,6 +16,7 @@ from .._report import estimates_table
 from ._bounds import Bounds
 from ._sharing import Sharing
 from ._surface import Surface
+from ._zones import Zones
 
 _LOST = (
     "the fine map covers only part of it, and the rest keeps its share unless you pass "
@@ -32,24 +32,23 @@ class Notes(dict[type[Warning], dict[str, None]]):
         """Keeps a text, unless another response has had it."""
         self.setdefault(category, {})[text] = None
 
-    def add_rows(self, zones: str, units: str, untouched: str, partial: str) -> None:
-        """Names the missing ``zones`` and ``units``, and the units that the zones do not cover."""
-        maps = {"coarse": zones, "fine": units}
+    def add_rows(self, blanks: str, zones: Zones, are_counts: bool) -> None:
+        """Name the zones that are ``blanks``, and the units that are missing or not covered."""
+        maps = {"coarse": blanks, "fine": zones.missing}
         if where := ", and ".join(f"in {name} at {rows}" for name, rows in maps.items() if rows):
             text = f"a geometry or a value is missing {where}; those rows are left out"
             self.add(text, MissingWarning)
-        for rows, problem in (
-            (untouched, "no coarse unit touches it, so it gets NaN"),
-            (partial, "the coarse map covers only part of it, so its count is for that part"),
-        ):
-            if rows:
-                self.add(f"fine at {rows}: {problem}", CoverageWarning)
+        if zones.untouched:
+            text = f"fine at {zones.untouched}: no coarse unit touches it, so it gets NaN"
+            self.add(text, CoverageWarning)
+        if zones.partial and are_counts:
+            problem = "the coarse map covers only part of it, so its count is for that part"
+            self.add(f"fine at {zones.partial}: {problem}", CoverageWarning)
 
-    def add_gaps(
-        self, sharing: Sharing, pieces: pd.DataFrame, values: Floats, are_empty: bool
-    ) -> Iterator[str]:
+    def add_gaps(self, sharing: Sharing, values: Floats, are_empty: bool) -> Iterator[str]:
         """Lines for the summary, on how much of the zones' ``values`` lies in the units' gaps."""
         describe = sharing.zones.shapes.describe
+        pieces = sharing.zones.pieces
         known, whole = (
             totals(pieces["row"], pieces["cover"] * pieces[name], len(values))
             for name in ("is_known", "is_tile")

@@ -48,11 +48,12 @@ class Sharing:
         """The map of estimates, once a first pass over it has found each zone's shift."""
         # Each batch's levels are kept from the first pass to the second, unless that is lazy.
         self._kept: dict[Hashable, Floats] | None = None if fine.is_lazy else {}
-        knots = pd.concat(fine.each(self._binned, job)).reset_index().to_numpy().T
-        self._shifts = self.bounds.shifts(knots[1], knots[0].astype(np.intp), knots[2], self.means)
-        labels = ["mean", "sd", "lower", "upper", *(f"draw_{i}" for i in range(draws))]
+        rows, knots, weights = pd.concat(fine.each(self._binned, job)).reset_index().to_numpy().T
+        self._shifts = self.bounds.shifts(knots, rows.astype(np.intp), weights, self.means)
+        labels = ["mean", "sd", "lower", "upper"]
         if self.grain is not None and self.zones.names.weights is not None:
-            labels.insert(4, "rate")
+            labels.append("rate")
+        labels += [f"draw_{i}" for i in range(draws)]
         seed = np.random.default_rng(seed).integers(2**63) if draws else None
         return fine.mapped(partial(self._estimates, labels, level, draws, seed), labels, job)
 
@@ -121,6 +122,7 @@ class Sharing:
         rows = pieces["row"].to_numpy()
         knots, shares = self._knots(pieces["level"].to_numpy())
         values = (shares * bounds.link.inverse(knots + self._shifts[rows])).sum(axis=0)
+        # No finite shift reaches a bound.
         values = np.where(np.isin(self.means, bounds.standard)[rows], self.means[rows], values)
         # A count is for the part of its unit that the zones cover, and a mean for all of it.
         if self.grain is None:
@@ -142,21 +144,26 @@ class Sharing:
                 mean - floor, lower - floor, upper - floor, noise, z
             )
             sd = np.hypot(sd, np.sqrt(noise))
-        standard = [mean, np.clip(lower, floor, mean), np.clip(upper, mean, ceiling)]
-        if draws:
-            standard += map(
-                by_unit, self._draws(pieces, pairs, draws, np.random.default_rng(seed), job)
-            )
-        given = bounds.origin * by_unit(pairs["factor"]) + bounds.unit * np.array(standard)
-        if self.grain is None:
-            # A unit's shares add up to 1 only to rounding.
-            given = given.clip(*bounds)
-        found = [given[0], abs(bounds.unit) * sd, *np.sort(given[1:3], axis=0), *given[3:]]
+        origins = bounds.origin * by_unit(pairs["factor"])
 
+        def unscaled(standard: Floats) -> Floats:
+            given = origins + bounds.unit * standard
+            # A unit's shares of a mean add up to 1 only to rounding.
+            return np.clip(given, *bounds) if self.grain is None else given
+
+        # A range with only an upper bound is turned round, and its limits with it.
+        limits = np.sort(
+            [unscaled(lower.clip(floor, mean)), unscaled(upper.clip(mean, ceiling))], 0
+        )
+        found = [unscaled(mean), abs(bounds.unit) * sd, *limits]
         areas = pieces["area"] * (rows >= 0)
-        inside, sums = (totals(pieces["unit"], own, len(units)) for own in (areas, areas * values))
+        inside = totals(pieces["unit"], areas, len(units))
         if "rate" in labels:
-            found.insert(4, bounds.origin + bounds.unit * ratio(sums, inside))
+            rates = ratio(totals(pieces["unit"], areas * values, len(units)), inside)
+            found.append(bounds.origin + bounds.unit * rates)
+        if draws:
+            drawn = self._draws(pieces, pairs, draws, np.random.default_rng(seed), job)
+            found += [unscaled(by_unit(sums)) for sums in drawn]
         return np.where(inside > 0, found, np.nan)
 
     def _sds(

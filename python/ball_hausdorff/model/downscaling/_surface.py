@@ -25,7 +25,7 @@ from ...covariance import (
     lifted,
 )
 from ...geometry import enclose
-from ...solvers import Observations, Predictor, Solution, Trend, linearise_trend
+from ...solvers import Observations, Predictor, Solution, Trend
 from .._design import Covariate
 from .._estimation import COEFFICIENT_SD, solve
 from .._fine import with_pieces
@@ -40,9 +40,10 @@ _DETAIL = 0.16
 #: Its variance is about twice the semivariance between neighbouring zones, which alone would
 #: hardly bound it.
 _DETAIL_VARIANCE = replace(VARIANCE, median=2.0, sd=1.0)
-#: The factor on the usual tolerance for a zone's parts, as its pieces are small beside it.
-_PART = 0.18
-#: Beyond so many zones the fit takes neighbours, and the usual parts.
+#: So many zones take the usual tolerance for their parts. Fewer can afford finer parts, which
+#: they need since a piece is small beside its zone.
+_MANY_ZONES = 6200
+#: Beyond so many zones the fit takes neighbours.
 _EXACT_ZONES = 200
 #: The neighbours of a zone in the fit, and of a tile of predictions. Exact areas screen each
 #: other, so few are needed.
@@ -149,40 +150,33 @@ def fit_surface(
     design = replace(zones.design, covariates=terms)
 
     balls = enclose(shapes[used], job.workers or None, False)
-    rows = Rows(used, balls, shapes[used], np.zeros(len(used), np.int32), regressors)
-    rows = replace(rows, values=values[used], sizes=None if sizes is None else sizes[used])
-    grouped = partial(
-        with_pieces, rows, pieces, regressors, Resolution(balls.centers, balls.space), True, job
-    )
-    # Few zones can afford still more parts.
-    finer = grouped(_PART * min(np.sqrt(len(used) / _EXACT_ZONES), 1))
-    is_exact = len(used) <= _EXACT_ZONES
+    sources = np.zeros(len(used), np.int32)
+    sizes = None if sizes is None else sizes[used]
+    rows = Rows(used, balls, shapes[used], sources, regressors, sizes=sizes, values=values[used])
+    fineness = min(np.sqrt(len(used) / _MANY_ZONES), 1)
+    resolution = Resolution(balls.centers, balls.space)
+    rows = with_pieces(rows, pieces, regressors, resolution, True, job, fineness)
+    neighbors = None if len(used) <= _EXACT_ZONES else _NEIGHBORS
     summands = model.kernel_in(shapes.space).summands
     kernel = reduce(add, (k if k.is_mean else BlockAverage(k) for k in summands))
     solution = solve(
-        replace(model, kernel=kernel, nugget=0.0, neighbors=None if is_exact else _NEIGHBORS),
-        TrainingData(design, finer if is_exact else grouped(), shapes.index),
+        replace(model, kernel=kernel, nugget=0.0, neighbors=neighbors),
+        TrainingData(design, rows, shapes.index),
         job,
         extended=partial(_extended, model.nugget, _DETAIL * np.median(balls.radii), prior),
         is_trend=True,
     )
 
     observations = solution.observations
-    assert finer.parts is not None
-    assert finer.pieces is not None
-    sites = with_parts(observations.sites, finer.parts, kernel)
     predictor = partial(
         Predictor, neighbors=_NEIGHBORS, draw=solution.estimate, job=job, size=_TILE
     )
     if not is_linear:
-        noisy = predictor(observations)
-        link = model.family_of(finer, design.sources).link
-        sites = linearise_trend(noisy, sites, finer.pieces, link, job).sites
         # Kriging from the zones' posterior means gives the same levels, and variances that
         # leave out what a zone's units share.
-        means = noisy.moments(observations.sites, observations.regressors, job)[0]
+        means = predictor(observations).moments(observations.sites, observations.regressors, job)[0]
         observations = observations.with_values(means, None)
-    exact = predictor(replace(observations, sites=sites), uncertainty=solution.uncertainty)
+    exact = predictor(observations, uncertainty=solution.uncertainty)
     typical = np.tile(observations.regressors[:, columns:].mean(axis=0), (len(shapes) + 1, 1))
     typical[used] = observations.regressors[:, columns:]
     power = Power.within(solution, zones.irregularity) if added.size else Power()

@@ -26,23 +26,22 @@ class Zones:
     Each array has an entry for each zone, and a last one for none.
     """
 
-    def __init__(self, names: FineColumns, shapes: Shapes, areas: Floats) -> None:
-        """The units' ``areas`` are given where their sizes may say something."""
+    def __init__(
+        self,
+        names: FineColumns,
+        shapes: Shapes,
+        fine: FineMap,
+        are_counts: bool,
+        gaps_are_empty: bool,
+        job: Job,
+    ) -> None:
+        """Learn the zones, in one pass over the batches."""
         self.names = names
         self.shapes = shapes
+        #: How far the sizes of the units may say something about their densities.
+        self.irregularity = irregularity(fine.areas) if are_counts else 0.0
         self._most = pieces_each(len(shapes))
-        self.irregularity = irregularity(areas)
-
-    def survey(
-        self, fine: FineMap, gaps_are_empty: bool, job: Job
-    ) -> tuple[pd.DataFrame, list[str]]:
-        """Learns the zones from every batch, before anything else is asked of them.
-
-        The results are their thinned pieces, and words that name the units which are missing,
-        which no zone touches, and which the zones cover only in part.
-        """
-        names = self.names
-        count = len(self.shapes) + 1
+        count = len(shapes) + 1
         batches, samples, fractions, *tallies = zip(*fine.each(self._surveyed, job), strict=True)
         pieces = pd.concat(batches, ignore_index=True).sort_values("row", kind="stable")
         known = pieces[pieces["is_known"]]
@@ -68,7 +67,11 @@ class Zones:
         # A neighbour's sliver must not take a whole zone.
         held = totals(known["row"], known[["share", "cover"]].max(axis=1) * known["is_tile"], count)
         self._is_closed = (held >= SLIVER) & gaps_are_empty
-        return self._filled(pieces), [named(own) for own in tallies]
+        #: Fewer pieces that stand for all of those in the zones.
+        self.pieces = self._filled(pieces)
+        #: Words that name the units which are missing, which no zone touches, and which the zones
+        #: cover only in part.
+        self.missing, self.untouched, self.partial = map(named, tallies)
 
     def read(self, units: pd.DataFrame, pieces: pd.DataFrame) -> pd.DataFrame:
         """A batch's pieces, with their weights and covariates."""
