@@ -297,13 +297,14 @@ def test_numbers_are_held_in_the_tables_units(tmp_path, rng):
 
 @pytest.mark.parametrize("one_place", [False, True])
 def test_integrating_the_latent_field_gives_the_marginal(tmp_path, rng, one_place):
-    table = with_twins(mixed_table(rng, 6, 6))
+    # More sites than the 16 whose steps are taken together.
+    table = with_twins(mixed_table(rng, 10, 10))
     if one_place:
-        table = gpd.GeoDataFrame(table, geometry=[shapely.Point(1, 2)] * 15, crs=table.crs)
+        table = gpd.GeoDataFrame(table, geometry=[shapely.Point(1, 2)] * 23, crs=table.crs)
     options = {"covariates": "x", "by_source": (), "latent": True, "kernel": bh.Exponential()}
     program, unit = Program(tmp_path, table, "y", **options), table["y"].std(ddof=0)
     k = program.data["K"]
-    assert k == (1 if one_place else 12)
+    assert k == (1 if one_place else 20)
     point = program.random_point(rng) | {"steps": np.zeros(k)}
     out, at_zero = program.outputs(point), program.density(point)
     # The density is normal in the steps, so k more gradients integrate it exactly.
@@ -315,6 +316,18 @@ def test_integrating_the_latent_field_gives_the_marginal(tmp_path, rng, one_plac
     expected = bh.log_likelihood(table, residuals, kernel_at(out), nugget=out["nugget"][0])
     expected += len(table) * np.log(unit) + program.log_prior(point, out, unit)
     assert integral == pytest.approx(expected, rel=ROUNDING)
+
+
+@pytest.mark.parametrize("neighbors", [None, 5])
+def test_under_a_long_range_the_first_step_is_scaled_by_every_row(tmp_path, rng, neighbors):
+    options = {"kernel": bh.Exponential(1e10, 1), "nugget": 1, "by_source": (), "latent": True}
+    program = Program(tmp_path, mixed_table(rng, 0, 40), "y", neighbors=neighbors, **options)
+    point = program.random_point(rng)
+    moved = point | {"steps": point["steps"] + np.eye(40)[0]}
+    # The field is constant to a millionth, so its first site holds all of it, and that site's step
+    # is standard normal. Scaled by one row alone, its curvature would be about 20.
+    curvature = (program.density(point) - program.density(moved))[-40]
+    assert curvature == pytest.approx(1, abs=1e-3)
 
 
 def counted(table, family):

@@ -101,26 +101,39 @@ functions {
     return std_normal_lpdf(error) - sum(log(spread));
   }
 
-  // Builds z site by site, and appends its log density with the Jacobian.
+  // Builds z from the steps, and appends its log density with the Jacobian.
   //
-  // The data say roughly exp(pull * z - precision * z^2 / 2) about each site. A step is
-  // measured from the posterior that this implies, so it is centred where the data are
+  // The data say roughly exp(pull * z - precision * z^2 / 2) about each site. The steps are
+  // measured from the posterior that this implies, so they are centred where the data are
   // strong and non-centred where they are weak. Any pull and precision give the same model.
-  vector field_from(vector steps, vector pull, vector precision, matrix L,
+  vector field_from(vector steps, vector pull, vector precision, vector variances, matrix L,
                     array[] vector given, array[,] int neighbors) {
+    int K = rows(steps);
     int B = rows(L);
     int M = B - 1;
-    vector[rows(steps)] z;
-    vector[rows(steps)] error;
-    vector[rows(steps)] shrink;
-    for (k in 1:rows(steps)) {
-      real centre = 0;
+    // Under a long range the first C sites move the whole map, so they answer to all of the data.
+    // By their own alone, their steps would be far too long, and the sampler would diverge.
+    int C = min(B, 16);
+    matrix[K, C] follows;
+    follows[:B] = L[:, :C];
+    for (k in B + 1:K) {
+      follows[k] = given[k - B, :M]' * follows[neighbors[k - B]];
+    }
+    // What they leave unexplained is shared by about K / C sites, so it does not average out.
+    vector[K] trust = inv(1 + precision .* fmax(variances - rows_dot_self(follows), 0) * K / C);
+    matrix[C, C] root = cholesky_decompose(
+        add_diag(crossprod(diag_pre_multiply(sqrt(trust .* precision), follows)), 1));
+    vector[C] pulled = mdivide_left_tri_low(root, ((trust .* pull)' * follows)');
+    vector[K] error;
+    vector[K] shrink;
+    vector[K] z;
+    error[:C] = mdivide_right_tri_low((pulled + steps[:C])', root)';
+    shrink[:C] = inv(diagonal(root));
+    z[:C] = follows[:C] * error[:C];
+    for (k in C + 1:K) {
+      real centre = k <= B ? L[k, :k - 1] * error[:k - 1]
+                           : dot_product(given[k - B, :M], z[neighbors[k - B]]);
       real spread = k <= B ? L[k, k] : given[k - B, M + 1];
-      if (k > B) {
-        centre = dot_product(given[k - B, :M], z[neighbors[k - B]]);
-      } else if (k > 1) {
-        centre = L[k, :k - 1] * error[:k - 1];
-      }
       shrink[k] = inv_sqrt(1 + precision[k] * square(spread));
       error[k] = shrink[k] * (steps[k] + shrink[k] * spread * (pull[k] - precision[k] * centre));
       z[k] = centre + spread * error[k];
@@ -412,7 +425,10 @@ transformed parameters {
     // The longer the field's range, the less the data say of the overall level. So that is
     // stretched by its rough sd: what the first sites and the prior leave, and what counting adds.
     vector[B] whitened = mdivide_left_tri_low(L, inv(size_of[row_of[:B]]));
-    real counting = is_count ? inv(sum(count_precision)) : mean(noise) / N;
+    real counting = is_count ? inv(sum(count_precision)) : 0;
+    if (has_gamma || !is_count) {
+      counting += mean(noise) / N;
+    }
     log_stretch = log(inv(dot_self(whitened) + level_precision) + counting) / 2;
     beta += expm1(log_stretch) * mean(X * (beta_axes * raw_beta)) * is_intercept;
     // Data fix the overall rate rather than the intercept. This is a shift.
@@ -428,7 +444,7 @@ transformed parameters {
         pull[site_of[i]] += weight * (row_pull - row_precision * (trend[i] + tilt * hides[i]));
         precision[site_of[i]] += weight * size_of[i] * row_precision;
       }
-      vector[K + 1] built = field_from(steps, pull, precision, L, given, neighbors);
+      vector[K + 1] built = field_from(steps, pull, precision, entries[:K], L, given, neighbors);
       eta = trend + size_of .* built[site_of];
       log_field = built[K + 1];
       if (is_count) {
