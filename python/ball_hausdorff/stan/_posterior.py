@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from .._base import FilePath, Floats, Indices, Spatial, count, html, write_archive
 from ..model import Summary, heading, ranges
-from ..model._summary import number
 from ..solvers import require_draws
 from ._arviz import to_arviz
 from ._sampled import Sampled
@@ -84,7 +83,7 @@ class Posterior:
     def summary(self) -> str:
         """The estimates with 95% intervals, and the sampler's diagnostics, as text."""
         table = self.estimates.round({"r_hat": 3, "ess_bulk": 0, "ess_tail": 0})
-        text = table.to_string(float_format=number, na_rep="")
+        text = table.to_string(float_format="{:.5g}".format, na_rep="")
         return Summary("\n".join([*self._lines(), "", text]))
 
     def save(self, path: FilePath) -> None:
