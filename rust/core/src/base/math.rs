@@ -226,15 +226,6 @@ pub fn angle(a: [f64; 3], b: [f64; 3]) -> f64 {
     if far < near { PI - arc } else { arc }
 }
 
-/// [`angle`] to the last bit in fewer steps, and whether that holds: it does within 60°.
-#[inline(always)]
-pub fn close_angle(a: [f64; 3], b: [f64; 3]) -> (f64, bool) {
-    let chord2 = distance2(a, b);
-    let x = chord2.sqrt();
-    let z = 0.25 * chord2;
-    ((x * z).mul_add(polynomial(z, &ASIN), x), chord2 < 1.0)
-}
-
 /// a + b.
 #[inline(always)]
 pub fn add<const D: usize>(mut a: [f64; D], b: [f64; D]) -> [f64; D] {

@@ -69,25 +69,6 @@ impl Space for Sphere {
 
     fn distances(&self, pairs: &Pairs<'_>, out: &mut [f64]) {
         let radius = self.radius;
-        // Most maps span under 60°. A few pairs show whether the short formula is worth a try.
-        let is_close = |pair| {
-            let ends = [0, 1, 2].map(|axis| pairs.get(pair, axis));
-            ends.iter().map(|(a, b)| a * b).sum::<f64>() > 0.6
-        };
-        let is_done = out.len() > 32
-            && [0, out.len() / 2, out.len() - 1].into_iter().all(is_close)
-            && pairs.update_checked(
-                0,
-                out,
-                #[inline(always)]
-                move |_, a, b| {
-                    let (angle, holds) = math::close_angle(a, b);
-                    (radius * angle, holds)
-                },
-            );
-        if is_done {
-            return;
-        }
         pairs.update(
             0,
             out,

@@ -224,7 +224,7 @@ impl Pass {
         let scaled = &mut **scaled;
         let changes = &mut **changes;
         let signal = &mut *self.signal;
-        let mut signal_of = usize::MAX;
+        let mut signal_of = None;
         self.active.clear();
         for (j, derivative) in derivatives.iter().enumerate() {
             let effect = &mut self.effects[j * size..][..size];
@@ -250,23 +250,19 @@ impl Pass {
                     product(&own.loadings, u, scaled);
                     own.multiply(output, scaled, signal);
                     product(&own.loadings, signal, effect);
-                    signal_of = usize::MAX;
+                    signal_of = None;
                 }
                 Derivative::Loading { term, .. } if local.terms[term].is_present => {
                     let own = &local.terms[term];
-                    if signal_of != term {
+                    if signal_of != Some(term) {
                         product(&own.loadings, u, scaled);
                         own.multiply(0, scaled, signal);
-                        signal_of = term;
+                        signal_of = Some(term);
                     }
                     product(changes, signal, effect);
-                    if derivative.is_proportional(field) {
-                        scaled.copy_from_slice(effect);
-                    } else {
-                        product(changes, u, scaled);
-                        own.multiply(0, scaled, changes);
-                        product(&own.loadings, changes, scaled);
-                    }
+                    product(changes, u, scaled);
+                    own.multiply(0, scaled, changes);
+                    product(&own.loadings, changes, scaled);
                     let sums = effect.as_flattened_mut();
                     let more = scaled.as_flattened();
                     sums.iter_mut()
@@ -275,18 +271,8 @@ impl Pass {
                 }
                 _ => continue,
             }
+            local.solve(effect);
             self.active.push(j);
-        }
-        let effects = self.effects.chunks_exact_mut(size).enumerate();
-        let mut effects = effects
-            .filter(|(j, _)| self.active.contains(j))
-            .map(|own| own.1);
-        while let Some(a) = effects.next() {
-            match (effects.next(), effects.next()) {
-                (Some(b), Some(c)) => local.solve([a, b, c]),
-                (Some(b), None) => local.solve([a, b]),
-                _ => local.solve([a]),
-            }
         }
     }
 
@@ -297,14 +283,10 @@ impl Pass {
         let [u, values, _] = &mut self.vectors;
         let size = local.size;
         let last = local.size - 1;
-        // Solve for the data or for the parameters, whichever are fewer.
-        let solves_data = q < self.active.len();
         for &j in &self.active {
             let a = &mut self.effects[j * size..][..size];
             a[last] = half(a[last]);
-            if !solves_data {
-                local.solve_transposed(a);
-            }
+            local.solve_transposed(a);
         }
         out.fill(0.0);
         for k in 0..q {
@@ -317,9 +299,6 @@ impl Pass {
                 *own = look_up(rows, 0.0, |row| data[row * q + k]);
             }
             write(0, inner(u, values));
-            if solves_data {
-                local.solve([&mut *values]);
-            }
             for &j in &self.active {
                 write(1 + j, inner(values, &self.effects[j * size..]));
             }
@@ -327,18 +306,7 @@ impl Pass {
     }
 }
 
-impl Derivative<'_> {
-    /// Whether A is a multiple of L, because both belong to one source alone.
-    #[inline(always)]
-    fn is_proportional(&self, field: &Field<'_>) -> bool {
-        let Self::Loading { term, change } = *self else {
-            return false;
-        };
-        let both = change.iter().zip(field.terms[term].loadings);
-        both.filter(|&(&a, &l)| a != 0.0 || l != 0.0).count() == 1
-    }
-}
-
+/// Writes a·b to `out`, entry by entry.
 #[inline(always)]
 fn product(a: &[Lanes], b: &[Lanes], out: &mut [Lanes]) {
     // As plain numbers. The compiler would vectorise across members, by gathering.

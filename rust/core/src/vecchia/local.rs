@@ -195,10 +195,10 @@ impl Local {
         Ok((kept.map(|kept| kept > 0.0), left))
     }
 
-    /// Replaces each of the `values` by L⁻¹ times it.
+    /// Replaces `values` by L⁻¹·values.
     #[inline(always)]
-    pub fn solve<const N: usize>(&self, values: [&mut [Lanes]; N]) {
-        eliminate(&self.factor, values, 0..self.size);
+    pub fn solve(&self, values: &mut [Lanes]) {
+        eliminate(&self.factor, [values], 0..self.size);
     }
 
     /// Replaces `values` by L⁻ᵀ·values, but with `last` as the last of the results.

@@ -128,13 +128,8 @@ impl LocalTerm {
             .update(index, term.correlation, term.sites, matters, control)?;
         let numbers = numbers.as_chunks().0;
         let triangles = self.triangles.chunks_exact_mut(numbers.len());
-        let mut outputs = triangles.zip(values.iter().map(Vec::as_slice));
-        // Two at a time share the reading of each number.
-        while let Some(first) = outputs.next() {
-            match outputs.next() {
-                Some(second) => gather(numbers, [first, second]),
-                None => gather(numbers, [first]),
-            }
+        for (entries, values) in triangles.zip(values) {
+            gather(values, numbers, entries);
         }
         Ok(())
     }
@@ -177,19 +172,12 @@ impl LocalTerm {
     }
 }
 
-/// For each of the `outputs`, sets its entries to its values with those `numbers`.
+/// Writes the `values` with those `numbers` to `out`.
 #[inline(never)]
-fn gather<const N: usize>(numbers: &[[u32; LANES]], outputs: [(&mut [Lanes], &[f64]); N]) {
-    // With lengths that are known to be equal, one check of the bounds serves all.
-    let count = outputs[0].1.len();
-    let mut outputs =
-        outputs.map(|(entries, values)| (&mut entries[..numbers.len()], &values[..count]));
-    for (at, numbers) in numbers.iter().enumerate() {
+fn gather(values: &[f64], numbers: &[[u32; LANES]], out: &mut [Lanes]) {
+    for (entry, numbers) in out.iter_mut().zip(numbers) {
         for lane in 0..LANES {
-            let number = numbers[lane] as usize;
-            for (entries, values) in &mut outputs {
-                entries[at][lane] = values[number];
-            }
+            entry[lane] = values[numbers[lane] as usize];
         }
     }
 }
