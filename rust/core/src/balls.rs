@@ -8,7 +8,8 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use crate::base::error::require;
-use crate::base::math::{lon_lat, scale};
+use crate::base::math::lon_lat;
+use crate::base::vector::Vector;
 use crate::hausdorff::Figure;
 use crate::shapes::{Path, Shapes, VertexSets};
 use crate::sites::Sites;
@@ -138,5 +139,5 @@ fn cap(paths: &[Path<'_>], row: usize, control: &Control) -> Result<([f64; 2], f
     // Beyond a hemisphere, what a cap leaves out is the largest cap that misses the set.
     let figure = Figure::spherical(paths, row, true, 1.0, control)?;
     let (remotest, clearance) = figure.remotest(control)?;
-    Ok((lon_lat(scale(remotest, -1.0)), PI - clearance))
+    Ok((lon_lat(remotest.scale(-1.0)), PI - clearance))
 }

@@ -14,7 +14,8 @@
 //! // A segment of length 10 about the origin, and a point 17 away from it.
 //! let vertices = VertexSets::new(&[-3.0, -4.0, 3.0, 4.0, 8.0, 15.0], &[0, 2, 3], 2)?;
 //! let shapes = Shapes::new(vertices, &[2, 1], &[Kind::Line as u8, Kind::Points as u8])?;
-//! let (plane, control) = (space::named("Euclidean", 2, &[])?, Control::default());
+//! let plane = space::named("Euclidean", 2, &[])?;
+//! let control = Control::default();
 //!
 //! let found = balls::of_shapes(&*plane, &shapes, &control)?;
 //! let mut matrix = [0.0; 4];

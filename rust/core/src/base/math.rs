@@ -5,6 +5,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LOG2_E, PI};
 
 use crate::base::simd;
+use crate::base::vector::{Vector, distance2};
 
 /// Adding this rounds a small float to an integer, kept in the low bits.
 pub const ROUNDER: f64 = 6_755_399_441_055_744.0;
@@ -96,7 +97,7 @@ pub fn exp_scaled(values: &mut [f64], factor: f64) {
     fn in_blocks<const N: usize>(values: &mut [f64], factor: f64) -> &mut [f64] {
         let (blocks, rest) = values.as_chunks_mut::<N>();
         for block in blocks {
-            *block = exp_each(scale(*block, factor));
+            *block = exp_each(block.scale(factor));
         }
         rest
     }
@@ -209,9 +210,9 @@ const ASIN: [f64; 12] = [
 pub fn angle(a: [f64; 3], b: [f64; 3]) -> f64 {
     // Within 60° of b or its antipode, take the arcsine of half the chord to it.
     // Between them take that of the cosine. Either way the argument is below 1/2.
-    let sum = add(a, b);
+    let sum = a.add(b);
     let near = distance2(a, b);
-    let far = dot(sum, sum);
+    let far = sum.norm2();
     let chord2 = if near < far { near } else { far };
     let cosine = 0.25 * (far - near).abs();
     let is_close = chord2 < 1.0;
@@ -224,66 +225,6 @@ pub fn angle(a: [f64; 3], b: [f64; 3]) -> f64 {
     let start = if is_close { x } else { FRAC_PI_2 + x };
     let arc = (x * z).mul_add(polynomial(z, &ASIN), start);
     if far < near { PI - arc } else { arc }
-}
-
-/// a + b.
-#[inline(always)]
-pub fn add<const D: usize>(mut a: [f64; D], b: [f64; D]) -> [f64; D] {
-    for k in 0..D {
-        a[k] += b[k];
-    }
-    a
-}
-
-/// a − b.
-#[inline(always)]
-pub fn sub<const D: usize>(mut a: [f64; D], b: [f64; D]) -> [f64; D] {
-    for k in 0..D {
-        a[k] -= b[k];
-    }
-    a
-}
-
-/// factor · a.
-#[inline(always)]
-pub fn scale<const D: usize>(mut a: [f64; D], factor: f64) -> [f64; D] {
-    for k in 0..D {
-        a[k] *= factor;
-    }
-    a
-}
-
-/// a · b.
-#[inline(always)]
-pub fn dot<const D: usize>(a: [f64; D], b: [f64; D]) -> f64 {
-    let mut sum = a[0] * b[0];
-    for k in 1..D {
-        sum += a[k] * b[k];
-    }
-    sum
-}
-
-/// |a − b|².
-#[inline(always)]
-pub fn distance2<const D: usize>(a: [f64; D], b: [f64; D]) -> f64 {
-    let gap = sub(a, b);
-    dot(gap, gap)
-}
-
-/// a × b.
-#[inline(always)]
-pub fn cross(a: [f64; 3], b: [f64; 3]) -> [f64; 3] {
-    [
-        a[1] * b[2] - a[2] * b[1],
-        a[2] * b[0] - a[0] * b[2],
-        a[0] * b[1] - a[1] * b[0],
-    ]
-}
-
-/// a / |a|.
-#[inline(always)]
-pub fn normalize<const D: usize>(a: [f64; D]) -> [f64; D] {
-    scale(a, 1.0 / dot(a, a).sqrt())
 }
 
 /// The range from `low` to `high`, widened to hold `value`.
@@ -302,17 +243,12 @@ pub fn extremes(values: impl Iterator<Item = f64>) -> (f64, f64) {
     values.fold((f64::MAX, f64::MIN), widened)
 }
 
-/// The first of `axes` axes along which `side` is the greatest.
+/// The first of one or more `items` with the greatest `value`, and that value.
 #[inline(always)]
-pub fn longest(axes: usize, side: impl Fn(usize) -> f64) -> usize {
-    let mut best = (0, side(0));
-    for axis in 1..axes {
-        let length = side(axis);
-        if length > best.1 {
-            best = (axis, length);
-        }
-    }
-    best.0
+pub fn greatest<T: Copy>(items: impl IntoIterator<Item = T>, value: impl Fn(T) -> f64) -> (T, f64) {
+    let valued = items.into_iter().map(|item| (item, value(item)));
+    let found = valued.reduce(|best, next| if next.1 > best.1 { next } else { best });
+    found.expect("there is an item")
 }
 
 /// A power of two near `size` whose inverse is finite, so scaling by it is exact.

@@ -7,3 +7,4 @@ pub mod matrix;
 pub mod pairs;
 pub mod simd;
 mod tiles;
+pub mod vector;

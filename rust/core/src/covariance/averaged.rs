@@ -8,10 +8,11 @@ use std::cell::RefCell;
 
 use super::mixture::{Mixture, TERMS, in_plane, mixture, on_sphere};
 use super::{Derivatives, Kernel};
-use crate::base::math::{BLOCK, distance2, dot, exp, scale, sub};
+use crate::base::math::{BLOCK, exp};
 use crate::base::matrix::RUN;
 use crate::base::pairs::Pairs;
 use crate::base::simd::{self, Aligned};
+use crate::base::vector::{Vector, distance2};
 use crate::space::Space;
 
 /// Lengths beyond this many scales are cut to it, so that their powers stay finite.
@@ -80,8 +81,8 @@ impl AveragedMatern {
             });
             if width == 2 {
                 pairs.update::<2>(0, &mut apart[..n], move |_, a, b| {
-                    let gap = scale(sub(a, b), rate);
-                    (0.5 * dot(gap, gap)).min(FAR.powi(3))
+                    let gap = a.sub(b).scale(rate);
+                    (0.5 * gap.norm2()).min(FAR.powi(3))
                 });
             } else {
                 pairs.update::<3>(0, &mut apart[..n], |_, a, b| {

@@ -4,10 +4,10 @@ use super::averaged::AveragedMatern;
 use super::radial::Radial;
 use super::{Derivatives, Kernel, time};
 use crate::base::error::require;
-use crate::base::math::{distance2, sub};
 use crate::base::matrix::{self, CHEAP_GRAIN, Layout, RUN};
 use crate::base::pairs::Pairs;
 use crate::base::simd;
+use crate::base::vector::{Vector, distance2};
 use crate::sites::{LABELS, Sites};
 use crate::space::Space;
 use crate::{Control, Error, Result};
@@ -227,7 +227,7 @@ impl Correlation {
             };
             if space.width() == 2 {
                 pairs.update::<2>(0, room, move |slope, a, b| {
-                    form(slope, sub(a, b), distance2(a, b))
+                    form(slope, a.sub(b), distance2(a, b))
                 });
             } else {
                 pairs.update::<3>(0, room, move |slope, a, b| {

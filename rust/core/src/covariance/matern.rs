@@ -10,8 +10,9 @@ use std::f64::consts::PI;
 use once_cell::race::OnceBox;
 
 use super::profile::{Powered, Profile};
-use crate::base::math::{exp, exp_scaled, polynomial, scale, sub};
+use crate::base::math::{exp, exp_scaled, polynomial};
 use crate::base::simd;
+use crate::base::vector::Vector;
 
 /// Below this the leading terms of the series are exact to rounding.
 const SMALL: f64 = 1.0 / (1 << 27) as f64;
@@ -232,15 +233,14 @@ fn interpolate<const N: usize, const M: usize>(
 ) -> [[f64; M]; N] {
     for k in 1..N {
         for i in (k..N).rev() {
-            values[i] = scale(
-                sub(values[i], values[i - 1]),
-                1.0 / (nodes[i] - nodes[i - k]),
-            );
+            values[i] = values[i]
+                .sub(values[i - 1])
+                .scale(1.0 / (nodes[i] - nodes[i - k]));
         }
     }
     for k in (0..N - 1).rev() {
         for i in k..N - 1 {
-            values[i] = sub(values[i], scale(values[i + 1], nodes[k]));
+            values[i] = values[i].sub(values[i + 1].scale(nodes[k]));
         }
     }
     values

@@ -1,9 +1,8 @@
 //! A geometry on a flat chart, with its area read along scan lines, so that thin or
 //! scattered shapes cost no more than round ones.
 
-use crate::base::math::{
-    add, angle, cross, distance2, dot, lon_lat, normalize, scale, sin_cos_degrees, unit_vector,
-};
+use crate::base::math::{angle, lon_lat, sin_cos_degrees, unit_vector};
+use crate::base::vector::{Vector, cross, distance2};
 use crate::shapes::{Kind, Path, Shapes};
 use crate::{Result, globe};
 
@@ -57,7 +56,7 @@ impl Outline {
                 }
             }
         }
-        if spherical && rings.iter().any(|&(_, a, _)| dot(a, a) > 2.0) {
+        if spherical && rings.iter().any(|&(_, a, _)| a.norm2() > 2.0) {
             rings.extend(borders(paths, center));
         }
         let mut rises: Vec<_> = rings.iter().map(|&(_, a, b)| rise(a, b)).collect();
@@ -101,8 +100,10 @@ impl Outline {
 /// the whole globe does.
 fn borders(paths: &[Path<'_>], [lon, lat]: [f64; 2]) -> Vec<(usize, [f64; 2], [f64; 2])> {
     // Just off the antipode, which may lie on the ring's seam.
-    let far = normalize(add(unit_vector(lon + 180.0, -lat), [3e-7, 2e-7, 1e-7]));
-    let corner = |degrees: u16| scale(sin_cos_degrees(degrees.into()).into(), 2.0);
+    let far = unit_vector(lon + 180.0, -lat)
+        .add([3e-7, 2e-7, 1e-7])
+        .normalize();
+    let corner = |degrees: u16| <[f64; 2]>::from(sin_cos_degrees(degrees.into())).scale(2.0);
     let mut edges = Vec::new();
     let mut polygon = 0;
     for ring in paths.iter().filter(|path| path.is_ring()) {
@@ -205,10 +206,9 @@ impl Chart {
             _ if i == count => b,
             _ => {
                 let done = arc * i as f64 / count as f64;
-                normalize(add(
-                    scale(a, libm::sin(arc - done)),
-                    scale(b, libm::sin(done)),
-                ))
+                a.scale(libm::sin(arc - done))
+                    .add(b.scale(libm::sin(done)))
+                    .normalize()
             }
         };
         (0..count).map(move |i| (at(i), at(i + 1)))
@@ -218,8 +218,8 @@ impl Chart {
         let Self::Sphere([east, north, up]) = *self else {
             return [point[0], point[1]];
         };
-        let stretch = 2.0 / distance2(point, scale(up, -1.0)).sqrt().max(1e-12);
-        scale([dot(point, east), dot(point, north)], stretch)
+        let stretch = 2.0 / distance2(point, up.scale(-1.0)).sqrt().max(1e-12);
+        [point.dot(east), point.dot(north)].scale(stretch)
     }
 
     pub fn unflatten(&self, [x, y]: [f64; 2]) -> Point {
@@ -227,16 +227,15 @@ impl Chart {
             return [x, y, 0.0];
         };
         let chord2 = x * x + y * y;
-        let sideways = add(scale(east, x), scale(north, y));
-        add(
-            scale(sideways, (1.0 - 0.25 * chord2).max(0.0).sqrt()),
-            scale(up, 1.0 - 0.5 * chord2),
-        )
+        let sideways = east.scale(x).add(north.scale(y));
+        sideways
+            .scale((1.0 - 0.25 * chord2).max(0.0).sqrt())
+            .add(up.scale(1.0 - 0.5 * chord2))
     }
 
     pub fn coordinates(&self, point: Point) -> [f64; 2] {
         match self {
-            Self::Plane(origin) => add([point[0], point[1]], *origin),
+            Self::Plane(origin) => [point[0], point[1]].add(*origin),
             Self::Sphere(_) => lon_lat(point),
         }
     }

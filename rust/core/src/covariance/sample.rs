@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::outline::{Line, Outline};
 use crate::base::error::require;
-use crate::base::math::{add, distance2, scale, sub};
+use crate::base::vector::{Vector, distance2};
 use crate::shapes::{Path, Shapes};
 use crate::{Control, Result};
 
@@ -68,11 +68,7 @@ fn spread(
             let (span, part) = row.at(across)?;
             Some(chart.unflatten([span.low + part * (span.high - span.low), span.y]))
         });
-        let on_line = || {
-            lines
-                .at(along)
-                .map(|(&(a, b), part)| add(a, scale(sub(b, a), part)))
-        };
+        let on_line = || lines.at(along).map(|(&(a, b), part)| a.lerp(b, part));
         *slot = match inside.or_else(on_line) {
             Some(point) => chart.coordinates(point),
             None => points

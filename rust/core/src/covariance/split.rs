@@ -4,7 +4,7 @@
 
 use super::outline::{Chart, Outline};
 use crate::base::error::require;
-use crate::base::math::{add, distance2, scale, sub};
+use crate::base::vector::{Vector, distance2};
 use crate::shapes::{Path, Shapes};
 use crate::{Control, Result};
 
@@ -216,14 +216,14 @@ struct Moments {
 impl Moments {
     fn of(strands: &[Strand]) -> Self {
         let mass: f64 = strands.iter().map(|strand| strand.mass).sum();
-        let middle = |strand: &Strand| scale(add(strand.ends[0], strand.ends[1]), 0.5);
-        let pulls = (strands.iter()).map(|strand| scale(middle(strand), strand.mass / mass));
-        let mean = pulls.fold([0.0; 2], add);
+        let middle = |strand: &Strand| strand.ends[0].add(strand.ends[1]).scale(0.5);
+        let pulls = (strands.iter()).map(|strand| middle(strand).scale(strand.mass / mass));
+        let mean = pulls.fold([0.0; 2], Vector::add);
         let [mut xx, mut xy, mut yy] = [0.0; 3];
         let mut density = 0.0;
         for strand in strands {
-            let [x, y] = sub(middle(strand), mean);
-            let [u, v] = sub(strand.ends[1], strand.ends[0]);
+            let [x, y] = middle(strand).sub(mean);
+            let [u, v] = strand.ends[1].sub(strand.ends[0]);
             let share = strand.mass / mass;
             xx += share * (x * x + u * u / 12.0 + strand.blur[0]);
             xy += share * (x * y + u * v / 12.0);
@@ -306,7 +306,7 @@ fn halve(strands: &[Strand], axis: usize, at: f64, margin: f64) -> [Vec<Strand>;
         let [a, b] = strand.ends;
         if a[axis].min(b[axis]) < at - margin && a[axis].max(b[axis]) > at + margin {
             let share = (at - a[axis]) / (b[axis] - a[axis]);
-            let cut = add(a, scale(sub(b, a), share));
+            let cut = a.lerp(b, share);
             for (end, share) in [(a, share), (b, 1.0 - share)] {
                 let piece = Strand {
                     ends: [end, cut],

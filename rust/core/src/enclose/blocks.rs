@@ -3,8 +3,8 @@
 
 use std::hint::black_box;
 
-use crate::base::math::distance2;
 use crate::base::simd;
+use crate::base::vector::distance2;
 
 const LANES: usize = 8;
 

@@ -3,7 +3,8 @@
 use std::f64::consts::SQRT_2;
 
 use super::welzl::{Surface, circumcenter, smallest_ball};
-use crate::base::math::{add, cross, dot, lon_lat, normalize, scale, sub, unit_vector};
+use crate::base::math::{lon_lat, unit_vector};
+use crate::base::vector::{Vector, cross};
 
 struct UnitSphere;
 
@@ -14,25 +15,25 @@ impl Surface<3> for UnitSphere {
 
     #[inline(always)]
     fn between(a: [f64; 3], b: [f64; 3]) -> [f64; 3] {
-        let sum = add(a, b);
-        let gap = sub(a, b);
-        if dot(a, b) >= 0.0 {
-            return normalize(sum);
+        let sum = a.add(b);
+        let gap = a.sub(b);
+        if a.dot(b) >= 0.0 {
+            return sum.normalize();
         }
         // Near antipodes the sum is short, and rounding tilts it towards one end.
-        normalize(sub(sum, scale(gap, dot(sum, gap) / dot(gap, gap))))
+        sum.sub(gap.scale(sum.dot(gap) / gap.norm2())).normalize()
     }
 
     #[inline(always)]
     fn through(apex: [f64; 3], u: [f64; 3], v: [f64; 3]) -> [f64; 3] {
         // The circumcentre nears the origin for a wide cap, and the normal is
         // noise for a tiny one, so each serves where the other fails.
-        let inner = add(apex, circumcenter(u, v));
-        if dot(inner, inner) > 0.5 {
-            return normalize(inner);
+        let inner = apex.add(circumcenter(u, v));
+        if inner.norm2() > 0.5 {
+            return inner.normalize();
         }
         let normal = cross(u, v);
-        normalize(scale(normal, dot(normal, apex).signum()))
+        normal.scale(normal.dot(apex).signum()).normalize()
     }
 }
 

@@ -2,7 +2,8 @@
 
 use super::frame::frame;
 use super::welzl::{Surface, circumcenter, smallest_ball};
-use crate::base::math::{add, scale, sub, widened};
+use crate::base::math::widened;
+use crate::base::vector::Vector;
 
 struct Plane;
 
@@ -11,12 +12,12 @@ impl Surface<2> for Plane {
 
     #[inline(always)]
     fn between(a: [f64; 2], b: [f64; 2]) -> [f64; 2] {
-        scale(add(a, b), 0.5)
+        a.add(b).scale(0.5)
     }
 
     #[inline(always)]
     fn through(apex: [f64; 2], u: [f64; 2], v: [f64; 2]) -> [f64; 2] {
-        add(apex, circumcenter(u, v))
+        apex.add(circumcenter(u, v))
     }
 }
 
@@ -36,10 +37,10 @@ pub fn disc(points: &[[f64; 2]], scratch: &mut Vec<f64>) -> ([f64; 2], f64) {
         points,
         scratch,
         #[inline(always)]
-        move |point| scale(sub(point, origin), shrink),
+        move |point| point.sub(origin).scale(shrink),
     );
     let (center, radius) = found.expect("every disc is within the plane's reach");
-    (add(origin, scale(center, unit)), radius * unit)
+    (origin.add(center.scale(unit)), radius * unit)
 }
 
 #[cfg(test)]
@@ -49,7 +50,7 @@ mod tests {
     #[test]
     fn an_acute_triangle_has_its_circumcircle_at_every_scale() {
         for size in [2f64.powi(-1000), 1.0, 2f64.powi(1000)] {
-            let triangle = [[0.0, 0.0], [6.0, 0.0], [3.0, 4.0]].map(|p| scale(p, size));
+            let triangle = [[0.0, 0.0], [6.0, 0.0], [3.0, 4.0]].map(|p| p.scale(size));
             let (center, radius) = disc(&triangle, &mut Vec::new());
             assert_eq!((center, radius), ([3.0 * size, 0.875 * size], 3.125 * size));
         }

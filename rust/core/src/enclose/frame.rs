@@ -1,7 +1,7 @@
 //! Local coordinates for a flat set, near the origin and of size 1. Squared UTM
 //! northings would swamp a small parcel, and fourth powers overflow early.
 
-use crate::base::math::{extremes, power_of_two};
+use crate::base::math::{extremes, greatest, power_of_two};
 
 /// Writes the middle of the axes' `ranges` to `origin`, and gives a power of two
 /// that scales them to within 2 of it, or `None` if they hold just one point.
@@ -49,12 +49,7 @@ pub fn farthest<'a>(
     center: &[f64],
     cost: impl Fn(f64) -> f64,
 ) -> (&'a [f64], f64) {
-    let mut best = (&points[..0], -1.0);
-    for point in points.chunks_exact(center.len()) {
-        let sum = point.iter().zip(center).map(|(x, c)| cost(x - c)).sum();
-        if sum > best.1 {
-            best = (point, sum);
-        }
-    }
-    best
+    greatest(points.chunks_exact(center.len()), |point| {
+        point.iter().zip(center).map(|(x, c)| cost(x - c)).sum()
+    })
 }

@@ -5,8 +5,8 @@
 //! ball around it and the old support. Real shapes take two to six passes.
 
 use super::blocks::{farthest, get, lay_out};
-use crate::base::math::{add, distance2, dot, scale, sub};
 use crate::base::simd;
+use crate::base::vector::{Vector, distance2};
 
 /// A point this little outside the ball is rounding, for coordinates near 1.
 const SLACK: f64 = 4.0 * f64::EPSILON;
@@ -137,26 +137,26 @@ fn acute_triangle<const D: usize>(
     c: [f64; D],
 ) -> Option<([f64; D], [f64; D], [f64; D])> {
     let corners = [a, b, c];
-    let edges = [sub(c, a), sub(a, b), sub(b, c)];
+    let edges = [c.sub(a), a.sub(b), b.sub(c)];
     // Edge products find the widest corner of a needle, whose long sides tie.
     let products = [
-        dot(edges[1], edges[0]),
-        dot(edges[2], edges[1]),
-        dot(edges[0], edges[2]),
+        edges[1].dot(edges[0]),
+        edges[2].dot(edges[1]),
+        edges[0].dot(edges[2]),
     ];
     let mut at = usize::from(products[1] >= products[0]);
     at = if products[2] >= products[at] { 2 } else { at };
-    let ahead = scale(edges[[1, 2, 0][at]], -1.0);
+    let ahead = edges[[1, 2, 0][at]].scale(-1.0);
     (products[at] < 0.0).then_some((corners[at], ahead, edges[at]))
 }
 
 /// The circumcentre of the triangle 0, `u`, `v`, in its own plane.
 #[inline(always)]
 pub fn circumcenter<const D: usize>(u: [f64; D], v: [f64; D]) -> [f64; D] {
-    let uu = dot(u, u);
-    let vv = dot(v, v);
-    let uv = dot(u, v);
+    let uu = u.norm2();
+    let vv = v.norm2();
+    let uv = u.dot(v);
     // The corner is between 60° and 90°, so nothing here cancels.
-    let sum = add(scale(u, vv * (uu - uv)), scale(v, uu * (vv - uv)));
-    scale(sum, 0.5 / (uu * vv - uv * uv))
+    let sum = u.scale(vv * (uu - uv)).add(v.scale(uu * (vv - uv)));
+    sum.scale(0.5 / (uu * vv - uv * uv))
 }

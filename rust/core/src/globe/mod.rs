@@ -11,8 +11,9 @@ pub use side::{encloses, flatten};
 
 use std::borrow::Cow;
 
-use crate::base::math::{add, angle, dot, scale, sub, unit_vector};
+use crate::base::math::{angle, unit_vector};
 use crate::base::simd;
+use crate::base::vector::Vector;
 use crate::shapes::{Kind, Path};
 use crate::{Error, Result};
 
@@ -97,7 +98,7 @@ fn trace(path: &Path<'_>) -> std::result::Result<Vec<Vertex>, String> {
             }
             1.0
         };
-        let along = |i: u32| add(a, scale(sub(b, a), f64::from(i) / pieces));
+        let along = |i: u32| a.lerp(b, f64::from(i) / pieces);
         traced.extend((1..pieces as u32).map(along).chain([b]));
     }
     match doubtful(&jumps) {
@@ -127,8 +128,8 @@ fn box_height(vertices: &[Vertex], at: usize) -> Option<f64> {
     } else {
         is_closed.then_some(1)?
     };
-    let [x1, y1] = sub(vertices[before], vertices[at]);
-    let [x2, y2] = sub(vertices[after], vertices[at + 1]);
+    let [x1, y1] = vertices[before].sub(vertices[at]);
+    let [x2, y2] = vertices[after].sub(vertices[at + 1]);
     (x1.abs().max(x2.abs()) <= ROUNDING && y1 * y2 > 0.0).then(|| y1.abs().min(y2.abs()))
 }
 
@@ -172,8 +173,8 @@ fn doubtful(jumps: &[Jump]) -> Option<&Jump> {
         [p, q] if on_pole(p) && on_pole(q) => p.a[1] * q.a[1] < 0.0,
         [p, q] => {
             let is_upright = |[x, y]: Vertex| x.abs() <= SLANT && y.abs() > SLANT;
-            is_upright(sub(p.b, q.a))
-                && is_upright(sub(q.b, p.a))
+            is_upright(p.b.sub(q.a))
+                && is_upright(q.b.sub(p.a))
                 && p.is_long_and_level()
                 && q.is_long_and_level()
         }
@@ -187,10 +188,10 @@ fn doubtful(jumps: &[Jump]) -> Option<&Jump> {
 fn require_arc(a: Vertex, b: Vertex) -> std::result::Result<(), String> {
     /// Within 6 mm of antipodes on Earth, rounding steers the arc by metres.
     const ANTIPODAL: f64 = 1e-9;
-    let sum = add(lift(a), lift(b));
+    let sum = lift(a).add(lift(b));
     let [x1, y1] = a;
     let [x2, y2] = b;
-    if dot(sum, sum) >= ANTIPODAL * ANTIPODAL {
+    if sum.norm2() >= ANTIPODAL * ANTIPODAL {
         return Ok(());
     }
     Err(format!(

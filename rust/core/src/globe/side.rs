@@ -3,7 +3,8 @@
 use std::f64::consts::TAU;
 
 use super::{Vertex, jump, lift, runs_along_pole};
-use crate::base::math::{add, cross, dot, lon_lat, scale, sub};
+use crate::base::math::lon_lat;
+use crate::base::vector::{Vector, cross};
 use crate::enclose;
 use crate::shapes::{Kind, Path};
 
@@ -16,15 +17,15 @@ pub fn encloses(ring: &Path<'_>, point: [f64; 3]) -> bool {
         return is_drawn_around(ring.vertices, point);
     }
     if let Some((center, _)) = enclose::cap(ring.vertices, &mut Vec::new()) {
-        let outside = scale(lift(center), -1.0);
+        let outside = lift(center).scale(-1.0);
         let normal = cross(point, outside);
         let crosses = |&(a, b): &(Vertex, Vertex)| {
             let [a, b] = [a, b].map(lift);
-            let from = dot(a, normal);
-            let to = dot(b, normal);
-            let at = add(a, scale(sub(b, a), from / (from - to)));
+            let from = a.dot(normal);
+            let to = b.dot(normal);
+            let at = a.lerp(b, from / (from - to));
             let is_between =
-                [cross(point, at), cross(at, outside)].map(|turn| dot(turn, normal) > 0.0);
+                [cross(point, at), cross(at, outside)].map(|turn| turn.dot(normal) > 0.0);
             (from > 0.0) != (to > 0.0) && is_between == [true; 2]
         };
         return ring.edges().filter(crosses).count() % 2 == 1;
@@ -33,8 +34,8 @@ pub fn encloses(ring: &Path<'_>, point: [f64; 3]) -> bool {
     const TIE: f64 = 1e-9;
     // Triangles from the antipode add up to the side that the point is not on.
     let triangle = |(a, b): (Vertex, Vertex)| {
-        let [u, v] = [a, b].map(|end| sub(lift(end), point));
-        2.0 * libm::atan2(-dot(point, cross(u, v)), dot(u, v))
+        let [u, v] = [a, b].map(|end| lift(end).sub(point));
+        2.0 * libm::atan2(-point.dot(cross(u, v)), u.dot(v))
     };
     let area: f64 = ring.edges().map(triangle).sum();
     ((area - TAU - TIE) / (2.0 * TAU)).ceil() % 2.0 != 0.0
@@ -128,8 +129,8 @@ fn is_drawn_around(drawing: &[Vertex], point: [f64; 3]) -> bool {
                 Some(pole) => pole > 0.0,
                 None if runs_along_pole(a, b) && jump(a, b) != 0.0 => a[1] > 0.0,
                 None => {
-                    let left = cross(lift(a), sub(lift(b), lift(a)));
-                    (dot(left, point) < 0.0) == (b[0] > a[0])
+                    let left = cross(lift(a), lift(b).sub(lift(a)));
+                    (left.dot(point) < 0.0) == (b[0] > a[0])
                 }
             }
     };

@@ -1,6 +1,7 @@
 //! Convex pieces of a set, which the search bounds and cuts.
 
 use super::surface::{Point, Segment};
+use crate::base::math::greatest;
 
 /// A convex polygon, counter-clockwise, or with two corners a piece of an edge.
 pub struct Cell<P> {
@@ -30,10 +31,7 @@ impl<P: Point> Cell<P> {
 
     /// The corner where `f` is largest, and that value.
     pub fn peak(&self, f: impl Fn(P) -> f64) -> (P, f64) {
-        let values = self.corners.iter().map(|&corner| (corner, f(corner)));
-        values.fold((self.center, f64::NEG_INFINITY), |best, next| {
-            if next.1 > best.1 { next } else { best }
-        })
+        greatest(self.corners.iter().copied(), f)
     }
 
     /// Whether `f` passes `slack` in both directions at the corners.

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::cell::Cell;
 use super::surface::{Point, QUARTER, Segment};
-use crate::base::math::{extremes, longest};
+use crate::base::math::{extremes, greatest};
 use crate::shapes::{Kind, Path};
 use crate::{Control, Result};
 
@@ -326,18 +326,7 @@ fn leaf<P: Point>(edge: &Edge<P>) -> Node<P> {
 }
 
 fn farthest_vertex<P: Point>(edges: &[Edge<P>], distance: impl Fn(P) -> f64) -> (P, f64) {
-    let mut found = (edges[0].a, 0.0);
-    let mut consider = |vertex| {
-        let value = distance(vertex);
-        if value > found.1 {
-            found = (vertex, value);
-        }
-    };
-    for edge in edges {
-        consider(edge.a);
-        consider(edge.b);
-    }
-    found
+    greatest(edges.iter().flat_map(|edge| [edge.a, edge.b]), distance)
 }
 
 /// Writes the tree over `edges` to `nodes`, halving at the median of the wider axis.
@@ -368,7 +357,7 @@ fn build<P: Point>(edges: &mut [Edge<P>], nodes: &mut [Node<P>], control: &Contr
 
     let key = |edge: &Edge<P>, k: usize| edge.a.as_ref()[k] + edge.b.as_ref()[k];
     if edges.len() > 2 {
-        let k = longest(a.as_ref().len(), |k| {
+        let (k, _) = greatest(0..a.as_ref().len(), |k| {
             let (low, high) = extremes(edges.iter().map(|edge| key(edge, k)));
             high - low
         });

@@ -16,11 +16,12 @@ pub use neighbors::ShapeTree;
 pub use points::PointSet;
 
 use crate::base::math;
+use crate::base::vector::Vector;
 use crate::shapes::Path;
 use crate::{Control, Result, globe};
 use index::Index;
 use search::Search;
-use surface::{Point, Vector};
+use surface::Point;
 
 /// A generous bound on the rounding in a constructed point, relative to the size
 /// of its coordinates.

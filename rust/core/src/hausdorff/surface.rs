@@ -6,46 +6,9 @@
 use std::hint::select_unpredictable;
 
 use crate::base::math;
+use crate::base::vector::{Vector, cross, distance2};
 use crate::globe;
 use crate::shapes::Path;
-
-/// Arithmetic on coordinates.
-pub trait Vector: Copy + PartialEq + Send + Sync + AsRef<[f64]> {
-    const ZERO: Self;
-    fn add(self, other: Self) -> Self;
-    fn sub(self, other: Self) -> Self;
-    fn scale(self, factor: f64) -> Self;
-    fn dot(self, other: Self) -> f64;
-
-    #[inline(always)]
-    fn norm2(self) -> f64 {
-        self.dot(self)
-    }
-}
-
-impl<const D: usize> Vector for [f64; D] {
-    const ZERO: Self = [0.0; D];
-
-    #[inline(always)]
-    fn add(self, other: Self) -> Self {
-        math::add(self, other)
-    }
-
-    #[inline(always)]
-    fn sub(self, other: Self) -> Self {
-        math::sub(self, other)
-    }
-
-    #[inline(always)]
-    fn scale(self, factor: f64) -> Self {
-        math::scale(self, factor)
-    }
-
-    #[inline(always)]
-    fn dot(self, other: Self) -> f64 {
-        math::dot(self, other)
-    }
-}
 
 /// The shortest path from `a` to `b`, which may be one point.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -166,7 +129,7 @@ pub trait Point: Vector {
     /// The point `share` of the way along the chord to `other`.
     #[inline(always)]
     fn towards(self, other: Self, share: f64) -> Self {
-        self.add(other.sub(self).scale(share)).settle()
+        self.lerp(other, share).settle()
     }
 
     /// The sum of two lengths.
@@ -242,7 +205,7 @@ impl Point for [f64; 2] {
 
     #[inline(always)]
     fn gap(self, other: Self) -> f64 {
-        math::distance2(self, other).sqrt()
+        distance2(self, other).sqrt()
     }
 
     #[inline(always)]
@@ -296,7 +259,7 @@ impl Point for [f64; 3] {
 
     #[inline(always)]
     fn settle(self) -> Self {
-        math::normalize(self)
+        self.normalize()
     }
 
     fn normal(self, other: Self) -> Self {
@@ -304,16 +267,16 @@ impl Point for [f64; 3] {
         const SHORTEST: f64 = 2e-15;
         // Taking the short difference first keeps the product accurate.
         let step = other.sub(self.scale(self.dot(other).signum()));
-        unit_or_zero(math::cross(self, step), SHORTEST * SHORTEST)
+        unit_or_zero(cross(self, step), SHORTEST * SHORTEST)
     }
 
     fn ahead(segment: &Segment<Self>) -> Self {
-        math::cross(segment.normal, segment.a)
+        cross(segment.normal, segment.a)
     }
 
     #[inline(always)]
     fn progress(self, segment: &Segment<Self>) -> (f64, f64) {
-        let behind = math::cross(self, segment.normal);
+        let behind = cross(self, segment.normal);
         (segment.a.dot(behind), segment.b.dot(behind))
     }
 

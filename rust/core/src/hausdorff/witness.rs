@@ -4,8 +4,9 @@ use std::f64::consts::{FRAC_PI_4, SQRT_2};
 
 use super::cell::Cell;
 use super::index::Index;
-use super::surface::{Point, Segment, Vector};
+use super::surface::{Point, Segment};
 use crate::base::math;
+use crate::base::vector::Vector;
 
 /// An edge of the target, and its point nearest to some query.
 #[derive(Clone, Copy)]
@@ -67,18 +68,12 @@ fn peak<P: Point>(
     distance: impl Fn(P) -> f64,
     bulge: impl Fn(f64, f64) -> f64,
 ) -> f64 {
-    let mut top = (corners[0], distance(corners[0]));
-    for &corner in &corners[1..] {
-        let value = distance(corner);
-        if value > top.1 {
-            top = (corner, value);
-        }
-    }
+    let (top, height) = math::greatest(corners, |&x| distance(x));
     if P::CURVATURE == 0.0 {
-        return top.1;
+        return height;
     }
-    let bounds = corners.iter().map(|&x| bulge(distance(x), x.gap(top.0)));
-    bounds.fold(top.1, f64::max)
+    let bounds = corners.iter().map(|&x| bulge(distance(x), x.gap(*top)));
+    bounds.fold(height, f64::max)
 }
 
 /// Points near `x` where the distance from `target` may have a smooth peak on the sphere.

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::f64::consts::PI;
 
-use crate::base::math::{extremes, longest};
+use crate::base::math::{extremes, greatest};
 use crate::base::matrix::RUN;
 use crate::base::pairs::{Columns, Pairs};
 use crate::base::simd;
@@ -57,11 +57,10 @@ impl Group {
         let range = |column| extremes(balls.iter().map(|&ball| all.get(ball, column)));
         let ranges: Vec<_> = (0..=width).map(range).collect();
         let side = |axis: usize| ranges[axis].1 - ranges[axis].0;
-        let axis = longest(width, side);
+        let (axis, longest) = greatest(0..width, side);
         // Where the distance has kinks or wraps round, no group is small enough.
-        let size = (all.space().ambient_scale()).map_or(f64::INFINITY, |unit| {
-            side(axis).max(2.0 * side(width) / unit)
-        });
+        let size = (all.space().ambient_scale())
+            .map_or(f64::INFINITY, |unit| longest.max(2.0 * side(width) / unit));
         let grid = grid(all, balls, &ranges);
         let content = if balls.len() <= LEAF {
             let column = |column| balls.iter().map(move |&ball| all.get(ball, column));

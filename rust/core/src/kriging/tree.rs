@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::base::math::longest;
+use crate::base::math::greatest;
 use crate::space::outside;
 
 /// The most coordinates: a torus takes four, and the radius and the time one each.
@@ -26,7 +26,7 @@ impl Cell {
 
     /// The first of the longest axes.
     pub fn longest(&self) -> usize {
-        longest(MOST_AXES, |axis| self.side(axis))
+        greatest(0..MOST_AXES, |axis| self.side(axis)).0
     }
 
     /// Grown at each face by `share` of its side.

@@ -13,7 +13,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::base::error::require;
-use crate::base::math::longest;
+use crate::base::math::greatest;
 use crate::base::pairs::{Columns, Pairs};
 use crate::base::simd;
 use crate::sites::Sites;
@@ -110,9 +110,8 @@ fn source_bit(source: u32) -> u64 {
 /// The first of the widest sides of a box, given as its lower corner and then its upper.
 #[inline(always)]
 fn widest(corners: &[f64], units: &[f64]) -> usize {
-    longest(units.len(), |k| {
-        (corners[units.len() + k] - corners[k]) * units[k]
-    })
+    let side = |k: usize| (corners[units.len() + k] - corners[k]) * units[k];
+    greatest(0..units.len(), side).0
 }
 
 impl Tree {

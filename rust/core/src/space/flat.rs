@@ -2,7 +2,8 @@
 
 use super::{Enclosure, Space, Surface, add_radii, outside};
 use crate::base::pairs::Pairs;
-use crate::base::{math, simd};
+use crate::base::simd;
+use crate::base::vector::distance2;
 use crate::enclose;
 
 /// The Euclidean norm of `gaps`, rounded as in [`Euclidean::distances`], or a
@@ -39,12 +40,12 @@ impl Space for Euclidean {
                 0,
                 out,
                 #[inline(always)]
-                |_, a, b| math::distance2(a, b).sqrt(),
+                |_, a, b| distance2(a, b).sqrt(),
             );
         } else {
             out.fill(0.0);
             for axis in 0..self.dimension {
-                pairs.update::<1>(axis, out, |sum, a, b| sum + math::distance2(a, b));
+                pairs.update::<1>(axis, out, |sum, a, b| sum + distance2(a, b));
             }
             simd::map(out, f64::sqrt);
         }
@@ -62,7 +63,7 @@ impl Space for Euclidean {
                 out,
                 #[inline(always)]
                 move |_, [x1, y1, r1], [x2, y2, r2]| {
-                    let square = math::distance2([x1, y1], [x2, y2]);
+                    let square = distance2([x1, y1], [x2, y2]);
                     let is_tiny = square < 1e-290;
                     let is_huge = square > 1e290;
                     let is_sound = !(is_tiny | is_huge) | ((x1 == x2) & (y1 == y2));

@@ -1,6 +1,6 @@
 //! Eight small problems at once, one in each lane of a vector.
 
-use crate::base::math::{add, scale};
+use crate::base::vector::Vector;
 
 /// Problems solved together.
 pub const LANES: usize = 8;
@@ -35,7 +35,7 @@ pub fn multiply_add(a: Lanes, b: Lanes, mut c: Lanes) -> Lanes {
 
 #[inline(always)]
 pub fn half(a: Lanes) -> Lanes {
-    scale(a, 0.5)
+    a.scale(0.5)
 }
 
 /// Σ aᵢ·bᵢ over the shorter of the two.
@@ -43,7 +43,7 @@ pub fn half(a: Lanes) -> Lanes {
 pub fn inner(a: &[Lanes], b: &[Lanes]) -> Lanes {
     let mut sum = ZERO;
     for (&a, &b) in a.iter().zip(b) {
-        sum = add(sum, times(a, b));
+        sum = sum.add(times(a, b));
     }
     sum
 }

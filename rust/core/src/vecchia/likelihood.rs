@@ -15,8 +15,9 @@ use super::Graph;
 use super::lanes::{Buffer, LANES, Lanes, ZERO, each, half, inner, times};
 use super::local::{Local, look_up};
 use crate::base::error::require;
-use crate::base::math::{add, ln, sub};
+use crate::base::math::ln;
 use crate::base::simd;
+use crate::base::vector::Vector;
 use crate::covariance::Field;
 use crate::{Control, Error, Result};
 
@@ -204,11 +205,11 @@ impl Pass {
         );
         for (i, &j) in self.active.iter().enumerate() {
             let a = &self.effects[j * size..][..size];
-            totals[1 + j] = add(totals[1 + j], a[last]);
+            totals[1 + j] = totals[1 + j].add(a[last]);
             for &other in &self.active[i..] {
                 let b = &self.effects[other * size..];
                 let slot = &mut totals[1 + p + j * p + other];
-                *slot = add(*slot, sub(inner(a, b), half(times(a[last], b[last]))));
+                *slot = slot.add(inner(a, b).sub(half(times(a[last], b[last]))));
             }
         }
         Ok(())

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use super::Derivative;
 use super::lanes::{Buffer, LANES, Lanes, ZERO, each, inner, multiply_add, times};
-use crate::base::math::{add, sub};
 use crate::base::simd;
+use crate::base::vector::Vector;
 use crate::covariance::{Field, PairIndex};
 use crate::{Control, Result};
 use term::{LocalTerm, is_costly};
@@ -54,7 +54,7 @@ fn eliminate<const N: usize>(factor: &[Lanes], rows: [&mut [Lanes]; N], columns:
             }
         }
         for r in 0..N {
-            rows[r][j] = times(sub(rows[r][j], sums[r]), other[j]);
+            rows[r][j] = times(rows[r][j].sub(sums[r]), other[j]);
         }
     }
 }
@@ -167,7 +167,7 @@ impl Local {
             term.add_to(factor);
         }
         for i in 0..size {
-            factor[triangle(i) + i] = add(factor[triangle(i) + i], self.noise[i]);
+            factor[triangle(i) + i] = factor[triangle(i) + i].add(self.noise[i]);
         }
         let mut kept = [1.0; LANES];
         let mut left = ZERO;
@@ -185,7 +185,7 @@ impl Local {
             }
             let row = &mut rest[..=i];
             eliminate(above, [&mut *row], i.saturating_sub(place_in_group)..i);
-            left = sub(row[i], inner(&row[..i], &row[..i]));
+            left = row[i].sub(inner(&row[..i], &row[..i]));
             let inverse = each(left, ZERO, |left, _| 1.0 / left.sqrt());
             let spare = each(left, row[i], |left, variance| left - floor * variance);
             let if_spare = |value, spare| if spare > 0.0 { value } else { 0.0 };
@@ -212,7 +212,7 @@ impl Local {
             let mut rest = values[i];
             let mut at = triangle(size - 1) + i;
             for k in (i + 1..size).rev() {
-                rest = sub(rest, times(factor[at], values[k]));
+                rest = rest.sub(times(factor[at], values[k]));
                 at -= k;
             }
             values[i] = times(rest, factor[at]);

@@ -1,9 +1,9 @@
 //! One term's correlations among the members of the local problems.
 
 use super::triangle;
-use crate::base::math::add;
 use crate::base::matrix::RUN;
 use crate::base::pairs::{Columns, Pairs};
+use crate::base::vector::Vector;
 use crate::covariance::{Cache, Field, PairIndex, Term};
 use crate::vecchia::Derivative;
 use crate::vecchia::lanes::{Buffer, LANES, Lanes, multiply_add, times};
@@ -164,7 +164,7 @@ impl LocalTerm {
             for j in (0..i).rev() {
                 at += size - (i - j);
                 // Each step waits on the one before, and a plain sum waits less than a fused one.
-                sum = add(sum, times(entries[at], vector[j]));
+                sum = sum.add(times(entries[at], vector[j]));
                 out[j] = multiply_add(entries[at], own, out[j]);
             }
             out[i] = sum;
