@@ -149,11 +149,48 @@ def test_amounts_that_cannot_show_a_dispersion_are_refused(rng):
     assert bh.fit(table(np.tile(xy, (2, 1)), y=amounts), "y", family="tweedie").converged
 
 
-def test_cases_in_half_of_a_few_areas_give_no_absurd_map_in_silence():
-    rng = np.random.default_rng(1)
-    cases = rng.poisson(3000 * rng.lognormal(0, 0.5, 16)) * (np.arange(16) < 8)
-    with pytest.warns(UserWarning, match="means over smaller areas rest on peaks"):
-        bh.fit(table(cells(4), y=cases), "y", family="poisson", nugget=0)
+def empty_beside_busy(pattern, side, level):
+    rng, z = np.random.default_rng(1), cell_means(field(1, 40), side)
+    is_busy = {
+        "half": np.arange(side**2) < side**2 / 2,
+        "region": z > np.median(z),
+        "scattered": rng.random(side**2) < 0.6,
+    }[pattern]
+    return table(cells(side), y=is_busy * rng.poisson(level * rng.lognormal(0, 0.5, side**2)))
+
+
+@pytest.mark.filterwarnings("ignore:predicted from the others")
+@pytest.mark.parametrize("level", [30, 3000])
+@pytest.mark.parametrize("side", [4, 8])
+@pytest.mark.parametrize("pattern", ["half", "region", "scattered"])
+def test_empty_areas_beside_busy_ones_keep_their_total(pattern, side, level):
+    data = empty_beside_busy(pattern, side, level)
+    model = bh.fit(data, "y", family="poisson")
+    areas, parts = (model.predict(cells(n), target="latent")["mean"].mean() for n in (side, 40))
+    assert model.converged
+    # Three standard errors of the logarithm of the observed mean.
+    assert abs(np.log(parts / data["y"].mean())) < 3 * data["y"].sem() / data["y"].mean()
+    # The finest parts of a target leave about this much of the link's bend.
+    assert parts == pytest.approx(areas, rel=0.1)
+
+
+def test_a_steep_field_keeps_each_areas_count(rng):
+    z = field(2, 12)
+    data = table(cells(10), y=rng.poisson(1000 * cell_means(lambda xy: np.exp(3 * z(xy)), 10)))
+    model = bh.fit(data, "y", family="poisson", nugget=0)
+    found = model.predict(cells(80), target="latent")["mean"].to_numpy()
+    sums = found.reshape(10, 8, 10, 8).mean(axis=(1, 3)).ravel()
+    assert np.abs(sums - data["y"]).sum() < 0.05 * data["y"].sum()
+
+
+@pytest.mark.filterwarnings("ignore:predicted from the others")
+@pytest.mark.parametrize("places", [cells(20), grid(20)], ids=["areas", "points"])
+def test_low_rates_in_the_largest_rows_do_not_flatten_the_map(rng, places):
+    people = rng.lognormal(9, 1, 400)
+    rates = 0.01 * np.exp(0.6 * cell_means(field(0, 30), 20))
+    data = table(places, n=people, y=rng.poisson(people * rates * (people / np.e**9) ** -0.7))
+    found = bh.fit(data, "y", family="poisson", offset="n").predict(places, target="latent")
+    assert (found["median"] == found["median"].max()).sum() <= 2
 
 
 def test_an_option_of_another_family_is_refused():

@@ -25,6 +25,12 @@ _LINE = 0.125
 _NEAR = 8
 #: The spacing, over the distance within which those lie.
 _SPACING_PER_REACH = np.sqrt(np.pi / _NEAR)
+#: Under a link, a part's misfit times the data's roughness is within the first, unless that takes
+#: a misfit below the second.
+_BEND = 0.2
+_FINEST = 0.25
+#: The places from which that rise is measured.
+_SAMPLED = 2000
 
 
 class Tolerance(NamedTuple):
@@ -39,6 +45,11 @@ class Tolerance(NamedTuple):
     #: The most parts of a period.
     periods: int
 
+    def at_most(self, misfit: float) -> Tolerance:
+        """Tightened where it allows more than that ``misfit``."""
+        share = min(self.share, misfit / OBSERVED.whole)
+        return Tolerance(min(self.whole, misfit), min(self.part, misfit), share, self.periods)
+
 
 #: The parts' errors are independent, so their variance in the row's mean is Σ share² × misfit.
 #: An observed row keeps that within a fixed amount, which its noise absorbs.
@@ -48,16 +59,23 @@ TARGET = Tolerance(whole=1.0, part=0.5, share=1 / 256, periods=4096)
 
 
 class Resolution:
-    """How finely the data with these ``centers`` and ``times`` see each place and period."""
+    """How finely the data with these ``centers`` and ``times`` see each place and period.
 
-    def __init__(self, centers: Floats, space: Space, times: Floats | None = None) -> None:
+    Under a link, ``logs`` are the rows' rough values on its scale. If they differ widely between
+    neighbours, the mean over a ball depends on more than the field's mean there.
+    """
+
+    def __init__(
+        self, centers: Floats, space: Space, times: Floats | None = None, logs: Floats | None = None
+    ) -> None:
         self.centers = centers
         self.space = space
         self.moments = np.empty(0) if times is None else np.unique(times[:, 0])
+        self.logs = logs
 
     def parts(self, shapes: Shapes | None, sites: Sites, is_observed: bool, job: Job) -> Parts:
         """The parts of each row's shape, or else its ball, for each part of its period."""
-        tolerance = OBSERVED if is_observed else TARGET
+        tolerance = (OBSERVED if is_observed else TARGET).at_most(self._most_misfit)
         periods = np.ones(len(sites), np.intp)
         if sites.times is not None:
             middles, halves = sites.times.T
@@ -76,7 +94,7 @@ class Resolution:
 
         The usual tolerance is multiplied by ``factor``.
         """
-        usual = OBSERVED if is_observed else TARGET
+        usual = (OBSERVED if is_observed else TARGET).at_most(self._most_misfit)
         tolerance = usual._replace(whole=factor * usual.whole, part=factor * usual.part)
         merged = pieces.merged(self.space)
         offsets = np.append(0, np.cumsum(pieces.counts)).astype(np.uintp)
@@ -93,6 +111,18 @@ class Resolution:
         parts, _, homes = grouped(self._sizes(merged, misfits, tolerance, job))
         firsts = np.cumsum(parts.counts) - parts.counts
         return parts, firsts[pieces.owners] + homes
+
+    def homes(self, parts: Parts, job: Job) -> Indices | None:
+        """Numbers the observed rows' ``parts`` by the larger ones that suffice for a covariance.
+
+        It is None if the roughness of the data made none smaller.
+        """
+        if parts.offsets is None or self._most_misfit >= OBSERVED.whole:
+            return None
+        homes = Resolution(self.centers, self.space).group(parts, True, job)[1]
+        if parts.times is None:
+            return homes
+        return np.asarray(np.unique([homes, parts.times[:, 0]], axis=1, return_inverse=True)[1])
 
     def _cut_shapes(
         self, shapes: Shapes, balls: Parts, tolerance: Tolerance, periods: Indices, job: Job
@@ -130,11 +160,31 @@ class Resolution:
         return sizes
 
     @cached_property
+    def _most_misfit(self) -> float:
+        """What the roughness allows: the semivariance of ``logs`` at two spacings less at one.
+
+        That difference leaves out their noise.
+        """
+        if self.logs is None or self._tree.n < 3:
+            return np.inf
+        numbers, places = self._places
+        means = np.bincount(numbers, self.logs) / np.bincount(numbers)
+        some = slice(None, None, len(places) // _SAMPLED + 1)
+        ring = min(_NEAR // 2, (len(places) - 1) // 2)
+        near = self._tree.query(places[some], min(3 * ring + 1, len(places)))[1]
+        halves = (means[near] - means[some, None]) ** 2 / 2
+        roughness = float(halves[:, -ring:].mean() - halves[:, 1 : ring + 1].mean())
+        return max(_BEND / roughness, _FINEST) if roughness > 0 else np.inf
+
+    @cached_property
+    def _places(self) -> tuple[Indices, Floats]:
+        """The number of each row's place, and the places. Repeats say nothing about the spacing."""
+        numbers, distinct = pd.factorize(np.ascontiguousarray(self.centers).view(complex).ravel())
+        return numbers, lifted(distinct.view(float).reshape(-1, 2), self.space)
+
+    @cached_property
     def _tree(self) -> KDTree:
-        # Repeated readings of one place say nothing about the spacing.
-        distinct = pd.unique(np.ascontiguousarray(self.centers).view(complex).ravel())
-        points = lifted(distinct.view(float).reshape(-1, 2), self.space)
-        return KDTree(points, balanced_tree=False, compact_nodes=False)
+        return KDTree(self._places[1], balanced_tree=False, compact_nodes=False)
 
     def _reach(self, points: Floats, job: Job) -> Floats:
         """The distance within which each point has its nearest sites."""

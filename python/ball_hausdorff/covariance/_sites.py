@@ -192,10 +192,16 @@ class Sites:
         """A copy with other ``parts`` for the rows' true shapes."""
         return replace(self, sets={**self.sets, SHAPE: parts})
 
-    def merged(self) -> Sites:
-        """A copy with one ball for each true shape."""
+    def merged(self, groups: Indices | None = None) -> Sites:
+        """A copy with one ball for each true shape, or for each of the ``groups`` of its parts."""
         parts = self.parts(SHAPE)
-        return self if parts.offsets is None else self.with_shape(parts.merged(self.space))
+        if parts.offsets is None:
+            return self
+        if groups is None:
+            return self.with_shape(parts.merged(self.space))
+        pieces, means = self.split(groups)
+        balls = pieces.parts(SHAPE).merged(self.space)
+        return self.with_shape(balls.grouped(means.data, np.diff(means.indptr)))
 
     def differences(self, first: Indices, second: Indices) -> Sites:
         """Each of the ``first`` rows less its one of the ``second``, without their times.

@@ -19,6 +19,8 @@ class Link(ABC):
 
     #: What to do about a response that has no value on this scale.
     remedy: ClassVar[str] = ""
+    #: Whether η is a logarithm, so that its differences are ratios and have no unit.
+    is_logarithm: ClassVar[bool] = False
 
     def __getitem__(self, rows: slice | Indices) -> Link:
         return self
@@ -70,6 +72,7 @@ class Log(Link):
     """g(y) = log y, below any ``ceiling`` at which g⁻¹ levels off."""
 
     ceiling: float = np.inf
+    is_logarithm = True
     remedy = (
         "it must be above 0, so for zeros use transform='sqrt' or family='tweedie', "
         "or for counts family='poisson'"
@@ -134,6 +137,7 @@ class Sqrt(Link):
 class Logit(Link):
     """g(y) = log(y / (1 − y))."""
 
+    is_logarithm = True
     remedy = (
         "it must lie between 0 and 1, so divide percentages by 100, or for 0 and 1 themselves "
         "use family='binomial' with the counts"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import geopandas as gpd
 import numpy as np
@@ -72,7 +73,7 @@ def estimated(
     with blas_for(len(training.rows) if model.neighbors is None else 0):
         solution = solve(model, training, job, is_strict)
         highest = ceilings(model, training, solution, job.silent(), warns=is_strict)
-    found = Estimated(model, training, solution, frame, highest)
+    found = Estimated(model, training, replace(solution, parts=None), frame, highest)
     if not found.converged:
         warn(
             f"the fit did not converge in {found.solution.iterations} iterations; "

@@ -14,7 +14,6 @@ from ..covariance import SHAPE, Covariance, Parameter, Resolution, Sites
 from ..families import Family
 from ..solvers import (
     Approximation,
-    FamilyParameters,
     Observations,
     ParameterValues,
     SingularError,
@@ -53,16 +52,18 @@ def sites_of(
 
 
 def observations_of(
-    model: Model, training: TrainingData, job: Job, is_strict: bool = True
+    model: Model, training: TrainingData, job: Job, is_strict: bool = True, is_trend: bool = False
 ) -> tuple[Observations, Approximation]:
     """The responses on the link's scale, each taken alone, and the likelihood behind them."""
     rows, design = training.rows, training.design
     assert rows.values is not None, "the rows were observed"
-    # A mean over a period is exact without parts, unless a link lies inside it.
-    times = rows.times if any(model.links(design.sources)) else None
-    resolution = Resolution(rows.balls.centers, rows.balls.space, times)
-    sites = sites_of(model, rows, resolution, True, job)
-    groups = _family_parameters(model, training, rows.values)
+    resolution = model.resolution(training, is_observed=True)
+    finest = sites_of(model, rows, resolution, True, job)
+    homes = None if is_trend else resolution.homes(finest.parts(SHAPE), job)
+    sites = finest if homes is None else finest.merged(homes)
+    logarithmic = sites[np.flatnonzero(model.is_logged(training) & (not is_trend))]
+    support = Support(finest, rows.regressors, rows.pieces, logarithmic, homes, is_trend)
+    groups = model.family_parameters(training)
     family = model.family_of(rows, design.sources, groups)
     values, errors = family.start(rows.values)
     is_exact = rows.errors is None and family.is_exact(rows.values).all()
@@ -75,7 +76,7 @@ def observations_of(
         pools_of(sites),
         None if rows.sizes is None else _coefficient_prior(training, family, rows.values),
     )
-    return observations, Approximation(rows.values, family, groups)
+    return observations, Approximation(rows.values, family, groups, support)
 
 
 def solve(
@@ -92,7 +93,7 @@ def solve(
     the mean for the covariates of any pieces, and outside it for the field.
     """
     rows, labels = training.rows, training.design.sources
-    observations, approximation = observations_of(model, training, job, is_strict)
+    observations, approximation = observations_of(model, training, job, is_strict, is_trend)
     family, responses = approximation.family, approximation.responses
     structure = Structure(model, labels, observations, job)
     if extended is not None:
@@ -108,9 +109,9 @@ def solve(
     if is_trend:
         varies = len(training.design.names) > 1
     if varies and not family.link.is_identity:
-        support = Support(observations.sites, rows.regressors, rows.pieces, is_trend)
-        approximation = replace(approximation, support=support)
         observations = replace(observations, shifts=np.zeros(len(rows)))
+    else:
+        approximation = replace(approximation, support=None)
     is_exact = family.is_exact(responses)
     is_renewed = approximation.support is not None or not is_exact.all()
     with naming_singular(observations, rows.positions, training.index):
@@ -164,24 +165,6 @@ def _certain(observations: Observations, structure: Structure, trend: Trend) -> 
         replace(covariance, parameters=held), trend.coefficients, 0 * observations.basis
     )
     return Solution(observations, None, draw, np.empty(0), np.inf, 0, True)
-
-
-def _family_parameters(
-    model: Model, training: TrainingData, responses: Floats
-) -> tuple[FamilyParameters, ...]:
-    """Where the family's own parameters start. They differ between sources as a nugget does."""
-    rows, labels = training.rows, training.design.sources
-    family = model.family_of(rows, labels)
-    if family.dispersion_name is None:
-        return ()
-    if model.nugget is not None:
-        return (FamilyParameters({"nugget": Parameter(model.nugget, note="fixed")}, {}),)
-    members = [responses]
-    if "nugget" in model.by_source:
-        members = [responses[rows.sources == source] for source in range(len(labels))]
-    # A fold can leave a source without rows, and zeros alone give no scale.
-    declared = (family.declare(own if own.any() else responses) for own in members)
-    return tuple(FamilyParameters(parameters, {}) for parameters in declared)
 
 
 def _coefficient_prior(training: TrainingData, family: Family, responses: Floats) -> Floats:

@@ -70,7 +70,7 @@ def observe(
         design = Design.learn(table, has_area, model.covariates, model.source, model.by_source)
         sources = design.source_codes(table, has_area, np.ones(len(table), bool))
         rows = replace(rows, sources=sources[~pieces["row"].duplicated()])
-        resolution = Resolution(rows.balls.centers, rows.balls.space)
+        resolution = model.resolution(replace(training, design=design, rows=rows), True)
         rows = with_pieces(rows, pieces, design.matrix(table, sources), resolution, True, job)
     design.basis(rows.regressors)
     return replace(training, design=design, rows=rows)

@@ -301,8 +301,7 @@ class Fitted:
 
     @cached_property
     def _resolution(self) -> Resolution:
-        balls = self.training.rows.balls
-        return Resolution(balls.centers, balls.space, self.training.rows.times)
+        return self.model.resolution(self.training, is_observed=False)
 
 
 def _labelled(result: Any, quantity: str, above: ArrayLike | None) -> Any:

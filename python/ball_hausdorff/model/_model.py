@@ -10,7 +10,15 @@ import numpy as np
 import pandas as pd
 
 from .._base import Flags, Floats, count, describe_rows, positive
-from ..covariance import AveragedMatern, Exponential, Kernel, is_surface, require_kernel
+from ..covariance import (
+    AveragedMatern,
+    Exponential,
+    Kernel,
+    Parameter,
+    Resolution,
+    is_surface,
+    require_kernel,
+)
 from ..families import FAMILIES, LINKS, Family, link_by_source
 from ..geometry import Space
 from ..solvers import AUTO_NEIGHBORS, EXACT_SITES, FamilyParameters, at_rows, choose_neighbors
@@ -158,6 +166,42 @@ class Model:
         if unknown := [label for label in self.transform if label not in sources]:
             raise ValueError(f"transform names {unknown}, but the sources are {sources}")
         return tuple(map(self.transform.get, sources))
+
+    def is_logged(self, training: TrainingData) -> Flags:
+        """Which rows have a field of logarithms: of their values, rates or odds."""
+        by_source = [LINKS[name].is_logarithm for name in self.links(training.design.sources)]
+        return np.asarray(np.array(by_source)[training.rows.sources])
+
+    def resolution(self, training: TrainingData, is_observed: bool) -> Resolution:
+        """How finely the observed rows, or else the targets, must be cut."""
+        rows = training.rows
+        labels = training.design.sources
+        assert rows.values is not None, "the rows were observed"
+        # An observed mean over a period is exact without parts, unless a link lies inside it.
+        times = None if is_observed and not any(self.links(labels)) else rows.times
+        logs = None
+        if (is_logged := self.is_logged(training)).any():
+            family = self.family_of(rows, labels, self.family_parameters(training))
+            logs = pd.Series(is_logged * family.start(rows.values)[0])
+            logs = (logs - logs.groupby(rows.sources).transform("mean")).to_numpy()
+        return Resolution(rows.balls.centers, rows.balls.space, times, logs)
+
+    def family_parameters(self, training: TrainingData) -> tuple[FamilyParameters, ...]:
+        """Where the family's own parameters start. They differ between sources as a nugget does."""
+        rows = training.rows
+        labels = training.design.sources
+        assert rows.values is not None, "the rows were observed"
+        family = self.family_of(rows, labels)
+        if family.dispersion_name is None:
+            return ()
+        if self.nugget is not None:
+            return (FamilyParameters({"nugget": Parameter(self.nugget, note="fixed")}, {}),)
+        members = [rows.values]
+        if "nugget" in self.by_source:
+            members = [rows.values[rows.sources == source] for source in range(len(labels))]
+        # A fold can leave a source without rows, and zeros alone give no scale.
+        declared = (family.declare(own if own.any() else rows.values) for own in members)
+        return tuple(FamilyParameters(parameters, {}) for parameters in declared)
 
     def times(self, table: Any) -> Floats | None:
         """The middle and half the length of each row's period."""

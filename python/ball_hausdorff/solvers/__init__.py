@@ -21,7 +21,6 @@ from ._linearisation import (
     linearise,
     linearise_trend,
     matched,
-    within_variance,
 )
 from ._observations import Observations, groups, pools_of
 from ._predictor import Predictor
@@ -71,5 +70,4 @@ __all__ = [
     "pools_of",
     "require_draws",
     "solver_for",
-    "within_variance",
 ]

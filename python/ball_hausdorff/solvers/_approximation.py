@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base import Floats, Job
+from .._base import Floats, Indices, Job
 from ..covariance import SHAPE, Sites
 from ..families import Family
 from ._dispersion import FamilyParameters, at_rows
 from ._likelihood import Likelihood
-from ._linearisation import Pieces, linearise, linearise_trend, matched
+from ._linearisation import Members, Pieces, linearise, linearise_trend, matched
 from ._observations import Observations
 from ._predictor import Predictor
 from ._propagation import Cavities, cavities, sweep
@@ -21,6 +21,8 @@ from ._uncertainty import ParameterValues
 
 #: The coefficients are still once a sweep moves none by this many sds, or after so many sweeps.
 _STILL, _SWEEPS = 0.15, 30
+#: The share of each step in the shifts that is taken.
+_STEP = 0.7
 
 
 class Support(NamedTuple):
@@ -29,8 +31,20 @@ class Support(NamedTuple):
     sites: Sites
     regressors: Floats
     pieces: Pieces | None
+    #: The sites whose field is of a logarithm, and lies inside their mean.
+    logarithmic: Sites
+    #: The groups of parts that are one ball each to the covariance, if not each part.
+    homes: Indices | None = None
     #: Whether the link lies inside the mean for the pieces' covariates alone.
     is_trend: bool = False
+
+    def observed(self, shares: Floats) -> Sites:
+        """The sites of the observations, where the parts have those weights."""
+        shape = self.sites.parts(SHAPE)
+        if shape.offsets is None:
+            return self.sites
+        sites = self.sites.with_shape(replace(shape, weights=shares))
+        return sites if self.homes is None else sites.merged(self.homes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +57,9 @@ class Approximation:
     parameters: tuple[FamilyParameters, ...] = ()
     #: None if the link can stay outside the mean.
     support: Support | None = None
+    #: From the last linearisation: the weight of each of its parts, and the posterior there.
+    shares: Floats | None = None
+    members: Members | None = None
     #: The most that the last renewal moved a row, a coefficient or a parameter, in sds.
     change: float = np.inf
     #: The true log-likelihood, less that of the observations before the last renewal.
@@ -63,16 +80,10 @@ class Approximation:
         if self.support is None:
             return state, observations
         # A row's parts lie among the data, where fewer neighbours serve than on a map.
-        predictor = Predictor(observations, neighbors and neighbors // 4 + 1, estimate, job)
-        sites, regressors, shifts, change = self._linearised(self.support, predictor, job)
-        renewed = replace(
-            observations,
-            sites=sites,
-            regressors=regressors,
-            values=observations.on_link_scale - shifts,
-            shifts=shifts,
+        predictor = Predictor(
+            observations, neighbors, estimate, job, size=neighbors and neighbors + 10
         )
-        return replace(state, change=max(state.change, change)), renewed
+        return state.linearised(self.support, predictor, job.silent())
 
     def _propagated(
         self, observations: Observations, solver: Solver, estimate: ParameterValues, job: Job
@@ -111,30 +122,52 @@ class Approximation:
         family = replace(self.family, parameters=at_rows(groups, sources))
         return replace(self, family=family, parameters=tuple(groups), change=change)
 
-    def _linearised(
+    def linearised(
         self, support: Support, predictor: Predictor, job: Job
-    ) -> tuple[Sites, Floats, Floats, float]:
-        """The rows' new sites, regressors and shifts, and the most that a shift moved, in sds."""
-        before, link = predictor.observations, self.family.link
+    ) -> tuple[Approximation, Observations]:
+        """After one step in the rows' weights, regressors and shifts."""
+        before = predictor.observations
+        link = self.family.link
+        assert before.shifts is not None, "the link lies inside the mean"
         if support.is_trend and support.pieces is not None:
-            rows = linearise_trend(predictor, support.sites, support.pieces, link, job.silent())
+            rows = linearise_trend(predictor, support.sites, support.pieces, link, job)
         else:
-            rows = linearise(predictor, *support[:3], link, job.silent())
-        # Whole steps in the weights can swing back and forth for ever.
+            rows = linearise(predictor, *support[:3], link, job)
+        # Whole steps can swing back and forth for ever.
         regressors = (before.regressors + rows.regressors) / 2
-        sites, shape = before.sites, before.sites.parts(SHAPE)
-        if shape.offsets is not None:
-            weights = (shape.shares + rows.sites.parts(SHAPE).shares) / 2
-            sites = sites.with_shape(replace(shape, weights=weights))
-        mean, variance, _ = predictor.moments(sites, regressors, job.silent())
+        shares = support.sites.parts(SHAPE).shares if self.shares is None else self.shares
+        shares = (shares + rows.sites.parts(SHAPE).shares) / 2
+        sites = support.observed(shares)
+        mean, variance, _ = predictor.moments(sites, regressors, job)
         if support.is_trend:
             shifts = link.forward(rows.mean) - mean
-            return (
-                sites,
-                regressors,
-                shifts,
-                float(np.abs(before.values + shifts - before.on_link_scale).max()),
-            )
-        shifts = matched(link, rows, mean, np.zeros(len(mean)), variance)[0] - mean
-        moves = shifts - (before.on_link_scale - before.values)
-        return sites, regressors, shifts, float(np.abs(moves / np.sqrt(rows.point_variance)).max())
+            change = np.abs(shifts - before.shifts).max()
+        else:
+            moves = matched(link, rows, mean, np.zeros(len(mean)), variance)[0] - mean
+            moves -= before.shifts
+            change = np.abs(moves / np.sqrt(rows.point_variance)).max()
+            shifts = before.shifts + _STEP * moves
+        renewed = replace(
+            before,
+            sites=sites,
+            regressors=regressors,
+            values=before.on_link_scale - shifts,
+            shifts=shifts,
+            prior=_shifted_prior(before, shifts),
+        )
+        change = max(self.change, float(change))
+        return replace(self, shares=shares, members=rows.members, change=change), renewed
+
+
+def _shifted_prior(observations: Observations, shifts: Floats) -> Floats | None:
+    """The coefficients' prior under new ``shifts``, so that it stays one on the rows' means.
+
+    Otherwise a larger variance would raise the shifts, and then be needed to offset them.
+    """
+    if observations.prior is None or observations.shifts is None:
+        return observations.prior
+    rise = np.full(len(shifts), np.mean(shifts - observations.shifts))
+    along = np.linalg.lstsq(observations.regressors @ observations.basis, rise, None)[0]
+    prior = observations.prior.copy()
+    prior[:, -1] -= prior[:, :-1] @ observations.basis @ along
+    return prior

@@ -47,7 +47,7 @@ class FamilyParameters:
         stride = 1.0
         if self.last_step is not None:
             agrees = step @ information @ self.last_step > 0
-            stride = min(1.5 * self.stride, 4) if agrees else 0.6
+            stride = min(1.5 * self.stride, 4) if agrees else 0.6 * min(self.stride, 1)
         sds = np.sqrt(np.linalg.inv(information).diagonal())
         values = now + np.clip(stride * step, -1, 1)
         moved, errors = dict(self.parameters), {}

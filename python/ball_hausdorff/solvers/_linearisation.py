@@ -14,10 +14,11 @@ import numpy as np
 from scipy import sparse
 
 from .._base import Floats, Indices, Job
-from ..covariance import SHAPE, Covariance, Parts, Sites
+from ..covariance import SHAPE, Covariance, Sites
 from ..families import Link
 from ._graph import Metric, Neighborhoods
 from ._predictor import Predictor
+from ._within import within_variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,17 @@ class Pieces:
         return Pieces(offsets, self.parts[kept], self.weights[kept], self.regressors[kept])
 
 
+class Members(NamedTuple):
+    """The parts of some rows, or their pieces, with the posterior of η at a point in each."""
+
+    #: The row and the part that each lies in, and its weight in that row.
+    rows: Indices
+    parts: Indices
+    weights: Floats
+    mean: Floats
+    variance: Floats
+
+
 class Linearisation(NamedTuple):
     """Some rows as weighted means of η."""
 
@@ -49,6 +61,7 @@ class Linearisation(NamedTuple):
     slope: Floats
     #: The variance of η at a point of the row.
     point_variance: Floats
+    members: Members
 
 
 def has_parts(covariance: Covariance, sites: Sites) -> bool:
@@ -98,7 +111,7 @@ def linearise(
         contrasts = pieces.regressors - part_regressors[homes]
         mean += contrasts @ predictor.draw.coefficients
         variance += ((contrasts @ predictor.draw.factor) ** 2).sum(axis=1)
-    return _weighted(sites, regressors, pieces, link, (rows, homes, weights), mean, variance)
+    return _weighted(sites, regressors, pieces, link, Members(rows, homes, weights, mean, variance))
 
 
 def linearise_trend(
@@ -115,28 +128,15 @@ def linearise_trend(
     rows = np.repeat(np.arange(len(sites)), np.diff(pieces.offsets))
     homes = sites.parts(SHAPE).means.indptr[rows] + pieces.parts
     mean = field[rows] + pieces.regressors @ coefficients
-    return _weighted(
-        sites,
-        observations.regressors,
-        pieces,
-        link,
-        (rows, homes, pieces.weights),
-        mean,
-        np.zeros(len(mean)),
-    )
+    members = Members(rows, homes, pieces.weights, mean, np.zeros(len(mean)))
+    return _weighted(sites, observations.regressors, pieces, link, members)
 
 
 def _weighted(
-    sites: Sites,
-    regressors: Floats,
-    pieces: Pieces | None,
-    link: Link,
-    members: tuple[Indices, Indices, Floats],
-    mean: Floats,
-    variance: Floats,
+    sites: Sites, regressors: Floats, pieces: Pieces | None, link: Link, members: Members
 ) -> Linearisation:
-    """From the ``mean`` and ``variance`` of η at ``members``: their rows, parts and weights."""
-    rows, homes, weights = members
+    """Weights each row's ``members`` by the mean slope of g⁻¹ there."""
+    rows, homes, weights, mean, variance = members
     shape = sites.parts(SHAPE)
     expected, _, slopes = link[rows].moments(mean, variance)
     averaging = _means(rows, weights, len(sites))
@@ -149,7 +149,9 @@ def _weighted(
         sites = sites.with_shape(replace(shape, weights=shares))
     if pieces is not None:
         regressors = _means(rows, pulls, len(sites)) @ pieces.regressors
-    return Linearisation(sites, regressors, averaging @ expected, row_slopes, averaging @ variance)
+    return Linearisation(
+        sites, regressors, averaging @ expected, row_slopes, averaging @ variance, members
+    )
 
 
 def matched(
@@ -200,12 +202,3 @@ def _unseen_variance(predictor: Predictor, parts: Sites, job: Job) -> Floats:
         nearest = Neighborhoods(seen, Metric(), job).nearest_own(parts, job)
         variance -= within_variance(covariance, seen[nearest], job)
     return variance
-
-
-def within_variance(covariance: Covariance, sites: Sites, job: Job) -> Floats:
-    """The variance of the field about its mean over each row."""
-    instants = None if sites.times is None else sites.times * [1, 0]
-    centers = Parts(sites.balls.centers, 0 * sites.balls.radii)
-    points = Sites(sites.space, centers, sites.sources, {}, instants, is_latent=True)
-    whole = replace(sites, is_latent=True)
-    return covariance.variances(points, job) - covariance.variances(whole, job)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from operator import itemgetter
 
@@ -17,12 +18,14 @@ from ._choice import solver_for
 from ._crowds import crowd_pools
 from ._dispersion import FamilyParameters
 from ._likelihood import Likelihood, Objective
+from ._linearisation import Members
 from ._observations import Observations
 from ._roles import exchanged
 from ._scoring import Optimum, maximise, standard_errors
 from ._solver import SingularError, Solver
 from ._step import Secants
 from ._uncertainty import ParameterUncertainty, ParameterValues, uncertainty
+from ._within import with_prior
 
 #: The tolerance of a stage that another follows.
 _ROUGH = 0.02
@@ -53,6 +56,8 @@ class Solution:
     uncertainty: ParameterUncertainty | None = None
     #: The family's own: one group for all sources, or one for each.
     family_parameters: tuple[FamilyParameters, ...] = ()
+    #: The posterior within the rows, if a link lies inside their means. A fit does not keep it.
+    parts: Members | None = None
 
 
 def estimate(
@@ -88,9 +93,16 @@ def estimate(
     search = _Search(likelihood, starts[0][0], choose, job, limit, approximation)
     search.start(starts)
     search.pool_crowds()
+    isotropic = copy(search)
     if directed is not None:
         search.add_directions(directed(search.covariance))
-    return search.finish(tolerance, has_uncertainty)
+    solution = search.finish(tolerance, has_uncertainty)
+    if solution.converged or not isotropic.converged or directed is None:
+        return solution
+    # Along a sharp edge, a direction can stretch for ever.
+    return (
+        isotropic.finish(tolerance, has_uncertainty) if search.covariance.directions else solution
+    )
 
 
 class _Search:
@@ -202,6 +214,7 @@ class _Search:
             self.converged,
             posterior,
             self.approximation.parameters if self.approximation else (),
+            self.approximation.members if self.approximation else None,
         )
 
     def settle(self, tolerance: float, is_last: bool = False) -> None:
@@ -271,6 +284,9 @@ class _Search:
             return self.peak
         found = self.likelihood.objective(solver, covariance, self.job, derivatives=derivatives)
         self.job.advance(1 if solver is self.whole else 0)
+        support = self.approximation and self.approximation.support
+        if support and len(support.logarithmic):
+            return with_prior(found, covariance, support.logarithmic, self.job.silent())
         return found
 
     def value(self, covariance: Covariance) -> float:

@@ -77,7 +77,7 @@ class Solver(ABC):
 
     @abstractmethod
     def reweighted(self, sites: Sites) -> Solver:
-        """The same solver on ``sites``, which differ from its own in their parts' weights."""
+        """The same solver on ``sites``, which differ from its own in their parts."""
 
     def thinned(self, leverages: Floats, job: Job) -> Solver:
         """One whose sums estimate these more quickly, or itself."""

@@ -131,10 +131,8 @@ class Vecchia(Solver):
         other = copy(self)
         other.sites = sites
         if self._factors is not None:
-            kept = self._factors.sites.parts(SHAPE)
-            weights = sites.parts(SHAPE)[self._factors.used].weights
-            own = self._factors.sites.with_shape(replace(kept, weights=weights))
-            vars(other)["_factors"] = self._factors._replace(sites=own)
+            own = self._factors._replace(sites=self._laid_out(sites, self._factors.used))
+            vars(other)["_factors"] = own
         return other
 
     def suited(self, covariance: Covariance, job: Job) -> Solver:
@@ -148,6 +146,14 @@ class Vecchia(Solver):
         if self._ranks is None:
             self._ranks = self.near.ranks(job)
         return self._ranks
+
+    def _laid_out(self, sites: Sites, used: Codes | Indices) -> Sites:
+        """The ``used`` ones. A thinned likelihood can afford a flat map, which costs far less."""
+        centers = sites.balls.centers
+        is_curved = sites.space.angular and SHAPE in sites.sets
+        if self._strides is not None and is_curved and is_regional(centers, sites.space):
+            return sites[used].flattened(middle(centers))
+        return sites[used]
 
     def _prepared(self, job: Job) -> _Factors:
         if self._factors is not None:
@@ -168,11 +174,7 @@ class Vecchia(Solver):
             used = used[is_used[used]]
             totals = np.bincount(strides)
             kept = np.bincount(strides[rows])
-            sites = self.sites[used]
-            centers = self.sites.balls.centers
-            if sites.space.angular and SHAPE in sites.sets and is_regional(centers, sites.space):
-                # An estimate can afford a flat map, on which averages cost far less.
-                sites = sites.flattened(middle(centers))
+            sites = self._laid_out(self.sites, used)
             groups = [(totals[s] / kept[s], strides[rows] == s) for s in np.flatnonzero(kept)]
         places = _places(used, n)
         placed = [(weight, places[rows[own]], places[neighbors[own]]) for weight, own in groups]
