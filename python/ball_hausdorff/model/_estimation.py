@@ -52,17 +52,21 @@ def sites_of(
 
 
 def observations_of(
-    model: Model, training: TrainingData, job: Job, is_strict: bool = True, is_trend: bool = False
+    model: Model,
+    training: TrainingData,
+    job: Job,
+    is_strict: bool = True,
+    resolution: Resolution | None = None,
 ) -> tuple[Observations, Approximation]:
     """The responses on the link's scale, each taken alone, and the likelihood behind them."""
     rows, design = training.rows, training.design
     assert rows.values is not None, "the rows were observed"
-    resolution = model.resolution(training, is_observed=True)
+    resolution = resolution or model.resolution(training, is_observed=True)
     finest = sites_of(model, rows, resolution, True, job)
-    homes = None if is_trend else resolution.homes(finest.parts(SHAPE), job)
+    homes = resolution.homes(finest.parts(SHAPE), job)
     sites = finest if homes is None else finest.merged(homes)
-    logarithmic = sites[np.flatnonzero(model.is_logged(training) & (not is_trend))]
-    support = Support(finest, rows.regressors, rows.pieces, logarithmic, homes, is_trend)
+    logarithmic = sites[np.flatnonzero(model.is_logged(training))]
+    support = Support(finest, rows.regressors, rows.pieces, logarithmic, homes)
     groups = model.family_parameters(training)
     family = model.family_of(rows, design.sources, groups)
     values, errors = family.start(rows.values)
@@ -85,15 +89,14 @@ def solve(
     job: Job,
     is_strict: bool = True,
     extended: Callable[[Covariance, Observations], tuple[Covariance, Observations]] | None = None,
-    is_trend: bool = False,
+    resolution: Resolution | None = None,
 ) -> Solution:
     """The estimates, with the log-likelihood of the response on the user's scale.
 
-    ``extended`` may add terms and priors to the model's. With ``is_trend``, the link lies inside
-    the mean for the covariates of any pieces, and outside it for the field.
+    ``extended`` may add terms and priors to the model's. A ``resolution`` replaces the model's.
     """
     rows, labels = training.rows, training.design.sources
-    observations, approximation = observations_of(model, training, job, is_strict, is_trend)
+    observations, approximation = observations_of(model, training, job, is_strict, resolution)
     family, responses = approximation.family, approximation.responses
     structure = Structure(model, labels, observations, job)
     if extended is not None:
@@ -106,8 +109,6 @@ def solve(
     ):
         return _certain(observations, structure, trend)
     varies = rows.pieces is not None or has_parts(structure.covariance, observations.sites)
-    if is_trend:
-        varies = len(training.design.names) > 1
     if varies and not family.link.is_identity:
         observations = replace(observations, shifts=np.zeros(len(rows)))
     else:

@@ -19,7 +19,6 @@ from ._linearisation import (
     has_parts,
     is_linear,
     linearise,
-    linearise_trend,
     matched,
 )
 from ._observations import Observations, groups, pools_of
@@ -65,7 +64,6 @@ __all__ = [
     "is_linear",
     "left_out",
     "linearise",
-    "linearise_trend",
     "matched",
     "pools_of",
     "require_draws",

@@ -12,7 +12,7 @@ from ..covariance import SHAPE, Sites
 from ..families import Family
 from ._dispersion import FamilyParameters, at_rows
 from ._likelihood import Likelihood
-from ._linearisation import Members, Pieces, linearise, linearise_trend, matched
+from ._linearisation import Members, Pieces, linearise, matched
 from ._observations import Observations
 from ._predictor import Predictor
 from ._propagation import Cavities, cavities, sweep
@@ -21,8 +21,8 @@ from ._uncertainty import ParameterValues
 
 #: The coefficients are still once a sweep moves none by this many sds, or after so many sweeps.
 _STILL, _SWEEPS = 0.15, 30
-#: The share of each step in the shifts that is taken.
-_STEP = 0.7
+#: The longest share of a step in the weights that is taken. Whole steps swing back and forth.
+_STRIDE = 0.5
 
 
 class Support(NamedTuple):
@@ -35,8 +35,6 @@ class Support(NamedTuple):
     logarithmic: Sites
     #: The groups of parts that are one ball each to the covariance, if not each part.
     homes: Indices | None = None
-    #: Whether the link lies inside the mean for the pieces' covariates alone.
-    is_trend: bool = False
 
     def observed(self, shares: Floats) -> Sites:
         """The sites of the observations, where the parts have those weights."""
@@ -60,6 +58,9 @@ class Approximation:
     #: From the last linearisation: the weight of each of its parts, and the posterior there.
     shares: Floats | None = None
     members: Members | None = None
+    #: How it moved the shifts, and the share of the next step to take.
+    moves: Floats | None = None
+    stride: float = _STRIDE
     #: The most that the last renewal moved a row, a coefficient or a parameter, in sds.
     change: float = np.inf
     #: The true log-likelihood, less that of the observations before the last renewal.
@@ -129,24 +130,15 @@ class Approximation:
         before = predictor.observations
         link = self.family.link
         assert before.shifts is not None, "the link lies inside the mean"
-        if support.is_trend and support.pieces is not None:
-            rows = linearise_trend(predictor, support.sites, support.pieces, link, job)
-        else:
-            rows = linearise(predictor, *support[:3], link, job)
-        # Whole steps can swing back and forth for ever.
-        regressors = (before.regressors + rows.regressors) / 2
+        rows = linearise(predictor, support.sites, support.regressors, support.pieces, link, job)
+        regressors = before.regressors + self.stride * (rows.regressors - before.regressors)
         shares = support.sites.parts(SHAPE).shares if self.shares is None else self.shares
-        shares = (shares + rows.sites.parts(SHAPE).shares) / 2
+        shares = shares + self.stride * (rows.sites.parts(SHAPE).shares - shares)
         sites = support.observed(shares)
         mean, variance, _ = predictor.moments(sites, regressors, job)
-        if support.is_trend:
-            shifts = link.forward(rows.mean) - mean
-            change = np.abs(shifts - before.shifts).max()
-        else:
-            moves = matched(link, rows, mean, np.zeros(len(mean)), variance)[0] - mean
-            moves -= before.shifts
-            change = np.abs(moves / np.sqrt(rows.point_variance)).max()
-            shifts = before.shifts + _STEP * moves
+        shifts = matched(link, rows, mean, np.zeros(len(mean)), variance)[0] - mean
+        moves = (shifts - before.shifts) / np.sqrt(rows.point_variance)
+        is_swinging = self.moves is not None and moves @ self.moves < -(self.moves @ self.moves) / 2
         renewed = replace(
             before,
             sites=sites,
@@ -155,8 +147,15 @@ class Approximation:
             shifts=shifts,
             prior=_shifted_prior(before, shifts),
         )
-        change = max(self.change, float(change))
-        return replace(self, shares=shares, members=rows.members, change=change), renewed
+        state = replace(
+            self,
+            shares=shares,
+            members=rows.members,
+            moves=moves,
+            stride=self.stride / 2 if is_swinging else min(1.2 * self.stride, _STRIDE),
+            change=max(self.change, float(np.abs(moves).max())),
+        )
+        return state, renewed
 
 
 def _shifted_prior(observations: Observations, shifts: Floats) -> Floats | None:

@@ -42,9 +42,8 @@ class Pieces:
 class Members(NamedTuple):
     """The parts of some rows, or their pieces, with the posterior of η at a point in each."""
 
-    #: The row and the part that each lies in, and its weight in that row.
+    #: The row that each lies in, and its weight there.
     rows: Indices
-    parts: Indices
     weights: Floats
     mean: Floats
     variance: Floats
@@ -111,33 +110,7 @@ def linearise(
         contrasts = pieces.regressors - part_regressors[homes]
         mean += contrasts @ predictor.draw.coefficients
         variance += ((contrasts @ predictor.draw.factor) ** 2).sum(axis=1)
-    return _weighted(sites, regressors, pieces, link, Members(rows, homes, weights, mean, variance))
-
-
-def linearise_trend(
-    predictor: Predictor, sites: Sites, pieces: Pieces, link: Link, job: Job
-) -> Linearisation:
-    """Linearises the observed rows, as if only the covariates varied within them.
-
-    The field's variance then plays no part. Where that is very large, as between a count of 0
-    and one of thousands, it would raise the shifts, which would raise it again.
-    """
-    observations, coefficients = predictor.observations, predictor.draw.coefficients
-    field = predictor.moments(observations.sites, observations.regressors, job)[0]
-    field -= observations.regressors @ coefficients
-    rows = np.repeat(np.arange(len(sites)), np.diff(pieces.offsets))
-    homes = sites.parts(SHAPE).means.indptr[rows] + pieces.parts
-    mean = field[rows] + pieces.regressors @ coefficients
-    members = Members(rows, homes, pieces.weights, mean, np.zeros(len(mean)))
-    return _weighted(sites, observations.regressors, pieces, link, members)
-
-
-def _weighted(
-    sites: Sites, regressors: Floats, pieces: Pieces | None, link: Link, members: Members
-) -> Linearisation:
-    """Weights each row's ``members`` by the mean slope of g⁻¹ there."""
-    rows, homes, weights, mean, variance = members
-    shape = sites.parts(SHAPE)
+    members = Members(rows, weights, mean, variance)
     expected, _, slopes = link[rows].moments(mean, variance)
     averaging = _means(rows, weights, len(sites))
     row_slopes = averaging @ slopes

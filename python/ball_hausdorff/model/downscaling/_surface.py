@@ -164,7 +164,7 @@ def fit_surface(
         TrainingData(design, rows, shapes.index),
         job,
         extended=partial(_extended, model.nugget, _DETAIL * np.median(balls.radii), prior),
-        is_trend=True,
+        resolution=resolution,
     )
 
     observations = solution.observations
