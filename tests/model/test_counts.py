@@ -99,10 +99,14 @@ def test_a_counts_distribution_matches_a_fine_sum(is_binomial, sd):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_new_count_has_its_offset_or_else_one(rng, family):
     table = counts(rng, 80, family, 30)
-    model, new = fitted(table, family), table[:4].assign(size=[10, 200, np.nan, 0])
+    model, new = fitted(table, family), table[:4].assign(size=[10, 200, 1, 0])
     rate, found = model.predict(new, target="latent"), model.predict(new, above=3)
     assert_allclose(found["mean"], rate["mean"] * [10, 200, 1, 0], rtol=0.15)
     assert_allclose(model.predict(new.geometry)["mean"].iloc[2], found["mean"].iloc[2])
+    blank = new.assign(size=[10, 200, np.nan, 0])
+    assert model.predict(blank, target="latent").equals(rate)
+    with pytest.warns(bh.MissingWarning, match="'size'.*position 2"):
+        assert model.predict(blank)["mean"].isna().tolist() == [False, False, True, False]
     draws = model.simulate(new, 5000, seed=0)
     assert (draws % 1 == 0).all()
     assert_allclose((draws > 3).mean(axis=0), found["exceedance"], atol=0.03)

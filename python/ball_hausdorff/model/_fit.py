@@ -119,8 +119,8 @@ class Fit:
             A raster gives an ``xarray.Dataset`` on its grid, with its variables as the columns.
         target : {"observed", "latent"}
             A new reading from a source, or the true value. Both have one mean. Under a family
-            they are a new count or amount, whose offset or trials are 1 if not given, and the
-            rate or probability.
+            they are a new count or amount, whose offset or trials are 1 without their column,
+            and the rate or probability.
         level : float
             The probability between ``lower`` and ``upper``.
         source : optional

@@ -168,7 +168,7 @@ class Fitted:
 
             found = Prediction(self, draws, latent, level, source).on(new, above, work)
             return _labelled(found, quantity, above)
-        shapes, rows, totals = self._targets(new, source, fine, weights, workers)
+        shapes, rows, totals = self._targets(latent)(new, source, fine, weights, workers)
         limits = None
         if above is not None:
             limits = one_each("above", floats("above", above), len(shapes))[rows.positions]
@@ -212,7 +212,7 @@ class Fitted:
 
             work = partial(self.running, "simulate", workers=workers, progress=progress)
             return simulation(self, new, latent, draws, rng, source, work)
-        shapes, rows, _ = self._targets(new, source, fine, weights, workers)
+        shapes, rows, _ = self._targets(latent)(new, source, fine, weights, workers)
         require_draws(len(draws), len(shapes))
         result = np.full((len(draws), len(shapes)), np.nan)
         with self.running("simulate", len(rows) * len(np.unique(draws)), workers, progress) as job:
@@ -249,9 +249,10 @@ class Fitted:
         with blas_for(rows), running(label, total, workers, progress) as job:
             yield job
 
-    @property
-    def _targets(self) -> Callable[..., tuple[Shapes, Rows, dict[str, Floats]]]:
-        return partial(targets, self.model, self.training, self._resolution)
+    def _targets(self, is_latent: bool) -> Callable[..., tuple[Shapes, Rows, dict[str, Floats]]]:
+        """Reads a table of targets. A rate needs no offset or trials, so those may be blank."""
+        model = replace(self.model, offset=None, trials=None) if is_latent else self.model
+        return partial(targets, model, self.training, self._resolution)
 
     def _normals(
         self, predictor: Predictor, rows: Rows, sites: Sites, is_latent: bool, job: Job

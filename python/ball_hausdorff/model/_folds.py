@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._base import Indices, Spatial, count
 from ..geometry import Space, balls, unit_vectors
-from ..solvers import groups
+from ..solvers import firsts_of, places_of
 from ..tables import columns
 from ._rows import Rows
 
@@ -22,8 +22,8 @@ def spatial_folds(x: Spatial, folds: int = 10, *, space: Space | None = None) ->
     """
     found = balls(x, space=space)
     present = np.flatnonzero(~found.missing)
-    sites = groups([*found.centers[present].T, found.radii[present]])
-    points = found.centers[present[np.unique(sites, return_index=True)[1]]]
+    sites = places_of(found[present])
+    points = found.centers[present[firsts_of(sites)]]
     if found.space.angular:
         points = unit_vectors(points)
     labels = np.empty(len(points), np.intp)
@@ -49,8 +49,8 @@ def fold_labels(data: gpd.GeoDataFrame, rows: Rows, folds: Any, seed: Any) -> pd
     if isinstance(folds, str):
         folds = columns.column(data, folds, "folds")
     if np.ndim(folds) == 0:
-        sites = groups([*rows.balls.centers.T, rows.balls.radii])
-        sources = rows.sources[np.unique(sites, return_index=True)[1]]
+        sites = places_of(rows.balls)
+        sources = rows.sources[firsts_of(sites)]
         dealt = np.lexsort((np.random.default_rng(seed).permutation(len(sources)), sources))
         return pd.Series((dealt.argsort() % _fold_count(folds, len(sources)))[sites])
     if np.shape(folds) != (len(data),):

@@ -38,29 +38,43 @@ class Normals(NamedTuple):
 def normals(
     predictor: Predictor, rows: Rows, sites: Sites, link: Link, shares: Floats, job: Job
 ) -> Normals:
-    """Each target has its one of the ``shares`` of a reading's noise. Its mean is a reading's."""
-    regressors, linear, covariance = rows.regressors, None, predictor.draw.covariance
+    """The normal of each target, whose variance has the target's share of a reading's noise.
+
+    Under a link its mean is a reading's whatever the share, as noise on that scale raises the mean.
+    """
+    covariance = predictor.draw.covariance
+    regressors = rows.regressors
     is_reading = bool((shares == 1).all())
-    if not link.is_identity and not (is_reading and is_linear(predictor, sites, rows.pieces)):
-        is_common = any(term.is_noise for term in covariance.terms)
-        fresh = _noise(covariance) if is_common and not shares.any() else None
+    if link.is_identity or (is_reading and is_linear(predictor, sites, rows.pieces)):
+        mean, variance = _moments(predictor, sites, regressors, shares, job)
+        gain = np.ones(len(sites))
+    else:
+        # A reading can share its noise with an observed row, but a true value cannot.
+        is_shared = any(term.is_noise for term in covariance.terms)
+        fresh = _noise(covariance) if is_shared and not shares.any() else None
         linear = linearise(predictor, sites, regressors, rows.pieces, link, job.silent(), fresh)
-        sites, regressors = linear.sites, linear.regressors
-    mean, variance = np.zeros((2, len(sites)))
+        sites = linear.sites
+        regressors = linear.regressors
+        mean, variance = _moments(predictor, sites, regressors, shares, job)
+        noise = np.minimum(shares * _noise(covariance)[sites.sources], variance)
+        mean, gain = matched(link, linear, mean, variance - noise, noise)
+        variance = gain**2 * (variance - noise) + noise
+    return Normals(mean, variance, replace(sites, is_latent=not is_reading), regressors, gain)
+
+
+def _moments(
+    predictor: Predictor, sites: Sites, regressors: Floats, shares: Floats, job: Job
+) -> Floats:
+    """The mean and the variance, at those ``shares`` of the way from the truth to a reading."""
+    moments = np.zeros((2, len(sites)))
     for is_latent, weights in ((True, 1 - shares), (False, shares)):
         if len(some := np.flatnonzero(weights)):
             chosen: Indices | slice = some if len(some) < len(sites) else slice(None)
             targets = replace(sites[chosen], is_latent=is_latent)
             found = predictor.moments(targets, regressors[chosen], job.silent())
-            mean[chosen] += weights[chosen] * found[0]
-            variance[chosen] += weights[chosen] * found[1]
-            job.advance(int((weights > 0.5 if is_latent else weights >= 0.5).sum()))
-    gain = np.ones(len(sites))
-    if linear is not None:
-        noise = np.minimum(shares * _noise(covariance)[sites.sources], variance)
-        mean, gain = matched(link, linear, mean, variance - noise, noise)
-        variance = gain**2 * (variance - noise) + noise
-    return Normals(mean, variance, replace(sites, is_latent=not is_reading), regressors, gain)
+            moments[:, chosen] += weights[chosen] * found[:2]
+    job.advance(len(sites))
+    return moments
 
 
 def extents(rows: Rows) -> list[Floats]:

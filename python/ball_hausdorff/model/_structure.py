@@ -24,7 +24,7 @@ from ..covariance import (
     is_surface,
     middle,
 )
-from ..solvers import Metric, Neighborhoods, Observations, Trend, groups
+from ..solvers import Metric, Neighborhoods, Observations, Trend, firsts_of, places_of
 from . import _priors
 from ._model import Model
 from ._settings import Settings
@@ -330,11 +330,9 @@ class Structure:
         is_dispersed = model.family_class.dispersion_name is not None and model.nugget is None
         if not is_dispersed and (len(self.labels) == 1 or self.nugget is not None):
             return []
-        times = () if sites.times is None else sites.times.T
-        places = groups([*sites.balls.centers.T, sites.balls.radii, *times])
-        firsts = np.unique(places, return_index=True)[1]
+        places = places_of(sites.balls, sites.times)
         readers = np.arange(len(sites)) if is_dispersed else sites.sources
-        if len(np.unique(places[readers != readers[firsts][places]])) < FEW_ROWS:
+        if len(np.unique(places[readers != readers[firsts_of(places)][places]])) < FEW_ROWS:
             return []
         names = {}
         if sites.times is not None:

@@ -10,7 +10,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from .._base import CELLS, Flags, Spatial, describe_rows, warn, warn_missing
+from .._base import Flags, Spatial, describe_rows, warn, warn_missing
 from ..geometry import Balls, Shapes, enclose, read_together, require_plausible
 from ..tables import columns
 from ._model import Model, TrainingData
@@ -83,13 +83,14 @@ def target_rows(
     if model.error is not None and model.error in names:
         rows = replace(rows, errors=model.errors(new, ~missing))
     if model.family != "gaussian":
-        is_given = model.sizes is not None and model.sizes in names
-        sizes = model.exposures(new) if is_given else np.ones(len(rows))
-        # In a table a blank offset is 1, but a raster's is no data.
-        if is_given and new.index.names[-1] == CELLS:
-            gaps[repr(model.sizes)] = np.isnan(sizes)
-            missing |= np.isnan(sizes)
-        rows = replace(rows, sizes=np.nan_to_num(sizes, nan=1))
+        sizes = (
+            model.exposures(new)
+            if model.sizes is not None and model.sizes in names
+            else np.ones(len(rows))
+        )
+        gaps[repr(model.sizes)] = np.isnan(sizes)
+        missing |= np.isnan(sizes)
+        rows = replace(rows, sizes=sizes)
     what = " or ".join(name for name, own in gaps.items() if own.any())
     return rows[np.flatnonzero(~missing)], missing, what
 

@@ -9,7 +9,7 @@ import pandas as pd
 from .._base import Flags, Floats, Indices, blas_for, warn_missing
 from ..families import LINKS, are_whole
 from ..geometry import enclose, read
-from ..solvers import groups
+from ..solvers import places_of
 from ..tables import columns, warn_of_codes
 from ._design import Design, only, pooled_kinds, source_labels
 from ._model import Model, TrainingData, refuse
@@ -95,8 +95,7 @@ def _require_dispersion(rows: Rows, response: pd.Series) -> None:
             f"the amount {response.name!r} is 0 in every row, which does not say how large one "
             "can be; add rows above 0"
         )
-    times = () if rows.times is None else rows.times.T
-    places = groups([*rows.balls.centers.T, rows.balls.radii, rows.sources + 0.0, *times])
+    places = places_of(rows.balls, rows.sources, rows.times)
     amounts = pd.Series(rows.values).groupby(places)
     is_repeated = (amounts.transform("size") > 1) & (amounts.transform("max") > 0)
     is_copy = is_repeated & (amounts.transform("nunique") == 1)

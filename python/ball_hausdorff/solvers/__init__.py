@@ -21,7 +21,7 @@ from ._linearisation import (
     linearise,
     matched,
 )
-from ._observations import Observations, groups, pools_of
+from ._observations import Observations, firsts_of, groups, places_of, pools_of
 from ._predictor import Predictor
 from ._propagation import Cavities, LeftOut, batches, cavities, left_out
 from ._search import Solution, estimate
@@ -59,12 +59,14 @@ __all__ = [
     "choose_neighbors",
     "estimate",
     "field_draws",
+    "firsts_of",
     "groups",
     "has_parts",
     "is_linear",
     "left_out",
     "linearise",
     "matched",
+    "places_of",
     "pools_of",
     "require_draws",
     "solver_for",

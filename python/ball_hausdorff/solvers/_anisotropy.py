@@ -15,7 +15,7 @@ from .._base import Floats, Job
 from ..covariance import Covariance, Sites
 from ._graph import Metric, Neighborhoods
 from ._likelihood import Likelihood, Objective
-from ._observations import groups
+from ._observations import firsts_of, places_of
 
 #: The score statistic, a χ² on two degrees of freedom, passes this by chance one time in 100.
 _CHANCE = 2 * np.log(100)
@@ -65,9 +65,9 @@ def _effective_places(sites: Sites, residuals: Floats, sources: int, job: Job) -
     This is Kish's effective number, for the squared differences between each place and
     the nearest other. It is nearly all places for a Gaussian field, and small if a few stand out.
     """
-    places = groups([sites.sources, *sites.balls.centers.T, sites.balls.radii])
+    places = places_of(sites.balls, sites.sources)
     means = np.bincount(places, residuals) / np.bincount(places)
-    distinct = sites[np.unique(places, return_index=True)[1]]
+    distinct = sites[firsts_of(places)]
     effective = np.zeros(sources)
     for source in np.flatnonzero(np.bincount(distinct.sources) > 1):
         own = np.flatnonzero(distinct.sources == source)

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._base import Floats, Indices, cached_property
-from ..covariance import Covariance, Sites, lifted
+from ..covariance import Covariance, Parts, Sites, lifted
+from ..geometry import Balls
 from ._solver import KrigingSystem, SingularError
 
 
@@ -54,11 +55,7 @@ class Observations:
     @cached_property
     def firsts(self) -> Indices:
         """The first row at each site."""
-        return (
-            np.arange(len(self))
-            if self.pools is None
-            else np.unique(self.pools, return_index=True)[1]
-        )
+        return np.arange(len(self)) if self.pools is None else firsts_of(self.pools)
 
     @cached_property
     def distinct(self) -> Sites:
@@ -116,9 +113,20 @@ def pools_of(sites: Sites, cell: float = 0.0, crowd: int = 2) -> Indices | None:
     if cell:
         points = np.column_stack([lifted(sites.balls.centers, sites.space), sites.balls.radii])
         cells = groups([*keys, *np.floor((points - points.min(axis=0)) / cell).T])
-        sizes = np.bincount(cells[np.unique(pools, return_index=True)[1]], minlength=len(cells))
+        sizes = np.bincount(cells[firsts_of(pools)], minlength=len(cells))
         pools = groups([np.where(sizes[cells] >= crowd, cells, -1 - pools)])
     return None if pools.max(initial=-1) + 1 == len(sites) else pools
+
+
+def places_of(balls: Balls | Parts, *keys: NDArray[Any] | None) -> Indices:
+    """Numbers the rows by their ball and by any further ``keys``, such as sources or times."""
+    columns = [balls.centers, balls.radii, *(key for key in keys if key is not None)]
+    return groups(list(np.column_stack(columns).T))
+
+
+def firsts_of(numbers: Indices) -> Indices:
+    """The first row that has each of the ``numbers``."""
+    return np.unique(numbers, return_index=True)[1]
 
 
 def groups(keys: Sequence[NDArray[Any]]) -> Indices:
