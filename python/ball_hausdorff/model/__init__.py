@@ -3,7 +3,7 @@
 from ._cross_validation import CrossValidation, compare, cross_validate
 from ._design import Covariate, Design
 from ._estimated import Estimated
-from ._estimation import COEFFICIENT_SD, naming_singular, observations_of, solve
+from ._estimation import naming_singular, observations_of, solve
 from ._field import log_likelihood, simulate
 from ._fit import Fit, fit, internals
 from ._fitted import ConvergenceWarning, Fitted
@@ -13,22 +13,16 @@ from ._predictive import Predictive
 from ._report import (
     coefficient_names,
     derived,
-    estimates_table,
-    fitted_kernel,
 )
 from ._risk import default_reference
 from ._rows import Rows, table
-from ._settings import MAXIMUM_LIKELIHOOD
 from ._structure import Structure
 from ._summary import Summary, heading, ranges
-from ._targets import target_rows, unlike_areas, warn_unlike
 from ._training import read_training
 from .downscaling import downscale
 
 __all__ = [
     "BY_SOURCE",
-    "COEFFICIENT_SD",
-    "MAXIMUM_LIKELIHOOD",
     "ConvergenceWarning",
     "Covariate",
     "CrossValidation",
@@ -48,9 +42,7 @@ __all__ = [
     "default_reference",
     "derived",
     "downscale",
-    "estimates_table",
     "fit",
-    "fitted_kernel",
     "heading",
     "internals",
     "log_likelihood",
@@ -63,7 +55,4 @@ __all__ = [
     "solve",
     "spatial_folds",
     "table",
-    "target_rows",
-    "unlike_areas",
-    "warn_unlike",
 ]

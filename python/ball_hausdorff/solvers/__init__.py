@@ -25,7 +25,7 @@ from ._observations import Observations, firsts_of, groups, places_of, pools_of
 from ._predictor import Predictor
 from ._propagation import Cavities, LeftOut, batches, cavities, left_out
 from ._search import Solution, estimate
-from ._solver import Kriged, KrigingSystem, SingularError, Solver
+from ._solver import SingularError
 from ._uncertainty import ParameterUncertainty, ParameterValues
 
 __all__ = [
@@ -35,9 +35,7 @@ __all__ = [
     "Approximation",
     "Cavities",
     "FamilyParameters",
-    "Kriged",
     "Kriging",
-    "KrigingSystem",
     "LeftOut",
     "Likelihood",
     "Metric",
@@ -50,7 +48,6 @@ __all__ = [
     "Predictor",
     "SingularError",
     "Solution",
-    "Solver",
     "Support",
     "Trend",
     "at_rows",
