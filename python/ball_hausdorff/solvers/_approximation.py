@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from .._base import Floats, Indices, Job
-from ..covariance import SHAPE, Sites
+from ..covariance import SHAPE, Parameter, Sites
 from ..families import Family
 from ._dispersion import FamilyParameters, at_rows
 from ._likelihood import Likelihood
@@ -65,6 +66,13 @@ class Approximation:
     change: float = np.inf
     #: The true log-likelihood, less that of the observations before the last renewal.
     correction: float = 0.0
+
+    @property
+    def nugget(self) -> Parameter | None:
+        """The least that the family estimates, which every pseudo-observation's variance holds."""
+        groups = [group for group in self.parameters if "nugget" in group.standard_errors]
+        nuggets = [group.parameters["nugget"] for group in groups]
+        return min(nuggets, key=attrgetter("value"), default=None)
 
     def renewed(
         self,

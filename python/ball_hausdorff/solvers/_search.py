@@ -201,9 +201,6 @@ class _Search:
             self.converged = False
         covariance = self.covariance
         slopes = np.array([parameter.slope for parameter in covariance.free.values()])
-        posterior = None
-        if covariance.free and has_uncertainty:
-            posterior = uncertainty(covariance, self.objective, covariance.limits)
         return Solution(
             self.likelihood.observations,
             self.neighbors,
@@ -212,10 +209,31 @@ class _Search:
             self.peak.log_likelihood + (self.approximation.correction if self.approximation else 0),
             self.iterations,
             self.converged,
-            posterior,
+            self.uncertainty() if covariance.free and has_uncertainty else None,
             self.approximation.parameters if self.approximation else (),
             self.approximation.members if self.approximation else None,
         )
+
+    def uncertainty(self) -> ParameterUncertainty | None:
+        """That of the covariance, which trades against a family's nugget as against its own."""
+        covariance = self.covariance
+        nugget = self.approximation.nugget if self.approximation else None
+        if nugget is None:
+            return uncertainty(covariance, self.objective)
+        observations = self.likelihood.observations
+        assert observations.errors is not None, "pseudo-observations have variances"
+        errors = np.maximum(observations.errors - nugget.value, observations.errors / 10)
+        joint = copy(self)
+        joint.likelihood = Likelihood(observations.with_values(observations.values, errors), True)
+        freed = replace(covariance, parameters={**covariance.parameters, "nugget": nugget})
+        found = uncertainty(freed, joint.objective)
+        if found is None:
+            return None
+        draws = [ParameterValues(covariance, self.peak.coefficients, self.peak.factor)]
+        for draw in found.draws[1:]:
+            values = {name: draw.covariance[name] for name in covariance.free}
+            draws.append(draw._replace(covariance=covariance.with_values(values)))
+        return found._replace(draws=tuple(draws))
 
     def settle(self, tolerance: float, is_last: bool = False) -> None:
         """Maximises, in turns with renewing any approximation, until both have converged."""

@@ -56,7 +56,7 @@ class ParameterUncertainty(NamedTuple):
 
 
 def uncertainty(
-    covariance: Covariance, objective: Callable[[Covariance, bool], Objective], limits: Floats
+    covariance: Covariance, objective: Callable[[Covariance, bool], Objective]
 ) -> ParameterUncertainty | None:
     """About the mode ``covariance``, from the ``objective`` with or without derivatives."""
     top = objective(covariance, True)
@@ -67,7 +67,7 @@ def uncertainty(
 
     def at(step: Floats) -> tuple[ParameterValues, float, float]:
         """The draw, its distance from the mode, and that in sds."""
-        step = np.clip(middle + step, *limits) - middle
+        step = np.clip(middle + step, *covariance.limits) - middle
         try:
             found = objective(moved := covariance.at(middle + step), False)
         except linalg.LinAlgError:
