@@ -49,7 +49,7 @@ def layout(setup: Setup, job: Job) -> dict[str, Any]:
 
     def keys(a: Indices, b: Indices) -> Indices:
         # Each site with itself comes before every other pair.
-        return np.where(a == b, a, k + k * np.minimum(a, b) + np.maximum(a, b))
+        return np.asarray(k * np.abs(a - b) + np.minimum(a, b))
 
     tables = {
         "among_first": keys(own[:first, None], own[:first]).ravel(),
@@ -57,7 +57,8 @@ def layout(setup: Setup, job: Job) -> dict[str, Any]:
         "toward_neighbors": keys(own[first:, None], neighbors),
     }
     pairs = np.unique(np.concatenate([own, *(table.ravel() for table in tables.values())]))
-    a, b = (np.append(own, ends) for ends in np.divmod(pairs[k:] - k, k))
+    a = pairs % k
+    b = a + pairs // k
 
     gaps = _distances(sites, own[1:], nearest, job) @ [1, weight] / setup.length
     apart = np.flatnonzero(gaps > _COINCIDENT)
@@ -161,17 +162,14 @@ def _splines(
     kernel = term.kernel.replace(**setup.covariance.values(term), variance=None)
     knots = _knots(setup, spacing)
     _require_memory(setup, len(a) * len(knots))
-    # The first k pairs are of each site with itself.
-    k = len(sites)
-    differences = sites.differences(a[k:], b[k:])
+    differences = sites.differences(a, b)
     correlations = np.empty((len(knots), len(a)))
     contrasts = np.zeros(len(knots))
     for j, knot in enumerate(knots):
         scaled = kernel.replace(scale=setup.length * np.exp(knot))
         field = Covariance.of(scaled, 0.0, len(setup.covariance.nuggets))
         variances = field.variances(sites, job)
-        semivariances = np.zeros(len(a))
-        semivariances[k:] = field.variances(differences, job) / 2
+        semivariances = field.variances(differences, job) / 2
         correlations[j] = (variances[a] + variances[b]) / 2 - semivariances
         if len(near):
             contrasts[j] = np.log(max(np.median(semivariances[near]), 1e-12)) / 2
