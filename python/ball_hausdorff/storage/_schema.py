@@ -51,11 +51,11 @@ class Each:
 
     def describe(self, values: Any) -> Any:
         """Turn each item into its record."""
-        return _each(self.schema.describe, values)
+        return _each(self.schema.describe, values, list)
 
     def build(self, records: Any) -> Any:
         """Make the item that each record describes."""
-        return _each(self.schema.build, records)
+        return _each(self.schema.build, records, tuple)
 
 
 @dataclasses.dataclass
@@ -111,7 +111,7 @@ def build(record: Record) -> Any:
     return build_model(record)
 
 
-def _each(convert: Callable[[Any], Any], items: Any) -> Any:
+def _each(convert: Callable[[Any], Any], items: Any, sequence: type) -> Any:
     if isinstance(items, Mapping):
         return {name: convert(item) for name, item in items.items()}
-    return tuple(map(convert, items))
+    return sequence(map(convert, items))
