@@ -51,10 +51,11 @@ def test_a_risk_and_its_inverse_lie_equally_far_from_the_middle(ax, risks):
 
 
 @pytest.mark.parametrize("highest", [1.1, 2.5, 60])
-def test_a_bar_of_risks_has_ticks_on_both_sides_of_1(ax, highest):
+def test_a_bar_of_risks_has_ticks_at_1_and_on_both_sides(ax, highest):
     shown, _ = drawn(ax, strips([1, highest], quantity="relative risk"))
     places = shown.norm(ax.figure.axes[1].get_yticks())
     assert ((places >= 0) & (places < 0.49)).any()
+    assert np.isclose(places, 0.5).any()
     assert ((places > 0.51) & (places <= 1)).any()
 
 

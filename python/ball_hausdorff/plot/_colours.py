@@ -61,7 +61,9 @@ def colour_scale(
         widest = max(high, 1 / max(low, 0.01), 1.01)
         defaults["cmap"] = "RdBu_r"
         norm = AsinhNorm(1e-3 / widest, 1 / widest, widest)
-        ticks: Any = MaxNLocator(5) if widest < 2 else LogLocator(subs=(1, 2, 5), numticks=20)
+        ticks: Any = LogLocator(subs=(1, 2, 5), numticks=20)
+        if widest < 2:
+            ticks = MaxNLocator(6, steps=[1, 2, 5, 10])
     elif high > 10 * np.median(values) and high > -10 * low and len(np.unique(values)) > 10:
         # A logarithm, but linear among the smallest values, which may be zero or just below it.
         width = max(np.quantile(values[values > 0], 0.1), high / 1e4)
