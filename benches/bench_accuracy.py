@@ -79,8 +79,8 @@ def test_stations_under_a_grid(report, real_map):
 
 def test_directions_that_are_not_there(report):
     """A few stations over 150 days, in an isotropic field that lasts, under one weather."""
-    directions, coverages = [], []
-    for n, seed in product((10, 20, 50), range(6)):
+    directions, coverages, alone = [], [], []
+    for n, seed in product((10, 20, 50), range(20)):
         rng = np.random.default_rng(seed)
         lasting, weather = fields.field(seed, 15), fields.series(rng, 150, 5)
         xy, day = np.tile(rng.uniform(0, 100, (n, 2)), (150, 1)), np.repeat(np.arange(150), n)
@@ -89,7 +89,11 @@ def test_directions_that_are_not_there(report):
         directions.append(not model.params.filter(like="anisotropy").empty)
         found = model.predict(fields.table(fields.grid(20), t=75), target="latent")
         coverages.append(fields.coverage(found, weather[75] + lasting(fields.grid(20))))
-    measured = f"{sum(directions)} of 18; coverage {np.mean(coverages):.1%}"
+        still = bh.fit(fields.table(xy[:n], y=lasting(xy[:n])), "y", nugget=1e-4)
+        found = still.predict(fields.grid(20), target="latent")
+        alone.append(fields.coverage(found, lasting(fields.grid(20))))
+    report("Coverage from the lasting field itself, at those stations", f"{np.mean(alone):.1%}")
+    measured = f"{sum(directions)} of {len(directions)}; coverage {np.mean(coverages):.1%}"
     report(
         "Isotropic fields in time with a direction", f"{measured}, least {min(coverages):.0%}", "0"
     )

@@ -10,6 +10,8 @@ from fields import SIDE, cell_means, cells, coverage, field, table
 import ball_hausdorff as bh
 
 SEEDS = 12
+#: From few areas the coverage varies by 8 points between fields, so those take more.
+FIELDS = {25: 200, 100: 50, 1000: SEEDS}
 
 
 def areas(count):
@@ -25,7 +27,7 @@ def areas(count):
 @pytest.mark.parametrize("count", [25, 100, 1000])
 def test_counts_summed_to_areas(report, count):
     (shapes, owners), ratios, shares = areas(count), [], []
-    for seed in range(SEEDS):
+    for seed in range(FIELDS[count]):
         z = field(seed, 12)
         rates = cell_means(lambda xy, z=z: np.exp(z(xy)), 200)
         cases = np.bincount(owners, np.random.default_rng(seed).poisson(rates))

@@ -1,5 +1,6 @@
 """Direction, several variables and time."""
 
+import fields
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -193,3 +194,12 @@ def test_cross_validation_holds_out_stations_or_times(daily):
     )
     assert (stations.predictions.groupby(daily.index // 14)["fold"].nunique() == 1).all()
     assert days.scores["rmse"].iloc[0] < stations.scores["rmse"].iloc[0]
+
+
+def test_more_days_at_few_stations_do_not_pin_down_what_lasts(rng):
+    xy, day = np.tile(rng.uniform(0, 100, (20, 2)), (40, 1)), np.repeat(np.arange(40), 20)
+    y = fields.series(rng, 40, 5)[day] + fields.field(1, 15)(xy) + rng.normal(0, 0.2, 800)
+    model = bh.fit(fields.table(xy, y=y, t=day), "y", time="t")
+    variance, error = model.estimates.loc["lasting_variance", ["estimate", "se"]]
+    # Twenty independent values give a relative error of √(2/20), which neighbours may understate.
+    assert error / variance > 0.75 * np.sqrt(2 / 20)

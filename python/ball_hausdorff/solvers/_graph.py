@@ -49,6 +49,22 @@ class Metric(NamedTuple):
         lengths = [covariance.values(term).get("time_scale", math.inf) for term in fields]
         return cls.of(covariance, fields[int(np.argmax(shares / lengths))], sites)
 
+    @classmethod
+    def for_likelihood(cls, covariance: Covariance, sites: Sites) -> Metric:
+        """As :meth:`under`, but in a series a step of time is at most half the sites' spacing.
+
+        Neighbours from one time alone would each day take what lasts at their places as news.
+        """
+        metric = cls.under(covariance, sites)
+        if sites.times is None or not has_lasting_field(covariance) or np.ptp(sites.sources):
+            return metric
+        moments = np.unique(sites.times[:, 0])
+        area = 6 * lifted(sites.balls.centers, sites.space).var(axis=0).sum()
+        if len(moments) == 1 or area == 0:
+            return metric
+        spacing = np.sqrt(area * len(moments) / len(sites))
+        return metric._replace(speed=min(metric.speed, spacing / 2 / np.median(np.diff(moments))))
+
     def is_like(self, other: Metric) -> bool:
         """Whether the two choose much the same neighbours."""
         pairs = (self.weight, other.weight), (self.speed, other.speed)
@@ -127,13 +143,16 @@ class Neighborhoods:
     @classmethod
     def under(cls, covariance: Covariance, sites: Sites, job: Job) -> Neighborhoods:
         """Those that suit a covariance."""
-        metric = Metric.under(covariance, sites)
+        metric = Metric.for_likelihood(covariance, sites)
         lasts = bool(metric.speed) and has_lasting_field(covariance)
         return cls(sites, metric, job, has_own_fields(covariance), lasts)
 
     def ranks(self, job: Job) -> Ranks:
-        """Each site's place in the maximin order."""
+        """Each site's place in the maximin order, which one source takes a time at a time."""
         order = self.tree.maximin_order(job.silent())
+        if self._lasting is not None and self.sites.times is not None and not self._is_mixed:
+            # Each place was then read just before, so what lasts there cancels in a difference.
+            order = order[self.sites.times[order, 0].argsort(kind="stable")]
         if self.has_own:
             tiers = np.argsort(-np.bincount(self.sites.sources), kind="stable").argsort()
             order = order[tiers[self.sites.sources[order]].argsort(kind="stable")]

@@ -136,7 +136,7 @@ class Vecchia(Solver):
         return other
 
     def suited(self, covariance: Covariance, job: Job) -> Solver:
-        if self.near.metric.is_like(Metric.under(covariance, self.sites)):
+        if self.near.metric.is_like(Metric.for_likelihood(covariance, self.sites)):
             return self
         # The order hardly depends on the metric, and takes the longest to find.
         near = Neighborhoods.under(covariance, self.sites, job)
