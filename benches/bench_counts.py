@@ -71,6 +71,9 @@ def test_catches(report, real_map):
     for name, (data, response, options) in runs.items():
         scores = bh.cross_validate(data, response, folds=5, **options).scores.loc["overall"]
         mean, sd = data[response].agg(["mean", "std"])
+        values = data[response].to_numpy()
+        climate = np.abs(values - values[:, None]).mean() / 2
+        report(f"{name}: CRPS; that of all the rows", f"{scores['crps']:.1f}; {climate:.1f}")
         report(
             f"{name}, held out: the mean; RMSE; coverage",
             f"{mean + scores['bias']:.1f} for {mean:.1f}; {scores['rmse']:.1f}, where a constant "
