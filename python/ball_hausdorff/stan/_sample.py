@@ -14,7 +14,7 @@ from ._draws import Draws, named_draws
 from ._posterior import Posterior
 from ._priors import Priors
 from ._sampled import Sampled
-from ._setup import set_up, supported_model
+from ._setup import DENSE_ROWS, set_up, supported_model
 
 
 def sample(
@@ -27,7 +27,7 @@ def sample(
     chains: int = 4,
     draws: int = 1000,
     warmup: int = 500,
-    adapt_delta: float = 0.95,
+    adapt_delta: float | None = None,
     workers: int | None = None,
     progress: bool | None = None,
     **options: Any,
@@ -46,8 +46,9 @@ def sample(
         Makes the draws repeatable.
     chains, draws, warmup : int
         Each chain keeps ``draws`` iterations, after ``warmup`` that tune the sampler.
-    adapt_delta : float
-        Nearer to 1, the sampler takes smaller steps and diverges less.
+    adapt_delta : float, optional
+        Nearer to 1, the sampler takes smaller steps and diverges less. By default it is 0.95, or
+        0.99 for up to 100 rows, which leave the range open and cost little.
     workers : int, optional
         Chains to run at once; by default one for each core. It never changes the result.
     progress : bool, optional
@@ -65,6 +66,8 @@ def sample(
         For divergences, an R-hat above 1.01, or an effective sample size below 400.
     """
     model = supported_model(response, **options)
+    if adapt_delta is None:
+        adapt_delta = 0.99 if len(data) <= DENSE_ROWS else 0.95
     settings = {
         "chains": count("chains", chains),
         "iter_sampling": count("draws", draws, least=2),
