@@ -29,7 +29,7 @@ _SPACING_PER_REACH = np.sqrt(np.pi / _NEAR)
 #: a misfit below the second.
 _BEND = 0.2
 _FINEST = 0.25
-#: The places from which that rise is measured.
+#: The places from which the roughness is measured.
 _SAMPLED = 2000
 
 
