@@ -213,6 +213,17 @@ def test_a_species_absent_from_half_the_map_has_sane_means(seed, tmp_path):
     assert bh.load(tmp_path / "fit").predict(grid(15)).equals(found)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_large_nugget_does_not_inflate_the_means_of_such_a_species(seed):
+    rng, z = np.random.default_rng(seed), field(seed, 15)
+    xy = rng.uniform(0, 100, (450, 2))
+    data = table(xy[:150], y=rng.poisson(50 * np.exp(0.5 * z(xy[:150])) * (z(xy[:150]) > 0)))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "predicted from the others")
+        found = bh.fit(data, "y", family="poisson").predict(xy[150:])
+    assert found["mean"].mean() < 2 * data["y"].mean()
+
+
 def test_means_that_cannot_be_put_right_are_named():
     z = field(0, 15)
     rates = cell_means(lambda xy: np.where(z(xy) > 0, 50, 1e-4), 10)

@@ -69,10 +69,15 @@ class Approximation:
 
     @property
     def nugget(self) -> Parameter | None:
-        """The least that the family estimates, which every pseudo-observation's variance holds."""
+        """The part of the family's estimated nugget that a field could stand in for.
+
+        A gamma effect is like a field's lognormal one only while its variance is well below 1.
+        """
         groups = [group for group in self.parameters if "nugget" in group.standard_errors]
-        nuggets = [group.parameters["nugget"] for group in groups]
-        return min(nuggets, key=attrgetter("value"), default=None)
+        if not groups:
+            return None
+        least = min((group.parameters["nugget"] for group in groups), key=attrgetter("value"))
+        return replace(least, value=least.value / (1 + least.value) ** 2)
 
     def renewed(
         self,
