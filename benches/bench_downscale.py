@@ -51,7 +51,12 @@ KERNELS = {
 def test_california(report, real_map):
     cells = california_cells(real_map("pm25_california"))
     coarse = blocks(cells, 4)
-    summarise(report, "4×4 blocks to cells", [trial(coarse, "pm25", cells, KERNELS)])
+    results = trial(coarse, "pm25", cells, KERNELS)
+    summarise(report, "4×4 blocks to cells", [results])
+    squares, covered = results["`downscale`"]
+    # Area weighting scores 0.893 here.
+    assert np.sqrt(squares.mean()) <= 0.9 * 0.893
+    assert covered.mean() >= 0.92
     summarise(report, "4×4 to offset 3×3", [trial(coarse, "pm25", blocks(cells, 3, 1), KERNELS)])
 
 
@@ -61,13 +66,19 @@ def test_glasgow(report, real_map):
     summarise(report, "Glasgow, ten groupings", trials)
 
 
+#: By their place in ``COUNTS``, those that must beat plain sharing.
+MOST_RATIOS = {0: 0.6, 1: 1, 4: 1}
+
+
 def test_counts(report, real_map):
     ratios = []
-    for name, *trial in COUNTS:
+    for number, (name, *trial) in enumerate(COUNTS):
         ratio, coverage = recovered(real_map(name), *trial)
         ratios.append(ratio)
         work = " ".join([f"{name}: `{trial[2]}`", *map("{0[0]}={0[1]}".format, trial[3].items())])
         report(work, f"{ratio:.2f} of plain sharing's RMSE, coverage {coverage:.1%}", "1.05, 88%")
+        assert ratio < MOST_RATIOS.get(number, 1.05)
+        assert coverage > 0.88
     report("Their geometric mean", f"{np.exp(np.log(ratios).mean()):.3f}", "0.58")
 
 
