@@ -7,7 +7,7 @@ from ._kernel import Kernel, Sum, is_surface, require_kernel, scaling
 from ._parameters import ANGLE, ANISOTROPY, SCALE, VARIANCE, Declaration, Parameter
 from ._parts import Resolution, split
 from ._radial import Exponential, Matern, PoweredExponential, SmoothMatern
-from ._sites import SHAPE, Parts, Sites, lifted
+from ._sites import SHAPE, Parts, Sites, lifted, spread_area
 from ._terms import Coincident, Covariance, Derivative, Derivatives, Term
 from ._validity import Cnd, Validity, check_cnd, check_validity, validity_scan
 
@@ -49,5 +49,6 @@ __all__ = [
     "require_kernel",
     "scaling",
     "split",
+    "spread_area",
     "validity_scan",
 ]

@@ -25,9 +25,9 @@ _LINE = 0.125
 _NEAR = 8
 #: The spacing, over the distance within which those lie.
 _SPACING_PER_REACH = np.sqrt(np.pi / _NEAR)
-#: Under a link, a part's misfit times the data's roughness is within the first, unless that takes
-#: a misfit below the second.
+#: Under a link, the most that a part's misfit times the data's roughness may be.
 _BEND = 0.2
+#: No roughness asks for a smaller misfit than this.
 _FINEST = 0.25
 #: The places from which the roughness is measured.
 _SAMPLED = 2000
@@ -75,7 +75,7 @@ class Resolution:
 
     def parts(self, shapes: Shapes | None, sites: Sites, is_observed: bool, job: Job) -> Parts:
         """The parts of each row's shape, or else its ball, for each part of its period."""
-        tolerance = (OBSERVED if is_observed else TARGET).at_most(self._most_misfit)
+        tolerance = self._tolerance(is_observed)
         periods = np.ones(len(sites), np.intp)
         if sites.times is not None:
             middles, halves = sites.times.T
@@ -94,7 +94,7 @@ class Resolution:
 
         The usual tolerance is multiplied by ``factor``.
         """
-        usual = (OBSERVED if is_observed else TARGET).at_most(self._most_misfit)
+        usual = self._tolerance(is_observed)
         tolerance = usual._replace(whole=factor * usual.whole, part=factor * usual.part)
         merged = pieces.merged(self.space)
         offsets = np.append(0, np.cumsum(pieces.counts)).astype(np.uintp)
@@ -117,7 +117,7 @@ class Resolution:
 
         It is None if the roughness of the data made none smaller.
         """
-        if parts.offsets is None or self._most_misfit >= OBSERVED.whole:
+        if parts.offsets is None or self._tolerance(True) == OBSERVED:
             return None
         homes = Resolution(self.centers, self.space).group(parts, True, job)[1]
         if parts.times is None:
@@ -159,22 +159,25 @@ class Resolution:
         sizes[rows] = np.where(needed[rows] > spacing, tolerance.part * spacing, np.inf)
         return sizes
 
-    @cached_property
-    def _most_misfit(self) -> float:
-        """What the roughness allows: the semivariance of ``logs`` at two spacings less at one.
+    def _tolerance(self, is_observed: bool) -> Tolerance:
+        """The tolerance of observed rows or of targets, which is tighter for rough data."""
+        usual = OBSERVED if is_observed else TARGET
+        if self._roughness > 0:
+            return usual.at_most(max(_BEND / self._roughness, _FINEST))
+        return usual
 
-        That difference leaves out their noise.
-        """
+    @cached_property
+    def _roughness(self) -> float:
+        """The semivariance of ``logs`` at two spacings less that at one, which leaves out noise."""
         if self.logs is None or self._tree.n < 3:
-            return np.inf
+            return 0.0
         numbers, places = self._places
         means = np.bincount(numbers, self.logs) / np.bincount(numbers)
         some = slice(None, None, len(places) // _SAMPLED + 1)
         ring = min(_NEAR // 2, (len(places) - 1) // 2)
         near = self._tree.query(places[some], min(3 * ring + 1, len(places)))[1]
         halves = (means[near] - means[some, None]) ** 2 / 2
-        roughness = float(halves[:, -ring:].mean() - halves[:, 1 : ring + 1].mean())
-        return max(_BEND / roughness, _FINEST) if roughness > 0 else np.inf
+        return float(halves[:, -ring:].mean() - halves[:, 1 : ring + 1].mean())
 
     @cached_property
     def _places(self) -> tuple[Indices, Floats]:

@@ -279,3 +279,8 @@ class Sites:
 def lifted(centers: Floats, space: Space) -> Floats:
     """Points between which straight lines measure distance: chords on the sphere."""
     return space.radius * unit_vectors(centers) if isinstance(space, Sphere) else centers
+
+
+def spread_area(points: Floats) -> float:
+    """The area of the square over which uniform points would have the variance of these."""
+    return float(6 * points.var(axis=0).sum())

@@ -35,8 +35,8 @@ def ceilings(
 ) -> dict[int, float]:
     """The highest value to predict, for each source whose means are too high without one.
 
-    A map lies between points, so those are predicted from each other. It lies within areas, so
-    those are the sum of their parts. If it ``warns``, it names a source that is still far out.
+    For points, the total is that of each row predicted from the others. For areas, it is that of
+    their parts given all the data. With ``warns``, a source whose total is still far out is named.
     """
     rows = training.rows
     labels = training.design.sources
@@ -61,7 +61,7 @@ def ceilings(
         shares = (rows.sources == source) * family.exposure / responses.sum()
         left_out = _Total(shares[own], cavity.mean[own], cavity.variance[own])
         total = left_out
-        if (parts := solution.parts) is not None:
+        if (parts := solution.members) is not None:
             total = _Total(shares[parts.rows] * parts.weights, parts.mean, parts.variance)
         tolerance = _tolerance(family[own], responses)
         if total.excess() > tolerance:

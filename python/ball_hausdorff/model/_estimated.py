@@ -73,7 +73,7 @@ def estimated(
     with blas_for(len(training.rows) if model.neighbors is None else 0):
         solution = solve(model, training, job, is_strict)
         highest = ceilings(model, training, solution, job.silent(), warns=is_strict)
-    found = Estimated(model, training, replace(solution, parts=None), frame, highest)
+    found = Estimated(model, training, replace(solution, members=None), frame, highest)
     if not found.converged:
         warn(
             f"the fit did not converge in {found.solution.iterations} iterations; "

@@ -13,9 +13,9 @@ import pandas as pd
 import shapely
 
 from .._base import Floats, Indices, Job, Spatial, describe_rows, running, warn
-from ..covariance import Resolution, lifted
+from ..covariance import Resolution, lifted, spread_area
 from ..geometry import CoverageWarning, Shapes, Space, read
-from ..solvers import Pieces, groups
+from ..solvers import Pieces, firsts_of, groups
 from ..tables import PIECE, Cutting, columns, cut, is_raster, opened_map
 from ._design import Design
 from ._model import Model, TrainingData
@@ -104,7 +104,7 @@ def targets(
     with running("reading the finer map", None, workers, False) as job:
         # A target that is wide beside the data's spacing needs many pieces, whatever the units.
         places = lifted(training.rows.balls.centers, shapes.space)
-        spacing = np.sqrt(6 * places.var(axis=0).sum() / len(np.unique(places, axis=0)))
+        spacing = np.sqrt(spread_area(places) / len(np.unique(places, axis=0)))
         fineness = np.clip(ratio(spacing / 4, rows.balls.radii), PIECE / 4, PIECE)
         cutting = Cutting(shapes[rows.positions], names.roles, model.time, rows.times, fineness)
         inside = _Inside.of(fine, names, shapes, rows.positions, cutting, _MOST, job)
@@ -148,7 +148,7 @@ def with_pieces(
     parts, homes = resolution.group(balls, is_observed, job, factor)
     # Pieces that share a part and their regressors are one to the model.
     numbers = groups([homes, *regressors.T])
-    firsts = np.unique(numbers, return_index=True)[1]
+    firsts = firsts_of(numbers)
     owners = balls.owners[firsts]
     offsets = np.searchsorted(owners, np.arange(len(rows) + 1))
     within = homes[firsts] - (np.cumsum(parts.counts) - parts.counts)[owners]
@@ -187,7 +187,7 @@ class _Inside(NamedTuple):
             # A place that is read again and again is cut once.
             outlines = pd.factorize(shapely.to_wkb(rows.geometries()))[0]
             places = groups([outlines, *(() if times is None else times.T)])
-            firsts = np.unique(places, return_index=True)[1]
+            firsts = firsts_of(places)
             times = None if times is None else times[firsts]
             fineness = np.broadcast_to(fineness, len(rows))[firsts]
             found = cut(opened, Cutting(rows[firsts], roles, time, times, fineness), job)
@@ -216,14 +216,14 @@ class _Inside(NamedTuple):
         """
         covered = self.covered[rows.positions]
         weights = self.weights[rows.positions]
+        is_partial = (weights > 0) & (covered < _COVERED)
         faults = {
             f"fine misses the rows at {{}}, or is blank there, so they {fate}; extend it, or "
             "fill its gaps": covered == 0,
             f"the weights are all 0 at {{}}, so those rows {fate}; correct the weights, or leave "
             "out weights=": weights == 0,
             f"fine covers under {_COVERED:.0%} of the rows at {{}}, by area or by weight, so that "
-            "part stands for the whole; fill its gaps, unless nothing lies there": (weights > 0)
-            & (covered < _COVERED),
+            "part stands for the whole; fill its gaps, unless nothing lies there": is_partial,
         }
         texts = [
             text.format(describe_rows(rows.positions[flags], self.labels))

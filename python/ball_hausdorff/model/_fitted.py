@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -31,7 +31,6 @@ from .._base import (
 )
 from ..covariance import Resolution, Sites
 from ..families import LINKS, Family, Log, link_by_source
-from ..geometry import Shapes
 from ..solvers import FamilyParameters, LeftOut, Predictor, left_out, require_draws
 from ..tables import is_raster
 from . import _surveys
@@ -168,7 +167,16 @@ class Fitted:
 
             found = Prediction(self, draws, latent, level, source).on(new, above, work)
             return _labelled(found, quantity, above)
-        shapes, rows, totals = self._targets(latent)(new, source, fine, weights, workers)
+        shapes, rows, totals = targets(
+            self._target_model(latent),
+            self.training,
+            self._resolution,
+            new,
+            source,
+            fine,
+            weights,
+            workers,
+        )
         limits = None
         if above is not None:
             limits = one_each("above", floats("above", above), len(shapes))[rows.positions]
@@ -212,7 +220,16 @@ class Fitted:
 
             work = partial(self.running, "simulate", workers=workers, progress=progress)
             return simulation(self, new, latent, draws, rng, source, work)
-        shapes, rows, _ = self._targets(latent)(new, source, fine, weights, workers)
+        shapes, rows, _ = targets(
+            self._target_model(latent),
+            self.training,
+            self._resolution,
+            new,
+            source,
+            fine,
+            weights,
+            workers,
+        )
         require_draws(len(draws), len(shapes))
         result = np.full((len(draws), len(shapes)), np.nan)
         with self.running("simulate", len(rows) * len(np.unique(draws)), workers, progress) as job:
@@ -249,10 +266,9 @@ class Fitted:
         with blas_for(rows), running(label, total, workers, progress) as job:
             yield job
 
-    def _targets(self, is_latent: bool) -> Callable[..., tuple[Shapes, Rows, dict[str, Floats]]]:
-        """Reads a table of targets. A rate needs no offset or trials, so those may be blank."""
-        model = replace(self.model, offset=None, trials=None) if is_latent else self.model
-        return partial(targets, model, self.training, self._resolution)
+    def _target_model(self, is_latent: bool) -> Model:
+        """The model that reads a table of targets. A rate needs no offset or trials."""
+        return replace(self.model, offset=None, trials=None) if is_latent else self.model
 
     def _normals(
         self, predictor: Predictor, rows: Rows, sites: Sites, is_latent: bool, job: Job

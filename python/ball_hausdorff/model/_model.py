@@ -182,7 +182,7 @@ class Model:
         logs = None
         if (is_logged := self.is_logged(training)).any():
             family = self.family_of(rows, labels, self.family_parameters(training))
-            logs = pd.Series(is_logged * family.start(rows.values)[0])
+            logs = pd.Series(np.where(is_logged, family.start(rows.values)[0], 0))
             logs = (logs - logs.groupby(rows.sources).transform("mean")).to_numpy()
         return Resolution(rows.balls.centers, rows.balls.space, times, logs)
 

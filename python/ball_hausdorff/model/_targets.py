@@ -79,18 +79,14 @@ def target_rows(
                 f"{kinds[1]}; give the same kind. A spreadsheet's serial dates convert with "
                 "pandas.to_datetime(days, unit='D', origin='1899-12-30')"
             )
+    if model.family != "gaussian":
+        is_given = model.sizes is not None and model.sizes in names
+        sizes = model.exposures(new) if is_given else np.ones(len(rows))
+        gaps[repr(model.sizes)] = np.isnan(sizes)
+        rows = replace(rows, sizes=sizes)
     missing = np.any(list(gaps.values()), axis=0)
     if model.error is not None and model.error in names:
         rows = replace(rows, errors=model.errors(new, ~missing))
-    if model.family != "gaussian":
-        sizes = (
-            model.exposures(new)
-            if model.sizes is not None and model.sizes in names
-            else np.ones(len(rows))
-        )
-        gaps[repr(model.sizes)] = np.isnan(sizes)
-        missing |= np.isnan(sizes)
-        rows = replace(rows, sizes=sizes)
     what = " or ".join(name for name, own in gaps.items() if own.any())
     return rows[np.flatnonzero(~missing)], missing, what
 

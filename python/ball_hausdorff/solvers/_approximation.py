@@ -20,8 +20,10 @@ from ._propagation import Cavities, cavities, sweep
 from ._solver import Solver
 from ._uncertainty import ParameterValues
 
-#: The coefficients are still once a sweep moves none by this many sds, or after so many sweeps.
-_STILL, _SWEEPS = 0.15, 30
+#: The coefficients are still once a sweep moves none by this many sds.
+_STILL = 0.15
+#: The most sweeps in one renewal.
+_SWEEPS = 30
 #: The longest share of a step in the weights that is taken. Whole steps swing back and forth.
 _STRIDE = 0.5
 
@@ -32,7 +34,7 @@ class Support(NamedTuple):
     sites: Sites
     regressors: Floats
     pieces: Pieces | None
-    #: The sites whose field is of a logarithm, and lies inside their mean.
+    #: The sites under a log or logit link, whose variance within has a prior.
     logarithmic: Sites
     #: The groups of parts that are one ball each to the covariance, if not each part.
     homes: Indices | None = None

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._base import Codes, Floats, Job, cached_property
-from ..covariance import SHAPE, Covariance, Sites, Stretch, Term, lifted
+from ..covariance import SHAPE, Covariance, Sites, Stretch, Term, lifted, spread_area
 from ..geometry import Euclidean, Space, native_space
 
 #: Neighbours are chosen again once lengths or times change this many times against the rest.
@@ -51,15 +51,16 @@ class Metric(NamedTuple):
 
     @classmethod
     def for_likelihood(cls, covariance: Covariance, sites: Sites) -> Metric:
-        """As :meth:`under`, but in a series a step of time is at most half the sites' spacing.
+        """The metric of :meth:`under`, with a step of time at most half the sites' spacing.
 
-        Neighbours from one time alone would each day take what lasts at their places as news.
+        This holds for one source with a time-invariant field. If a row's neighbours all had its
+        own time, each new time would count as fresh evidence about that field.
         """
         metric = cls.under(covariance, sites)
         if sites.times is None or not has_lasting_field(covariance) or np.ptp(sites.sources):
             return metric
         moments = np.unique(sites.times[:, 0])
-        area = 6 * lifted(sites.balls.centers, sites.space).var(axis=0).sum()
+        area = spread_area(lifted(sites.balls.centers, sites.space))
         if len(moments) == 1 or area == 0:
             return metric
         spacing = np.sqrt(area * len(moments) / len(sites))
@@ -148,7 +149,7 @@ class Neighborhoods:
         return cls(sites, metric, job, has_own_fields(covariance), lasts)
 
     def ranks(self, job: Job) -> Ranks:
-        """Each site's place in the maximin order, which one source takes a time at a time."""
+        """Each site's place in the maximin order. A single source is sorted by time first."""
         order = self.tree.maximin_order(job.silent())
         if self._lasting is not None and self.sites.times is not None and not self._is_mixed:
             # Each place was then read just before, so what lasts there cancels in a difference.

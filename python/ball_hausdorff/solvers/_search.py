@@ -57,7 +57,7 @@ class Solution:
     #: The family's own: one group for all sources, or one for each.
     family_parameters: tuple[FamilyParameters, ...] = ()
     #: The posterior within the rows, if a link lies inside their means. A fit does not keep it.
-    parts: Members | None = None
+    members: Members | None = None
 
 
 def estimate(
@@ -93,16 +93,15 @@ def estimate(
     search = _Search(likelihood, starts[0][0], choose, job, limit, approximation)
     search.start(starts)
     search.pool_crowds()
+    if directed is None:
+        return search.finish(tolerance, has_uncertainty)
     isotropic = copy(search)
-    if directed is not None:
-        search.add_directions(directed(search.covariance))
+    search.add_directions(directed(search.covariance))
     solution = search.finish(tolerance, has_uncertainty)
-    if solution.converged or not isotropic.converged or directed is None:
-        return solution
-    # Along a sharp edge, a direction can stretch for ever.
-    return (
-        isotropic.finish(tolerance, has_uncertainty) if search.covariance.directions else solution
-    )
+    if search.covariance.directions and isotropic.converged and not solution.converged:
+        # Along a sharp edge, a direction can stretch for ever.
+        return isotropic.finish(tolerance, has_uncertainty)
+    return solution
 
 
 class _Search:
@@ -215,7 +214,7 @@ class _Search:
         )
 
     def uncertainty(self) -> ParameterUncertainty | None:
-        """That of the covariance, which trades against a family's nugget as against its own."""
+        """The uncertainty of the covariance parameters, allowing for that of a family's nugget."""
         covariance = self.covariance
         nugget = self.approximation.nugget if self.approximation else None
         if nugget is None:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from .._base import Floats, Job
-from ..covariance import Parts, Sites, lifted
+from ..covariance import Parts, Sites, lifted, spread_area
 from ._kriging import Kriging
 from ._observations import Observations, groups
 from ._uncertainty import ParameterUncertainty
@@ -40,9 +40,9 @@ class Widening:
         self._universal = Universal(kriging, observations, uncertainty.draws)
         self._curves: dict[tuple[int, bool], tuple[Floats, Floats]] = {}
         places = lifted(sites.balls.centers, sites.space)
-        # The side of a square with the sites' spread, shared out among their distinct places.
+        # The area that each distinct place has to itself.
         count = groups(list(places.T)).max() + 1
-        area = 6 * places.var(axis=0).sum() / min(count, _MANY)
+        area = spread_area(places) / min(count, _MANY)
         self._probe_count = _PROBES if count <= _MANY else _PROBES // 3
         self._radius = _SMALL * np.sqrt(area) or np.inf
         moments = np.unique([] if sites.times is None else sites.times[:, 0])

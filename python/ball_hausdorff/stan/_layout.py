@@ -9,7 +9,7 @@ from scipy import interpolate
 from .._base import Floats, Indices, Job, require_memory
 from ..covariance import Covariance, Parts, Sites
 from ..geometry import Balls, distance
-from ..solvers import Metric, Neighborhoods, pools_of
+from ..solvers import Metric, Neighborhoods, firsts_of, pools_of
 from ._parameters import has_formula
 from ._setup import Setup
 
@@ -29,7 +29,7 @@ def layout(setup: Setup, job: Job) -> dict[str, Any]:
     weight = Metric.of(covariance, covariance.terms[0], every).weight
     pools = None if setup.z_holds_noise else _pools(setup, weight)
     pools = np.arange(len(every)) if pools is None else pools
-    kept = np.unique(pools, return_index=True)[1]
+    kept = firsts_of(pools)
     k = len(kept)
     # The first sites are jointly normal, and each later one has m neighbours.
     first = k if setup.neighbors is None else min(setup.neighbors + 1, k)
