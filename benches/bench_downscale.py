@@ -4,9 +4,17 @@ from functools import partial
 
 import numpy as np
 import pytest
-from scipy.cluster.vq import kmeans2
 from spending import spent
-from supports import COUNTS, blocks, california_cells, glasgow_groups, recovered, squares
+from supports import (
+    COUNTS,
+    OTHER_COUNTS,
+    blocks,
+    california_cells,
+    glasgow_groups,
+    grouped_units,
+    recovered,
+    squares,
+)
 
 import ball_hausdorff as bh
 
@@ -82,37 +90,10 @@ def test_counts(report, real_map):
     report("Their geometric mean", f"{np.exp(np.log(ratios).mean()):.3f}", "0.58")
 
 
-#: Further counts. A number of parents stands for that many compact groups.
-OTHER_COUNTS = [
-    ("boston_tracts", 26986, "town", "units", {}),
-    ("nyc_tracts", 32118, "sub_borough", "injuries", {}),
-    ("us_counties_ncovr", 5070, "state", "po60", {}),
-    ("us_counties_ncovr", 5070, "state", "hc60", {"weights": "po60"}),
-    ("us_counties_ncovr", 5070, "state", "po90", {"weights": "po60"}),
-    ("henrico_blocks", 26918, "tract", "population", {}),
-    ("henrico_blocks", 26918, "tract", "white", {"weights": "population"}),
-    ("henrico_blocks", 26918, "tract", "black", {"weights": "population"}),
-    ("nc_sids", 32119, 20, "BIR74", {}),
-    ("nc_sids", 32119, 20, "SID74", {"weights": "BIR74"}),
-    ("nc_sids", 32119, 20, "NWBIR74", {"weights": "BIR74"}),
-    ("nc_sids", 32119, 20, "BIR79", {"weights": "BIR74"}),
-    ("ohio_lung", 26917, "group", "population", {}),
-    ("ohio_lung", 26917, "group", "cases", {"weights": "population"}),
-    ("glasgow_iz", 27700, 25, "observed", {}),
-    ("glasgow_iz", 27700, 25, "observed", {"weights": "expected"}),
-    ("glasgow_iz", 27700, 25, "observed", {"weights": "expected", "covariates": "incomedep"}),
-]
-
-
 def test_other_counts(report, real_map):
     scores = []
     for name, crs, parent, column, options in OTHER_COUNTS:
-        units = real_map(name).dropna(subset=[column]).to_crs(crs)
-        units = units[units["year"] == 1988] if "year" in units else units
-        if isinstance(parent, int):
-            centres = units.centroid.get_coordinates().to_numpy()
-            groups = kmeans2(centres, parent, minit="++", seed=np.random.default_rng(0))[1]
-            units, parent = units.assign(parent=groups), "parent"
+        units, parent = grouped_units(real_map(name), crs, parent, column)
         scores.append(recovered(units, crs, parent, column, options))
     ratios, coverages = np.transpose(scores)
     measured = f"{np.exp(np.log(ratios).mean()):.3f}, at worst {ratios.max():.2f}"

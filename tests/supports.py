@@ -57,6 +57,39 @@ COUNTS = [
 ]
 
 
+#: Further counts. A number of parents stands for that many compact groups.
+OTHER_COUNTS = [
+    ("boston_tracts", 26986, "town", "units", {}),
+    ("nyc_tracts", 32118, "sub_borough", "injuries", {}),
+    ("us_counties_ncovr", 5070, "state", "po60", {}),
+    ("us_counties_ncovr", 5070, "state", "hc60", {"weights": "po60"}),
+    ("us_counties_ncovr", 5070, "state", "po90", {"weights": "po60"}),
+    ("henrico_blocks", 26918, "tract", "population", {}),
+    ("henrico_blocks", 26918, "tract", "white", {"weights": "population"}),
+    ("henrico_blocks", 26918, "tract", "black", {"weights": "population"}),
+    ("nc_sids", 32119, 20, "BIR74", {}),
+    ("nc_sids", 32119, 20, "SID74", {"weights": "BIR74"}),
+    ("nc_sids", 32119, 20, "NWBIR74", {"weights": "BIR74"}),
+    ("nc_sids", 32119, 20, "BIR79", {"weights": "BIR74"}),
+    ("ohio_lung", 26917, "group", "population", {}),
+    ("ohio_lung", 26917, "group", "cases", {"weights": "population"}),
+    ("glasgow_iz", 27700, 25, "observed", {}),
+    ("glasgow_iz", 27700, 25, "observed", {"weights": "expected"}),
+    ("glasgow_iz", 27700, 25, "observed", {"weights": "expected", "covariates": "incomedep"}),
+]
+
+
+def grouped_units(units, crs, parent, column):
+    """The units that have the count, and their column of parents, which is added for a number."""
+    units = units.dropna(subset=[column]).to_crs(crs)
+    units = units[units["year"] == 1988] if "year" in units else units
+    if not isinstance(parent, int):
+        return units, parent
+    centres = units.centroid.get_coordinates().to_numpy()
+    groups = kmeans2(centres, parent, minit="++", seed=np.random.default_rng(0))[1]
+    return units.assign(parent=groups), "parent"
+
+
 def recovered(units, crs, parent, column, options):
     """Sums a count to its parents and recovers it: the RMSE over plain sharing's, and coverage."""
     units = units.dropna(subset=[parent]).to_crs(crs)
