@@ -140,6 +140,35 @@ def test_fragments_are_not_credited_with_how_their_zones_were_drawn(rng):
     assert abs(params["size_power"]) < 0.25
 
 
+def blocks_in_tracts(rng):
+    """36 tracts, each built from 25 blocks to hold 2,500 people. Smaller blocks are denser."""
+    widths = np.repeat([1, 1.5, 2, 3, 5, 8], 5) * rng.lognormal(0, 0.5, (2, 30))
+    x, y = np.pad(widths.cumsum(axis=1), [(0, 0), (1, 0)])
+    i, j = np.indices((30, 30)).reshape(2, -1)
+    units = shapes(*shapely.box(x[i], y[j], x[i + 1], y[j + 1])).assign(town=i // 5 * 6 + j // 5)
+    shares = units.area**0.4 / (units.area**0.4).groupby(units["town"]).transform("sum")
+    return units.assign(n=rng.poisson(2500 * shares * rng.lognormal(0, 0.2, 36)[units["town"]]))
+
+
+@pytest.mark.parametrize("left", [0, 3])
+def test_an_airport_does_not_hide_the_effect_of_size(rng, left):
+    units = blocks_in_tracts(rng)
+    units.loc[units["town"] == 21, "n"] = [left] + [0] * 24
+    zones = towns(units)
+    found = bh.downscale(zones, "n", units, counts=True)
+    plain = units.area * units["town"].map(zones["n"] / zones.area)
+    assert (found["mean"] - units["n"]).std() < 0.8 * (plain - units["n"]).std()
+
+
+def test_an_empty_zone_is_like_one_that_is_nearly_so(rng):
+    zones = squares(4, 3).assign(n=rng.poisson(10**5 * rng.lognormal(0, 0.3, 16)))
+    empty, nearly = (
+        bh.downscale(zones.assign(n=[left, *zones["n"][1:]]), "n", squares(12), counts=True)
+        for left in (0, 10)
+    )
+    assert_allclose(empty[COLUMNS][BLOCKS > 0], nearly[COLUMNS][BLOCKS > 0], rtol=0.02)
+
+
 def test_size_may_be_a_covariate_already(rng):
     units = tracts(rng).assign(size=lambda table: np.log(table.area))
     found = bh.downscale(towns(units), "n", units, covariates="size", counts=True)

@@ -24,6 +24,9 @@ from ._zones import Zones, named, tally
 
 #: Weights that were cut and summed again are within this share of their true total.
 _ROUNDING = 1e-6
+#: The share of a response that the fit takes to be spread evenly. Without it, an empty zone such as
+#: an airport lies so far down a log scale that it alone sets the variance of the field.
+_BACKGROUND = 0.01
 
 
 def downscale(
@@ -197,14 +200,18 @@ def _fitted(
             f"the response {subject} lies outside {bounds.low:g} to {bounds.high:g} at "
             f"{zones.shapes.describe(bad)}; blank any code for missing data, or widen bounds="
         )
+    fitted = means
+    if bounds.scale is not None:
+        overall = np.average(means[weights > 0], weights=weights[weights > 0])
+        fitted = means + _BACKGROUND * (overall - means)
     grain = None
     if counts:
         grain = _grain(values[values > 0]) / bounds.unit
         model = replace(model, family="binomial" if bounds.scale == "logit" else "poisson")
-        surface = fit_surface(model, zones, pieces, means * weights / grain, weights / grain, job)
+        surface = fit_surface(model, zones, pieces, fitted * weights / grain, weights / grain, job)
     else:
         model = replace(model, transform=bounds.scale)
-        surface = fit_surface(model, zones, pieces, bounds.inside(means), None, job)
+        surface = fit_surface(model, zones, pieces, bounds.inside(fitted), None, job)
     return Sharing(
         zones, surface, bounds, means, weights, np.where(areas > 0, areas, np.inf), grain
     )

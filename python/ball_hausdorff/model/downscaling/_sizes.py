@@ -67,6 +67,19 @@ def irregularity(areas: Floats) -> float:
     return float(np.clip(2 - 4 * alike / areas.sum(), 0, 1))
 
 
+def power_sds(pieces: pd.DataFrame, is_by_area: bool) -> dict[str, float]:
+    """The sd of the prior on each power.
+
+    The power of a zone's area guards against units that are its fragments. Where they are many
+    and small, the zone was built from them instead, and must not take the credit for their sizes.
+    """
+    if not is_by_area:
+        return POWER_SDS
+    shares = pieces.groupby(["row", "unit"])["cover"].sum()
+    usual_share = (shares**2).groupby("row").sum().mean()
+    return POWER_SDS | {"zone_size_power": usual_share * POWER_SDS["zone_size_power"]}
+
+
 def size_columns(pieces: pd.DataFrame, regressors: Floats) -> pd.DataFrame:
     """The log size of each piece's zone and unit, where the zones can show their effects."""
     zones = pd.factorize(pieces["row"])[0]

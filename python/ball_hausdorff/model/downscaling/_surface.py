@@ -32,7 +32,7 @@ from .._fine import with_pieces
 from .._model import Model, TrainingData
 from .._pieces import parts_of, totals, with_parts
 from .._rows import Rows
-from ._sizes import POWER_SDS, Power, size_columns
+from ._sizes import Power, power_sds, size_columns
 from ._zones import Zones
 
 #: The scale of the variation within zones, as a share of a typical zone's radius.
@@ -143,7 +143,8 @@ def fit_surface(
     added = size_columns(pieces, regressors) if is_sized else pieces[[]]
     # Covariates vary more within zones than between, so a loose slope would do real harm.
     spreads = np.where(np.isin(regressors, (0, 1)).all(axis=0), 1, 2 * regressors.std(axis=0))
-    precisions = [*spreads / COEFFICIENT_SD, *(1 / POWER_SDS[name] for name in added)]
+    sds = power_sds(pieces, zones.names.weights is None)
+    precisions = [*spreads / COEFFICIENT_SD, *(1 / sds[name] for name in added)]
     prior = None if is_linear or len(precisions) == 1 else np.diag([*precisions, 0])[1:-1]
     regressors = np.hstack([regressors, added])
     terms = (*zones.design.covariates, *(Covariate(name, None, (0,)) for name in added))
