@@ -19,8 +19,7 @@ import shapely
 import xarray as xr
 
 import ball_hausdorff as bh
-from ball_hausdorff.model import internals
-from ball_hausdorff.model._estimated import Estimated
+from ball_hausdorff.model import Fitted, internals
 
 GSTAT = """
 library(gstat)
@@ -186,7 +185,7 @@ def test_house_prices_against_exact_kriging(report, real_map):
     model = bh.fit(houses, "y")
     own = internals(model)
     options, solution = (replace(part, neighbors=None) for part in (own.model, own.solution))
-    dense = bh.Fit(Estimated(options, own.training, solution))
+    dense = bh.Fit(Fitted(options, own.training, solution))
     local, exact = (fitted.predict(new, target="latent") for fitted in (model, dense))
     gaps = np.abs(local["mean"] - exact["mean"]) / exact["sd"]
     measured = f"{np.sqrt(np.mean(gaps**2)):.3f} sd (RMS), and {gaps.max():.2f} at worst"

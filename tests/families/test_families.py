@@ -61,6 +61,11 @@ def one(case, rows=1):
     return FAMILIES[name](LINKS[link], np.full(rows, float(size)), own), law
 
 
+def tilted(family, y, mean, sd):
+    belief = np.array([[y], [mean], [sd**2]], float)
+    return family.tilted(*belief, family.rule(*belief))
+
+
 def is_refused(family, y):
     return any(rows.any() for rows, *_ in family.faults(np.full(len(family.sizes), float(y))))
 
@@ -102,7 +107,7 @@ def test_tilted_moments_match_a_fine_sum(case, y, mean, sd):
     heights = np.exp(law(eta).logpmf(y)) * stats.norm.pdf(eta, mean, sd)
     middle = np.average(eta, weights=heights)
     spread = np.average((eta - middle) ** 2, weights=heights)
-    found = family.tilted(np.array([y], float), np.array([mean], float), np.array([sd**2]))
+    found = tilted(family, y, mean, sd)
     assert found.log_mass[0] == pytest.approx(np.log(heights.sum() * (eta[1] - eta[0])), abs=1e-3)
     assert found.mean[0] == pytest.approx(middle, abs=5e-3 * spread**0.5)
     assert found.variance[0] == pytest.approx(spread, rel=1e-2)
@@ -111,7 +116,7 @@ def test_tilted_moments_match_a_fine_sum(case, y, mean, sd):
 @pytest.mark.parametrize("mean", [-3.0, 0.2, 5.0])
 def test_a_dry_day_truncates_the_normal(mean):
     family = FAMILIES["gaussian"](LINKS["sqrt"], np.zeros(1))
-    found = family.tilted(np.zeros(1), np.array([mean]), np.array([0.64]))
+    found = tilted(family, 0, mean, 0.8)
     law = stats.truncnorm(-np.inf, -mean / 0.8, mean, 0.8)
     assert_allclose(np.ravel(found), [stats.norm.logcdf(0, mean, 0.8), law.mean(), law.var()])
 

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from trials import rmse
 
 import ball_hausdorff as bh
-from ball_hausdorff.model import Estimated, internals
+from ball_hausdorff.model import Fitted, internals
 from ball_hausdorff.solvers import Metric
 
 SIDE = 18
@@ -79,7 +79,7 @@ def test_small_areas_that_share_neighbours_agree_with_the_dense_solver(rng, crs,
     model = bh.fit(table, "y", neighbors=30, **options)
     local = model.predict(new, source="point", target="latent")
     own = internals(model)
-    dense = bh.Fit(Estimated(own.model, own.training, replace(own.solution, neighbors=None)))
+    dense = bh.Fit(Fitted(own.model, own.training, replace(own.solution, neighbors=None)))
     exact = dense.predict(new, source="point", target="latent")
     # Exact kriging is a projection, so the expected squared gap is the variance that is added.
     gaps = (local["mean"] - exact["mean"]) / exact["sd"]

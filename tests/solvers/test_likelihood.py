@@ -56,7 +56,7 @@ class Problem:
         model = Model("y", "x", "kind", **options)
         training = read_training(model, table)
         self.observations = observations_of(model, training, Job())[0]
-        covariance = Structure(model, training.design.sources, self.observations, Job()).covariance
+        covariance = Structure(model, training, self.observations, Job()).covariance
         self.start = covariance.unconstrained + rng.uniform(-0.2, 0.2, len(covariance.free))
         self.covariance = covariance.at(self.start)
         self.likelihood = Likelihood(self.observations, model.settings.is_restricted)
@@ -160,9 +160,10 @@ def test_a_thinned_likelihood_estimates_the_whole(rng):
     table["y"] = bh.simulate(points, bh.Exponential(10), seed=rng, nugget=0.2, neighbors=10)[0]
     table["rare"] = table.index == 77
     model = Model("y", "rare")
-    observations = observations_of(model, read_training(model, table), Job())[0]
+    training = read_training(model, table)
+    observations = observations_of(model, training, Job())[0]
     covariance, likelihood = (
-        Structure(model, ["point"], observations, Job()).covariance,
+        Structure(model, training, observations, Job()).covariance,
         Likelihood(observations, True),
     )
     whole = solver_for(observations.sites, 10, covariance, Job())

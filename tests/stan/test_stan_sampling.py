@@ -185,7 +185,7 @@ def test_a_finer_map_weights_the_mean_of_a_target(gaussian):
 
 def test_batches_and_empty_targets(new, gaussian, monkeypatch):
     whole = gaussian.predict(new, parameter_draws=5)
-    monkeypatch.setattr("ball_hausdorff.model._fitted._BATCH", 20)
+    monkeypatch.setattr("ball_hausdorff.model._request._BATCH", 20)
     pd.testing.assert_frame_equal(gaussian.predict(new, parameter_draws=5), whole)
     assert list(gaussian.predict(new[:0])) == list(whole)
     assert gaussian.simulate(new[:0], 3, seed=0).shape == (3, 0)

@@ -53,5 +53,5 @@ def test_a_poisson_model_of_format_1_keeps_its_lognormal_effect(name):
     found = bh.load(Path(__file__).with_name("format_1") / f"{name}.npz")
     fitted = getattr(found, "_fitted", None) or found._sampled
     (predictor,) = fitted.predictors([0], Job())
-    assert not fitted.family_parameters(0)
+    assert not fitted.parameters(0).family
     assert (predictor.draw.covariance.noise()[0] > 0).all()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -73,7 +74,7 @@ class Derivatives(NamedTuple):
 
 @dataclass(frozen=True)
 class Covariance:
-    """Terms and noise, with named parameters."""
+    """Terms and noise, with named parameters. A family's own are among those."""
 
     parameters: Mapping[str, Parameter]
     terms: tuple[Term, ...]
@@ -82,6 +83,8 @@ class Covariance:
     #: For each source, any w that divides that noise: nugget/(nugget + w) of it is common to
     #: repeated observations. Copies then drive w to 0 and leave the nugget alone.
     repeats: tuple[str | None, ...]
+    #: Under a family's name for each of its parameters, the name of each source's one.
+    family: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, kernel: Kernel, nugget: float, sources: int = 1) -> Covariance:
@@ -103,6 +106,11 @@ class Covariance:
     def free(self) -> dict[str, Parameter]:
         """The parameters to estimate."""
         return {name: p for name, p in self.parameters.items() if p.limits is not None}
+
+    @property
+    def family_values(self) -> dict[str, Floats]:
+        """Each source's value of each parameter of the family, under the family's names."""
+        return {own: np.array([self[n] for n in names]) for own, names in self.family.items()}
 
     @cached_property
     def directions(self) -> list[tuple[int, int]]:
@@ -227,7 +235,9 @@ class Covariance:
 
     def multipliers(self) -> Indices:
         """For each free parameter, the free variance that its whole effect grows with, or -1."""
-        found: dict[str, set[str]] = {name: {name} for name in self.nuggets}
+        own = [n for names in self.family.values() for n in names]
+        noises = [*self.nuggets, *(n for n in own if self.parameters[n].transform == "log")]
+        found: dict[str, set[str]] = {name: {name} for name in noises}
         for term in self.terms:
             loadings = [names for names in term.loadings if names]
             for names in loadings:
@@ -236,7 +246,9 @@ class Covariance:
             for name in term.names.values():
                 found.setdefault(name, set()).update(names[0] for names in loadings)
         numbers = {name: j for j, name in enumerate(self.free)}
-        sole = {name: numbers.get(min(own), -1) for name, own in found.items() if len(own) == 1}
+        sole = {
+            name: numbers.get(min(owners), -1) for name, owners in found.items() if len(owners) == 1
+        }
         return np.array([sole.get(name, -1) for name in numbers], np.intp)
 
     def field(

@@ -28,6 +28,13 @@ class Tilted(NamedTuple):
     variance: Floats
 
 
+class Rule(NamedTuple):
+    """The nodes of a quadrature, with a column for each row, and the logarithms of its weights."""
+
+    nodes: Floats
+    log_weights: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Family(ABC):
     """The distribution of some rows' responses, given the linear predictor η of each.
@@ -37,10 +44,16 @@ class Family(ABC):
 
     #: The value of ``family=``.
     name: ClassVar[str]
-    #: The name of its link. None leaves that to ``transform=``.
+    #: The name of its link, and the values that ``transform=`` may take instead.
     link_name: ClassVar[str | None]
-    #: The option of ``fit`` that names the column of ``sizes``.
-    size_option: ClassVar[str]
+    transforms: ClassVar[tuple[str, ...]] = ()
+    #: Any option of ``fit`` that names the column of ``sizes``, and a row's size without one.
+    size_option: ClassVar[str | None] = None
+    default_size: ClassVar[float] = 1.0
+    #: Whether g⁻¹(η) is a rate or a probability for each unit of size, not a measurement.
+    is_rate: ClassVar[bool] = True
+    #: Whether its own noise is normal, and so can join that of the field.
+    is_normal: ClassVar[bool] = False
     #: What a message calls a response.
     noun: ClassVar[str] = "count"
     is_discrete: ClassVar[bool] = True
@@ -64,9 +77,9 @@ class Family(ABC):
         return replace(self, link=self.link[rows], sizes=self.sizes[rows], parameters=parameters)
 
     @classmethod
-    def options(cls) -> set[str]:
+    def options(cls) -> set[str | None]:
         """Which options of ``fit`` it takes, of those that not every family does."""
-        transform = ["transform"] if cls.link_name is None else []
+        transform = ["transform"] if cls.transforms else []
         nugget = ["nugget"] if cls.dispersion_name in (None, "nugget") else []
         return {cls.size_option, *transform, *nugget}
 
@@ -107,6 +120,11 @@ class Family(ABC):
         """The mean of a response over g⁻¹(η)."""
         return self.sizes
 
+    @property
+    def adds_noise(self) -> bool:
+        """Whether a response is anything more than g⁻¹(η)."""
+        return True
+
     def is_exact(self, values: Floats) -> Flags:
         """Which responses have a likelihood that is already the normal one of :meth:`start`."""
         return np.zeros(len(values), bool)
@@ -119,25 +137,32 @@ class Family(ABC):
         """The mean and the shape of the gamma factor on each row's rate, given its response."""
         return np.ones_like(eta), np.full(len(values), 1e30)
 
-    def tilted(self, values: Floats, mean: Floats, variance: Floats) -> Tilted:
-        """The moments of a normal belief about η times the likelihood."""
-        eta, weights, log_mass = self.quadrature(values, mean, variance)
-        middle = (weights * eta).sum(axis=0)
-        spread = (weights * (eta - middle) ** 2).sum(axis=0)
+    def overall(self, values: Floats) -> float:
+        """A rough estimate of η from all of the rows together, for a family of rates."""
+        together = replace(self[:1], sizes=self.sizes.sum(keepdims=True))
+        return float(together.start(values.sum(keepdims=True))[0][0])
+
+    def tilted(self, values: Floats, mean: Floats, variance: Floats, rule: Rule) -> Tilted:
+        """The moments of a normal belief about η times the likelihood, by its :meth:`rule`."""
+        weights, log_mass = self.posterior(values, rule)
+        middle = (weights * rule.nodes).sum(axis=0)
+        spread = (weights * (rule.nodes - middle) ** 2).sum(axis=0)
         return Tilted(log_mass + self.log_constant(values), middle, spread)
 
-    def quadrature(
-        self, values: Floats, mean: Floats, variance: Floats
-    ) -> tuple[Floats, Floats, Floats]:
-        """Nodes and weights for the tilted distribution, and its log mass less the constant."""
-        mode, sd = self._laplace(values, mean, variance)
-        eta = mode + sd * NODES[:, None]
-        logs = self.log_kernel(values, eta) - (eta - mean) ** 2 / (2 * variance)
-        logs += (NODES**2 / 2 + np.log(WEIGHTS))[:, None]
+    def posterior(self, values: Floats, rule: Rule) -> tuple[Floats, Floats]:
+        """The tilted distribution's weight at each node, and its log mass less the constant."""
+        logs = self.log_kernel(values, rule.nodes) + rule.log_weights
         top = logs.max(axis=0)
         heights = np.exp(logs - top)
         mass = heights.sum(axis=0)
-        return eta, heights / mass, top + np.log(mass * sd / np.sqrt(variance))
+        return heights / mass, top + np.log(mass)
+
+    def rule(self, values: Floats, mean: Floats, variance: Floats) -> Rule:
+        """A quadrature over a normal belief about η, with nodes where the likelihood matters."""
+        mode, sd = self._laplace(values, mean, variance)
+        eta = mode + sd * NODES[:, None]
+        logs = (NODES**2 / 2 + np.log(WEIGHTS))[:, None] - (eta - mean) ** 2 / (2 * variance)
+        return Rule(eta, logs + np.log(sd / np.sqrt(variance)))
 
     def _laplace(self, values: Floats, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """The mode of the tilted distribution, and the sd that its curvature gives."""

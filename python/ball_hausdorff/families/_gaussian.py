@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from .._base import Flags, Floats
-from ._family import Family, Fault, Tilted
+from ._family import Family, Fault, Rule, Tilted
 
 
 class Gaussian(Family):
@@ -17,7 +17,11 @@ class Gaussian(Family):
 
     name = "gaussian"
     link_name = None
+    transforms = ("log", "sqrt", "logit")
     size_option = "error"
+    default_size = np.nan
+    is_rate = False
+    is_normal = True
     noun = "response"
     is_discrete = False
     lowest = -np.inf
@@ -25,6 +29,10 @@ class Gaussian(Family):
     @property
     def exposure(self) -> Floats:
         return np.ones(len(self.sizes))
+
+    @property
+    def adds_noise(self) -> bool:
+        return bool(self.sizes.any())
 
     def faults(self, values: Floats) -> Iterator[Fault]:
         yield from ()
@@ -61,7 +69,12 @@ class Gaussian(Family):
     def draw(self, eta: Floats, rng: np.random.Generator) -> Floats:
         return np.asarray(rng.normal(self.link.inverse(eta), self.sizes))
 
-    def tilted(self, values: Floats, mean: Floats, variance: Floats) -> Tilted:
+    def rule(self, values: Floats, mean: Floats, variance: Floats) -> Rule:
+        """Only the rows with an error need one."""
+        rows = np.flatnonzero(self.sizes > 0)
+        return Family.rule(self[rows], values[rows], mean[rows], variance[rows])
+
+    def tilted(self, values: Floats, mean: Floats, variance: Floats, rule: Rule) -> Tilted:
         """Without an error the value is a censored one, which truncates the normal."""
         sd = np.sqrt(variance)
         limit = (self.link.forward(values) - mean) / sd
@@ -69,5 +82,5 @@ class Gaussian(Family):
         kept = np.maximum(1 - hazard * (hazard + limit), 1e-6)
         moments = np.array([special.log_ndtr(limit), mean - sd * hazard, variance * kept])
         rows = np.flatnonzero(self.sizes > 0)
-        moments[:, rows] = Family.tilted(self[rows], values[rows], mean[rows], variance[rows])
+        moments[:, rows] = Family.tilted(self[rows], values[rows], mean[rows], variance[rows], rule)
         return Tilted(*moments)

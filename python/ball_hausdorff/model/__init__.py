@@ -2,7 +2,6 @@
 
 from ._cross_validation import CrossValidation, compare, cross_validate
 from ._design import Covariate, Design
-from ._estimated import Estimated
 from ._estimation import naming_singular, observations_of, solve
 from ._field import log_likelihood, simulate
 from ._fit import Fit, fit, internals
@@ -14,24 +13,26 @@ from ._report import (
     coefficient_names,
     derived,
 )
+from ._request import Request
 from ._risk import default_reference
 from ._rows import Rows, table
-from ._structure import Structure
+from ._structure import NO_NUGGET, Structure
 from ._summary import Summary, heading, ranges
 from ._training import read_training
 from .downscaling import downscale
 
 __all__ = [
     "BY_SOURCE",
+    "NO_NUGGET",
     "ConvergenceWarning",
     "Covariate",
     "CrossValidation",
     "Design",
-    "Estimated",
     "Fit",
     "Fitted",
     "Model",
     "Predictive",
+    "Request",
     "Rows",
     "Structure",
     "Summary",

@@ -49,9 +49,8 @@ def ceilings(
         observations.distinct, solution.neighbors, solution.estimate.covariance, job
     )
     cavity = cavities(observations, solver, solution.estimate, job)
-    errors = np.zeros(len(rows)) if observations.errors is None else observations.errors
-    fitted = Log().moments(*cavity.given(observations.on_link_scale, errors))[0]
-    family = model.family_of(rows, labels, solution.family_parameters)
+    fitted = Log().moments(*cavity.given(observations))[0]
+    family = model.family_of(rows, labels, solution.estimate.covariance)
     found = {}
     for source in logged:
         own = np.flatnonzero(rows.sources == source)

@@ -19,11 +19,11 @@ from .._base import (
     warn_missing,
 )
 from ..geometry import enclose, read
-from ._estimated import ONLY_DRAW, estimated
-from ._fine import observe
+from ._fitted import ONLY_DRAW, Fitted
 from ._folds import fold_labels
 from ._model import Model, TrainingData
 from ._rows import Rows
+from ._training import read_training
 
 #: The label of the scores over every source, and of the baseline in a comparison.
 OVERALL, BASELINE = "overall", "centroids only"
@@ -95,7 +95,7 @@ def cross_validate(
     """
     fine = fit_options.pop("fine", None)
     model = Model(response, **fit_options)
-    training = observe(model, data, fine, workers)
+    training = read_training(model, data, fine, workers)
     labels = fold_labels(data, training.rows, folds, seed)
     return _validate(data, model, training, labels, fraction("level", level), workers, progress)
 
@@ -147,7 +147,7 @@ def compare(
         if baseline not in baselines.values():
             baselines[f"{BASELINE} ({name})" if baselines else BASELINE] = baseline
     read_as = {
-        name: observe(model, data, fine, workers, warns=False)
+        name: read_training(model, data, fine, workers, warns=False)
         for name, model in (runs | baselines).items()
     }
     counts = np.bincount(
@@ -195,8 +195,8 @@ def _validate(
             rest = rows[np.flatnonzero(fold_of != fold)]
             assert held.values is not None
             try:
-                fitted = estimated(
-                    model, replace(training, rows=rest), job.silent(), is_strict=False
+                fitted = Fitted.to(
+                    replace(training, rows=rest), model, job.silent(), is_strict=False
                 )
                 found = fitted.predictive(held, False, ONLY_DRAW, job.silent())
             except ValueError as error:
@@ -204,7 +204,7 @@ def _validate(
             columns = {"observed": held.values, **found.columns(level), "source": held.sources}
             columns |= {"crps": found.crps(held.values), "rank": found.ranks(held.values, rng)}
             part = pd.DataFrame(columns, held.positions)
-            parts.append(part.assign(fold=[name] * len(part), converged=fitted.converged))
+            parts.append(part.assign(fold=[name] * len(part), converged=fitted.solution.converged))
             job.advance(1)
     whole = pd.concat(parts).sort_index()
     whole["source"] = pd.Categorical.from_codes(whole["source"], training.design.sources)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from .._base import Codes, Flags, Floats, describe_rows, require_memory, warn
+from .._base import Codes, Flags, Floats, Indices, describe_rows, require_memory, warn
 from ..tables import columns
 
 #: More labels than this are row identifiers, and each would get its own parameters.
@@ -48,26 +48,17 @@ class Design:
     def learn(
         cls,
         table: pd.DataFrame,
-        has_area: Flags,
+        codes: Codes,
         covariates: Sequence[Hashable] = (),
         source: Hashable | None = None,
+        sources: tuple[Hashable, ...] = ("area",),
         by_source: Collection[str] = (),
-        present: Flags | None = None,
     ) -> Design:
-        """The design of the rows of a training table that are ``present``."""
-        present = np.ones(len(table), bool) if present is None else present
-        labels = only(source_labels(table, has_area, source), present)
-        sources = columns.levels(labels, "source")
-        if len(sources) > MAX_SOURCES:
-            raise ValueError(
-                f"the source {source!r} has {len(sources)} labels, above the limit of "
-                f"{MAX_SOURCES}; it should name the kind of instrument, not each site"
-            )
-        codes = columns.codes(labels, sources, "source")
+        """The design of a table whose rows have these ``codes`` of ``sources``, or -1 if unused."""
         terms = []
         is_own = "coefficients" in by_source and len(sources) > 1
         for name in covariates:
-            values = only(columns.column(table, name, "covariate"), present)
+            values = only(columns.column(table, name, "covariate"), codes >= 0)
             is_label = columns.is_categorical(values)
             seen = np.unique(codes[~columns.blank(values)]).tolist()
             for own in [[code] for code in seen] if is_own else [seen]:
@@ -142,6 +133,13 @@ class Design:
             parts.append(part)
         return np.hstack(parts)
 
+    def require_known(self, pieces: pd.DataFrame, owners: Indices, rows: int) -> None:
+        """Refuses a new label among some pieces by naming its row, as the matrix could not."""
+        for name, levels, *_ in self.covariates:
+            if levels is not None:
+                odd = pieces[name].mask(pieces[name].isin(levels))
+                columns.codes(odd.groupby(owners).first().reindex(range(rows)), levels, "covariate")
+
     def basis(self, matrix: Floats, is_strict: bool = True) -> Floats:
         """T such that the columns of ``matrix @ T`` are orthonormal.
 
@@ -180,6 +178,17 @@ class Design:
                 "so their effects cannot be told apart; leave it out"
             )
         return np.asarray(shift / norms @ linalg.solve_triangular(triangle, np.eye(p)))
+
+
+def numbered_sources(labels: pd.Series) -> tuple[tuple[Hashable, ...], Codes]:
+    """The distinct ``labels``, and each row's position among them or -1 at a blank."""
+    sources = columns.levels(labels, "source")
+    if len(sources) > MAX_SOURCES:
+        raise ValueError(
+            f"the source {labels.name!r} has {len(sources)} labels, above the limit of "
+            f"{MAX_SOURCES}; it should name the kind of instrument, not each site"
+        )
+    return sources, columns.codes(labels, sources, "source")
 
 
 def source_labels(table: Any, has_area: Flags, source: Hashable | None) -> pd.Series:

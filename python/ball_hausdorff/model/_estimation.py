@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from ..solvers import (
     Solution,
     Support,
     Trend,
+    TrueLikelihood,
     estimate,
     has_parts,
     pools_of,
@@ -67,20 +69,21 @@ def observations_of(
     sites = finest if homes is None else finest.merged(homes)
     logarithmic = sites[np.flatnonzero(model.is_logged(training))]
     support = Support(finest, rows.regressors, rows.pieces, logarithmic, homes)
-    groups = model.family_parameters(training)
-    family = model.family_of(rows, design.sources, groups)
+    family_at = partial(model.family_of, rows, design.sources)
+    family = family_at(model.family_parameters(training))
     values, errors = family.start(rows.values)
-    is_exact = rows.errors is None and family.is_exact(rows.values).all()
+    is_exact = bool(family.is_exact(rows.values).all())
     observations = Observations(
         sites,
         rows.regressors,
         design.basis(rows.regressors, is_strict),
         values,
-        None if is_exact else errors,
+        None if is_exact and np.isnan(rows.sizes).all() else errors,
         pools_of(sites),
-        None if rows.sizes is None else _coefficient_prior(training, family, rows.values),
+        _coefficient_prior(training, family, rows.values) if family.is_rate else None,
     )
-    return observations, Approximation(rows.values, family, groups, support)
+    truth = TrueLikelihood(rows.values, rows.sources, family_at)
+    return observations, Approximation(truth, is_exact, support)
 
 
 def solve(
@@ -95,29 +98,25 @@ def solve(
 
     ``extended`` may add terms and priors to the model's. A ``resolution`` replaces the model's.
     """
-    rows, labels = training.rows, training.design.sources
+    rows = training.rows
     observations, approximation = observations_of(model, training, job, is_strict, resolution)
-    family, responses = approximation.family, approximation.responses
-    structure = Structure(model, labels, observations, job)
+    structure = Structure(model, training, observations, job)
     if extended is not None:
         structure.covariance, observations = extended(structure.covariance, observations)
     trend = Trend.of(observations)
     kernels = model.kernel.summands if model.kernel else ()
     is_stated = model.nugget or any(k.parameters()["variance"] for k in kernels)
-    if not (
-        is_stated or rows.errors is not None or rows.sizes is not None or trend.columns[:, -1].any()
-    ):
+    if not (is_stated or not np.isnan(rows.sizes).all() or trend.columns[:, -1].any()):
         return _certain(observations, structure, trend)
     varies = rows.pieces is not None or has_parts(structure.covariance, observations.sites)
-    if varies and not family.link.is_identity:
+    if varies and not approximation.truth.family_at(structure.covariance).link.is_identity:
         observations = replace(observations, shifts=np.zeros(len(rows)))
     else:
         approximation = replace(approximation, support=None)
-    is_exact = family.is_exact(responses)
-    is_renewed = approximation.support is not None or not is_exact.all()
     with naming_singular(observations, rows.positions, training.index):
-        found = estimate(
+        return estimate(
             observations,
+            approximation,
             structure.starts(),
             model.neighbors_for,
             job,
@@ -125,11 +124,8 @@ def solve(
             is_restricted=model.settings.is_restricted,
             tolerance=model.settings.tolerance,
             has_uncertainty=model.settings.has_uncertainty,
-            approximation=approximation if is_renewed else None,
             directed=structure.directed if structure.may_turn else None,
         )
-    jacobian = family.log_jacobian(responses).sum()
-    return replace(found, log_likelihood=found.log_likelihood + float(jacobian))
 
 
 @contextmanager
@@ -175,6 +171,5 @@ def _coefficient_prior(training: TrainingData, family: Family, responses: Floats
     is_dummy = ((x == 0) | (x == 1)).all(axis=0)
     prior = np.diag(np.append(np.where(is_dummy, 1, 2 * x.std(axis=0)), 0))[:-1]
     prior[:intercepts, intercepts:-1] = rows.regressors[:, intercepts:].mean(axis=0)
-    together = replace(family[:1], sizes=family.sizes.sum(keepdims=True))
-    prior[:intercepts, -1] = together.start(responses.sum(keepdims=True))[0]
+    prior[:intercepts, -1] = family.overall(responses)
     return np.asarray(prior / COEFFICIENT_SD)

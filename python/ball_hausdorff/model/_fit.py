@@ -14,9 +14,10 @@ from .._base import FilePath, Spatial, count, html, running, write_archive
 from ..covariance import Kernel
 from ..geometry import Space
 from . import _report, _summary
-from ._estimated import ONLY_DRAW, Estimated, estimated
-from ._fine import observe
+from ._fitted import ONLY_DRAW, Fitted
 from ._model import BY_SOURCE, Model
+from ._request import Request
+from ._training import read_training
 
 
 class Fit:
@@ -36,12 +37,11 @@ class Fit:
         None for the dense solver.
     """
 
-    def __init__(self, fitted: Estimated) -> None:
+    def __init__(self, fitted: Fitted) -> None:
         self._fitted = fitted
         solution = fitted.solution
         covariance = solution.estimate.covariance
         estimates = solution.estimate.factor.shape[1] + len(covariance.free)
-        estimates += sum(len(group.standard_errors) for group in solution.family_parameters)
         self.log_likelihood = solution.log_likelihood
         self.aic = 2 * (estimates - solution.log_likelihood)
         self.converged = solution.converged
@@ -133,9 +133,7 @@ class Fit:
             the weighted mean over its row, and adds ``weight``, the row's total. A fit does not
             keep ``fine``, so without it each row is averaged by area.
         """
-        return self._fitted.prediction_table(
-            new, ONLY_DRAW, target, level, source, above, workers, progress, fine, weights
-        )
+        return Request.of(self._fitted, ONLY_DRAW, locals()).predict(new, level, above)
 
     def simulate(
         self,
@@ -156,10 +154,8 @@ class Fit:
         ``seed`` is an int or a NumPy generator. The other options are those of
         :meth:`predict`, whose mean and sd the draws share.
         """
-        chosen, rng = ONLY_DRAW.repeat(count("draws", draws)), np.random.default_rng(seed)
-        return self._fitted.simulation_array(
-            new, chosen, rng, target, source, workers, progress, fine, weights
-        )
+        request = Request.of(self._fitted, ONLY_DRAW.repeat(count("draws", draws)), locals())
+        return request.simulate(new, np.random.default_rng(seed))
 
     def relative_risk(
         self, *, level: float = 0.95, reference: float | None = None, above: float = 1.0
@@ -197,7 +193,7 @@ class Fit:
         ]
 
 
-def internals(fit: Fit) -> Estimated:
+def internals(fit: Fit) -> Fitted:
     """What the rest of the package needs of a fit, and its user does not."""
     return fit._fitted  # noqa: SLF001
 
@@ -279,7 +275,7 @@ def fit(
         A search that has not converged by then warns with :class:`ConvergenceWarning`.
     """
     model = Model.of(locals())
-    training = observe(model, data, fine, workers)
-    frame = None if family == "gaussian" else data.geometry.copy()
+    training = read_training(model, data, fine, workers)
+    frame = data.geometry.copy() if model.family_class.is_rate else None
     with running("fit (passes over the data)", None, workers, progress) as job:
-        return Fit(estimated(model, training, job, frame))
+        return Fit(Fitted.to(training, model, job, frame))

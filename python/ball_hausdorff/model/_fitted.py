@@ -1,51 +1,43 @@
-"""What a fit and a posterior sample both do."""
+"""A model with its estimates, and the distribution that it gives any rows."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from .._base import (
     Flags,
     Floats,
     Indices,
     Job,
-    Spatial,
     blas_for,
     cached_property,
-    floats,
     fraction,
-    needs_extra,
-    one_each,
     positive,
     running,
     warn,
 )
-from ..covariance import Resolution, Sites
+from ..covariance import Covariance, Resolution, Sites
 from ..families import LINKS, Family, Log, link_by_source
-from ..solvers import FamilyParameters, LeftOut, Predictor, left_out, require_draws
-from ..tables import is_raster
+from ..solvers import LeftOut, Predictor, Solution, left_out
 from . import _surveys
-from ._estimation import sites_of
-from ._fine import targets
+from ._ceiling import ceilings
+from ._estimation import sites_of, solve
 from ._model import Model, TrainingData
-from ._prediction import Normals, extents, noise_shares, normals
+from ._normals import Normals, extents, noise_shares, normals
 from ._predictive import Predictive
 from ._responses import Responses
-from ._risk import default_reference
-from ._rows import Rows, frame_of, table
-from ._targets import is_latent
+from ._risk import default_reference, risks
+from ._rows import Rows, labelled, table
 
-#: Means held at once while predicting from many draws: 32 MB.
-_BATCH = 2**22
+#: The numbers of the draws of the parameters, where there is only the estimate.
+ONLY_DRAW = np.zeros(1, np.intp)
 
 
 class ConvergenceWarning(UserWarning):
@@ -53,45 +45,86 @@ class ConvergenceWarning(UserWarning):
 
 
 class Fitted:
-    """A model, its observations, and one or many draws of the parameters."""
+    """A model, its observations, and its estimates. A posterior sample adds draws of those."""
 
     #: What a warning calls it.
     noun: ClassVar[str] = "fit"
-    converged: bool
-    neighbors: int | None
 
-    def __init__(self, model: Model, training: TrainingData, frame: gpd.GeoSeries | None) -> None:
-        self.model, self.sources = model, training.design.sources
+    def __init__(
+        self,
+        model: Model,
+        training: TrainingData,
+        solution: Solution,
+        frame: gpd.GeoSeries | None = None,
+        ceilings: Mapping[int, float] | None = None,
+    ) -> None:
+        self.model = model
+        self.sources = training.design.sources
         self.training = replace(
             training, rows=replace(training.rows, shapes=None, parts=None, pieces=None)
         )
+        self.solution = solution
         #: The table's geometries, which only a relative risk needs.
         self.frame = frame
         #: By a source's number, the highest value to predict for it.
-        self.ceilings: dict[int, float] = {}
+        self.ceilings = dict(ceilings or {})
+
+    @classmethod
+    def to(
+        cls,
+        training: TrainingData,
+        model: Model,
+        job: Job,
+        frame: gpd.GeoSeries | None = None,
+        is_strict: bool = True,
+    ) -> Fitted:
+        """Fits the model. Unless it ``is_strict``, some effects may have no rows to show them."""
+        with blas_for(len(training.rows) if model.neighbors is None else 0):
+            solution = solve(model, training, job, is_strict)
+            highest = ceilings(model, training, solution, job.silent(), warns=is_strict)
+        if not solution.converged:
+            warn(
+                f"the fit did not converge in {solution.iterations} iterations; "
+                "raise max_iterations, or hold a parameter fixed",
+                ConvergenceWarning,
+            )
+        return cls(model, training, replace(solution, members=None), frame, highest)
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if not k.startswith("_")}
 
     def predictors(self, draws: Indices, job: Job) -> Iterator[Predictor]:
         """A predictor for each of the numbered draws of the parameters."""
-        raise NotImplementedError
+        if "_predictor" not in vars(self):
+            found = self.solution
+            neighbors = self.model.prediction_neighbors(found.neighbors, len(found.observations))
+            made = Predictor(found.observations, neighbors, found.estimate, job, found.uncertainty)
+            # Of threads that start together, all keep the first. A lock could hang a forked child.
+            vars(self).setdefault("_predictor", made)
+        yield vars(self)["_predictor"]
 
-    def family_parameters(self, draw: int) -> Sequence[FamilyParameters]:
-        """The family's own parameters in the numbered draw."""
-        return ()
-
-    def rates(self, level: float, limit: float, job: Job) -> dict[str, Floats]:
-        """The columns of each observed row's rate, with its chance of passing ``limit``."""
-        raise NotImplementedError
+    def parameters(self, draw: int) -> Covariance:
+        """The parameters of the covariance and of the family, in the numbered draw."""
+        return self.solution.estimate.covariance
 
     def left_out(self, predictor: Predictor, job: Job) -> LeftOut:
         """What the other rows say of each observed row, under one of the :meth:`predictors`."""
-        return left_out(predictor, self.neighbors, job)
+        kept = vars(self).get("_left_out")
+        if kept is None or kept[0] is not predictor:
+            self._left_out = kept = predictor, left_out(predictor, self.solution.neighbors, job)
+        return kept[1]
+
+    def rates(self, level: float, limit: float, job: Job) -> dict[str, Floats]:
+        """The columns of each observed row's rate, with its chance of passing ``limit``."""
+        rows = self.training.rows
+        assert rows.values is not None, "the rows were observed"
+        known = self.left_out(next(self.predictors(ONLY_DRAW, job)), job)
+        family = self.model.family_of(rows, self.sources, self.parameters(0))
+        return risks(family, rows.values, known, level, limit)
 
     def family(self, rows: Rows, draw: int = 0) -> Family:
         """The distribution of a response at each of the ``rows``, in the numbered draw."""
-        family = self.model.family_of(rows, self.sources, self.family_parameters(draw))
+        family = self.model.family_of(rows, self.sources, self.parameters(draw))
         if self.ceilings:
             links = dict(enumerate(LINKS[name] for name in self.model.links(self.sources)))
             links |= {source: Log(ceiling) for source, ceiling in self.ceilings.items()}
@@ -104,141 +137,35 @@ class Fitted:
 
     def predictive(self, rows: Rows, is_latent: bool, draws: Indices, job: Job) -> Predictive:
         """The mixture over ``draws`` of the distribution at each of the ``rows``."""
-        sites = sites_of(self.model, rows, self._resolution, False, job)
+        sites = sites_of(self.model, rows, self.resolution, False, job)
         each = [self._normals(p, rows, sites, is_latent, job) for p in self.predictors(draws, job)]
         means = np.array([own.mean for own in each])
         variances = np.array([own.variance for own in each])
         family = self.family(rows)
-        if is_latent or (rows.sizes is None and rows.errors is None):
+        if is_latent or not family.adds_noise:
             return Predictive(family.link, means, variances)
-        if family.link.is_identity:
+        if family.is_normal and family.link.is_identity:
             return Predictive(family.link, means, variances + family.variance(means))
         return Responses(family.link, means, variances, [self.family(rows, d) for d in draws])
-
-    def predicted(
-        self,
-        rows: Rows,
-        is_latent: bool,
-        draws: Indices,
-        level: float,
-        limits: Floats | None,
-        job: Job,
-    ) -> dict[str, Floats]:
-        """The columns of numbers that summarise :meth:`predictive`."""
-        if limits is not None and np.isnan(limits).any():
-            raise ValueError("above is missing; give a number, or one for each row")
-        parts = []
-        for some in np.array_split(np.arange(len(rows)), len(rows) * len(draws) // _BATCH + 1):
-            found = self.predictive(rows[some], is_latent, draws, job)
-            parts.append(found.columns(level, None if limits is None else limits[some]))
-        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        if self._skewed_amounts[rows.sources[columns["mean"] < 0]].any():
-            warn(
-                f"{self.model.response!r} is skewed and never negative, but some predictions are; "
-                "fit it with transform='log', or if it has zeros with transform='sqrt' or "
-                "family='tweedie', or if it holds counts with family='poisson'",
-                UserWarning,
-            )
-        return columns
-
-    def prediction_table(
-        self,
-        new: Spatial,
-        draws: Indices,
-        target: str,
-        level: float,
-        source: Hashable | None,
-        above: ArrayLike | None,
-        workers: int | None,
-        progress: bool | None,
-        fine: Any = None,
-        weights: Hashable | None = None,
-    ) -> gpd.GeoDataFrame:
-        """The result of ``predict``, for the mixture over the numbered ``draws``."""
-        latent = is_latent(target)
-        level = fraction("level", level)
-        work = partial(self.running, "predict", workers=workers, progress=progress)
-        quantity = str(self.model.response)
-        if latent and self.model.sizes is not None:
-            quantity += f" / {self.model.sizes}"
-        if is_raster(new) and fine is None and weights is None:
-            with needs_extra("raster"):
-                from ._raster import Prediction
-
-            found = Prediction(self, draws, latent, level, source).on(new, above, work)
-            return _labelled(found, quantity, above)
-        shapes, rows, totals = targets(
-            self._target_model(latent),
-            self.training,
-            self._resolution,
-            new,
-            source,
-            fine,
-            weights,
-            workers,
-        )
-        limits = None
-        if above is not None:
-            limits = one_each("above", floats("above", above), len(shapes))[rows.positions]
-        with work(len(rows) * len(draws)) as job:
-            columns: dict[str, Any] = self.predicted(rows, latent, draws, level, limits, job)
-        columns["source"] = pd.Categorical.from_codes(rows.sources, self.sources)
-        return _labelled(table(frame_of(shapes), rows.positions, columns | totals), quantity, above)
 
     def simulated(
         self, rows: Rows, is_latent: bool, draws: Indices, rng: np.random.Generator, job: Job
     ) -> Floats:
         """Joint values at the ``rows``, once under each entry of ``draws``."""
         values, distinct = np.empty((len(draws), len(rows))), np.unique(draws)
-        sites = sites_of(self.model, rows, self._resolution, False, job)
+        sites = sites_of(self.model, rows, self.resolution, False, job)
         for draw, predictor in zip(distinct, self.predictors(distinct, job), strict=True):
             own = np.flatnonzero(draws == draw)
             found = self._normals(predictor, rows, sites, is_latent, job)
             eta = found.draws(predictor, len(own), rng, job)
             family = self.family(rows, draw)
-            is_exact = is_latent or (rows.sizes is None and rows.errors is None)
+            is_exact = is_latent or not family.adds_noise
             values[own] = family.link.inverse(eta) if is_exact else family.draw(eta, rng)
         return values
 
-    def simulation_array(
-        self,
-        new: Spatial,
-        draws: Indices,
-        rng: np.random.Generator,
-        target: str,
-        source: Hashable | None,
-        workers: int | None,
-        progress: bool | None,
-        fine: Any = None,
-        weights: Hashable | None = None,
-    ) -> Any:
-        """The result of ``simulate``, with a row for each entry of ``draws``."""
-        latent = is_latent(target)
-        if is_raster(new) and fine is None and weights is None:
-            with needs_extra("raster"):
-                from ._raster import simulation
-
-            work = partial(self.running, "simulate", workers=workers, progress=progress)
-            return simulation(self, new, latent, draws, rng, source, work)
-        shapes, rows, _ = targets(
-            self._target_model(latent),
-            self.training,
-            self._resolution,
-            new,
-            source,
-            fine,
-            weights,
-            workers,
-        )
-        require_draws(len(draws), len(shapes))
-        result = np.full((len(draws), len(shapes)), np.nan)
-        with self.running("simulate", len(rows) * len(np.unique(draws)), workers, progress) as job:
-            result[:, rows.positions] = self.simulated(rows, latent, draws, rng, job)
-        return result
-
     def risk_table(self, level: float, reference: float | None, above: float) -> gpd.GeoDataFrame:
         """The result of ``relative_risk``."""
-        if self.frame is None:
+        if self.frame is None or not self.model.family_class.is_rate:
             raise ValueError("a relative risk needs counts, as under family='poisson'; use predict")
         level, rows = fraction("level", level), self.training.rows
         if reference is None:
@@ -253,22 +180,28 @@ class Fitted:
         }
         # Under the usual name, it could not be joined to the table that it came from.
         found = table(self.frame.copy(), rows.positions, risks).rename_geometry("risk_geometry")
-        return _labelled(found, "relative risk", above)
+        return labelled(found, "relative risk", above)
 
     @contextmanager
     def running(
         self, label: str, total: int, workers: int | None, progress: bool | None
     ) -> Iterator[Job]:
         """The job for some work with the estimates, which warns if they did not converge."""
-        if not self.converged:
+        if not self.solution.converged:
             warn(f"this {self.noun} did not converge", ConvergenceWarning)
         rows = len(self.training.rows) if self.model.neighbors is None else 0
         with blas_for(rows), running(label, total, workers, progress) as job:
             yield job
 
-    def _target_model(self, is_latent: bool) -> Model:
-        """The model that reads a table of targets. A rate needs no offset or trials."""
-        return replace(self.model, offset=None, trials=None) if is_latent else self.model
+    def warn_of_negatives(self, rows: Rows, means: Floats) -> None:
+        """Warns if some of the ``means`` are negative, though their source never is."""
+        if self._skewed_amounts[rows.sources[means < 0]].any():
+            warn(
+                f"{self.model.response!r} is skewed and never negative, but some predictions are; "
+                "fit it with transform='log', or if it has zeros with transform='sqrt' or "
+                "family='tweedie', or if it holds counts with family='poisson'",
+                UserWarning,
+            )
 
     def _normals(
         self, predictor: Predictor, rows: Rows, sites: Sites, is_latent: bool, job: Job
@@ -306,7 +239,8 @@ class Fitted:
 
     @cached_property
     def _has_known_errors(self) -> Flags:
-        return _surveys.has_known_errors(self.training.rows, len(self.sources))
+        is_known = _surveys.has_known_errors(self.training.rows, len(self.sources))
+        return is_known & (self.model.error is not None)
 
     @cached_property
     def _skewed_amounts(self) -> Flags:
@@ -317,13 +251,6 @@ class Fitted:
         return np.asarray(is_skewed.reindex(range(len(self.sources)), fill_value=False))
 
     @cached_property
-    def _resolution(self) -> Resolution:
+    def resolution(self) -> Resolution:
+        """How finely targets are cut."""
         return self.model.resolution(self.training, is_observed=False)
-
-
-def _labelled(result: Any, quantity: str, above: ArrayLike | None) -> Any:
-    """Records what a table or a raster holds, for a picture to name it."""
-    result.attrs["quantity"] = quantity
-    if isinstance(above, int | float):
-        result.attrs["above"] = float(above)
-    return result

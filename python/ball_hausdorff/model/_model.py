@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -12,6 +12,7 @@ import pandas as pd
 from .._base import Flags, Floats, count, describe_rows, positive
 from ..covariance import (
     AveragedMatern,
+    Covariance,
     Exponential,
     Kernel,
     Parameter,
@@ -21,7 +22,7 @@ from ..covariance import (
 )
 from ..families import FAMILIES, LINKS, Family, link_by_source
 from ..geometry import Space
-from ..solvers import AUTO_NEIGHBORS, EXACT_SITES, FamilyParameters, at_rows, choose_neighbors
+from ..solvers import AUTO_NEIGHBORS, EXACT_SITES, choose_neighbors
 from ..tables import columns
 from ._design import Design, only
 from ._rows import Rows
@@ -106,14 +107,14 @@ class Model:
         return FAMILIES[self.family]
 
     def family_of(
-        self, rows: Rows, sources: tuple[Hashable, ...], groups: Sequence[FamilyParameters] = ()
+        self, rows: Rows, sources: tuple[Hashable, ...], covariance: Covariance | None = None
     ) -> Family:
-        """The distribution of the responses of some ``rows``, under the parameters ``groups``."""
-        sizes = rows.errors if rows.sizes is None else rows.sizes
+        """The distribution of some ``rows``' responses, at the parameters in ``covariance``."""
+        parameters = {} if covariance is None else covariance.family_values
         return self.family_class(
             link_by_source([LINKS[name] for name in self.links(sources)], rows.sources),
-            np.zeros(len(rows)) if sizes is None else sizes,
-            at_rows(groups, rows.sources),
+            np.nan_to_num(rows.sizes),
+            {name: by_source[rows.sources] for name, by_source in parameters.items()},
         )
 
     @property
@@ -123,7 +124,7 @@ class Model:
         A Gaussian model with a named kernel and no own fields is of the paper's kind.
         """
         has_own_fields = "field" in self.by_source
-        if self.kernel is None or has_own_fields or self.family != "gaussian":
+        if self.kernel is None or has_own_fields or not self.family_class.is_normal:
             return Settings()
         return MAXIMUM_LIKELIHOOD
 
@@ -131,14 +132,15 @@ class Model:
     def is_sized_by_weights(self) -> bool:
         """Whether each row's offset, or its trials, is its total weight in a finer map."""
         is_given = self.offset is not None or self.trials is not None
-        return self.weights is not None and self.family != "gaussian" and not is_given
+        return self.weights is not None and self.family_class.is_rate and not is_given
 
     @property
     def sizes(self) -> Hashable | None:
-        """The column of offsets or of trials."""
+        """The column of offsets, of trials or of known errors."""
         if self.is_sized_by_weights:
             return self.weights
-        return self.trials if self.offset is None else self.offset
+        option = self.family_class.size_option
+        return getattr(self, option) if option else None
 
     def kernel_in(self, space: Space, dimension: int = 2) -> Kernel:
         """The kernel that was named, or the default for a space."""
@@ -186,22 +188,29 @@ class Model:
             logs = (logs - logs.groupby(rows.sources).transform("mean")).to_numpy()
         return Resolution(rows.balls.centers, rows.balls.space, times, logs)
 
-    def family_parameters(self, training: TrainingData) -> tuple[FamilyParameters, ...]:
-        """Where the family's own parameters start. They differ between sources as a nugget does."""
+    def family_parameters(self, training: TrainingData) -> Covariance:
+        """The family's own parameters at their starts, in a covariance that has no terms yet.
+
+        They differ between sources as a nugget does.
+        """
         rows = training.rows
         labels = training.design.sources
         assert rows.values is not None, "the rows were observed"
         family = self.family_of(rows, labels)
-        if family.dispersion_name is None:
-            return ()
-        if self.nugget is not None:
-            return (FamilyParameters({"nugget": Parameter(self.nugget, note="fixed")}, {}),)
-        members = [rows.values]
-        if "nugget" in self.by_source:
-            members = [rows.values[rows.sources == source] for source in range(len(labels))]
-        # A fold can leave a source without rows, and zeros alone give no scale.
-        declared = (family.declare(own if own.any() else rows.values) for own in members)
-        return tuple(FamilyParameters(parameters, {}) for parameters in declared)
+        is_own = "nugget" in self.by_source and len(labels) > 1 and self.nugget is None
+        parameters: dict[str, Parameter] = {}
+        names: dict[str, tuple[str, ...]] = {}
+        for source, label in enumerate(labels):
+            values = rows.values[rows.sources == source]
+            # A fold can leave a source without rows, and zeros alone give no scale.
+            declared = family.declare(values if is_own and values.any() else rows.values)
+            if "nugget" in declared and self.nugget is not None:
+                declared["nugget"] = Parameter(self.nugget, note="fixed")
+            for own, parameter in declared.items():
+                name = f"{own}[{label}]" if is_own else own
+                parameters[name] = parameter
+                names[own] = (*names.get(own, ()), name)
+        return Covariance(parameters, (), (), (), names)
 
     def times(self, table: Any) -> Floats | None:
         """The middle and half the length of each row's period."""
@@ -209,24 +218,20 @@ class Model:
             return None
         return np.column_stack(columns.times(columns.column(table, self.time, "time")))
 
-    def errors(self, table: Any, rows: Flags) -> Floats | None:
-        """The known standard errors of some ``rows``, and 0 at a blank."""
-        if self.error is None:
-            return None
-        column = only(columns.column(table, self.error, "error"), rows)
-        errors = np.nan_to_num(columns.numbers(column, "error"))
-        refuse(
-            errors < 0, column, "error", "is negative", "give a standard error, or leave it blank"
-        )
-        return errors
-
-    def exposures(self, table: Any) -> Floats:
-        """The offsets or the trials, with NaN at a blank."""
-        role = "trials" if self.offset is None else "offset"
-        column = columns.column(table, self.sizes, role)
-        sizes = columns.numbers(column, role)
-        remedy = "give the expected count or the population, not its logarithm, or blank those rows"
-        refuse(sizes < 0, column, role, "is not positive", remedy)
+    def sizes_in(self, table: Any, rows: Flags) -> Floats:
+        """The offsets, trials or known errors of some ``rows``, with NaN at a blank."""
+        kind = self.family_class
+        if self.sizes is None or kind.size_option is None:
+            return np.full(len(rows), kind.default_size)
+        column = only(columns.column(table, self.sizes, kind.size_option), rows)
+        sizes = columns.numbers(column, kind.size_option)
+        cause, remedy = "is negative", "give a standard error, or leave it blank"
+        if kind.is_rate:
+            cause = "is not positive"
+            remedy = (
+                "give the expected count or the population, not its logarithm, or blank those rows"
+            )
+        refuse(sizes < 0, column, kind.size_option, cause, remedy)
         return sizes
 
 

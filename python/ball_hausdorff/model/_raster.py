@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base import Flags, Floats, Indices, Job, floats, warn_missing
+from .._base import Flags, Floats, Job, floats, warn_missing
 from ..geometry import boxes, enclose
 from ..solvers import require_draws
 from ..tables.raster import (
@@ -29,31 +28,28 @@ from ._rows import Rows
 from ._targets import target_rows, unlike_areas, warn_unlike
 
 if TYPE_CHECKING:
-    from ._fitted import Fitted
+    from ._request import Request
 
 #: The layer that holds ``above``, under a name that no variable has.
 _ABOVE = ("above",)
 
 
 @dataclass(frozen=True, eq=False)
-class Prediction:
-    """What :meth:`Fit.predict` does with a raster, under the numbered ``draws`` of parameters."""
+class Map:
+    """What :meth:`Fit.predict` does with a raster."""
 
-    fitted: Fitted
-    draws: Indices
-    is_latent: bool
+    request: Request
     level: float
-    source: Hashable | None
 
-    def on(self, raster: Any, above: Any, running: Any) -> xr.Dataset:
-        """``running`` gives the job for so many units of work."""
+    def on(self, raster: Any, above: Any) -> xr.Dataset:
+        """The predictions, on the grid of the ``raster``."""
         with opened(raster) as data:
-            layout, layers = _read(self.fitted, data, self.source)
+            layout, layers = _read(self.request, data)
             if above is not None:
                 layers[_ABOVE] = _limits(above, data, layout)
             blocks = Blocks(layout, layers, window_shape(layout.shape))
             is_unlike = None if layout.chunks else np.zeros(layout.shape, bool)
-            with running(layout.size * len(self.draws)) as job:
+            with self.request.running("predict", layout.size) as job:
                 # No cells: this names the results, and raises now what a lazy one would later.
                 nothing = tuple(slice(0, 0) for _ in layout.dims)
                 empty = layout.index(nothing)
@@ -68,10 +64,10 @@ class Prediction:
         self, layout: Layout, window: Window, table: pd.DataFrame, job: Job
     ) -> tuple[pd.DataFrame, Flags]:
         """A row for each cell of a window, and which cells are unlike the data."""
-        rows, is_unlike = _cells(self.fitted, table, layout.bounds(window), self.source, job)
+        rows, is_unlike = _cells(self.request, table, layout.bounds(window), job)
         limits = table[_ABOVE].to_numpy()[rows.positions] if _ABOVE in table else None
-        found = self.fitted.predicted(rows, self.is_latent, self.draws, self.level, limits, job)
-        job.advance((len(table) - len(rows)) * len(self.draws))
+        found = self.request.columns(rows, self.level, limits, job)
+        job.advance((len(table) - len(rows)) * len(self.request.draws))
         return pd.DataFrame(found, rows.positions).reindex(range(len(table))), is_unlike
 
     def _window(
@@ -87,24 +83,17 @@ class Prediction:
         return values
 
 
-def simulation(
-    fitted: Fitted,
-    raster: Any,
-    is_latent: bool,
-    draws: Indices,
-    rng: np.random.Generator,
-    source: Hashable | None,
-    running: Any,
-) -> xr.DataArray:
-    """Joint values at the cells, along a first dimension ``draw``, under each of ``draws``."""
+def simulation(request: Request, raster: Any, rng: np.random.Generator) -> xr.DataArray:
+    """Joint values at the cells, along a first dimension ``draw``."""
+    fitted, draws = request.fitted, request.draws
     with opened(raster) as data:
-        layout, layers = _read(fitted, data, source)
+        layout, layers = _read(request, data)
         require_draws(len(draws), layout.size)
         table = layout.table(layers, layout.whole)
         values = np.full((len(draws), layout.size), np.nan)
-        with running(layout.size * len(np.unique(draws))) as job:
-            rows, is_unlike = _cells(fitted, table, layout.bounds(layout.whole), source, job)
-            values[:, rows.positions] = fitted.simulated(rows, is_latent, draws, rng, job)
+        with request.running("simulate", layout.size) as job:
+            rows, is_unlike = _cells(request, table, layout.bounds(layout.whole), job)
+            values[:, rows.positions] = fitted.simulated(rows, request.is_latent, draws, rng, job)
         _warn(np.isnan(values).any(axis=0), is_unlike, layout, layout.whole)
         numbered = data.assign_coords(draw=np.arange(len(draws)))
         name = str(fitted.model.response)
@@ -112,8 +101,9 @@ def simulation(
         return layout.grid.dataset(numbered, ("draw", *layout.dims), [name], stacked)[name]
 
 
-def _read(fitted: Fitted, raster: xr.Dataset, source: Hashable | None) -> tuple[Layout, Layers]:
+def _read(request: Request, raster: xr.Dataset) -> tuple[Layout, Layers]:
     """The layout of the cells, and the variables that the model reads."""
+    fitted = request.fitted
     model = fitted.model
     design = fitted.training.design
     grid = Grid.of(raster)
@@ -123,21 +113,20 @@ def _read(fitted: Fitted, raster: xr.Dataset, source: Hashable | None) -> tuple[
     # One that is blank for a whole source is needed only for the others.
     everywhere = [c.name for c in design.covariates if len(c.sources) == len(design.sources)]
     require_variables(raster, everywhere, "covariate")
-    names = [*times, *(c.name for c in design.covariates), model.error, model.sizes]
-    names += [design.source] if source is None else []
+    names = [*times, *(c.name for c in design.covariates), model.sizes]
+    names += [design.source] if request.source is None else []
     names = [name for name in dict.fromkeys(names) if name in raster.variables]
     return Layout.of(raster, grid, names), read_layers(raster, names)
 
 
-def _cells(
-    fitted: Fitted, table: pd.DataFrame, bounds: Floats, source: Hashable | None, job: Job
-) -> tuple[Rows, Flags]:
+def _cells(request: Request, table: pd.DataFrame, bounds: Floats, job: Job) -> tuple[Rows, Flags]:
     """The complete cells as targets, and which of all the cells are unlike the data."""
-    known = fitted.training.rows.balls
+    training = request.fitted.training
+    known = training.rows.balls
     shapes = boxes(bounds, known.crs, known.space, table.index)
     balls = enclose(shapes, job.workers or None, False)
-    rows = target_rows(fitted.model, fitted.training, table, shapes, balls, source)[0]
-    return rows, unlike_areas(fitted.training, balls, source)
+    rows = target_rows(request, table, shapes, balls)[0]
+    return rows, unlike_areas(training, balls, request.source)
 
 
 def _warn(is_missing: Flags, is_unlike: Flags, layout: Layout, window: Window) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 from .._base import Floats
 from ..covariance import Covariance, Kernel, Parameter, Sum, Term
 from ..solvers import Solution
-from ._structure import FEW_ROWS, suffixes
+from ._structure import FEW_ROWS, NO_NUGGET, suffixes
 
 #: Within this distance of a limit, on the unconstrained scale, the search has run into it.
 _NEAR = 0.01
@@ -38,10 +38,10 @@ def estimates_table(
     angles = {term.names.get("angle") for term in covariance.terms}
     # The kernel of a noise term has nothing to estimate or to show.
     hidden = {name for term in covariance.terms if term.is_noise for name in term.names.values()}
+    hidden.add(NO_NUGGET)
     rows = {
         name: (p.value % 180 if name in angles else p.value, errors.get(name, np.nan), _note(p))
         for name, p in covariance.parameters.items()
-        if name not in hidden
     }
     for name, shared, total in zip(
         covariance.repeats, covariance.noise()[1], covariance.nuggets, strict=True
@@ -51,14 +51,7 @@ def estimates_table(
     rows |= {
         name: (value, np.nan, note) for name, value, note in derived(covariance, labels, summands)
     }
-    groups = found.family_parameters
-    if groups:
-        # The family's dispersion stands in for the covariance's nugget, which is 0.
-        rows = {name: row for name, row in rows.items() if name not in covariance.nuggets}
-    for label, group in zip(labels, groups, strict=False):
-        for name, p in group.parameters.items():
-            full = name if len(groups) == 1 else f"{name}[{label}]"
-            rows[full] = p.value, group.standard_errors.get(name, np.nan), _note(p)
+    rows = {name: row for name, row in rows.items() if name not in hidden}
     names = coefficient_names(regressors, rows)
     spreads = np.linalg.norm(factor, axis=1)
     linear = {n: (b, e, "") for n, b, e in zip(names, coefficients, spreads, strict=True)}
@@ -77,7 +70,7 @@ def derived(
     for kind, by_source in factors.items():
         for label, (name, *loading) in zip(labels, filter(None, by_source), strict=True):
             own = f"{kind}[{label}]"
-            if name in (kind, own):
+            if name in (kind, own, NO_NUGGET):
                 continue
             if loading:
                 value = covariance[name] * covariance[loading[0]] ** 2

@@ -19,7 +19,6 @@ _SKEWS = -special.polygamma(2, _SHAPES) / special.polygamma(1, _SHAPES) ** 1.5
 def default_reference(model: Model, rows: Rows) -> tuple[float | None, str]:
     """What a risk is relative to, or None if only the user can tell, and the same in words."""
     assert rows.values is not None, "the rows were observed"
-    assert rows.sizes is not None, "the family has sizes"
     rate = float(rows.values.sum() / rows.sizes.sum())
     if rate == 0:
         return 1.0, "1, as there are no cases"
@@ -27,7 +26,7 @@ def default_reference(model: Model, rows: Rows) -> tuple[float | None, str]:
     is_whole = not (rows.sizes % 1).any() and len(np.unique(rows.sizes)) >= 5
     near, far = (1.1, 5) if is_whole else (2, 20)
     factor = max(rate, 1 / rate)
-    if model.sizes is None or model.family == "binomial" or factor >= far:
+    if model.sizes is None or model.family_class.size_option == "trials" or factor >= far:
         return rate, f"the overall rate, {rate:.5g}"
     if factor <= near:
         return 1.0, "1, as for expected counts"
@@ -70,7 +69,8 @@ def risks(
 
 def _moments(family: Family, responses: Floats, cavity: Cavities, inflation: Floats) -> Floats:
     """The mean and variance of each row's rate, then the mean, variance and skewness of its g."""
-    eta, weights, _ = family.quadrature(responses, cavity.mean, cavity.variance)
+    rule = family.rule(responses, cavity.mean, cavity.variance)
+    eta, weights = rule.nodes, family.posterior(responses, rule)[0]
     factor, shape = family.own_effect(responses, eta)
 
     def expected(values: Floats) -> Floats:

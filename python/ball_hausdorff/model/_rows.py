@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from .._base import Codes, Floats, Indices
 from ..covariance import Parts
@@ -25,12 +27,10 @@ class Rows:
     shapes: Shapes | None
     sources: Codes
     regressors: Floats
+    #: The offset, the trials, or the known standard error, which is NaN where there is none.
+    sizes: Floats
     #: The middle and half the length of each period.
     times: Floats | None = None
-    #: The known standard error of each, on the user's scale.
-    errors: Floats | None = None
-    #: The offset, or the trials.
-    sizes: Floats | None = None
     values: Floats | None = None
     #: From a finer map: the parts to use in place of cutting the shapes, and what lies in them.
     parts: Parts | None = None
@@ -61,3 +61,11 @@ def table(
 def frame_of(shapes: Shapes) -> gpd.GeoSeries:
     """A copy of the geometries, with their index and CRS."""
     return gpd.GeoSeries(shapes.geometries(), crs=shapes.crs, index=shapes.index)
+
+
+def labelled(result: Any, quantity: str, above: ArrayLike | None) -> Any:
+    """Records what a table or a raster holds, for a picture to name it."""
+    result.attrs["quantity"] = quantity
+    if isinstance(above, int | float):
+        result.attrs["above"] = float(above)
+    return result

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -26,7 +25,7 @@ from ..covariance import (
 )
 from ..solvers import Metric, Neighborhoods, Observations, Trend, firsts_of, places_of
 from . import _priors
-from ._model import Model
+from ._model import Model, TrainingData
 from ._settings import Settings
 
 #: A source with fewer rows cannot show its own variance or nugget without a prior.
@@ -39,6 +38,8 @@ _EQUAL_RADII = 1e-3
 _START_SCALES = (1 / 5, 1, 1 / 25)
 #: Starting shares of the variance that are noise. The likelihood is flat far from its peak.
 _START_NOISE = (0.03, 0.2, 0.75)
+#: The name of the nugget, which is 0, where a family's dispersion takes its place.
+NO_NUGGET = "no_nugget"
 _DIRECTION = ("anisotropy", "angle")
 
 #: For each source, the parameters whose product is its loading on a term.
@@ -51,13 +52,13 @@ class Structure:
     def __init__(
         self,
         model: Model,
-        labels: Sequence[Hashable],
+        training: TrainingData,
         observations: Observations,
         job: Job,
         settings: Settings | None = None,
     ) -> None:
         self.model = model
-        self.labels = labels
+        self.labels = labels = training.design.sources
         self.sites = observations.sites
         self.settings = settings or model.settings
         #: The nugget, if it is held. A family's dispersion takes its place.
@@ -82,9 +83,12 @@ class Structure:
         terms += self._own_fields(terms[0])
         if self.settings.has_extra_terms:
             terms += [*self._time_invariant_field(terms[0]), *self._common_noise(model)]
-        nuggets = self._by_source("nugget", self.nugget, _priors.NUGGET, "noise")
+        nugget = "nugget" if model.family_class.dispersion_name is None else NO_NUGGET
+        nuggets = self._by_source(nugget, self.nugget, _priors.NUGGET, "noise")
         repeats = self._repeats(observations, residuals)
-        covariance = Covariance(self.parameters, tuple(terms), nuggets, repeats)
+        own = model.family_parameters(training)
+        self.parameters |= own.parameters
+        covariance = Covariance(self.parameters, tuple(terms), nuggets, repeats, own.family)
         self.covariance = _priors.at_points(covariance, self.sites, self.reference, job)
 
     def starts(self) -> list[list[Covariance]]:
@@ -150,7 +154,7 @@ class Structure:
 
     def _source_variances(self, observations: Observations, residuals: Floats) -> Floats:
         """The variance of each source about the trend."""
-        if self.model.family != "gaussian":
+        if self.model.family_class.is_rate:
             return np.full(len(self.labels), _priors.rate_variance(observations, residuals))
         return _priors.source_variances(
             observations, residuals, self.counts, self.model.nugget or 0, self.settings.has_priors
@@ -244,7 +248,7 @@ class Structure:
             else:
                 self._add(name, declarations[own])
         names = {own: own + suffix for own in given} | self._time_scale("time_scale" + suffix)
-        declaration = VARIANCE if self.model.family == "gaussian" else _priors.RATE_VARIANCE
+        declaration = _priors.RATE_VARIANCE if self.model.family_class.is_rate else VARIANCE
         if self.settings.has_loadings and variance is None and "variance" in self.model.by_source:
             loadings = self._loadings("variance" + suffix, "loading" + suffix, declaration, 1.0)
             return Term(kernel, names, loadings)

@@ -47,7 +47,7 @@ def heading(model: Model, training: TrainingData, neighbors: int | None) -> Iter
     solver = "dense" if neighbors is None else f"NNGP, {neighbors} neighbours"
     yield f"Kernel: {kernel} {place} ({solver})"
     options = {
-        "Family": None if model.family == "gaussian" else model.family,
+        "Family": None if model.family_class.is_normal else model.family,
         "Offset": model.offset,
         "Trials": model.trials,
         "Weights": model.weights,

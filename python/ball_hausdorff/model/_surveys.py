@@ -8,15 +8,13 @@ from scipy.spatial import KDTree
 from .._base import Flags, Floats, Indices
 from ..covariance import SHAPE, Sites, lifted
 from ..solvers import LeftOut, Predictor
-from ._prediction import Normals
+from ._normals import Normals
 from ._rows import Rows
 
 
 def has_known_errors(observed: Rows, sources: int) -> Flags:
     """Which sources have any."""
-    if observed.errors is None:
-        return np.zeros(sources, bool)
-    return np.asarray(np.bincount(observed.sources, observed.errors, sources) > 0)
+    return np.asarray(np.bincount(observed.sources, observed.sizes > 0, sources) > 0)
 
 
 def same_rows(targets: Sites, observed: Sites) -> tuple[Indices, Indices]:
@@ -45,7 +43,7 @@ def with_true_values(
     observations, estimate = predictor.observations, predictor.draw
     assert observations.errors is not None, "the rows have known errors"
     errors = observations.errors[rows]
-    posterior = left_out.cavities.at(rows).given(observations.on_link_scale[rows], errors)
+    posterior = np.take(left_out.cavities.given(observations), rows, axis=1)
     nuggets = np.add(*estimate.covariance.noise())[observations.sites.sources[rows]]
     mean, variance, gain = normals.mean.copy(), normals.variance.copy(), normals.gain.copy()
     mean[targets] = posterior[0] + contrasts @ estimate.coefficients

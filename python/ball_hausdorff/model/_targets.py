@@ -4,71 +4,85 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from .._base import Flags, Spatial, describe_rows, warn, warn_missing
+from .._base import Flags, Floats, Spatial, describe_rows, warn, warn_missing
+from ..covariance import lifted, spread_area
 from ..geometry import Balls, Shapes, enclose, read_together, require_plausible
-from ..tables import columns
-from ._model import Model, TrainingData
+from ..tables import PIECE, columns, is_raster
+from ._fine import Inside
+from ._model import TrainingData
+from ._pieces import ratio
 from ._rows import Rows
+
+if TYPE_CHECKING:
+    from ._request import Request
 
 #: An area this many times wider or narrower than any observed is another kind of support.
 _UNLIKE = 2.0
 
 
-def is_latent(target: str) -> bool:
-    """Whether the option ``target`` asks for the true value."""
-    if target not in ("observed", "latent"):
-        raise ValueError(f"target must be 'observed' or 'latent', not {target!r}")
-    return target == "latent"
-
-
-def read_targets(
-    model: Model, training: TrainingData, new: Spatial, source: Hashable | None, workers: int | None
-) -> tuple[Shapes, Rows]:
-    """All of ``new``, and its complete rows. Raises each error about them."""
+def read_targets(request: Request, new: Spatial) -> tuple[Shapes, Rows, dict[str, Floats]]:
+    """All of ``new``, its complete rows, and a column for any weights. Raises each error."""
+    model, training = request.fitted.model, request.fitted.training
+    if request.fine is not None and is_raster(new):
+        raise TypeError("fine= needs a table of targets; get the raster's with bh.raster.cells")
     fitted = training.rows.balls
     # An empty table states the CRS even where that is none, which Balls would not.
     stated = {"the fitted data": gpd.GeoSeries([], crs=fitted.crs), "new": new}
     shapes = read_together(stated, fitted.space)[1]
-    for name in (model.sizes, model.error, model.source if source is None else None):
+    for name in (_size_column(request), model.source if request.source is None else None):
         # Targets may lack these, so leaving one unread would raise no error.
         if name in shapes.arrow_columns:
             raise TypeError(
                 f"the model uses the column {name!r}, but only the geometry of Arrow data is "
                 "read; pass geopandas.GeoDataFrame.from_arrow(new)"
             )
-    balls = enclose(shapes, workers)
+    balls = enclose(shapes, request.workers)
     require_plausible(fitted, balls)
-    rows, missing, what = target_rows(model, training, new, shapes, balls, source)
-    warn_unlike(unlike_areas(training, balls, source), shapes.index)
+    inside = None
+    if request.fine is not None or request.weights is not None:
+        model = model if request.weights is None else replace(model, weights=request.weights)
+        fineness = _fineness(fitted, balls)
+        inside = Inside.of(request.fine, model, new, shapes, request.workers, fineness)
+    rows, missing, what = target_rows(request, new, shapes, balls, inside)
+    warn_unlike(unlike_areas(training, balls, request.source), shapes.index)
     warn_missing(missing, shapes.index, what, "those rows get NaN")
-    return shapes, rows
+    if inside is None or model.weights is None:
+        return shapes, rows, {}
+    sums = inside.weights[rows.positions]
+    return (
+        shapes,
+        replace(rows, sizes=sums) if model.is_sized_by_weights else rows,
+        {"weight": sums},
+    )
 
 
 def target_rows(
-    model: Model,
-    training: TrainingData,
-    new: Any,
-    shapes: Shapes,
-    balls: Balls,
-    source: Hashable | None,
+    request: Request, new: Any, shapes: Shapes, balls: Balls, inside: Inside | None = None
 ) -> tuple[Rows, Flags, str]:
-    """The complete rows of a table with those ``shapes``, the others, and what those lack."""
+    """The usable rows of a table with those ``shapes``, the incomplete, and what those lack."""
+    model, training = request.fitted.model, request.fitted.training
     design = training.design
-    names = getattr(new, "columns", ())
-    sources = design.source_codes(new, balls.has_area, ~shapes.missing, source)
-    rows = Rows(
-        np.arange(len(balls)), balls, shapes, sources, design.matrix(new, sources), model.times(new)
-    )
+    sources = design.source_codes(new, balls.has_area, ~shapes.missing, request.source)
+    if inside is None:
+        regressors = own = design.matrix(new, sources)
+        is_blank = np.isnan(regressors).any(axis=1)
+    else:
+        design.require_known(inside.table, inside.owners, len(shapes))
+        regressors = design.matrix(inside.table, sources[inside.owners])
+        own = np.empty((len(shapes), 0))
+        is_blank = np.bincount(inside.owners, np.isnan(regressors).any(axis=1), len(shapes)) > 0
+    sizes = np.full(len(shapes), model.family_class.default_size)
+    rows = Rows(np.arange(len(shapes)), balls, shapes, sources, own, sizes, model.times(new))
     gaps = {
         "the geometry": shapes.missing,
         "the source": (sources < 0) & ~shapes.missing,
-        "a covariate": np.isnan(rows.regressors).any(axis=1),
+        "a covariate": is_blank,
     }
     if rows.times is not None:
         gaps["the time"] = np.isnan(rows.times[:, 0])
@@ -79,16 +93,29 @@ def target_rows(
                 f"{kinds[1]}; give the same kind. A spreadsheet's serial dates convert with "
                 "pandas.to_datetime(days, unit='D', origin='1899-12-30')"
             )
-    if model.family != "gaussian":
-        is_given = model.sizes is not None and model.sizes in names
-        sizes = model.exposures(new) if is_given else np.ones(len(rows))
-        gaps[repr(model.sizes)] = np.isnan(sizes)
-        rows = replace(rows, sizes=sizes)
+    if (name := _size_column(request)) is not None and name in getattr(new, "columns", ()):
+        rows = replace(rows, sizes=model.sizes_in(new, ~np.any(list(gaps.values()), axis=0)))
+        if model.family_class.is_rate:
+            gaps[repr(name)] = columns.blank(new[name])
     missing = np.any(list(gaps.values()), axis=0)
-    if model.error is not None and model.error in names:
-        rows = replace(rows, errors=model.errors(new, ~missing))
     what = " or ".join(name for name, own in gaps.items() if own.any())
-    return rows[np.flatnonzero(~missing)], missing, what
+    if inside is None:
+        return rows[np.flatnonzero(~missing)], missing, what
+    rows = rows[np.flatnonzero(inside.usable(~missing, shapes.index, "get NaN"))]
+    resolution = request.fitted.resolution
+    return inside.filled(rows, regressors, resolution, False, request.workers), missing, what
+
+
+def _size_column(request: Request) -> Hashable | None:
+    """The targets' column of offsets, trials or errors. A true value needs none."""
+    return None if request.is_latent else request.fitted.model.sizes
+
+
+def _fineness(fitted: Balls, targets: Balls) -> Floats:
+    """A target that is wide beside the data's spacing needs many pieces, whatever the units."""
+    places = lifted(fitted.centers, fitted.space)
+    spacing = np.sqrt(spread_area(places) / len(np.unique(places, axis=0)))
+    return np.clip(ratio(spacing / 4, targets.radii), PIECE / 4, PIECE)
 
 
 def unlike_areas(training: TrainingData, balls: Balls, source: Hashable | None) -> Flags:

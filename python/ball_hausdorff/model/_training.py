@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -11,7 +15,8 @@ from ..families import LINKS, are_whole
 from ..geometry import enclose, read
 from ..solvers import places_of
 from ..tables import columns, warn_of_codes
-from ._design import Design, only, pooled_kinds, source_labels
+from ._design import Design, numbered_sources, only, pooled_kinds, source_labels
+from ._fine import Inside
 from ._model import Model, TrainingData, refuse
 from ._rows import Rows
 from ._structure import FEW_ROWS
@@ -19,9 +24,13 @@ from ._structure import FEW_ROWS
 
 @blas_for()
 def read_training(
-    model: Model, data: gpd.GeoDataFrame, workers: int | None = None, warns: bool = True
+    model: Model,
+    data: gpd.GeoDataFrame,
+    fine: Any = None,
+    workers: int | None = None,
+    warns: bool = True,
 ) -> TrainingData:
-    """Raises each error about the table, and warns of the rows that it leaves out."""
+    """Raises each error about the table and any finer map, and warns of the rows left out."""
     columns.require_table("data", data)
     response = columns.column(data, model.response, "response")
     values = columns.numbers(response, "response")
@@ -33,7 +42,14 @@ def read_training(
     model.kernel_in(shapes.space).require_valid(shapes.space, shapes.dimension)
     balls = enclose(shapes, workers)
     times = model.times(data)
-    sizes = _sizes(model, data, response, values)
+    inside = Inside.of(fine, model, data, shapes, workers)
+    if inside is not None and inside.pieces.empty:
+        raise ValueError(
+            "fine gives no row a weight and every value; check that the maps overlap, and "
+            "that each has its true CRS"
+        )
+    covariates = [name for name in model.covariates if inside is None or name in data]
+    kind = model.family_class
     is_area = balls.has_area
     if model.source is None and "field" in model.by_source:
         is_area = pooled_kinds(is_area, ~shapes.missing & ~np.isnan(values), warns)
@@ -47,45 +63,53 @@ def read_training(
     }
     if times is not None:
         gaps[repr(model.time)] = np.isnan(times[:, 0])
-    if sizes is not None:
-        gaps[repr(model.sizes)] = np.isnan(sizes)
-        gaps[f"a positive {model.sizes!r}"] = sizes == 0
-    gaps |= _gaps_by_source(model, data, owners, _complete(gaps))
-    present = _complete(gaps)
+    roles = dict.fromkeys(covariates, "covariate")
+    if inside is not None and model.is_sized_by_weights:
+        sizes = inside.weights
+    else:
+        sizes = model.sizes_in(data, _complete(gaps) | kind.is_rate)
+        if kind.is_rate:
+            gaps[repr(model.sizes)] = np.isnan(sizes)
+            gaps[f"a positive {model.sizes!r}"] = sizes == 0
+        elif model.sizes is not None:
+            roles[model.sizes] = "error"
+    _require_range(model, data, response, values, sizes)
+    gaps |= _gaps_by_source(roles, data, owners, _complete(gaps))
+    present = complete = _complete(gaps)
     lacking = " or ".join(name for name, rows in gaps.items() if rows.any())
     if not present.any():
         raise ValueError(
             f"{lacking} is missing in every row; check the join or the file that made it"
         )
 
-    design = Design.learn(data, is_area, model.covariates, model.source, model.by_source, present)
-    sources = design.source_codes(data, is_area, present)
+    if inside is not None:
+        present = inside.usable(complete, data.index, "are left out" if warns else None)
+
+    names, sources = numbered_sources(only(labels, present))
+    # The covariates act on the rows, or else on their pieces.
+    table, codes = (data, sources) if inside is None else (inside.table, sources[inside.owners])
+    design = Design.learn(table, codes, model.covariates, model.source, names, model.by_source)
+    regressors = design.matrix(table, codes)
     for code, name in enumerate(model.links(design.sources) if model.transform else ()):
         is_outside = (sources == code) & np.isinf(LINKS[name].forward(values))
         refuse(is_outside, response, "response", f"has no {name}", LINKS[name].remedy)
-    every = Rows(
-        positions=np.arange(len(data)),
-        balls=balls,
-        shapes=shapes,
-        sources=sources,
-        regressors=design.matrix(data, sources),
-        times=times,
-        errors=model.errors(data, present),
-        sizes=sizes,
-        values=values,
-    )
-    rows = every[np.flatnonzero(present)]
+    own = regressors if inside is None else np.empty((len(data), 0))
+    every = Rows(np.arange(len(data)), balls, shapes, sources, own, sizes, times, values)
+    is_dated = None if model.time is None else columns.is_dated(data[model.time])
+    training = TrainingData(design, every[np.flatnonzero(present)], data.index, is_dated)
+    rows = training.rows
+    if inside is not None:
+        rows = inside.filled(rows, regressors, model.resolution(training, True), True, workers)
     design.basis(rows.regressors)
-    if model.family_class.dispersion_name and not model.family_class.is_discrete:
+    if kind.is_rate and kind.dispersion_name and not kind.is_discrete:
         _require_dispersion(rows, response)
     if warns:
-        consequence = _consequence(labels, owners, present, shapes.missing)
-        warn_missing(~present, data.index, lacking, consequence)
+        consequence = _consequence(labels, owners, complete, shapes.missing)
+        warn_missing(~complete, data.index, lacking, consequence)
         warn_of_codes(response, "response", sources)
-        for covariate in model.covariates:
+        for covariate in covariates:
             warn_of_codes(only(data[covariate], present), "covariate", sources)
-    is_dated = None if model.time is None else columns.is_dated(data[model.time])
-    return TrainingData(design, rows, data.index, is_dated)
+    return replace(training, rows=rows)
 
 
 def _require_dispersion(rows: Rows, response: pd.Series) -> None:
@@ -110,14 +134,11 @@ def _complete(gaps: dict[str, Flags]) -> Flags:
 
 
 def _gaps_by_source(
-    model: Model, data: gpd.GeoDataFrame, owners: Indices, present: Flags
+    roles: dict[Hashable, str], data: gpd.GeoDataFrame, owners: Indices, present: Flags
 ) -> dict[str, Flags]:
     """The blanks in the covariates and errors. A column blank for a whole source is no gap."""
-    roles = [(name, "covariate") for name in model.covariates]
-    if model.error is not None:
-        roles.append((model.error, "error"))
     gaps = {}
-    for name, role in roles:
+    for name, role in roles.items():
         is_blank = columns.blank(columns.column(data, name, role))
         applies = np.isin(owners, owners[present & ~is_blank]) | is_blank[present].all()
         gaps[repr(name)] = is_blank & applies & present
@@ -134,18 +155,15 @@ def _consequence(labels: pd.Series, owners: Indices, present: Flags, is_empty: F
     return f"those rows are left out, which is every row of the source {names}"
 
 
-def _sizes(
-    model: Model, data: gpd.GeoDataFrame, response: pd.Series, values: Floats
-) -> Floats | None:
-    """Each row's offset or trials, once the responses are in the family's range."""
+def _require_range(
+    model: Model, data: gpd.GeoDataFrame, response: pd.Series, values: Floats, sizes: Floats
+) -> None:
+    """Raises if the responses are outside the family's range, or the offsets are logarithms."""
     kind = model.family_class
-    if kind.link_name is None:
-        return None
-    sizes = np.ones(len(data)) if model.sizes is None else model.exposures(data)
     for rows, cause, remedy in kind(LINKS[kind.link_name], sizes).faults(values):
         refuse(rows, response, kind.noun, cause, remedy)
     if model.offset is None:
-        return sizes
+        return
     remedy = f"a {kind.noun} above 0 needs an offset above 0, so correct or blank those rows"
     refuse((sizes == 0) & (values > 0), data[model.offset], "offset", "is not positive", remedy)
     powers = np.exp(np.minimum(sizes, 50))
@@ -156,4 +174,3 @@ def _sizes(
             f"the offset {model.offset!r} holds logarithms; give the expected count or "
             "the population itself"
         )
-    return sizes

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base import Floats, Indices, Job
 from ..covariance import Sites
-from ..model import Estimated
+from ..model import Fitted
 
 
 class Residuals(NamedTuple):
@@ -30,7 +30,7 @@ class Residuals(NamedTuple):
         return float(np.sqrt(self.variances.mean())) or 1.0
 
 
-def residuals(fitted: Estimated, rows: Indices, rng: np.random.Generator) -> Residuals:
+def residuals(fitted: Fitted, rows: Indices, rng: np.random.Generator) -> Residuals:
     """The residuals of some of the observed rows.
 
     A count of 0 has no logarithm. So outside the Gaussian family, each response gives a rough
@@ -44,7 +44,7 @@ def residuals(fitted: Estimated, rows: Indices, rng: np.random.Generator) -> Res
     variances = covariance.variances(sites, Job(), [observations.sites])
     variances += np.add(*covariance.noise())[sites.sources]
     pools = rows if observations.pools is None else observations.pools[rows]
-    if fitted.model.family == "gaussian":
+    if fitted.model.family_class.is_normal:
         zeros = np.zeros(len(rows))
         errors = zeros if observations.errors is None else observations.errors[rows]
         return Residuals(sites, observations.values[rows] - trend, variances, errors, zeros, pools)

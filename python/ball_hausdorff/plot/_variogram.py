@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from .._base import Floats, Indices, Job, count, floats
 from ..covariance import Sites
 from ..geometry import Balls, length_unit, pairwise, unit_vectors
-from ..model import Estimated, Fit, internals
+from ..model import Fit, Fitted, internals
 from ..solvers import groups
 from ..tables import columns
 from ._axes import axes, legend, literal, mark
@@ -101,9 +101,9 @@ def variogram(
     return ax
 
 
-def _label_semivariance(ax: Axes, fitted: Estimated, link: str | None, is_standard: bool) -> None:
+def _label_semivariance(ax: Axes, fitted: Fitted, link: str | None, is_standard: bool) -> None:
     what = literal(fitted.model.response)
-    if fitted.model.family != "gaussian":
+    if fitted.model.family_class.is_rate:
         what = f"the log {'rate' if link == 'log' else 'odds'} of {what}"
     elif link is not None:
         what = f"{link}({what})"
@@ -111,7 +111,7 @@ def _label_semivariance(ax: Axes, fitted: Estimated, link: str | None, is_standa
     ax.set_ylabel(f"{name} of {what}")
 
 
-def _label_lag(ax: Axes, fitted: Estimated, over: str, shown: Iterable[Residuals]) -> None:
+def _label_lag(ax: Axes, fitted: Fitted, over: str, shown: Iterable[Residuals]) -> None:
     if over == "time":
         name = "time apart at one place"
         unit = "days" if fitted.training.is_dated else ""
@@ -141,7 +141,7 @@ def _bearings(fit: Fit, directions: int | Sequence[float] | None) -> Floats | No
 
 
 def _sample(
-    fitted: Estimated, labels: Iterable[Hashable] | None, over: str, seed: int
+    fitted: Fitted, labels: Iterable[Hashable] | None, over: str, seed: int
 ) -> dict[Hashable, Residuals]:
     """The residuals of some rows of each source that is to be shown."""
     sites = fitted.solution.observations.sites
@@ -162,7 +162,7 @@ def _sample(
 
 
 def _pairs(
-    fitted: Estimated, a: Residuals, b: Residuals, over: str, bearings: Floats | None
+    fitted: Fitted, a: Residuals, b: Residuals, over: str, bearings: Floats | None
 ) -> pd.DataFrame:
     """For the pairs to show: half the squared difference, and its mean under the model."""
     i, j, lags = _near(a, b, over)

@@ -10,7 +10,7 @@ from ._choice import (
     require_draws,
     solver_for,
 )
-from ._dispersion import FamilyParameters, at_rows
+from ._family import TrueLikelihood
 from ._graph import Metric, Neighborhoods
 from ._kriging import Kriging
 from ._likelihood import Likelihood, Objective, Trend
@@ -34,7 +34,6 @@ __all__ = [
     "EXACT_SITES",
     "Approximation",
     "Cavities",
-    "FamilyParameters",
     "Kriging",
     "LeftOut",
     "Likelihood",
@@ -50,7 +49,7 @@ __all__ = [
     "Solution",
     "Support",
     "Trend",
-    "at_rows",
+    "TrueLikelihood",
     "batches",
     "cavities",
     "choose_neighbors",

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from .._base import Floats, Indices, Job
-from ..covariance import SHAPE, Parameter, Sites
-from ..families import Family
-from ._dispersion import FamilyParameters, at_rows
-from ._likelihood import Likelihood
+from ..covariance import SHAPE, Covariance, Sites
+from ._family import TrueLikelihood
+from ._likelihood import Likelihood, Objective
 from ._linearisation import Members, Pieces, linearise, matched
 from ._observations import Observations
 from ._predictor import Predictor
-from ._propagation import Cavities, cavities, sweep
+from ._propagation import cavities
 from ._solver import Solver
 from ._uncertainty import ParameterValues
+from ._within import with_prior
 
 #: The coefficients are still once a sweep moves none by this many sds.
 _STILL = 0.15
@@ -52,10 +51,9 @@ class Support(NamedTuple):
 class Approximation:
     """The true likelihood of some observations, and how near they have come to it."""
 
-    responses: Floats
-    family: Family
-    #: One group for all sources or one for each, if the family has parameters.
-    parameters: tuple[FamilyParameters, ...] = ()
+    truth: TrueLikelihood
+    #: Whether each response is already a normal reading of η, and needs no cavity.
+    is_exact: bool
     #: None if the link can stay outside the mean.
     support: Support | None = None
     #: From the last linearisation: the weight of each of its parts, and the posterior there.
@@ -64,22 +62,44 @@ class Approximation:
     #: How it moved the shifts, and the share of the next step to take.
     moves: Floats | None = None
     stride: float = _STRIDE
-    #: The most that the last renewal moved a row, a coefficient or a parameter, in sds.
+    #: The most that the last renewal moved a row or a coefficient, in sds.
     change: float = np.inf
-    #: The true log-likelihood, less that of the observations before the last renewal.
-    correction: float = 0.0
 
     @property
-    def nugget(self) -> Parameter | None:
-        """The part of the family's estimated nugget that a field could stand in for.
+    def is_final(self) -> bool:
+        """Whether there is nothing to renew."""
+        return self.is_exact and self.support is None
 
-        A gamma effect is like a field's lognormal one only while its variance is well below 1.
-        """
-        groups = [group for group in self.parameters if "nugget" in group.standard_errors]
-        if not groups:
-            return None
-        least = min((group.parameters["nugget"] for group in groups), key=attrgetter("value"))
-        return replace(least, value=least.value / (1 + least.value) ** 2)
+    def objective(
+        self,
+        likelihood: Likelihood,
+        solver: Solver,
+        covariance: Covariance,
+        job: Job,
+        derivatives: bool,
+    ) -> Objective:
+        """The objective of the true likelihood, from that of any earlier pseudo-observations."""
+        stand_in = self.truth.stand_in(covariance, derivatives)
+        if covariance.family:
+            observations = self.observed(likelihood.observations, covariance)
+            likelihood = Likelihood(observations, likelihood.is_restricted)
+        found = likelihood.objective(
+            solver, covariance, job, derivatives=derivatives, family=stand_in.slopes
+        )
+        found = found._replace(
+            value=found.value + stand_in.correction,
+            log_likelihood=found.log_likelihood + stand_in.correction,
+        )
+        if self.support is None:
+            return found
+        return with_prior(found, covariance, self.support.logarithmic, job.silent())
+
+    def observed(self, observations: Observations, covariance: Covariance) -> Observations:
+        """The ``observations``, with the readings at the family's parameters in ``covariance``."""
+        values, errors, _ = self.truth.stand_in(covariance).readings
+        if observations.shifts is not None:
+            values = values - observations.shifts
+        return observations.with_values(values, None if observations.errors is None else errors)
 
     def renewed(
         self,
@@ -90,8 +110,9 @@ class Approximation:
         job: Job,
     ) -> tuple[Approximation, Observations]:
         """One round of expectation propagation and of linearisation, about the ``estimate``."""
+        observations = self.observed(observations, estimate.covariance)
         state = replace(self, change=0.0)
-        if not self.family.is_exact(self.responses).all():
+        if not self.is_exact:
             state, observations, estimate = self._propagated(observations, solver, estimate, job)
         if self.support is None:
             return state, observations
@@ -104,46 +125,35 @@ class Approximation:
     def _propagated(
         self, observations: Observations, solver: Solver, estimate: ParameterValues, job: Job
     ) -> tuple[Approximation, Observations, ParameterValues]:
-        """Steps the family's parameters, then sweeps until the coefficients keep still.
+        """Renews the cavities and the pseudo-observations until the coefficients keep still.
 
         While they move, a variance would try to stand in for the intercept, and could diverge.
         """
-        rows = np.flatnonzero(~self.family.is_exact(self.responses))
-        cavity = cavities(observations, solver, estimate, job)
-        # The first cavities come from each response alone, and say little of a dispersion.
-        is_first = np.isinf(self.change)
-        state = replace(self, change=0.0) if is_first else self._stepped(observations, cavity)
+        state = replace(self, change=0.0)
         for _ in range(_SWEEPS):
-            found = sweep(state.family, self.responses, observations, cavity, rows)
-            observations = found.observations
-            change = max(state.change, found.change, found.pull)
-            state = replace(state, change=change, correction=found.correction)
-            if found.pull < _STILL:
+            before = observations
+            cavity = cavities(before, solver, estimate, job)
+            state = replace(state, truth=replace(self.truth, cavity=cavity))
+            observations = state.observed(before, estimate.covariance)
+            mean, variance = cavity.given(observations)
+            moves = mean - cavity.given(before)[0]
+            sds = np.sqrt(np.where(variance > 0, variance, np.inf))
+            # Rare events say so little each that no row moves while the intercept still does.
+            pull = np.abs((moves / cavity.variance) @ cavity.influence).max(initial=0)
+            state = replace(state, change=max(state.change, np.abs(moves / sds).max(), pull))
+            if pull < _STILL:
                 break
             likelihood = Likelihood(observations, True)
             best = likelihood.objective(solver, estimate.covariance, job, derivatives=False)
             estimate = estimate._replace(coefficients=best.coefficients, factor=best.factor)
-            cavity = cavities(observations, solver, estimate, job)
         return state, observations, estimate
-
-    def _stepped(self, observations: Observations, cavity: Cavities) -> Approximation:
-        """After one step in the family's parameters."""
-        sources = observations.sites.sources
-        groups, change = [], 0.0
-        for number, group in enumerate(self.parameters):
-            own = np.flatnonzero(sources % len(self.parameters) == number)
-            moved, step = group.stepped(self.family[own], self.responses[own], cavity.at(own))
-            groups.append(moved)
-            change = max(change, step)
-        family = replace(self.family, parameters=at_rows(groups, sources))
-        return replace(self, family=family, parameters=tuple(groups), change=change)
 
     def linearised(
         self, support: Support, predictor: Predictor, job: Job
     ) -> tuple[Approximation, Observations]:
         """After one step in the rows' weights, regressors and shifts."""
         before = predictor.observations
-        link = self.family.link
+        link = self.truth.family_at(predictor.draw.covariance).link
         assert before.shifts is not None, "the link lies inside the mean"
         rows = linearise(predictor, support.sites, support.regressors, support.pieces, link, job)
         regressors = before.regressors + self.stride * (rows.regressors - before.regressors)
@@ -181,7 +191,7 @@ def _shifted_prior(observations: Observations, shifts: Floats) -> Floats | None:
     if observations.prior is None or observations.shifts is None:
         return observations.prior
     rise = np.full(len(shifts), np.mean(shifts - observations.shifts))
-    along = np.linalg.lstsq(observations.regressors @ observations.basis, rise, None)[0]
+    along = np.linalg.lstsq(observations.columns, rise, None)[0]
     prior = observations.prior.copy()
     prior[:, -1] -= prior[:, :-1] @ observations.basis @ along
     return prior

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from .._base import Floats, Job
 from ..covariance import Covariance, Derivative, Derivatives
 from ._observations import Observations, Pooled
 from ._solver import Solver, SufficientStatistics
+
+if TYPE_CHECKING:
+    from ._family import Slope
 
 #: Residuals this small beside the response are rounding.
 _EXACT_FIT = 1e-13
@@ -29,7 +33,7 @@ class Trend(NamedTuple):
     @classmethod
     def of(cls, observations: Observations) -> Trend:
         """Fits the trend. Residuals that are only rounding become zero."""
-        basis = observations.regressors @ observations.basis
+        basis = observations.columns
         values = observations.values
         along = basis.T @ values
         # A second round removes what rounding left of a large mean.
@@ -75,67 +79,116 @@ class Likelihood:
         return self.observations.totals((self.trend.columns[:, :-1] ** 2).sum(axis=1))
 
     def objective(
-        self, solver: Solver, covariance: Covariance, job: Job, *, derivatives: bool = True
+        self,
+        solver: Solver,
+        covariance: Covariance,
+        job: Job,
+        *,
+        derivatives: bool = True,
+        family: Mapping[str, Slope] | None = None,
     ) -> Objective:
-        """Evaluates the objective. Raises :class:`SingularError` for a singular covariance."""
+        """Evaluates the objective. Raises :class:`SingularError` for a singular covariance.
+
+        ``family`` says how the observations move with each of a family's parameters.
+        """
         observations = self.observations
-        trend = self.trend
-        pooled = observations.pooled(covariance, trend.columns)
-        slopes = self._slopes(covariance, pooled) if derivatives else None
+        family = family if family and derivatives else {}
+        # The columns: p regressors, the residuals, and two for each parameter of the family.
+        p = observations.basis.shape[1]
+        added = [column for own in family.values() for column in (own.values, own.variate)]
+        columns = np.column_stack([self.trend.columns, *added]) if added else self.trend.columns
+        pooled = observations.pooled(covariance, columns)
+        slopes, changes = self._slopes(covariance, pooled, family) if derivatives else (None, {})
         if observations.pools is None:
             sums = solver.sums(pooled.system, slopes, job)
         else:
-            sums = self._with_repeats(solver, pooled, slopes, job)
-        products = sums.products
-        if observations.prior is not None:
-            rows, ends = observations.prior[:, :-1], observations.prior[:, -1]
-            extra = np.column_stack([rows @ observations.basis, ends - rows @ trend.coefficients])
-            products = products + extra.T @ extra
-        root = np.linalg.inv(np.linalg.cholesky(products[:-1, :-1])).T
-        along = root @ (root.T @ products[:-1, -1])
+            sums = self._with_repeats(solver, columns, pooled, slopes, changes, job)
+
+        products = sums.products[: p + 1, : p + 1] + self._prior_products()
+        root = np.linalg.inv(np.linalg.cholesky(products[:p, :p])).T
+        along = root @ (root.T @ products[:p, p])
         residual = np.append(-along, 1)
         constant = len(observations) * np.log(2 * np.pi) + sums.log_determinant
-        ordinary, value = (
-            -0.5 * (constant + residual @ p @ residual) for p in (sums.products, products)
-        )
+        ordinary = -(constant + residual @ sums.products[: p + 1, : p + 1] @ residual) / 2
+        value = -(constant + residual @ products @ residual) / 2
         spread = np.outer(residual, residual)
         if self.is_restricted:
             value += np.log(root.diagonal()).sum()
-            spread[:-1, :-1] += root @ root.T
+            spread[:p, :p] += root @ root.T
+
         means, precisions = covariance.prior
         gaps = covariance.unconstrained - means
         gradient = -precisions * gaps
-        information = np.diag(precisions)
+        information = np.zeros((len(gaps), len(gaps)))
         if slopes is not None:
             owners = covariance.jacobian[slopes.owners].T
-            gradient += owners @ (np.einsum("jkl,kl->j", sums.slopes, spread) - sums.traces / 2)
-            information += owners @ sums.information(residual) @ owners.T
-        linear = trend.coefficients + observations.basis @ along, observations.basis @ root
+            squares = np.einsum("jkl,kl->j", sums.slopes[:, : p + 1, : p + 1], spread)
+            gradient += owners @ (squares - sums.traces / 2)
+            residual = np.append(residual, np.zeros(len(added)))
+            information = owners @ sums.information(residual) @ owners.T
+        if family:
+            numbers = [list(covariance.free).index(name) for name in family]
+            gradient[numbers] += [own.correction.sum() for own in family.values()]
+            gradient[numbers] -= sums.products[p + 1 :: 2] @ residual
+            variates = np.eye(len(residual))[:, p + 2 :: 2]
+            cross, own = _average_information(sums, root, residual, variates)
+            information = joined(information, numbers, owners @ cross, own)
         return Objective(
             float(value - precisions @ gaps**2 / 2),
             float(ordinary),
-            *linear,
+            self.trend.coefficients + observations.basis @ along,
+            observations.basis @ root,
             gradient,
-            information,
+            information + np.diag(precisions),
             covariance.unconstrained,
             gaps,
             precisions,
         )
 
-    def _slopes(self, covariance: Covariance, pooled: Pooled) -> Derivatives:
-        """The derivatives of the terms, the rows' own noise (part 0) and what repeats share."""
+    def _prior_products(self) -> Floats | float:
+        """What the coefficients' prior adds to the products of the regressors and the residuals."""
+        observations = self.observations
+        if observations.prior is None:
+            return 0.0
+        rows, ends = observations.prior[:, :-1], observations.prior[:, -1]
+        extra = np.column_stack([rows @ observations.basis, ends - rows @ self.trend.coefficients])
+        return extra.T @ extra
+
+    def _slopes(
+        self, covariance: Covariance, pooled: Pooled, family: Mapping[str, Slope]
+    ) -> tuple[Derivatives, dict[int, Floats]]:
+        """The derivatives of the terms and of the noise.
+
+        For each of them that changes the rows' own noise, the second result has that change.
+        """
+        observations = self.observations
         slopes = covariance.derivatives()
-        names = {*covariance.nuggets, *covariance.repeats}
-        shapes = self.observations.totals(pooled.weights**2), np.ones(len(pooled.system.noise))
+        changes = {}
+        ones = np.ones(len(covariance.nuggets))
         for j, name in enumerate(covariance.free):
-            for part, change in enumerate(covariance.noise(name) if name in names else ()):
-                if change.any():
-                    slopes.derivatives.append(Derivative(0, part, change, shapes[part]))
-                    slopes.owners.append(j)
-        return slopes
+            if name in family:
+                own, shared = family[name].errors, 0 * ones
+            elif name in (*covariance.nuggets, *covariance.repeats):
+                own, shared = covariance.noise(name)
+                own = own[observations.sites.sources]
+            else:
+                continue
+            if own.any():
+                changes[len(slopes.owners)] = own
+            shape = observations.totals(pooled.weights**2 * own)
+            shape = shape + shared[observations.distinct.sources]
+            slopes.derivatives.append(Derivative(0, 0, ones, shape))
+            slopes.owners.append(j)
+        return slopes, changes
 
     def _with_repeats(
-        self, solver: Solver, pooled: Pooled, slopes: Derivatives | None, job: Job
+        self,
+        solver: Solver,
+        columns: Floats,
+        pooled: Pooled,
+        slopes: Derivatives | None,
+        changes: Mapping[int, Floats],
+        job: Job,
     ) -> SufficientStatistics:
         """The sufficient statistics of the sites' means, plus those of the rows about them."""
         observations = self.observations
@@ -143,12 +196,10 @@ class Likelihood:
         q = system.columns.shape[1]
         is_repeated = weights < 1
         precisions = np.divide(1, variances, out=np.zeros(len(observations)), where=is_repeated)
-        gaps = self.trend.columns - observations.at_rows(system.columns)
-        given = slopes.derivatives if slopes else []
-        own = [j for j, d in enumerate(given) if d.shape is not None and not d.part]
+        gaps = columns - observations.at_rows(system.columns)
+        own = list(changes)
         # The slope of each row's log variance.
-        rates = np.array([given[j].change[observations.sites.sources] * precisions for j in own])
-        rates = rates.reshape(len(own), len(observations))
+        rates = np.reshape(list(changes.values()), (len(own), len(observations))) * precisions
         # Unequal errors make the weights, and so the means, move with the nugget.
         moves = (
             []
@@ -177,3 +228,33 @@ class Likelihood:
         return SufficientStatistics(
             sums.log_determinant + logs, products, traces, inner, information
         )
+
+
+def _average_information(
+    sums: SufficientStatistics, root: Floats, residual: Floats, variates: Floats
+) -> tuple[Floats, Floats]:
+    """The information of some parameters with each derivative of the covariance, and their own.
+
+    Each has a working variate, which is its column of ``variates`` as a combination of the columns.
+    """
+    p = len(root)
+    # The coefficients take up a part of each variate.
+    left = variates.copy()
+    left[:p] -= root @ (root.T @ sums.products[:p] @ variates)
+    cross = (sums.slopes @ residual + residual @ sums.slopes) @ left / 2
+    return cross, variates.T @ sums.products @ left / 2
+
+
+def joined(information: Floats, numbers: list[int], cross: Floats, own: Floats) -> Floats:
+    """The ``information`` with other rows and columns for the parameters with these ``numbers``.
+
+    Its blocks are estimated in different ways, so any negative curvature among them is reversed.
+    """
+    whole = information.copy()
+    whole[:, numbers] = cross
+    whole[numbers] = cross.T
+    whole[np.ix_(numbers, numbers)] = own
+    units = np.sqrt(np.abs(whole.diagonal())) + np.finfo(float).eps
+    values, vectors = np.linalg.eigh(whole / units / units[:, None])
+    roots = vectors * np.sqrt(np.abs(values)) * units[:, None]
+    return np.asarray(roots @ roots.T)

@@ -53,6 +53,11 @@ class Observations:
         return self.values if self.shifts is None else self.values + self.shifts
 
     @cached_property
+    def columns(self) -> Floats:
+        """The regressors in their basis."""
+        return self.regressors @ self.basis
+
+    @cached_property
     def firsts(self) -> Indices:
         """The first row at each site."""
         return np.arange(len(self)) if self.pools is None else firsts_of(self.pools)

@@ -7,13 +7,13 @@ the pseudo-observations has the gradient of the true one.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from .._base import Floats, Indices, Job
-from ..families import Family, Tilted
+from ..families import Family
 from ._choice import solver_for
 from ._observations import Observations
 from ._predictor import Predictor
@@ -36,10 +36,11 @@ class Cavities(NamedTuple):
         """Those of some rows."""
         return Cavities(self.mean[rows], self.variance[rows], self.influence[rows])
 
-    def given(self, values: Floats, errors: Floats) -> tuple[Floats, Floats]:
-        """The mean and the variance once each row has been read too, with that error variance."""
+    def given(self, observations: Observations) -> tuple[Floats, Floats]:
+        """The mean and the variance, once each row's own observation has been read too."""
+        errors = 0 if observations.errors is None else observations.errors
         weight = self.variance / (self.variance + errors)
-        return self.mean + weight * (values - self.mean), weight * errors
+        return self.mean + weight * (observations.on_link_scale - self.mean), weight * errors
 
 
 class LeftOut(NamedTuple):
@@ -50,16 +51,14 @@ class LeftOut(NamedTuple):
     inflation: Floats
 
 
-class Sweep(NamedTuple):
-    """One update of the pseudo-observations."""
+class Readings(NamedTuple):
+    """The normal reading of η that stands in for each row's response."""
 
-    observations: Observations
-    #: The most that it moves any row's mean, and any coefficient, in sds. Rare events say so
-    #: little each that no row moves while the intercept still does.
-    change: float
-    pull: float
-    #: The true log-likelihood, less that of the pseudo-observations before the update.
-    correction: float
+    values: Floats
+    #: Their variances.
+    errors: Floats
+    #: The log density of the response under its cavity, or the log Jacobian of an exact one.
+    log_mass: Floats
 
 
 def cavities(
@@ -99,38 +98,34 @@ def left_out(predictor: Predictor, neighbors: int | None, job: Job) -> LeftOut:
     each = [cavities(observations, solver, draw, job) for draw in draws]
     if uncertainty is None or observations.errors is None:
         return LeftOut(each[0], np.ones(len(observations)))
-    posteriors = [own.given(observations.on_link_scale, observations.errors) for own in each]
+    posteriors = [own.given(observations) for own in each]
     return LeftOut(each[0], uncertainty.inflation(*np.swapaxes(posteriors, 0, 1)))
 
 
-def sweep(
-    family: Family, responses: Floats, observations: Observations, cavity: Cavities, rows: Indices
-) -> Sweep:
-    """Renews the pseudo-observations of some ``rows``."""
-    assert observations.errors is not None, "pseudo-observations have variances"
-    moments = [
-        family[some].tilted(responses[some], cavity.mean[some], cavity.variance[some])
-        for some in batches(rows)
-    ]
-    tilted = Tilted(*np.hstack(moments))
-    cavity = cavity.at(rows)
-    before = observations.on_link_scale[rows]
-    total = cavity.variance + observations.errors[rows]
-    normal_mass = -(np.log(2 * np.pi * total) + (before - cavity.mean) ** 2 / total) / 2
-    moves = tilted.mean - cavity.given(before, observations.errors[rows])[0]
+def readings(
+    families: Sequence[Family], responses: Floats, cavity: Cavities | None
+) -> list[Readings]:
+    """The pseudo-observations under each of some ``families``, which differ only slightly.
 
-    slopes = (tilted.mean - cavity.mean) / cavity.variance
-    # A likelihood that is flat or convex here still pulls, which takes some precision to carry.
-    least = (1e-4 * np.abs(slopes) * np.sqrt(cavity.variance) + 1e-10) / cavity.variance
-    values, errors = observations.values.copy(), observations.errors.copy()
-    errors[rows] = 1 / np.maximum(1 / tilted.variance - 1 / cavity.variance, least)
-    values[rows] += cavity.mean + slopes * (cavity.variance + errors[rows]) - before
-    return Sweep(
-        observations.with_values(values, errors),
-        float(np.abs(moves / np.sqrt(tilted.variance)).max()),
-        float(np.abs((moves / cavity.variance) @ cavity.influence).max(initial=0)),
-        float((tilted.log_mass - normal_mass).sum()),
-    )
+    Without a ``cavity``, each response is taken alone.
+    """
+    found = [Readings(*own.start(responses), own.log_jacobian(responses)) for own in families]
+    if cavity is None:
+        return found
+    # A link may hand back the responses themselves.
+    found = [Readings(*np.array(own)) for own in found]
+    for rows in batches(np.flatnonzero(~families[0].is_exact(responses))):
+        mean, variance = cavity.mean[rows], cavity.variance[rows]
+        rule = families[0][rows].rule(responses[rows], mean, variance)
+        for family, (values, errors, log_mass) in zip(families, found, strict=True):
+            tilted = family[rows].tilted(responses[rows], mean, variance, rule)
+            slopes = (tilted.mean - mean) / variance
+            # A likelihood that is flat or convex here still pulls, which takes some precision.
+            least = (1e-4 * np.abs(slopes) * np.sqrt(variance) + 1e-10) / variance
+            errors[rows] = 1 / np.maximum(1 / tilted.variance - 1 / variance, least)
+            values[rows] = mean + slopes * (variance + errors[rows])
+            log_mass[rows] += tilted.log_mass
+    return found
 
 
 def batches(rows: Indices) -> Iterator[Indices]:

@@ -16,8 +16,8 @@ from ._anisotropy import earned_directions
 from ._approximation import Approximation
 from ._choice import solver_for
 from ._crowds import crowd_pools
-from ._dispersion import FamilyParameters
-from ._likelihood import Likelihood, Objective
+from ._family import WIDTH, nudged
+from ._likelihood import Likelihood, Objective, joined
 from ._linearisation import Members
 from ._observations import Observations
 from ._roles import exchanged
@@ -25,7 +25,6 @@ from ._scoring import Optimum, maximise, standard_errors
 from ._solver import SingularError, Solver
 from ._step import Secants
 from ._uncertainty import ParameterUncertainty, ParameterValues, uncertainty
-from ._within import with_prior
 
 #: The tolerance of a stage that another follows.
 _ROUGH = 0.02
@@ -54,14 +53,13 @@ class Solution:
     iterations: int
     converged: bool
     uncertainty: ParameterUncertainty | None = None
-    #: The family's own: one group for all sources, or one for each.
-    family_parameters: tuple[FamilyParameters, ...] = ()
     #: The posterior within the rows, if a link lies inside their means. A fit does not keep it.
     members: Members | None = None
 
 
 def estimate(
     observations: Observations,
+    approximation: Approximation,
     starts: Sequence[Sequence[Covariance]],
     choose: Callable[[int], int | None],
     job: Job,
@@ -70,13 +68,14 @@ def estimate(
     is_restricted: bool = True,
     tolerance: float | None = None,
     has_uncertainty: bool = True,
-    approximation: Approximation | None = None,
     directed: Callable[[Covariance], Covariance] | None = None,
 ) -> Solution:
     """Finds the parameters in at most ``limit`` steps. Progress counts passes over the data.
 
     Parameters
     ----------
+    approximation
+        Renews the observations, where they only stand in for the true likelihood.
     starts
         A table of covariances. The first row chooses a column. The search begins at the best in
         that column, and may restart from the others.
@@ -84,8 +83,6 @@ def estimate(
         Gives the neighbours for a number of sites.
     is_restricted, tolerance, has_uncertainty
         As in the model's ``Settings``.
-    approximation
-        Renews the observations, where they only stand in for the true likelihood.
     directed
         Gives each field a free direction, which it keeps if the data show one.
     """
@@ -120,7 +117,7 @@ class _Search:
         choose: Callable[[int], int | None],
         job: Job,
         limit: int,
-        approximation: Approximation | None,
+        approximation: Approximation,
     ) -> None:
         self.likelihood = likelihood
         self.covariance = covariance
@@ -135,7 +132,7 @@ class _Search:
     def start(self, starts: Sequence[Sequence[Covariance]]) -> None:
         """Maximises from the best start, and again from any other that is nearly as high."""
         # Starts can be compared only once the pseudo-observations are roughly right.
-        for _ in range(0 if self.approximation is None else _RENEWALS):
+        for _ in range(0 if self.approximation.is_final else _RENEWALS):
             if self.renew(self.objective(self.covariance, derivatives=False)) < 2:
                 break
         values = [self.value(start) for start in starts[0]]
@@ -150,7 +147,7 @@ class _Search:
                     best = found
         self.move_to(best)
         self.exchange_roles(first)
-        if self.approximation is not None or not self.converged:
+        if not (self.approximation.is_final and self.converged):
             self.settle(self.rough_tolerance)
         self.follow_metric()
 
@@ -201,47 +198,49 @@ class _Search:
         covariance = self.covariance
         slopes = np.array([parameter.slope for parameter in covariance.free.values()])
         return Solution(
-            self.likelihood.observations,
+            self.approximation.observed(self.likelihood.observations, covariance),
             self.neighbors,
             ParameterValues(covariance, self.peak.coefficients, self.peak.factor),
-            slopes * standard_errors(self.peak.information, covariance.jacobian),
-            self.peak.log_likelihood + (self.approximation.correction if self.approximation else 0),
+            slopes * standard_errors(self.information(), covariance.jacobian),
+            self.peak.log_likelihood,
             self.iterations,
             self.converged,
             self.uncertainty() if covariance.free and has_uncertainty else None,
-            self.approximation.parameters if self.approximation else (),
-            self.approximation.members if self.approximation else None,
+            self.approximation.members,
         )
 
-    def uncertainty(self) -> ParameterUncertainty | None:
-        """The uncertainty of the covariance parameters, allowing for that of a family's nugget."""
+    def information(self) -> Floats:
+        """The information at the peak, with the observed one for the family's parameters.
+
+        The search's own knows those only by their effect on a row's mean and variance.
+        """
         covariance = self.covariance
-        nugget = self.approximation.nugget if self.approximation else None
-        if nugget is None:
-            return uncertainty(covariance, self.objective)
-        observations = self.likelihood.observations
-        assert observations.errors is not None, "pseudo-observations have variances"
-        errors = np.maximum(observations.errors - nugget.value, observations.errors / 10)
-        joint = copy(self)
-        joint.likelihood = Likelihood(observations.with_values(observations.values, errors), True)
-        freed = replace(covariance, parameters={**covariance.parameters, "nugget": nugget})
-        found = uncertainty(freed, joint.objective)
-        if found is None:
-            return None
-        draws = [ParameterValues(covariance, self.peak.coefficients, self.peak.factor)]
-        for draw in found.draws[1:]:
-            values = {name: draw.covariance[name] for name in covariance.free}
-            draws.append(draw._replace(covariance=covariance.with_values(values)))
-        return found._replace(draws=tuple(draws))
+        own = set().union(*covariance.family.values())
+        numbers = [j for j, name in enumerate(covariance.free) if name in own]
+        if not numbers:
+            return self.peak.information
+        moved = (nudged(covariance, [list(covariance.free)[j]], 100 * WIDTH) for j in numbers)
+        falls = [self.peak.gradient - self.objective(c, is_whole=True).gradient for c in moved]
+        observed = np.transpose(falls) / (100 * WIDTH)
+        return joined(self.peak.information, numbers, observed, observed[numbers])
+
+    def uncertainty(self) -> ParameterUncertainty | None:
+        """The uncertainty of the covariance's parameters, which trade against a dispersion."""
+        covariance = self.covariance
+        dispersion = self.approximation.truth.family_at(covariance).dispersion_name
+        held = [
+            name for own, names in covariance.family.items() if own != dispersion for name in names
+        ]
+        return uncertainty(covariance, self.objective, held)
 
     def settle(self, tolerance: float, is_last: bool = False) -> None:
         """Maximises, in turns with renewing any approximation, until both have converged."""
         for _ in range(_RENEWALS):
             steps = self.limit - self.iterations
-            if self.approximation is not None:
+            if not self.approximation.is_final:
                 steps = min(steps, 3)
             self.move_to(self.maximise(self.covariance, tolerance, steps, is_last), is_last)
-            if self.approximation is None:
+            if self.approximation.is_final:
                 return
             is_settled = self.renew(self.peak) < _SETTLED * (1 if is_last else 10)
             self.converged &= is_settled
@@ -250,7 +249,6 @@ class _Search:
 
     def renew(self, objective: Objective) -> float:
         """Renews the approximation's observations, and says by how many sds they moved."""
-        assert self.approximation is not None
         values = ParameterValues(self.covariance, objective.coefficients, objective.factor)
         before = self.likelihood.observations
         self.approximation, observations = self.approximation.renewed(
@@ -283,7 +281,7 @@ class _Search:
         self.whole = solver
         self.thinned = solver
         # A sample of the rows would hold too few of a rare event's cases.
-        if self.approximation is None or self.likelihood.observations.errors is None:
+        if self.approximation.is_final or self.likelihood.observations.errors is None:
             self.thinned = solver.thinned(self.likelihood.leverages, self.job)
 
     @property
@@ -299,11 +297,10 @@ class _Search:
         solver = self.whole if is_whole else self.thinned
         if self.peak_inputs == (self.likelihood, solver, covariance):
             return self.peak
-        found = self.likelihood.objective(solver, covariance, self.job, derivatives=derivatives)
+        found = self.approximation.objective(
+            self.likelihood, solver, covariance, self.job, derivatives
+        )
         self.job.advance(1 if solver is self.whole else 0)
-        support = self.approximation and self.approximation.support
-        if support and len(support.logarithmic):
-            return with_prior(found, covariance, support.logarithmic, self.job.silent())
         return found
 
     def value(self, covariance: Covariance) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -56,12 +56,19 @@ class ParameterUncertainty(NamedTuple):
 
 
 def uncertainty(
-    covariance: Covariance, objective: Callable[[Covariance, bool], Objective]
+    covariance: Covariance,
+    objective: Callable[[Covariance, bool], Objective],
+    held: Collection[str],
 ) -> ParameterUncertainty | None:
-    """About the mode ``covariance``, from the ``objective`` with or without derivatives."""
+    """About the mode ``covariance``, from the ``objective`` with or without derivatives.
+
+    The parameters that are ``held`` are taken as known.
+    """
     top = objective(covariance, True)
     middle = covariance.unconstrained
-    precisions, axes = np.linalg.eigh(top.information)
+    varied = np.eye(len(middle))[:, [name not in held for name in covariance.free]]
+    precisions, axes = np.linalg.eigh(varied.T @ top.information @ varied)
+    axes = varied @ axes
     draws = [ParameterValues(covariance, top.coefficients, top.factor)]
     halves = []
 

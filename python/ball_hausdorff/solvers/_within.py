@@ -13,14 +13,13 @@ import numpy as np
 
 from .._base import Floats, Job
 from ..covariance import Covariance, Parts, Sites
+from ._family import WIDTH
 from ._likelihood import Objective
 
 #: A row whose logarithm has the variance w within it adds −(w / _MOST)^_POWER / _POWER to the log
 #: prior. At _MOST, half of the row's mean comes from a thousandth of its area.
 _MOST = 9.0
 _POWER = 6
-#: Of an unconstrained value, for a derivative by differences.
-_WIDTH = 1e-4
 
 
 def within_variance(covariance: Covariance, sites: Sites, job: Job) -> Floats:
@@ -36,12 +35,12 @@ def with_prior(objective: Objective, covariance: Covariance, sites: Sites, job: 
     """Adds the prior on the variance within the ``sites`` to an objective at ``covariance``."""
     sills = sum(covariance.loadings(term, is_latent=True) ** 2 for term in covariance.terms)
     # No row holds more than the sill, so this skips only a prior too slight to move a search.
-    if len(sites) * (np.max(sills) / _MOST) ** _POWER < _WIDTH:
+    if len(sites) * (np.max(sills) / _MOST) ** _POWER < WIDTH:
         return objective
     shares = within_variance(covariance, sites, job) / _MOST
-    moved = covariance.unconstrained + _WIDTH * np.eye(len(covariance.free))
+    moved = covariance.unconstrained + WIDTH * np.eye(len(covariance.free))
     nearby = [within_variance(covariance.at(values), sites, job) / _MOST for values in moved]
-    slopes = (np.reshape(nearby, (-1, len(sites))) - shares) / _WIDTH
+    slopes = (np.reshape(nearby, (-1, len(sites))) - shares) / WIDTH
     curvature = _POWER * (slopes * shares ** (_POWER - 2)) @ slopes.T
     return objective._replace(
         value=objective.value - float((shares**_POWER).sum()) / _POWER,

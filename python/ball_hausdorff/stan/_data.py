@@ -41,7 +41,7 @@ def _response(setup: Setup) -> dict[str, Any]:
         "log_odds": 0.0,
         "log_jacobian": log_jacobian - np.log(setup.unit),
     }
-    if rows.sizes is None:
+    if not setup.is_count:
         return data | {"y": (observations.values - setup.centre) / setup.unit, "sizes": []}
     if setup.model.family == "binomial":
         return data | {"sizes": rows.sizes, "log_odds": setup.centre}

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._base import FilePath, Floats, Indices, Spatial, count, html, write_archive
-from ..model import Summary, heading, ranges
+from ..model import Request, Summary, heading, ranges
 from ..solvers import require_draws
 from ._arviz import to_arviz
 from ._sampled import Sampled
@@ -38,8 +38,8 @@ class Posterior:
     def __init__(self, sampled: Sampled) -> None:
         self._sampled = sampled
         self.sources = sampled.sources
-        self.neighbors = sampled.neighbors
-        self.converged = sampled.converged
+        self.neighbors = sampled.solution.neighbors
+        self.converged = sampled.solution.converged
         self.problems = sampled.problems
         self.divergences = sampled.divergences
         diagnostics = sampled.draws.diagnostics
@@ -125,9 +125,7 @@ class Posterior:
             How many posterior draws to average over, evenly spaced. Time grows with it.
         """
         chosen = self._thinned(parameter_draws)
-        return self._sampled.prediction_table(
-            new, chosen, target, level, source, above, workers, progress, fine, weights
-        )
+        return Request.of(self._sampled, chosen, locals()).predict(new, level, above)
 
     def simulate(
         self,
@@ -151,9 +149,7 @@ class Posterior:
         """
         rng = np.random.default_rng(seed)
         used = self._assign_draws(draws, parameter_draws, rng)
-        return self._sampled.simulation_array(
-            new, used, rng, target, source, workers, progress, fine, weights
-        )
+        return Request.of(self._sampled, used, locals()).simulate(new, rng)
 
     def field(
         self,
@@ -176,7 +172,7 @@ class Posterior:
         distinct = np.unique(used)
         require_draws(draws, len(sampled.training.index))
         values = np.full((draws, len(sampled.training.index)), np.nan)
-        sites = replace(sampled.observations.sites, is_latent=True)
+        sites = replace(sampled.solution.observations.sites, is_latent=True)
         no_trend = np.zeros_like(rows.regressors)
         with sampled.running("field", len(rows) * len(distinct), workers, progress) as job:
             for draw, predictor in zip(distinct, sampled.predictors(distinct, job), strict=True):

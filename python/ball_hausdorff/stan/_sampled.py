@@ -1,15 +1,16 @@
 """A model with many draws of its parameters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import ClassVar
 
 import geopandas as gpd
 import numpy as np
 
 from .._base import Floats, Indices, Job
-from ..covariance import Covariance, Parameter
+from ..covariance import Covariance
 from ..model import Fitted, Model, Predictive, TrainingData
-from ..solvers import FamilyParameters, Observations, ParameterValues, Predictor
+from ..solvers import Observations, ParameterValues, Predictor, Solution
 from ._draws import Draws, problems
 
 
@@ -28,19 +29,19 @@ class Sampled(Fitted):
         neighbors: int | None,
         draws: Draws,
     ) -> None:
-        super().__init__(model, training, frame)
-        self.observations = observations
-        self.covariance = covariance
-        self.neighbors = neighbors
         self.draws = draws
         self.size = draws.sampler["lp__"].size
         self.divergences = int(draws.sampler["divergent__"].sum())
         self.problems = tuple(problems(draws.diagnostics, self.divergences))
-        self.converged = not self.problems
+        start = ParameterValues(covariance, np.empty(0), np.empty((0, 0)))
+        converged = not self.problems
+        solution = Solution(observations, neighbors, start, np.empty(0), np.nan, 0, converged)
+        super().__init__(model, training, solution, frame)
+        self.covariance = covariance
 
     def predictors(self, draws: Indices, job: Job) -> Iterator[Predictor]:
         """Krige with the parameters of each draw: from the data, or from the field of counts."""
-        observations = self.observations
+        observations = self.solution.observations
         rows = self.draws.site_rows
         eta = self.draws.linear_predictor
         if eta is not None and len(rows) < len(observations):
@@ -51,7 +52,7 @@ class Sampled(Fitted):
                 observations.values[rows],
                 shifts=None if observations.shifts is None else observations.shifts[rows],
             )
-        neighbors = self.model.prediction_neighbors(self.neighbors, len(observations))
+        neighbors = self.model.prediction_neighbors(self.solution.neighbors, len(observations))
         for draw in draws:
             if eta is not None:
                 observations = observations.with_values(
@@ -59,11 +60,13 @@ class Sampled(Fitted):
                 )
             yield Predictor(observations, neighbors, self._parameter_values(draw), job)
 
-    def family_parameters(self, draw: int) -> Sequence[FamilyParameters]:
+    def parameters(self, draw: int) -> Covariance:
+        """Only the nuggets are drawn here, and only where they belong to the family."""
         if not self.draws.has_gamma_effects:
-            return ()
-        nuggets = [self.draws.parameters[name].flat[draw] for name in self.covariance.nuggets]
-        return [FamilyParameters({"nugget": Parameter(float(nugget))}, {}) for nugget in nuggets]
+            return self.covariance
+        nuggets = self.covariance.nuggets
+        drawn = {name: float(self.draws.parameters[name].flat[draw]) for name in nuggets}
+        return replace(self.covariance.with_values(drawn), family={"nugget": nuggets})
 
     def rates(self, level: float, limit: float, job: Job) -> dict[str, Floats]:
         assert self.draws.linked_rates is not None, "only counts have rates"

@@ -1,6 +1,6 @@
 """A table and a model, checked against what the Stan program can do."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +19,6 @@ from ..model import (
     solve,
 )
 from ..solvers import (
-    FamilyParameters,
     Likelihood,
     Observations,
     Trend,
@@ -59,7 +58,7 @@ class Setup:
     @property
     def is_count(self) -> bool:
         """Whether the family is Poisson or binomial."""
-        return self.model.family != "gaussian"
+        return self.model.family_class.is_rate
 
     @property
     def z_holds_noise(self) -> bool:
@@ -96,17 +95,15 @@ def set_up(
     priors = Priors() if priors is None else priors
     if not isinstance(priors, Priors):
         raise TypeError(f"priors must be a bh.stan.Priors(...), not {priors!r}")
-    is_count = model.family != "gaussian"
+    is_count = model.family_class.is_rate
     is_latent = is_count if latent is None else bool(latent)
     if is_count and not is_latent:
         raise ValueError("the field cannot be integrated out of counts; leave out latent=False")
     if not is_count and is_latent and model.nugget == 0:
         raise ValueError("with nugget=0 the response is the field itself; leave out latent=True")
-    training = read_training(model, data, job.workers or None)
-    labels = training.design.sources
+    training = read_training(model, data, None, job.workers or None)
     observations, approximation = observations_of(model, training, job)
-    family = approximation.family
-    responses = approximation.responses
+    responses = approximation.truth.responses
     if not is_count and not Trend.of(observations).columns[:, -1].any():
         raise ValueError(
             f"the response {model.response!r} is constant, or the intercepts and covariates "
@@ -114,8 +111,9 @@ def set_up(
         )
     # Without fields of their own, the sources have the paper's form: a positive sd each.
     settings = replace(model.settings, has_priors=True, has_loadings="field" in model.by_source)
-    structure = Structure(model, labels, observations, job, settings)
-    covariance = _supported(structure.covariance, approximation.parameters, labels)
+    structure = Structure(model, training, observations, job, settings)
+    covariance = _supported(structure.covariance)
+    family = approximation.truth.family_at(covariance)
     neighbors = choose_neighbors(model.neighbors, len(observations), DENSE_ROWS, AUTO_NEIGHBORS)
     if model.nugget == 0 and not is_count:
         with naming_singular(observations, training.rows.positions, training.index):
@@ -124,8 +122,7 @@ def set_up(
 
     log_jacobian: Floats | None = np.zeros(len(responses))
     if is_count:
-        total = replace(family[:1], sizes=family.sizes.sum(keepdims=True))
-        centre = total.start(responses.sum(keepdims=True))[0][0]
+        centre = family.overall(responses)
         unit = 1.0
         # The program puts the link inside each row's mean, and its eta is net of the shift.
         observations = replace(observations, errors=None, shifts=np.zeros(len(responses)))
@@ -174,20 +171,12 @@ def supported_model(response: Hashable, fine: Any = None, **options: Any) -> Mod
     return model
 
 
-def _supported(
-    covariance: Covariance, groups: Sequence[FamilyParameters], labels: Sequence[Hashable]
-) -> Covariance:
+def _supported(covariance: Covariance) -> Covariance:
     """Drop the noise that different sources share, and take any nuggets from the family."""
     terms = tuple(term for term in covariance.terms if not term.is_noise)
-    parameters = dict(covariance.parameters)
-    nuggets = covariance.nuggets
-    if groups:
-        if len(groups) > 1:
-            nuggets = tuple(f"nugget[{label}]" for label in labels)
-        for name, group in zip(nuggets, groups, strict=False):
-            parameters[name] = group.parameters["nugget"]
+    nuggets = covariance.family.get("nugget", covariance.nuggets)
     used = {*nuggets, *covariance.repeats}
     for term in terms:
         used.update(term.names.values(), *filter(None, term.loadings))
-    parameters = {name: parameter for name, parameter in parameters.items() if name in used}
+    parameters = {name: own for name, own in covariance.parameters.items() if name in used}
     return replace(covariance, parameters=parameters, terms=terms, nuggets=nuggets)

@@ -21,7 +21,7 @@ from ._decoding import Arrays
 from ._encoding import Encoder
 
 #: Raise it whenever today's code would misread what is written.
-FORMAT = 2
+FORMAT = 3
 _CONTENTS = "ball-hausdorff.json"
 
 

@@ -9,6 +9,7 @@ from .._base import FilePath
 from ._archive import FORMAT, as_damage, foreign, read_archive, write_archive
 from ._decoding import decode
 from ._format_1 import from_format_1
+from ._format_2 import from_format_2
 from ._schema import build, describe
 
 #: How a pickle starts: from protocol 2, and before it.
@@ -42,8 +43,9 @@ def load(path: FilePath, *, allow_pickle: bool = False) -> Any:
         if _ZIP.startswith(start[:4]):
             contents, arrays = read_archive(file, name)
             with as_damage(name, contents["version"]):
-                read = decode if contents["format"] == FORMAT else from_format_1
-                return build(read(contents["value"], arrays))
+                read = from_format_1 if contents["format"] == 1 else decode
+                record = read(contents["value"], arrays)
+                return build(record if contents["format"] == FORMAT else from_format_2(record))
         if not start.startswith(_PICKLES):
             raise foreign(name)
         if not allow_pickle:

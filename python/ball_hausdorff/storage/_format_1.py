@@ -12,7 +12,7 @@ from ._schema import Record
 
 
 def from_format_1(value: Any, arrays: Arrays) -> Record:
-    """Read the JSON of a file in format 1 as a record of the current format."""
+    """Read the JSON of a file in format 1 as a record of format 2."""
     old: Record = decode(_retagged(value), arrays)
     if old["kind"] == "Balls":
         return old

@@ -9,9 +9,8 @@ import pandas as pd
 
 from .. import covariance as kernels
 from ..covariance import Covariance, Parameter, Parts, Sites, Term
-from ..model import Covariate, Design, Estimated, Fit, Model, Rows, TrainingData, internals
+from ..model import Covariate, Design, Fit, Fitted, Model, Rows, TrainingData, internals
 from ..solvers import (
-    FamilyParameters,
     Observations,
     ParameterUncertainty,
     ParameterValues,
@@ -40,7 +39,7 @@ _OPTIONS = Fields(
 _COVARIATE = Fields(Covariate, "name", "levels", "sources", "is_own")
 DESIGN = Fields(Design, "source", "sources", "own_intercepts", covariates=Each(_COVARIATE))
 _TRAINING = Fields(TrainingData, "index", "is_dated", design=DESIGN)
-_ROWS = Fields(Rows, "positions", "sources", "regressors", "times", "errors", "sizes", "values")
+_ROWS = Fields(Rows, "positions", "sources", "regressors", "times", "sizes", "values")
 _PARTS = Each(Fields(Parts, "centers", "radii", "weights", "offsets", "times"))
 _WORKING = Fields(
     Observations, "regressors", "basis", "values", "errors", "pools", "prior", "shifts"
@@ -48,8 +47,9 @@ _WORKING = Fields(
 
 _PARAMETERS = Each(Fields(Parameter, "value", "limits", "transform", "unit", "note"))
 _TERM = Fields(Term, "names", "loadings", "is_separate", kernel=KERNEL)
-COVARIANCE = Fields(Covariance, "nuggets", "repeats", parameters=_PARAMETERS, terms=Each(_TERM))
-_FAMILY = Each(Fields(FamilyParameters, "standard_errors", parameters=_PARAMETERS))
+COVARIANCE = Fields(
+    Covariance, "nuggets", "repeats", "family", parameters=_PARAMETERS, terms=Each(_TERM)
+)
 _SEARCH = Fields(
     Solution, "neighbors", "standard_errors", "log_likelihood", "iterations", "converged"
 )
@@ -66,18 +66,17 @@ def describe_model(value: Any) -> Record:
     if isinstance(value, Posterior):
         kind = "Posterior"
         fitted = value._sampled  # noqa: SLF001
-        working = fitted.observations
         parameters = _DRAWS.describe(fitted.draws) | {
             "covariance": COVARIANCE.describe(fitted.covariance),
-            "neighbors": fitted.neighbors,
+            "neighbors": fitted.solution.neighbors,
             "draws": fitted.draws.parameters,
             "diagnostics": fitted.draws.diagnostics.to_dict("index"),
         }
     else:
         kind = "Fit"
         fitted = internals(value)
-        working = fitted.solution.observations
         parameters = _describe_solution(fitted.solution) | {"ceilings": fitted.ceilings}
+    working = fitted.solution.observations
     observations = _TRAINING.describe(fitted.training) | {
         "geometries": None if fitted.frame is None else fitted.frame.array,
         "rows": _ROWS.describe(fitted.training.rows),
@@ -110,7 +109,7 @@ def build_model(record: Record) -> Fit | Posterior:
     covariance = COVARIANCE.build(parameters["covariance"])
     if record["kind"] == "Fit":
         solution = _build_solution(parameters, covariance, working)
-        return Fit(Estimated(model, training, solution, frame, parameters.get("ceilings")))
+        return Fit(Fitted(model, training, solution, frame, parameters.get("ceilings")))
     diagnostics = pd.DataFrame.from_dict(parameters["diagnostics"], "index")
     draws = _DRAWS.build(parameters, parameters=parameters["draws"], diagnostics=diagnostics)
     neighbors = parameters["neighbors"]
@@ -136,7 +135,6 @@ def _describe_solution(solution: Solution) -> Record:
         "covariance": COVARIANCE.describe(solution.estimate.covariance),
         "coefficients": solution.estimate.coefficients,
         "coefficient_factor": solution.estimate.factor,
-        "family": _FAMILY.describe(solution.family_parameters),
         "uncertainty": uncertainty
         and {
             "points": list(map(_describe_values, uncertainty.draws)),
@@ -156,5 +154,4 @@ def _build_solution(record: Record, covariance: Covariance, working: Observation
         observations=working,
         estimate=_build_values(record, covariance),
         uncertainty=uncertainty,
-        family_parameters=_FAMILY.build(record.get("family", ())),
     )

@@ -18,6 +18,7 @@ from .. import covariance
 from ..geometry import NeighborIndex
 from ..stan._cmdstan import Run
 from ..stan._draws import named_draws
+from ._format_2 import from_format_2
 from ._models import COVARIANCE, DESIGN, KERNEL
 from ._schema import SPACE, Record, build
 
@@ -72,7 +73,7 @@ def _successor(old: Any) -> Any:
         options = {"workers": old.workers, "progress": old.progress}
         return NeighborIndex(build(_call(old.balls)), radius_weight=old.weight, **options)
     migrate = {"Balls": _call, "Fit": _fit, "Posterior": _posterior}.get(kind)
-    return old if migrate is None else build(migrate(old))
+    return old if migrate is None else build(from_format_2(migrate(old)))
 
 
 def _call(old: Any) -> Record:
@@ -190,4 +191,5 @@ def _covariance(problem: Any, parameters: list[Any]) -> Record:
         "terms": [term],
         "nuggets": tuple(owned["nugget", source] for source in sources),
         "repeats": (None,) * len(sources),
+        "family": {},
     }

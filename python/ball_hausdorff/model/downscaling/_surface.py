@@ -152,7 +152,7 @@ def fit_surface(
 
     balls = enclose(shapes[used], job.workers or None, False)
     sources = np.zeros(len(used), np.int32)
-    sizes = None if sizes is None else sizes[used]
+    sizes = np.full(len(used), np.nan) if sizes is None else sizes[used]
     rows = Rows(used, balls, shapes[used], sources, regressors, sizes=sizes, values=values[used])
     fineness = min(np.sqrt(len(used) / _MANY_ZONES), 1)
     resolution = Resolution(balls.centers, balls.space)

@@ -58,7 +58,9 @@ class Zones:
         names.warn_of_codes(samples)
         #: Whether the weights are whole numbers.
         self.are_whole = not any(fractions)
-        self.design = Design.learn(names.values(known), np.ones(len(known), bool), names.covariates)
+        self.design = Design.learn(
+            names.values(known), np.zeros(len(known), np.int32), names.covariates
+        )
         weighted = self._matrix(known).T * known["weight"].to_numpy()
         sums = np.column_stack([totals(known["row"], c, count) for c in (known["area"], *weighted)])
         sums[sums[:, 0] == 0] = sums.sum(axis=0)
