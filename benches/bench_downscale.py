@@ -96,8 +96,42 @@ def test_other_counts(report, real_map):
         units, parent = grouped_units(real_map(name), crs, parent, column)
         scores.append(recovered(units, crs, parent, column, options))
     ratios, coverages = np.transpose(scores)
-    measured = f"{np.exp(np.log(ratios).mean()):.3f}, at worst {ratios.max():.2f}"
+    measured = f"{np.exp(np.log(ratios).mean()):.3f}, median {np.median(ratios):.2f}"
+    measured += f", at worst {ratios.max():.2f}"
     report("17 other counts", f"{measured}; coverage {coverages.min():.0%} or more")
+
+
+@pytest.fixture
+def census(real_map):
+    """Maryland's tracts, and the names of their 32 counts."""
+    units = real_map("maryland_block_groups")
+    return units.dissolve("tract", "sum"), list(units.columns.drop(["tract", "geometry"]))
+
+
+@pytest.mark.parametrize("target", ["maryland_block_groups", "maryland_places"])
+def test_a_census_table(report, real_map, census, target):
+    (tracts, names), units = census, real_map(target)
+    found = bh.downscale(tracts, names, units[["geometry"]], counts=True)
+    plain = tobler.area_interpolate(tracts, units, extensive_variables=names, allocate_total=False)
+    ratios, coverages = [], []
+    for name, table in found.items():
+        truth = units[name].to_numpy()
+        ratios.append(np.linalg.norm(table["mean"] - truth) / np.linalg.norm(plain[name] - truth))
+        coverages.append(units[name].between(table["lower"] - 1e-6, table["upper"] + 1e-6).mean())
+    measured = f"{np.exp(np.log(ratios).mean()):.3f} of tobler's RMSE, at worst {max(ratios):.2f}; "
+    measured += f"coverage {coverages[0]:.0%} for people, and {min(coverages):.0%} at least"
+    report(f"32 counts from tracts to {target}", measured, "88% for people")
+    assert coverages[0] >= 0.88
+
+
+def test_a_census_table_s_time(race, report, real_map, census):
+    (tracts, names), units = census, real_map("maryland_block_groups")[["geometry"]]
+    ours, theirs = race(
+        lambda: bh.downscale(tracts, names, units, counts=True),
+        lambda: tobler.area_interpolate(tracts, units, extensive_variables=names),
+    )
+    measured = f"{ours / theirs:.1f} times tobler's time ({ours:.2f} s, {theirs:.3f} s)"
+    report("32 counts from 360 tracts to 1,040 block groups", measured, "10 times")
 
 
 MALARIA = {"weights": "population", "covariates": ["Elevation", "EVI", "LSTmean"]}

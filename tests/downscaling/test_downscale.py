@@ -15,7 +15,7 @@ from supports import glasgow_groups, merged, shapes, squares
 
 import ball_hausdorff as bh
 from ball_hausdorff.model.downscaling import _surface
-from ball_hausdorff.model.downscaling._bounds import spread
+from ball_hausdorff.model.downscaling._intervals import spread
 
 pytestmark = pytest.mark.filterwarnings("error")
 COLUMNS = ["mean", "sd", "lower", "upper"]
@@ -65,6 +65,21 @@ def test_it_is_universal_kriging_of_means_over_the_true_shapes(coarse, fine, wei
     assert_allclose(found["upper"] - found["mean"], 1.959964 * found["sd"], rtol=1e-6)
     assert_allclose(a @ found["mean"], y, rtol=1e-13)
     assert found.index.equals(fine.index)
+
+
+@pytest.mark.parametrize("options", [{}, {"counts": True}, {"bounds": (0, None)}])
+@pytest.mark.parametrize(("slope", "noise", "most"), [(0, 1, 1.3), (0.3, 1e-3, 0.5)])
+def test_nine_zones_trust_a_covariate_as_far_as_it_explains_them(rng, options, slope, noise, most):
+    """The covariate hardly varies between zones. The rival gives each unit its zone's mean."""
+    labels = np.indices((24, 24)).reshape(2, -1).T // 8 @ [3, 1]
+    for _ in range(3):
+        units = squares(24).assign(x=rng.normal(size=24**2))
+        truth = slope * units["x"] + noise * bh.simulate(units, bh.Exponential(5), seed=rng)[0]
+        truth = 1e6 * np.exp(truth) if options else truth
+        means = truth.groupby(labels).mean()
+        zones = squares(3, 8).assign(v=means * (64 if "counts" in options else 1))
+        found = bh.downscale(zones, "v", units, covariates="x", **options)["mean"]
+        assert (found - truth).std() < most * (means.to_numpy()[labels] - truth).std()
 
 
 def test_progress_is_shown(capsys, coarse, fine):

@@ -169,6 +169,20 @@ def test_an_empty_zone_is_like_one_that_is_nearly_so(rng):
     assert_allclose(empty[COLUMNS][BLOCKS > 0], nearly[COLUMNS][BLOCKS > 0], rtol=0.02)
 
 
+@pytest.mark.parametrize("contrast", [1, 8])
+def test_towns_are_denser_than_the_country_only_if_the_zones_show_it(rng, contrast):
+    zones = squares(8)
+    x, y = zones.bounds[["minx", "miny"]].to_numpy().T
+    places = shapes(*shapely.box(x, y, x + rng.uniform(0.1, 1, 64), y + rng.uniform(0.1, 1, 64)))
+    inside, outside = rng.lognormal(7, 0.2, (2, 64))
+    truth = rng.poisson(contrast * inside * places.area)
+    zones["n"] = truth + rng.poisson(outside * (1 - places.area))
+    with pytest.warns(bh.CoverageWarning):
+        found = bh.downscale(zones, "n", places, counts=True)
+    assert found.attrs["params"]["in_unit"] == pytest.approx(np.log(contrast), abs=0.3)
+    assert ((found["lower"] <= truth) & (truth <= found["upper"])).mean() > 0.88
+
+
 def test_size_may_be_a_covariate_already(rng):
     units = tracts(rng).assign(size=lambda table: np.log(table.area))
     found = bh.downscale(towns(units), "n", units, covariates="size", counts=True)
@@ -214,6 +228,25 @@ def test_a_subgroup_stays_within_its_people(subgroup):
     assert "Ceiling: no count exceeds its people" in found.attrs["summary"]
     free = bh.downscale(zones, "n", units, weights="people", counts=True, bounds=(0, None))
     assert (free["upper"] > units["people"]).any()
+
+
+@pytest.mark.parametrize("nudged", [1, 144])
+def test_a_thousandth_of_a_person_keeps_the_ceiling(subgroup, nudged):
+    zones, units = subgroup
+    other = units.assign(people=units["people"] + 1e-3 * (units.index < nudged))
+    wanted, found = (
+        bh.downscale(zones[4:12], "n", own[36:108], weights="people", counts=True)
+        for own in (units, other)
+    )
+    assert "Ceiling" in found.attrs["summary"]
+    assert_allclose(found["sd"], wanted["sd"], rtol=0.01, atol=0.03)
+
+
+def test_expected_counts_are_no_ceiling(subgroup, rng):
+    zones, units = subgroup
+    units["people"] += rng.random(144)
+    found = bh.downscale(zones, "n", units, weights="people", counts=True)
+    assert "Ceiling" not in found.attrs["summary"]
 
 
 def test_bounds_limit_the_rate(subgroup):

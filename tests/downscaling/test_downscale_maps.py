@@ -210,3 +210,9 @@ def test_one_warning_gives_the_amounts_that_gaps_lose_and_move():
     assert re.search(r"position 0: .* 4% of this zone.* 1% of the total", text)
     assert re.search(r"position 3: .* 2% of this zone.* 0.5% of the total", text)
     assert found["mean"].sum() == pytest.approx(3960, rel=1e-3)
+
+
+def test_a_share_in_a_warning_has_no_exponent():
+    units = pd.concat([squares(2)[1:], squares(1, 0.002)], ignore_index=True)
+    with pytest.warns(bh.CoverageWarning, match="100% of this zone.* 25% of the total"):
+        shared(squares(2), units)

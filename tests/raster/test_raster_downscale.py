@@ -263,6 +263,24 @@ def test_a_large_chunked_raster_is_read_and_estimated_only_as_needed(tiled, monk
         assert found["mean"].sum().compute() == pytest.approx(coarse["cases"].sum(), rel=1e-9)
 
 
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_a_table_and_the_zones_weights_reach_a_raster_as_its_cells(tiled, is_lazy):
+    raster = grid(30, 36)
+    coarse = zones_on(raster).assign(
+        some=lambda table: (table["cases"] * table["rate"] / 99).round()
+    )
+    names = ["some", "rate", "cases"]
+    options = {"counts": ["some", "cases"], "weights": "cases"}
+    wanted = bh.downscale(coarse, names, bh.raster.cells(raster), **options)
+    if is_lazy:
+        tiled()
+    found = bh.downscale(coarse, names, raster.chunk(16) if is_lazy else raster, **options)
+    assert bool(found["some"]["rate"].chunks) == is_lazy
+    for name in names:
+        assert_close(found[name], wanted[name], 0.2 if is_lazy else 1e-3)
+    assert float(found["some"]["mean"].sum()) == pytest.approx(coarse["some"].sum(), rel=1e-9)
+
+
 def test_on_a_cluster(tiled):
     tiled()
     raster, (response, options) = peopled(grid(40, 50)), KINDS["share"]

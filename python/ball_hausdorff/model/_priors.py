@@ -9,10 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import special
+from scipy.spatial import KDTree
 
 from .._base import Floats, Indices, Job
-from ..covariance import VARIANCE, Covariance, Declaration, Sites
-from ..geometry import Balls, pairwise
+from ..covariance import VARIANCE, Covariance, Declaration, Sites, lifted
+from ..geometry import Balls, Space, pairwise
 from ..solvers import Observations
 
 #: Each of these is in multiples of its source's variance about the trend.
@@ -65,6 +66,14 @@ def typical_distance(sites: Sites) -> float:
     some = among(slice(None, None, len(sites) // 256 + 1))
     mean = pairwise(some, progress=False).mean()
     return float(mean or pairwise(some[0], among(slice(None)), progress=False).max())
+
+
+def neighbors_of(centers: Floats, space: Space) -> Indices:
+    """Pairs of rows, as two arrays, which join each of the ``centers`` to the four nearest."""
+    points = lifted(centers, space)
+    near = KDTree(points).query(points, [2, 3, 4, 5])[1]
+    first, rank = np.nonzero(near < len(points))
+    return np.array([first, near[first, rank]])
 
 
 def typical_times(times: Floats) -> tuple[float, float]:

@@ -86,8 +86,8 @@ class FineMap(Protocol):
     def each(self, work: Work[T], job: Job) -> list[T]:
         """The result of the ``work`` on each batch."""
 
-    def mapped(self, work: Work[Floats], names: Sequence[str], job: Job) -> Any:
-        """A map like this one, from ``work`` that gives a row of values for each name."""
+    def mapped(self, work: Work[Floats], names: Sequence[str], count: int, job: Job) -> list[Any]:
+        """So many maps like this one, from ``work`` that gives a row for each name in each."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -254,9 +254,12 @@ class _TableMap:
     def each(self, work: Work[T], job: Job) -> list[T]:
         return [work(0, self.table, self.pieces, job)]
 
-    def mapped(self, work: Work[Floats], names: Sequence[str], job: Job) -> gpd.GeoDataFrame:
-        found = pd.DataFrame(self.each(work, job)[0].T, self.table.index, list(names))
-        return gpd.GeoDataFrame(found, geometry=self.table.geometry.array.copy())
+    def mapped(self, work: Work[Floats], names: Sequence[str], count: int, job: Job) -> list[Any]:
+        geometry = self.table.geometry.array
+        return [
+            gpd.GeoDataFrame(values.T, self.table.index, list(names), geometry=geometry.copy())
+            for values in np.split(self.each(work, job)[0], count)
+        ]
 
 
 def _cut(

@@ -10,20 +10,20 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from ..._base import Floats, Job, blas_for, count, fraction, running
+from ..._base import Job, blas_for, count, fraction, running
 from ...covariance import Kernel
-from ...geometry import Shapes, read
-from ...tables import Cutting, columns, cut, is_raster, opened_map, warn_of_codes
-from .._model import Model, refuse
+from ...geometry import read
+from ...tables import Cutting, columns, cut, is_raster, opened_map
+from .._model import Model
 from .._pieces import FineColumns, totals
 from ._bounds import Bounds
-from ._report import Notes, attributes, heading
+from ._parts import Parts
+from ._report import Notes, attributes, for_raster
 from ._sharing import Sharing
-from ._surface import fit_surface
-from ._zones import Zones, named, tally
+from ._surface import Flat, Surface, fit_surface, followed
+from ._table import ROUNDING, Table, grain_of, totals_among
+from ._zones import Zones
 
-#: Weights that were cut and summed again are within this share of their true total.
-_ROUNDING = 1e-6
 #: The share of a response that the fit takes to be spread evenly. Without it, an empty zone such as
 #: an airport lies so far down a log scale that it alone sets the variance of the field.
 _BACKGROUND = 0.01
@@ -36,7 +36,7 @@ def downscale(
     *,
     weights: Hashable | None = None,
     covariates: str | Iterable[Hashable] = (),
-    counts: bool | None = None,
+    counts: bool | Iterable[Hashable] | None = None,
     bounds: tuple[float | None, float | None] | None = None,
     kernel: Kernel | None = None,
     nugget: float | None = None,
@@ -59,21 +59,24 @@ def downscale(
     coarse : GeoDataFrame
         Polygons that do not overlap.
     response : column of ``coarse``, or a list of them
+        A count that never passes another in the list is shared in proportion to it, so that a
+        table keeps its sums. Separate calls fit them apart.
     fine : GeoDataFrame, raster or a raster's path
         Polygons, which may overlap, or points. A raster's variables serve as columns, and each
         result is then an ``xarray.Dataset`` on its grid.
-    weights : column of ``fine``, optional
-        Such as population, if the response is per person. By default, area.
+    weights : column of either map, optional
+        Such as population, if the response is per person. By default, area. A column that only
+        ``coarse`` has is downscaled first, and the response follows it.
     covariates : columns of ``fine``
         As in :func:`fit`.
-    counts : bool, optional
-        Whether the response is a total rather than a mean. The results are then totals too,
-        with the noise of counting in their intervals. By default it is a mean, with a warning
-        if it holds only whole numbers.
+    counts : bool or list, optional
+        Whether the responses are totals rather than means, or those that are. The results are
+        then totals too, with the noise of counting in their intervals. By default a response is
+        a mean, with a warning if it holds only whole numbers.
     bounds : pair, optional
-        What a mean cannot pass, such as ``(0, 100)`` or ``(0, None)``. For counts they limit
-        count ÷ weight, and the default is ``(0, 1)`` where the weights are whole numbers that
-        reach every zone's total.
+        What a mean cannot pass, such as ``(0, 100)`` or ``(0, None)``. If every response is
+        a count they limit count ÷ weight. For a count the default is ``(0, 1)`` where the units'
+        weights are mostly whole numbers, and reach every zone's total.
     kernel : Kernel, optional
         As in :func:`fit`, between points. Under ``counts`` or ``bounds`` it is that of the
         logarithm or the logit.
@@ -107,12 +110,6 @@ def downscale(
     limits = None if bounds is None else Bounds.read(bounds)
     level = fraction("level", level)
     draws = count("draws", draws, least=0)
-    if counts and limits is not None:
-        limits = limits._replace(low=max(limits.low, 0))
-        if weights is None and limits != Bounds(0.0):
-            raise ValueError(
-                "for counts, bounds limit count ÷ weight; give weights=, or leave out bounds="
-            )
     if draws and seed is None:
         raise ValueError("draws= needs a seed, such as seed=0")
     if isinstance(response, pd.DataFrame):
@@ -123,57 +120,81 @@ def downscale(
     keys: list[Any] = list(response) if is_list else [response]  # type: ignore[arg-type]
     if not keys:
         raise ValueError("the list of responses is empty; name a column of coarse")
+    counted = totals_among(keys, counts)
     shapes = replace(read(coarse, name="coarse"), noun="coarse's geometry")
     notes = Notes()
-    # Bounds say that the response is a mean.
-    counts = counts if bounds is None else bool(counts)
-    responses = np.array([_response(coarse, key, shapes, counts, notes) for key in keys])
-    are_counts = bool(counts)
-    is_blank = np.isnan(responses)
-    valued = np.flatnonzero(~is_blank.all(axis=0))
-    shapes = shapes[valued]
-    names = FineColumns(weights, columns.names(covariates))
-    # Joint draws need every unit at once.
-    cutting = Cutting(
-        shapes, names.roles, are_zones=True, gaps_are_empty=gaps_are_empty, is_whole=draws > 0
-    )
-
-    found = {}
+    found: dict[Hashable, Any] = {}
     with (
         opened_map(fine) as opened,
         blas_for(),
         running("downscale (steps)", None, workers, progress) as job,
     ):
+        carrier = weights if weights in coarse and weights not in opened else None
+        table = Table.read(coarse, shapes.missing, keys, counted, weights, carrier)
+        names = FineColumns(weights if carrier is None else None, columns.names(covariates))
+        rate_limits = _rate_limits(limits, names) if counted == keys else None
+        if counts is None and bounds is None:
+            notes.add_whole_numbers(table)
+
+        shapes = shapes[table.positions]
+        # Joint draws need every unit at once.
+        cutting = Cutting(
+            shapes, names.roles, are_zones=True, gaps_are_empty=gaps_are_empty, is_whole=draws > 0
+        )
         units = cut(opened, cutting, job)
-        zones = Zones(names, shapes, units, are_counts, bool(gaps_are_empty), job)
-        blanks = named([tally(is_blank.any(axis=0), coarse.index)])
-        notes.add_rows(blanks, zones, are_counts)
-        for key, values in zip(keys, responses, strict=True):
-            own = replace(model, response=key)
-            sharing = _fitted(own, zones, values[valued], are_counts, limits, job.silent())
-            found[key] = result = sharing.on(units, level, draws, seed, job)
-            lines = [
-                *heading(key, values, sharing, limits),
-                *notes.add_gaps(sharing, values[valued], gaps_are_empty),
-            ]
-            result.attrs |= attributes(key, lines, sharing, is_raster(fine))
-            is_checked = limits is None and not units.is_lazy and np.nanmin(values) >= 0
-            notes.add_result(key, result, sharing, is_checked)
+        zones = Zones(names, shapes, units, bool(table.counts), bool(gaps_are_empty), job)
+        notes.add_rows(table, coarse.index, zones)
+
+        density = None
+        # A part could fall below a least rate that its whole keeps.
+        for whole, parts in table.wholes(rate_limits is None or rate_limits.low == 0).items():
+            given = rate_limits if whole in table.counts else limits
+            own = replace(model, response=whole)
+            sharing = _fitted(own, zones, table, parts, given, density, job.silent())
+            if whole == carrier:
+                density = sharing.surface
+            if not parts and whole not in keys:
+                continue
+            results = sharing.on(units, level, draws, seed, job)
+            found |= dict(zip([whole, *parts], results, strict=True))
+            gaps = list(notes.add_gaps(sharing, table.values[whole], gaps_are_empty))
+            for name, attrs in attributes(table, whole, parts, sharing, given, gaps).items():
+                found[name].attrs |= for_raster(attrs) if is_raster(fine) else attrs
+            is_checked = given is None and not units.is_lazy and not any(table.values[whole] < 0)
+            notes.add_result(whole, found[whole], sharing, is_checked)
+            for name in parts if whole == carrier else ():
+                people = found[whole]["mean"]
+                found[name]["rate"] = found[name]["mean"] / people.where(people > 0)
     notes.warn()
-    return found if is_list else found[keys[0]]
+    return {key: found[key] for key in keys} if is_list else found[keys[0]]
+
+
+def _rate_limits(bounds: Bounds | None, names: FineColumns) -> Bounds | None:
+    """The ``bounds`` of a count ÷ its weight."""
+    if bounds is None:
+        return None
+    bounds = bounds._replace(low=max(bounds.low, 0))
+    if names.weights is None and bounds != Bounds(0.0):
+        raise ValueError(
+            "for counts, bounds limit count ÷ weight; give weights= as a column of fine, or leave "
+            "out bounds="
+        )
+    return bounds
 
 
 def _fitted(
     model: Model,
     zones: Zones,
-    values: Floats,
-    counts: bool,
+    table: Table,
+    parts: list[Hashable],
     bounds: Bounds | None,
+    density: Surface | Flat | None,
     job: Job,
 ) -> Sharing:
-    """Fits one response, whose ``values`` are NaN in the zones that lack it."""
-    values = np.append(values, np.nan)
-    pieces = zones.pieces[~np.isnan(values)[zones.pieces["row"]]]
+    """Fits one response. Within each zone, the weights follow any ``density``."""
+    is_count = model.response in table.counts
+    values = np.append(table.values[model.response], np.nan)
+    pieces = followed(density, zones.pieces[~np.isnan(values)[zones.pieces["row"]]], job)
     if not pieces["is_known"].any():
         raise ValueError(f"no zone that the fine map touches has a value of {model.response!r}")
     weights, areas = (
@@ -182,20 +203,20 @@ def _fitted(
     )
     # Points leave nothing of a zone that holds none of them.
     values[areas == 0] = np.nan
-    if len(bad := np.flatnonzero((areas > 0) & (weights == 0) & ((values != 0) | (not counts)))):
+    if len(bad := np.flatnonzero((areas > 0) & (weights == 0) & ((values != 0) | (not is_count)))):
         raise ValueError(
             f"the weights are all zero within the zone at {zones.shapes.describe(bad)}, "
             "so its value belongs to nobody; correct the weights, or drop that zone"
         )
-    means = values / np.where(weights > 0, weights, 1) if counts else values
+    means = values / np.where(weights > 0, weights, 1) if is_count else values
     if bounds is None:
-        is_ceiling = zones.are_whole and np.nanmax(means) <= 1 + _ROUNDING
-        bounds = Bounds(0.0, 1.0 if is_ceiling else np.inf) if counts else Bounds()
+        is_ceiling = zones.are_whole and np.nanmax(means) <= 1 + ROUNDING
+        bounds = Bounds(0.0, 1.0 if is_ceiling else np.inf) if is_count else Bounds()
     given = (means - bounds.origin) / bounds.unit
     means = given.clip(*bounds.standard)
-    is_outside = np.abs(given - means) > (_ROUNDING if counts else 0)
+    is_outside = np.abs(given - means) > ROUNDING * is_count
     if len(bad := np.flatnonzero(is_outside & (weights > 0))):
-        subject = f"{model.response!r} ÷ its weight" if counts else repr(model.response)
+        subject = f"{model.response!r} ÷ its weight" if is_count else repr(model.response)
         raise ValueError(
             f"the response {subject} lies outside {bounds.low:g} to {bounds.high:g} at "
             f"{zones.shapes.describe(bad)}; blank any code for missing data, or widen bounds="
@@ -204,43 +225,17 @@ def _fitted(
     if bounds.scale is not None:
         overall = np.average(means[weights > 0], weights=weights[weights > 0])
         fitted = means + _BACKGROUND * (overall - means)
-    grain = None
-    if counts:
-        grain = _grain(values[values > 0]) / bounds.unit
-        model = replace(model, family="binomial" if bounds.scale == "logit" else "poisson")
-        surface = fit_surface(model, zones, pieces, fitted * weights / grain, weights / grain, job)
-    else:
+    areas[areas == 0] = np.inf
+    if not is_count:
         model = replace(model, transform=bounds.scale)
         surface = fit_surface(model, zones, pieces, bounds.inside(fitted), None, job)
-    return Sharing(
-        zones, surface, bounds, means, weights, np.where(areas > 0, areas, np.inf), grain
-    )
-
-
-def _response(
-    coarse: gpd.GeoDataFrame, name: Hashable, shapes: Shapes, counts: bool | None, notes: Notes
-) -> Floats:
-    """A response as numbers, with NaN in the missing rows."""
-    given = columns.column(coarse, name, "response")
-    values = np.where(shapes.missing, np.nan, columns.numbers(given, "response"))
-    if np.isnan(values).all():
-        raise ValueError(
-            f"no row has both a geometry and a value of {name!r}; check the join that made it"
-        )
-    if counts:
-        refuse(values < 0, given, "count", "is negative", "blank any code for missing data")
-    elif counts is None and not ((values % 1 > 0) | (values < 0)).any():
-        notes.add(
-            f"{name!r} holds only whole numbers, and is taken to be a mean; pass counts=True if it "
-            "is a total, or counts=False if it is a mean"
-        )
-    warn_of_codes(given, "response")
-    return values
-
-
-def _grain(counts: Floats) -> float:
-    """The largest round step of which most ``counts`` are multiples: 1, a third, a thousandth."""
-    things = np.outer([*range(1, 10), *10.0 ** np.arange(1, 30)], counts)
-    is_whole = np.isclose(things, things.round(), rtol=_ROUNDING, atol=0)
-    row = (is_whole.sum(axis=1) >= 0.75 * len(counts)).argmax()
-    return float(counts[0] / things[row, 0]) if len(counts) else 1.0
+        return Sharing(zones, surface, bounds, means, areas, None, table.weights, density)
+    grain = grain_of(values)
+    sizes = weights * bounds.unit / grain
+    model = replace(model, family="binomial" if bounds.scale == "logit" else "poisson")
+    surface = fit_surface(model, zones, pieces, fitted * sizes, sizes, job)
+    followers = None
+    if parts:
+        amounts = np.column_stack([table.values[name] for name in parts])
+        followers = Parts(table.values[model.response], amounts, zones.balls)
+    return Sharing(zones, surface, bounds, means, areas, grain, table.weights, parts=followers)

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..._base import Floats, MissingWarning, warn
 from ...geometry import SLIVER, CoverageWarning
@@ -16,7 +17,8 @@ from .._report import estimates_table
 from ._bounds import Bounds
 from ._sharing import Sharing
 from ._surface import Surface
-from ._zones import Zones
+from ._table import Table
+from ._zones import Zones, named, tally
 
 _LOST = (
     "the fine map covers only part of it, and the rest keeps its share unless you pass "
@@ -32,16 +34,25 @@ class Notes(dict[type[Warning], dict[str, None]]):
         """Keeps a text, unless another response has had it."""
         self.setdefault(category, {})[text] = None
 
-    def add_rows(self, blanks: str, zones: Zones, are_counts: bool) -> None:
-        """Name the zones that are ``blanks``, and the units that are missing or not covered."""
-        maps = {"coarse": blanks, "fine": zones.missing}
+    def add_whole_numbers(self, table: Table) -> None:
+        """Names the means that may be totals."""
+        for name, values in table.values.items():
+            if name not in table.counts and not ((values % 1 > 0) | (values < 0)).any():
+                self.add(
+                    f"{name!r} holds only whole numbers, and is taken to be a mean; pass "
+                    "counts=True if it is a total, or counts=False if it is a mean"
+                )
+
+    def add_rows(self, table: Table, index: pd.Index, zones: Zones) -> None:
+        """Names the zones that have a blank, and the units that are missing or not covered."""
+        maps = {"coarse": named([tally(table.has_blank, index)]), "fine": zones.missing}
         if where := ", and ".join(f"in {name} at {rows}" for name, rows in maps.items() if rows):
             text = f"a geometry or a value is missing {where}; those rows are left out"
             self.add(text, MissingWarning)
         if zones.untouched:
             text = f"fine at {zones.untouched}: no coarse unit touches it, so it gets NaN"
             self.add(text, CoverageWarning)
-        if zones.partial and are_counts:
+        if zones.partial and table.counts:
             problem = "the coarse map covers only part of it, so its count is for that part"
             self.add(f"fine at {zones.partial}: {problem}", CoverageWarning)
 
@@ -65,8 +76,8 @@ class Notes(dict[type[Warning], dict[str, None]]):
             if shares.any():
                 text = (
                     f"coarse at {describe([int(shares.argmax())])}: {cause}. That is "
-                    f"{100 * shares.max():.2g}% of this zone, the most of any, and all such gaps "
-                    f"hold {100 * np.average(shares, weights=amounts):.2g}% of the total"
+                    f"{_percent(shares.max())} of this zone, the most of any, and all such gaps "
+                    f"hold {_percent(np.average(shares, weights=amounts))} of the total"
                 )
                 yield f"Gaps in {text}"
                 if shares.max() > least:
@@ -95,45 +106,66 @@ class Notes(dict[type[Warning], dict[str, None]]):
             warn(".\n".join(texts), category)
 
 
-def heading(
-    name: Hashable, values: Floats, sharing: Sharing, bounds: Bounds | None
-) -> Iterator[str]:
-    """Lines that say what was fitted, where the call gave those ``bounds``."""
-    kind = "mean" if sharing.grain is None else "count"
-    blank = np.isnan(values).sum()
-    yield f"Response: {name}, a {kind} on the {sharing.bounds.scale or 'linear'} scale"
-    yield f"Zones: {len(values) - blank:,}; {blank:,} missing and left out"
+def attributes(
+    table: Table,
+    whole: Hashable,
+    parts: list[Hashable],
+    sharing: Sharing,
+    bounds: Bounds | None,
+    gaps: list[str],
+) -> dict[Hashable, dict[str, Any]]:
+    """For a response and each of its parts, plain numbers and text that any file can keep."""
+    found: dict[str, Any] = {"params": {}, "log_likelihood": np.nan, "converged": True}
+    lines = []
+    if parts:
+        lines.append(
+            f"Parts: {whole} is fitted alone. In proportion to it, which keeps their sums, follow "
+            + ", ".join(map(str, parts))
+        )
+    if sharing.carrier is not None:
+        lines.append(f"Weights: the zones' {table.carrier}, downscaled first")
     if bounds is None and sharing.bounds.scale == "logit":
         weights = sharing.zones.names.weights
-        yield f"Ceiling: no count exceeds its {weights}; bounds=(0, None) lifts this"
-
-
-def attributes(
-    name: Hashable, lines: list[str], sharing: Sharing, is_raster: bool
-) -> dict[str, Any]:
-    """Plain numbers and text, which any copy or file of the result can keep."""
-    found: dict[str, Any] = {"params": {}, "log_likelihood": np.nan, "converged": True}
+        lines.append(f"Ceiling: no count exceeds its {weights}; bounds=(0, None) lifts this")
+    lines += gaps
     if isinstance(surface := sharing.surface, Surface):
         solution = surface.solution
-        table = estimates_table(surface.names, ["area"], solution, len(surface.kernel.summands))
-        table = table.drop(["nugget", "nugget_nu"]).rename({"detail": "nugget"})
-        if surface.sizes.size:
-            mean, variance = surface.power
-            table.loc["size_power"] = mean, np.sqrt(variance), "within zones, where it is used"
-        found["params"] = table["estimate"].to_dict()
+        estimates = estimates_table(surface.names, ["area"], solution, len(surface.kernel.summands))
+        estimates = estimates.drop(["nugget", "nugget_nu"], errors="ignore").rename(
+            {"detail": "nugget"}
+        )
+        for name, mean, variance in zip(("size_power", "in_unit"), *surface.effects, strict=True):
+            if variance:
+                estimates.loc[name] = mean, np.sqrt(variance), "within zones, where it is used"
+        found["params"] = estimates["estimate"].to_dict()
         found["log_likelihood"] = float(solution.log_likelihood)
         found["converged"] = bool(solution.converged)
         state = "converged" if solution.converged else "did not converge"
         lines += [
             f"Fitted to {len(solution.observations):,} zones; {state}",
             f"Log-likelihood: {solution.log_likelihood:.2f}\n",
-            table.to_string(float_format="{:.5g}".format, na_rep=""),
+            estimates.to_string(float_format="{:.5g}".format, na_rep=""),
         ]
-    if is_raster:
-        # A NetCDF file holds neither a dict nor a bool.
-        found |= {"params": json.dumps(found["params"]), "converged": int(found["converged"])}
-    return found | {
-        "summary": "\n".join(lines),
-        "quantity": str(name),
-        "counts": int(sharing.grain is not None),
-    }
+    is_count = whole in table.counts
+
+    def of(name: Hashable) -> dict[str, Any]:
+        zones = np.count_nonzero(~np.isnan(table.values[name]))
+        heading = [
+            f"Response: {name}, a {'count' if is_count else 'mean'} on the "
+            f"{sharing.bounds.scale or 'linear'} scale",
+            f"Zones: {zones:,}; {len(table.has_blank) - zones:,} missing and left out",
+        ]
+        summary = "\n".join(heading + lines)
+        return found | {"summary": summary, "quantity": str(name), "counts": int(is_count)}
+
+    return {name: of(name) for name in (whole, *parts)}
+
+
+def for_raster(attrs: dict[str, Any]) -> dict[str, Any]:
+    """The ``attrs`` without a dict or a bool, which a NetCDF file cannot hold."""
+    return attrs | {"params": json.dumps(attrs["params"]), "converged": int(attrs["converged"])}
+
+
+def _percent(share: float) -> str:
+    """To two digits, and without an exponent."""
+    return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"

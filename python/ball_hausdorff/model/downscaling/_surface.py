@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.spatial import KDTree
 
 from ..._base import Floats, Job
 from ...covariance import (
@@ -22,17 +22,17 @@ from ...covariance import (
     Resolution,
     Sites,
     Term,
-    lifted,
 )
-from ...geometry import enclose
+from ...families import LINKS, Link
 from ...solvers import Observations, Predictor, Solution, Trend
 from .._design import Covariate
 from .._estimation import COEFFICIENT_SD, solve
 from .._fine import with_pieces
 from .._model import Model, TrainingData
-from .._pieces import parts_of, totals, with_parts
+from .._pieces import parts_of, ratio, totals, with_parts
+from .._priors import neighbors_of
 from .._rows import Rows
-from ._sizes import Power, power_sds, size_columns
+from ._drawing import Effect, cover_effect, size_columns, size_effect
 from ._zones import Zones
 
 #: The scale of the variation within zones, as a share of a typical zone's radius.
@@ -42,7 +42,7 @@ _DETAIL = 0.16
 _DETAIL_VARIANCE = replace(VARIANCE, median=2.0, sd=1.0)
 #: So many zones take the usual tolerance for their parts. Fewer can afford finer parts, which
 #: they need since a piece is small beside its zone.
-_MANY_ZONES = 6200
+_MANY_ZONES = 400
 #: Beyond so many zones the fit takes neighbours.
 _EXACT_ZONES = 200
 #: The neighbours of a zone in the fit, and of a tile of predictions. Exact areas screen each
@@ -53,6 +53,9 @@ _TILE = 32
 _SEEN = 0.5
 #: The variance of a log or a logit, where a lone zone cannot show it.
 _UNSEEN = 0.3
+#: A border that was drawn around people keeps this share of the variance within zones from
+#: averaging out, as it would over a shape that was placed by chance.
+_DRAWN = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +63,15 @@ class Surface:
     """Predicts the field given each zone's own mean, which the zone's shift then makes exact."""
 
     zones: Zones
+    link: Link
+    #: The variance of the level that each unit has of its own in each zone.
+    unit_variance: float
     kernel: Kernel
     predictor: Predictor
     #: For each zone and last for none, the regressors of :func:`size_columns`.
     sizes: Floats
-    power: Power
+    #: The means and the variances of the effects of a unit's log size, and of being in a unit.
+    effects: Floats
     solution: Solution
     #: The names of the solution's regressors.
     names: list[str]
@@ -75,7 +82,7 @@ class Surface:
         """The mean and the variance of the level, for the weighted pieces of each sorted owner."""
         sites, regressors, gaps = self._targets(pieces, weights, owners)
         mean, variance, _ = self.predictor.moments(sites, regressors, job.silent())
-        return np.array([mean + self.power.mean * gaps, variance + self.power.variance * gaps**2])
+        return np.array([mean + gaps @ self.effects[0], variance + gaps**2 @ self.effects[1]])
 
     def errors(
         self, pieces: pd.DataFrame, draws: int, rng: np.random.Generator, job: Job
@@ -85,42 +92,50 @@ class Surface:
         pairs = self._targets(pieces, pieces["area"], pieces["pair"])
         inflation = self.predictor.moments(*pairs[:2], job.silent())[2][pieces["pair"]]
         errors = self.predictor.errors(sites, regressors, draws, rng, job)
-        powers = rng.normal(0, np.sqrt(self.power.variance), draws)
-        return np.asarray(np.sqrt(inflation) * errors.T + np.outer(powers, gaps))
+        slopes = rng.normal(0, np.sqrt(self.effects[1]), (draws, 2))
+        return np.asarray(np.sqrt(inflation) * errors.T + slopes @ gaps.T)
 
     def _targets(
         self, pieces: pd.DataFrame, weights: ArrayLike, owners: ArrayLike
     ) -> tuple[Sites, Floats, Floats]:
-        """The owners' sites, their regressors, and their log sizes less their zones' typical."""
+        """The owners' sites, their regressors, and their gaps from their zones in ``effects``."""
         parts = parts_of(pieces, weights, owners)
         space = self.zones.shapes.space
         sites = Sites(space, parts.merged(space), np.zeros(len(parts), np.int32), is_latent=True)
         sizes = self.sizes[pieces["row"]]
-        gaps = np.zeros(len(pieces))
-        if sizes.shape[1]:
-            gaps = np.where(pieces["is_known"], pieces["covariate_size"] - sizes[:, -1], 0)
+        gaps = np.zeros((len(pieces), 2))
+        if sizes.size:
+            gaps[:, 0] = np.where(pieces["is_known"], pieces["covariate_size"] - sizes[:, -1], 0)
+        gaps[:, 1] = np.nan_to_num(pieces["is_known"] - self.zones.covers[pieces["row"]])
         regressors = np.hstack([self.zones.regressors(pieces), sizes])
         return with_parts(sites, parts, self.kernel), parts.means @ regressors, parts.means @ gaps
 
 
-class Flat:
+class Flat(NamedTuple):
     """Stands for the :class:`Surface` of a lone zone, which shows no field."""
 
-    def __init__(self, variance: float) -> None:
-        self.variance = variance
+    link: Link
+    unit_variance: float
 
     def moments(
         self, pieces: pd.DataFrame, weights: ArrayLike, owners: ArrayLike, job: Job
     ) -> Floats:
-        """A level of 0 for each owner, and the one variance."""
-        return np.outer([0, self.variance], np.ones(len(np.unique(owners))))
+        """A level of exactly 0 for each owner."""
+        return np.zeros((2, len(np.unique(owners))))
 
     def errors(
         self, pieces: pd.DataFrame, draws: int, rng: np.random.Generator, job: Job
     ) -> Floats:
-        """Errors that the pieces of each unit share."""
-        units = pieces["unit"] + 1
-        return rng.normal(0, np.sqrt(self.variance), (draws, units.max() + 1))[:, units]
+        """None in any draw."""
+        return np.zeros((draws, len(pieces)))
+
+
+def followed(carrier: Surface | Flat | None, pieces: pd.DataFrame, job: Job) -> pd.DataFrame:
+    """The ``pieces``, weighted within each zone by the density of any ``carrier``."""
+    if carrier is None:
+        return pieces
+    levels = carrier.moments(pieces, pieces["area"], np.arange(len(pieces)), job)[0]
+    return pieces.assign(weight=pieces["weight"] * carrier.link.inverse(levels))
 
 
 def fit_surface(
@@ -133,38 +148,36 @@ def fit_surface(
     """
     shapes = zones.shapes
     columns = len(zones.design.names)
-    is_linear = model.transform is None and sizes is None
+    link = LINKS[model.links(zones.design.sources)[0]]
+    is_by_area = sizes is not None and zones.names.weights is None
     pieces, is_sized = _evidence(zones, pieces, sizes is not None)
     used = pieces["row"].unique()
     if len(used) == columns == 1:
-        return Flat(np.nan if is_linear else _UNSEEN)
+        return Flat(link, np.nan if link.is_identity else _UNSEEN)
 
     regressors = zones.regressors(pieces)
-    added = size_columns(pieces, regressors) if is_sized else pieces[[]]
-    # Covariates vary more within zones than between, so a loose slope would do real harm.
     spreads = np.where(np.isin(regressors, (0, 1)).all(axis=0), 1, 2 * regressors.std(axis=0))
-    sds = power_sds(pieces, zones.names.weights is None)
-    precisions = [*spreads / COEFFICIENT_SD, *(1 / sds[name] for name in added)]
-    prior = None if is_linear or len(precisions) == 1 else np.diag([*precisions, 0])[1:-1]
+    added, sds = size_columns(pieces, regressors, is_by_area) if is_sized else (pieces[[]], [])
     regressors = np.hstack([regressors, added])
     terms = (*zones.design.covariates, *(Covariate(name, None, (0,)) for name in added))
     design = replace(zones.design, covariates=terms)
 
-    balls = enclose(shapes[used], job.workers or None, False)
+    balls = zones.balls[used]
     sources = np.zeros(len(used), np.int32)
-    sizes = np.full(len(used), np.nan) if sizes is None else sizes[used]
-    rows = Rows(used, balls, shapes[used], sources, regressors, sizes=sizes, values=values[used])
-    fineness = min(np.sqrt(len(used) / _MANY_ZONES), 1)
+    offsets = np.full(len(used), np.nan) if sizes is None else sizes[used]
+    rows = Rows(used, balls, shapes[used], sources, regressors, offsets, values=values[used])
+    fineness = min(len(used) / _MANY_ZONES, 1)
     resolution = Resolution(balls.centers, balls.space)
     rows = with_pieces(rows, pieces, regressors, resolution, True, job, fineness)
     neighbors = None if len(used) <= _EXACT_ZONES else _NEIGHBORS
     summands = model.kernel_in(shapes.space).summands
     kernel = reduce(add, (k if k.is_mean else BlockAverage(k) for k in summands))
+    scale = _DETAIL * np.median(balls.radii)
     solution = solve(
         replace(model, kernel=kernel, nugget=0.0, neighbors=neighbors),
         TrainingData(design, rows, shapes.index),
         job,
-        extended=partial(_extended, model.nugget, _DETAIL * np.median(balls.radii), prior),
+        extended=partial(_extended, model.nugget, scale, spreads, sds, link),
         resolution=resolution,
     )
 
@@ -172,7 +185,7 @@ def fit_surface(
     predictor = partial(
         Predictor, neighbors=_NEIGHBORS, draw=solution.estimate, job=job, size=_TILE
     )
-    if not is_linear:
+    if not link.is_identity:
         # Kriging from the zones' posterior means gives the same levels, and variances that
         # leave out what a zone's units share.
         means = predictor(observations).moments(observations.sites, observations.regressors, job)[0]
@@ -180,8 +193,14 @@ def fit_surface(
     exact = predictor(observations, uncertainty=solution.uncertainty)
     typical = np.tile(observations.regressors[:, columns:].mean(axis=0), (len(shapes) + 1, 1))
     typical[used] = observations.regressors[:, columns:]
-    power = Power.within(solution, zones.irregularity) if added.size else Power()
-    return Surface(zones, kernel, exact, typical, power, solution, design.names)
+    power = size_effect(solution) if added.size else Effect()
+    cover = Effect()
+    own = 0.0
+    if is_by_area and sizes is not None:
+        cover = cover_effect(zones.covers, np.log((values + 0.5) / sizes.clip(1e-300)), zones.balls)
+        own = _DRAWN * zones.irregularity * solution.estimate.covariance["detail"]
+    effects = np.transpose([effect.at_chance(zones.irregularity) for effect in (power, cover)])
+    return Surface(zones, link, own, kernel, exact, typical, effects, solution, design.names)
 
 
 def _evidence(zones: Zones, pieces: pd.DataFrame, are_counts: bool) -> tuple[pd.DataFrame, bool]:
@@ -195,8 +214,10 @@ def _evidence(zones: Zones, pieces: pd.DataFrame, are_counts: bool) -> tuple[pd.
     seen, tiled = (
         totals(pieces["row"], own, len(zones.shapes)) for own in (known, known * pieces["is_tile"])
     )
-    is_sized = zones.irregularity > 0 and (tiled >= _SEEN).sum() > max(
-        columns + 2, (seen > 0).sum() / 2
+    is_sized = (
+        are_counts
+        and zones.irregularity > 0
+        and (tiled >= _SEEN).sum() > max(columns + 2, (seen > 0).sum() / 2)
     )
     is_used = pieces["is_tile"] & (pieces["weight"] > 0)
     if is_sized or names.covariates or (are_counts and names.weights is not None):
@@ -208,20 +229,27 @@ def _evidence(zones: Zones, pieces: pd.DataFrame, are_counts: bool) -> tuple[pd.
 def _extended(
     variance: float | None,
     scale: float,
-    prior: Floats | None,
+    spreads: Floats,
+    sds: list[float],
+    link: Link,
     covariance: Covariance,
     observations: Observations,
 ) -> tuple[Covariance, Observations]:
     """Adds the field of short range, whose ``variance`` is free unless it is given.
 
-    Any ``prior`` on the slopes takes the place of the usual one.
+    The slopes get a prior of their own, from the covariates' ``spreads`` and the sizes' ``sds``.
     """
-    if prior is not None:
-        observations = replace(observations, prior=prior)
-    points = lifted(observations.sites.balls.centers, observations.sites.space)
-    near = KDTree(points).query(points, range(2, min(len(points), 5) + 1))[1]
+    first, second = neighbors_of(observations.sites.balls.centers, observations.sites.space)
     residuals = Trend.of(observations).columns[:, -1]
-    semivariance = np.mean((residuals[:, None] - residuals[near]) ** 2) / 2
+    semivariance = np.mean((residuals[first] - residuals[second]) ** 2) / 2
+    if len(spreads) + len(sds) > 1:
+        # A covariate that varies mostly within zones is hardly seen, so a loose slope would do real
+        # harm. It may move the level by about the zones' sd, and by more as it explains them.
+        freedom = len(residuals) - observations.basis.shape[1]
+        tightness = ratio(residuals @ residuals / freedom, 2 * observations.values.std(ddof=1) ** 3)
+        tightness = np.maximum(tightness, (not link.is_identity) / COEFFICIENT_SD)
+        precisions = [*spreads * tightness, *np.reciprocal(sds), 0]
+        observations = replace(observations, prior=np.diag(precisions)[1:-1])
     noise = 0 if observations.errors is None else observations.errors.mean()
     # Counting can hide a variation of about its own size.
     typical = max(semivariance - noise, noise / 10, 1e-4 * residuals.var()) or 1.0

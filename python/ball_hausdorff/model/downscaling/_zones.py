@@ -9,15 +9,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..._base import Flags, Floats, Job, describe_rows
-from ...geometry import SLIVER, Shapes
+from ...geometry import SLIVER, Shapes, enclose
 from ...tables import FineMap, columns
 from .._design import Design
 from .._fine import pieces_each
 from .._pieces import FineColumns, ratio, thinned, totals
-from ._sizes import irregularity
+from ._drawing import irregularity
 
 #: How many units of some kind a batch has, and words that name the first five.
 Tally = tuple[int, str]
+#: A weight this near to a whole number is one.
+_FRACTION = 0.01
 
 
 class Zones:
@@ -38,11 +40,12 @@ class Zones:
         """Learn the zones, in one pass over the batches."""
         self.names = names
         self.shapes = shapes
+        self.balls = enclose(shapes, job.workers or None, False)
         #: How far the sizes of the units may say something about their densities.
         self.irregularity = irregularity(fine.areas) if are_counts else 0.0
         self._most = pieces_each(len(shapes))
         count = len(shapes) + 1
-        batches, samples, fractions, *tallies = zip(*fine.each(self._surveyed, job), strict=True)
+        batches, samples, wholes, *tallies = zip(*fine.each(self._surveyed, job), strict=True)
         pieces = pd.concat(batches, ignore_index=True).sort_values("row", kind="stable")
         known = pieces[pieces["is_known"]]
         if (pieces["unit"] < 0).all():
@@ -56,8 +59,8 @@ class Zones:
                 f"the weights {names.weights!r} are all zero; leave them out to weight by area"
             )
         names.warn_of_codes(samples)
-        #: Whether the weights are whole numbers.
-        self.are_whole = not any(fractions)
+        #: Whether most of the weight is in whole numbers, as people are.
+        self.are_whole = sum(wholes) > 0
         self.design = Design.learn(
             names.values(known), np.zeros(len(known), np.int32), names.covariates
         )
@@ -71,6 +74,15 @@ class Zones:
         self._is_closed = (held >= SLIVER) & gaps_are_empty
         #: Fewer pieces that stand for all of those in the zones.
         self.pieces = self._filled(pieces)
+        tiles = self.pieces[self.pieces["is_tile"]]
+        in_units, whole = (
+            totals(tiles["row"], tiles["cover"] * flags, count) for flags in (tiles["is_known"], 1)
+        )
+        is_layered = totals(known["row"], ~known["is_tile"], count) > 0
+        #: The share of each zone that the units cover, or NaN where they overlap.
+        self.covers = np.where(is_layered | (whole == 0), np.nan, ratio(in_units, whole))
+        # Units that overlap were not drawn to share anything out.
+        self.irregularity *= 1 - is_layered.sum() / known["row"].nunique()
         #: Words that name the units which are missing, which no zone touches, and which the zones
         #: cover only in part.
         self.missing, self.untouched, self.partial = map(named, tallies)
@@ -118,14 +130,13 @@ class Zones:
             totals(pieces["unit"], own, len(units)) > 0 for own in (is_inside, ~is_inside)
         )
         kinds = ~is_complete, is_complete & ~is_touched, is_complete & is_partial
-        has_fractions = (
-            names.weights is None or (columns.numbers(units[names.weights], "weight") % 1 > 0).any()
-        )
+        weights = 0 if names.weights is None else columns.numbers(units[names.weights], "weight")
+        is_whole = np.abs(weights - np.round(weights)) < _FRACTION
         few = thinned(pieces[is_inside], self.shapes.space, self._most)
         return (
             few,
             names.sample(units),
-            has_fractions,
+            np.nansum(np.where(is_whole, weights, -weights)),
             *(tally(flags, units.index) for flags in kinds),
         )
 

@@ -74,11 +74,16 @@ class RasterMap:
         """The results of all windows."""
         return self.blocks.each(partial(self.cutter.applied, work), job)
 
-    def mapped(self, work: Work[Floats], names: Sequence[str], job: Job) -> xr.Dataset:
-        """A Dataset on the raster's grid, which is lazy if the raster is chunked."""
-        values = self.blocks.stacked(partial(self.cutter.applied, work), len(names), job)
+    def mapped(
+        self, work: Work[Floats], names: Sequence[str], count: int, job: Job
+    ) -> list[xr.Dataset]:
+        """Datasets on the raster's grid, which are lazy if the raster is chunked."""
+        values = self.blocks.stacked(partial(self.cutter.applied, work), count * len(names), job)
         layout = self.blocks.layout
-        return layout.grid.dataset(self.raster, layout.dims, names, values)
+        return [
+            layout.grid.dataset(self.raster, layout.dims, names, values[first:])
+            for first in range(0, len(values), len(names))
+        ]
 
 
 def _converted(rows: Shapes, grid: Grid) -> tuple[Shapes, Transformer | None, Floats]:
