@@ -288,6 +288,36 @@ def test_the_fitted_table_is_predicted_though_dask_makes_its_objects_text(values
     assert_same_predictions(bh.dask.predict(fit, split(frame)), fit.predict(frame))
 
 
+@pytest.mark.parametrize("partitions", [1, 2])
+@pytest.mark.parametrize(
+    "times",
+    [
+        (pd.Period("2024-06-02"), pd.Timestamp("2024-06-02")),
+        (pd.Period("2024-06-02"), pd.Period("2024-06")),
+        (pd.Period("2024-06-02 05:00", "h"), pd.Timestamp("2024-06-02 05:00")),
+    ],
+    ids=["day and instant", "day and month", "hour and instant"],
+)
+def test_a_period_that_dask_makes_text_is_never_read_as_an_instant(times, partitions):
+    frame = mixed_map(40).assign(t=np.tile(pd.date_range("2024-06-01", periods=10, freq="6h"), 4))
+    fit = bh.fit(frame, "value", time="t")
+    new = frame[:2].assign(t=list(times))
+    with pytest.raises(ValueError, match="look alike"):
+        bh.dask.predict(fit, split(new, partitions)).compute()
+    # Both remedies work.
+    with dask.config.set({"dataframe.convert-string": False}):
+        assert_same_predictions(bh.dask.predict(fit, split(new, partitions)), fit.predict(new))
+    spans = [pd.Interval(t.start_time, (t + 1).start_time) for t in times[:1]]
+    lazy = split(new.assign(t=[*spans, times[1]]), partitions)
+    assert_same_predictions(bh.dask.predict(fit, lazy), fit.predict(new))
+
+
+def test_dates_that_dask_makes_text_stay_dates():
+    frame = mixed_map(40).assign(t=[date(2024, 6, 1 + k % 5) for k in range(40)])
+    fit = bh.fit(frame, "value", time="t")
+    assert_same_predictions(bh.dask.predict(fit, split(frame)), fit.predict(frame))
+
+
 @pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
 def test_every_kind_of_model_is_predicted(options):
     frame = survey(45)

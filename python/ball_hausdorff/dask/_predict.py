@@ -8,11 +8,13 @@ import dask.dataframe as dd
 import dask_geopandas
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 from dask.dataframe.dispatch import make_meta
 from dask.delayed import delayed
 
 from .._base import blas_for
-from ..model import Fit
+from ..model import Fit, internals
+from ..tables import spellings
 from ._frames import is_frame, naming_partition
 
 
@@ -64,9 +66,27 @@ def predict(
     )
     # As a key of its own, the fit stays on each worker from one partition to the next.
     shared = delayed((fit, fine), traverse=False)
+    time = internals(fit).model.time
+    if time is not None and isinstance(new[time].dtype, pd.StringDtype):
+        # The whole column counts, since one partition may hold only its days.
+        kinds = [delayed(spellings)(part) for part in new[time].to_delayed()]
+        shared = delayed(_if_unambiguous)(shared, time, kinds)
     result = new.map_partitions(partial(_partition, options, meta), shared, above, meta=meta)
     result.spatial_partitions = getattr(new, "spatial_partitions", None)
     return result
+
+
+def _if_unambiguous(
+    shared: tuple[Fit, Any], time: Hashable, kinds: list[set[bool]]
+) -> tuple[Fit, Any]:
+    """Passes ``shared`` on, unless Dask may have turned periods into the text of instants."""
+    if len(set().union(*kinds)) > 1:
+        raise ValueError(
+            f"the time {time!r} is text in which a day and its midnight look alike, as Dask makes "
+            "of a column that mixes kinds of time; give periods as pandas.Interval, or partition "
+            "the table under dask.config.set({'dataframe.convert-string': False})"
+        )
+    return shared
 
 
 def _partition(

@@ -4,6 +4,7 @@ from . import _columns as columns
 from ._codes import warn_of_codes
 from ._columns import is_raster
 from ._fine import PIECE, Cutting, FineMap, cut, opened_map
+from ._values import spellings
 
 __all__ = [
     "PIECE",
@@ -13,5 +14,6 @@ __all__ = [
     "cut",
     "is_raster",
     "opened_map",
+    "spellings",
     "warn_of_codes",
 ]

@@ -20,6 +20,7 @@ _EPOCH = np.datetime64(0, "s")
 _CONSTANTS = {"True": 1.0, "False": 0.0, "nan": math.nan}
 _PERIOD = re.compile(r"\d{4}(-\d\d|Q[1-4])")
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+_EITHER = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d)?")
 _DURATION = re.compile(r"(-?\d+ days?,? \+?)?\d+:\d\d:\d\d(\.\d+)?")
 _INTERVAL = re.compile(r"[(\[]([^,]+), ([^,]+)[)\]]")
 
@@ -62,6 +63,14 @@ def span(value: Any) -> Span | None:
     if isinstance(value, pd.Interval) and (left := span(value.left)):
         return (right := span(value.right)) and Span(left.start, right.start, left.dated)
     return None
+
+
+def spellings(values: pd.Series) -> set[bool]:
+    """For each time in a column of text, whether a period and an instant could both be written so.
+
+    A day is written as a date is, and an hour or a minute as a time without seconds.
+    """
+    return {bool(_EITHER.fullmatch(text)) for text in values.dropna().unique() if span(text)}
 
 
 def _parsed(text: str) -> Any:
