@@ -103,6 +103,9 @@ class Correlation:
         is_mean: bool,
         is_separate: bool,
     ) -> None: ...
+    def with_series(
+        self, starts: Counts, periods: Floats, weights: Floats, job: Job
+    ) -> Correlation: ...
     def matrices(self, x: Sites, out: Floats, job: Job) -> None: ...
     def variances(self, x: Sites, job: Job) -> Floats: ...
 
@@ -133,6 +136,8 @@ def group(
 
 #: Terms with a loading for each source, each row's source, and each row's variance of noise.
 Field: TypeAlias = tuple[list[tuple[Correlation, Sites, Floats]], Codes, Floats]
+#: For each of a field's first rows: the row of any mean that holds it, and their shared noise.
+Overlap: TypeAlias = tuple[Codes, Floats]
 #: Some rows, and the neighbours of each, padded with -1.
 Graph: TypeAlias = tuple[Codes, Codes]
 
@@ -153,21 +158,21 @@ class Tiling:
     def __init__(
         self,
         sites: Floats,
-        quotas: Sequence[tuple[Counts, Counts, Floats, int, int]],
-        capacity: int,
+        quotas: Sequence[tuple[Counts, Counts, Floats, int, int, int]],
         job: Job,
     ) -> None: ...
     def tiles(self, targets: Floats, job: Job) -> Tiles: ...
     def homes(self, targets: Floats, job: Job) -> tuple[Indices, Floats]: ...
 
 class Tiles:
-    def members(self) -> Indices: ...
+    def each(self) -> list[tuple[Indices, Indices, Floats]]: ...
     def krige(
-        self, field: Field, data: Floats, targets: Field, job: Job
+        self, field: Field, overlap: Overlap, data: Floats, targets: Field, job: Job
     ) -> tuple[Floats, Floats]: ...
     def krige_pieces(
         self,
         field: Field,
+        overlap: Overlap,
         data: Floats,
         pieces: Field,
         means: tuple[Counts, Floats],

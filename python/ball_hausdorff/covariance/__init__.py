@@ -5,7 +5,7 @@ from ._direction import Stretch, is_regional, middle
 from ._evaluation import Bound, Evaluation
 from ._kernel import Kernel, Sum, is_surface, require_kernel, scaling
 from ._parameters import ANGLE, ANISOTROPY, SCALE, VARIANCE, Declaration, Parameter
-from ._parts import Resolution, split
+from ._parts import Resolution, cut_periods, split
 from ._radial import Exponential, Matern, PoweredExponential, SmoothMatern
 from ._sites import SHAPE, Parts, Sites, lifted, spread_area
 from ._terms import Coincident, Covariance, Derivative, Derivatives, Term
@@ -42,6 +42,7 @@ __all__ = [
     "Validity",
     "check_cnd",
     "check_validity",
+    "cut_periods",
     "is_regional",
     "is_surface",
     "lifted",

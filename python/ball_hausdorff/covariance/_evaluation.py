@@ -57,7 +57,9 @@ class Bound(NamedTuple):
         """The core's correlation, with derivatives by the parameters that are ``wanted``."""
         family = self.kernel.family
         values = dict(self.values)
-        if self.is_points and family != self.kernel.point_family:
+        if "scale" in self.kernel.declarations() and "scale" not in values:
+            family = "Everywhere"
+        elif self.is_points and family != self.kernel.point_family:
             # With no weight, the core does not look at the radii.
             family = self.kernel.point_family
             values["radius_weight"] = 0.0

@@ -76,16 +76,20 @@ class Resolution:
     def parts(self, shapes: Shapes | None, sites: Sites, is_observed: bool, job: Job) -> Parts:
         """The parts of each row's shape, or else its ball, for each part of its period."""
         tolerance = self._tolerance(is_observed)
-        periods = np.ones(len(sites), np.intp)
-        if sites.times is not None:
-            middles, halves = sites.times.T
-            inside = self.moments.searchsorted(middles + halves)
-            inside -= self.moments.searchsorted(middles - halves)
-            periods = np.clip(inside, 1, tolerance.periods)
+        periods = self.periods(sites, tolerance)
         parts = sites.balls
         if shapes is not None and shapes.has_outlines:
             parts = self._cut_shapes(shapes, sites.balls, tolerance, periods, job)
         return parts if sites.times is None else cut_periods(parts, sites.times, periods)
+
+    def periods(self, sites: Sites, tolerance: Tolerance = TARGET) -> Indices:
+        """How many parts each row's period needs: one for each time of the data within it."""
+        if sites.times is None:
+            return np.ones(len(sites), np.intp)
+        middles, halves = sites.times.T
+        inside = self.moments.searchsorted(middles + halves)
+        inside -= self.moments.searchsorted(middles - halves)
+        return np.asarray(np.clip(inside, 1, tolerance.periods))
 
     def group(
         self, pieces: Parts, is_observed: bool, job: Job, factor: float = 1

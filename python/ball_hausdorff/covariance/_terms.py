@@ -45,6 +45,16 @@ class Term:
         """Whether the term belongs to the observations rather than to what they measure."""
         return isinstance(self.kernel, Coincident)
 
+    @property
+    def is_spatial(self) -> bool:
+        """Whether it is a field with a range. A field without one is the same everywhere."""
+        return "scale" in self.names
+
+    @property
+    def has_time(self) -> bool:
+        """Whether it changes with time."""
+        return "time_scale" in self.names
+
 
 class Derivative(NamedTuple):
     """How something changes the covariance, where a term is L·K·L for its loadings L.

@@ -63,7 +63,7 @@ def observations_of(
     """The responses on the link's scale, each taken alone, and the likelihood behind them."""
     rows, design = training.rows, training.design
     assert rows.values is not None, "the rows were observed"
-    resolution = resolution or model.resolution(training, is_observed=True)
+    resolution = resolution or model.resolution(training)
     finest = sites_of(model, rows, resolution, True, job)
     homes = resolution.homes(finest.parts(SHAPE), job)
     sites = finest if homes is None else finest.merged(homes)

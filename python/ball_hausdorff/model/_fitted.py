@@ -253,4 +253,4 @@ class Fitted:
     @cached_property
     def resolution(self) -> Resolution:
         """How finely targets are cut."""
-        return self.model.resolution(self.training, is_observed=False)
+        return self.model.resolution(self.training)

@@ -174,13 +174,13 @@ class Model:
         by_source = [LINKS[name].is_logarithm for name in self.links(training.design.sources)]
         return np.asarray(np.array(by_source)[training.rows.sources])
 
-    def resolution(self, training: TrainingData, is_observed: bool) -> Resolution:
-        """How finely the observed rows, or else the targets, must be cut."""
+    def resolution(self, training: TrainingData) -> Resolution:
+        """How finely the observed rows and the targets must be cut."""
         rows = training.rows
         labels = training.design.sources
         assert rows.values is not None, "the rows were observed"
-        # An observed mean over a period is exact without parts, unless a link lies inside it.
-        times = None if is_observed and not any(self.links(labels)) else rows.times
+        # A mean over a period is exact without parts, unless a link lies inside it.
+        times = rows.times if any(self.links(labels)) else None
         logs = None
         if (is_logged := self.is_logged(training)).any():
             family = self.family_of(rows, labels, self.family_parameters(training))

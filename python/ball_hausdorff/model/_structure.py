@@ -83,6 +83,7 @@ class Structure:
         terms += self._own_fields(terms[0])
         if self.settings.has_extra_terms:
             terms += [*self._time_invariant_field(terms[0]), *self._common_noise(model)]
+            terms += self._space_invariant_field(terms[0])
         nugget = "nugget" if model.family_class.dispersion_name is None else NO_NUGGET
         nuggets = self._by_source(nugget, self.nugget, _priors.NUGGET, "noise")
         repeats = self._repeats(observations, residuals)
@@ -125,7 +126,7 @@ class Structure:
         terms = []
         for term in covariance.terms:
             names = dict(term.names)
-            if not term.is_noise:
+            if term.is_spatial:
                 # Each is named as the field's scale is, such as own_angle[area].
                 names |= {own: names["scale"].replace("scale", own, 1) for own in _DIRECTION}
                 parameters[names["anisotropy"]] = ANISOTROPY.parameter(start=1.0)
@@ -325,6 +326,15 @@ class Structure:
         names = {own: name for own, name in shared.names.items() if own != "time_scale"}
         names["scale"] = self._scale("lasting_scale", shared.kernel, 0.25)
         loadings = self._loadings("lasting_variance", "lasting_loading", _priors.MINOR_VARIANCE)
+        return [Term(shared.kernel, names, loadings)]
+
+    def _space_invariant_field(self, shared: Term) -> list[Term]:
+        """What all places share at one time, such as a good year or an epidemic's wave."""
+        if not self._has_several_times or self.reach == 0:
+            return []
+        # A few years cannot show this scale, and then count as nearly independent.
+        names = {"time_scale": self._add("temporal_scale", SCALE, self._times[0])}
+        loadings = self._loadings("temporal_variance", "temporal_loading", _priors.MINOR_VARIANCE)
         return [Term(shared.kernel, names, loadings)]
 
     def _common_noise(self, model: Model) -> list[Term]:

@@ -69,7 +69,7 @@ def ranges(covariance: Covariance, training: TrainingData) -> Iterator[str]:
     """Lines on how far each field's correlation reaches, and in which direction."""
     balls = training.rows.balls
     unit = length_unit(balls.crs, balls.space, balls.centers)
-    fields = [term for term in covariance.terms if not term.is_noise]
+    fields = [term for term in covariance.terms if term.is_spatial]
     for term in fields:
         values = covariance.values(term)
         duration = values.pop("time_scale", None)

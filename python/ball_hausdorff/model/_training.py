@@ -99,7 +99,7 @@ def read_training(
     training = TrainingData(design, every[np.flatnonzero(present)], data.index, is_dated)
     rows = training.rows
     if inside is not None:
-        rows = inside.filled(rows, regressors, model.resolution(training, True), True, workers)
+        rows = inside.filled(rows, regressors, model.resolution(training), True, workers)
     design.basis(rows.regressors)
     if kind.is_rate and kind.dispersion_name and not kind.is_discrete:
         _require_dispersion(rows, response)

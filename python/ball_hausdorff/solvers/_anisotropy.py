@@ -38,7 +38,7 @@ def earned_directions(
     step = inverse @ isotropy.gradient
     parameters = dict(directed.parameters)
     terms = list(directed.terms)
-    fields = [t for t, term in enumerate(terms) if not term.is_noise]
+    fields = [t for t, term in enumerate(terms) if term.is_spatial]
     for t, pair in zip(fields, map(list, directed.directions), strict=True):
         names = dict(terms[t].names)
         is_loaded = [loading is not None for loading in terms[t].loadings]

@@ -43,7 +43,7 @@ class Metric(NamedTuple):
     @classmethod
     def under(cls, covariance: Covariance, sites: Sites) -> Metric:
         """That of the field that changes the most in a unit of time, or else of the first."""
-        fields = [term for term in covariance.terms if not term.is_noise] or covariance.terms
+        fields = [term for term in covariance.terms if term.is_spatial] or covariance.terms
         variances = np.array([covariance.loadings(term) ** 2 for term in fields])
         shares = (variances / np.maximum(variances.sum(axis=0), 1e-300)).sum(axis=1)
         lengths = [covariance.values(term).get("time_scale", math.inf) for term in fields]
@@ -105,7 +105,7 @@ def has_own_fields(covariance: Covariance) -> bool:
 
 def has_lasting_field(covariance: Covariance) -> bool:
     """Whether some term is the same at all times."""
-    return any("time_scale" not in term.names for term in covariance.terms)
+    return not all(term.has_time for term in covariance.terms)
 
 
 class Graph(NamedTuple):

@@ -123,6 +123,13 @@ def pools_of(sites: Sites, cell: float = 0.0, crowd: int = 2) -> Indices | None:
     return None if pools.max(initial=-1) + 1 == len(sites) else pools
 
 
+def geometries_of(sites: Sites, times: Floats | None = None) -> Indices:
+    """Numbers the rows by source, geometry and any ``times``, whatever their parts' weights."""
+    outlines = {key: replace(parts, weights=None) for key, parts in sites.sets.items()}
+    pools = pools_of(replace(sites, times=times, sets=outlines))
+    return np.arange(len(sites)) if pools is None else pools
+
+
 def places_of(balls: Balls | Parts, *keys: NDArray[Any] | None) -> Indices:
     """Numbers the rows by their ball and by any further ``keys``, such as sources or times."""
     columns = [balls.centers, balls.radii, *(key for key in keys if key is not None)]

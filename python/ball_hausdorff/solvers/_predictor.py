@@ -30,7 +30,7 @@ class Predictor:
     """Universal kriging, with variances widened by any ``uncertainty`` of the covariance.
 
     Without ``neighbors``, both predictions and draws are exact. A ``size`` sets the neighbours of
-    a tile, whatever the fit's.
+    a tile, whatever the fit's, for a rougher and quicker prediction.
     """
 
     def __init__(
@@ -51,9 +51,10 @@ class Predictor:
         self.is_certain = not any(covariance.loadings(term).any() for term in covariance.terms)
         if self.is_certain:
             return
+        is_rough = size is not None
         if size is None and neighbors is not None:
             size = neighbors + _EXTRA_NEIGHBORS
-        self.kriging = Kriging(observations.distinct, covariance, size, job)
+        self.kriging = Kriging(observations.distinct, covariance, size, job, is_rough)
         self._universal = Universal(self.kriging, observations, [draw])
         self._widening = None if uncertainty is None else Widening(observations, uncertainty, job)
 
@@ -83,7 +84,7 @@ class Predictor:
 
         They take the covariance as known, and have a reading's noise unless the targets are latent.
         """
-        require_draws(draws, len(targets.parts(SHAPE).radii))
+        require_draws(draws, len(targets))
         if self.is_certain or not len(targets):
             return np.zeros((len(targets), draws))
         job = job.silent()
@@ -113,7 +114,8 @@ class Predictor:
             require_dense(rows, 3, "simulate fewer rows at a time, or fit with neighbors='auto'")
             return exact_draws(covariance, [sites, targets], draws, rng, job)
         count = min(max(self.neighbors, AUTO_NEIGHBORS), _DRAW_NEIGHBORS)
-        parts, means = targets.split()
+        require_draws(draws, int(targets.parts(SHAPE).counts @ self.kriging.periods(targets)))
+        parts, means = self.kriging.cut(targets).split()
         seen, unseen = local_draws(covariance, [sites, parts], count, draws, rng, job)
         return [seen, means @ unseen]
 
@@ -121,8 +123,8 @@ class Predictor:
         """Rows to predict together. Points go apart, since kernels take another form for them."""
         size = max(1, BATCH // max(columns, 16))
         is_point = (targets.balls.radii == 0) & self.kriging.sites.is_points
-        parts = targets.parts(SHAPE)
-        if 0 < len(parts.radii) <= size and is_point.all() == is_point.any():
+        counts = self.kriging.part_counts(targets, job.silent())
+        if 0 < counts.sum() <= size and is_point.all() == is_point.any():
             yield slice(None)
             return
         order = np.arange(len(targets))
@@ -130,5 +132,5 @@ class Predictor:
             # Each tile is then factorised in few batches.
             order = self.kriging.tiling.homes(targets, job.silent()).argsort(kind="stable")
         for rows in (order[is_point[order]], order[~is_point[order]]):
-            starts = np.flatnonzero(np.diff(np.cumsum(parts.counts[rows]) // size, prepend=-1))
+            starts = np.flatnonzero(np.diff(np.cumsum(counts[rows]) // size, prepend=-1))
             yield from np.split(rows, starts)[1:]

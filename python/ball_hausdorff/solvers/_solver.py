@@ -5,12 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-from .. import _core
 from .._base import Floats, Job
 from ..covariance import Covariance, Derivatives, Sites, Term
 
@@ -46,9 +45,7 @@ class KrigingSystem:
     noise: Floats
     columns: Floats
     #: What kriging keeps from one call to the next, for each form that the kernels take.
-    kept: dict[tuple[bool, bool], tuple[_core.Field, _core.Neighborhood | None]] = field(
-        default_factory=dict
-    )
+    kept: dict[tuple[bool, bool], Any] = field(default_factory=dict)
 
 
 class Kriged(NamedTuple):

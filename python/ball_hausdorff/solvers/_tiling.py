@@ -12,7 +12,8 @@ from .. import _core
 from .._base import Flags, Floats, Indices, Job
 from ..covariance import SHAPE, Covariance, Sites, Stretch, lifted, middle
 from ..geometry import Torus
-from ._graph import LASTING, Metric, has_lasting_field, has_own_fields
+from ._graph import Metric, has_own_fields
+from ._means import Means
 
 #: The share of a tile's neighbours that are its nearest sites. The rest are spread further out.
 _NEAREST = 0.75
@@ -31,6 +32,8 @@ class Quota(NamedTuple):
     #: The places for the nearest, and for others at every scale.
     nearest: int
     spread: int
+    #: A tile is halved while it and its surroundings hold more of them than this.
+    capacity: int
 
 
 class Tiling:
@@ -38,10 +41,12 @@ class Tiling:
 
     Each source gets further places, so that a scarce one is not crowded out. Where sources have
     fields of their own, its sites bring their nearest from the most plentiful, since only their
-    difference shows that field. A time-invariant field gets places for the nearest at any time.
+    difference shows that field. Any ``means`` get places too, for the nearest at any time.
     """
 
-    def __init__(self, sites: Sites, covariance: Covariance, size: int, job: Job) -> None:
+    def __init__(
+        self, sites: Sites, covariance: Covariance, size: int, job: Job, means: Means | None = None
+    ) -> None:
         self.metric = Metric.under(covariance, sites)
         if sites.space.angular and self.metric.stretch is None:
             # With one axis pointing up, the cuts do not cross a region's surface at a slant.
@@ -53,7 +58,7 @@ class Tiling:
         def quota(rows: Indices, places: int, companions: Indices = every[:0]) -> Quota:
             nearest = round(_NEAREST * places)
             unsigned = rows.astype(np.uintp), companions.astype(np.uintp)
-            return Quota(*unsigned, np.ones(points.shape[1]), nearest, places - nearest)
+            return Quota(*unsigned, np.ones(points.shape[1]), nearest, places - nearest, len(rows))
 
         quotas = [quota(every, size)]
         sources = [every[sites.sources == source] for source in np.unique(sites.sources)]
@@ -65,12 +70,17 @@ class Tiling:
             for rows in scarce:
                 companions = rows[:0] if tree is None else plentiful[tree.query(points[rows])[1]]
                 quotas.append(quota(rows, places, companions))
-        if self.metric.speed and has_lasting_field(covariance):
-            quotas.append(quota(every, size))
-            quotas[-1].scales[-1] = LASTING
+        if means is not None:
+            points = np.vstack([points, points[means.firsts]])
+            lone = np.flatnonzero(means.numbers < 0)
+            quotas.append(quota(np.append(lone, np.arange(len(sites), len(points))), size))
+            quotas[-1].scales[-1] = 0
+            # Even far from the data in time, a tile must have the means of all its own places.
+            quotas[-1] = quotas[-1]._replace(capacity=size)
         # More neighbours cost more to factorise, so they must serve a larger tile.
         places = min(sum(own.nearest + own.spread for own in quotas), 5 * size // 3)
-        self._native = _core.Tiling(points, quotas, round(_CAPACITY * places), job)
+        quotas[0] = quotas[0]._replace(capacity=round(_CAPACITY * places))
+        self._native = _core.Tiling(points, quotas, job)
 
     def coordinates(self, sites: Sites) -> Floats:
         """Points between which straight lines measure nearness: centre, radius and then time."""

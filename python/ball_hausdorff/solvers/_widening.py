@@ -36,7 +36,8 @@ class Widening:
         self.observations = observations
         self.uncertainty = uncertainty
         sites = observations.distinct
-        kriging = Kriging(sites.merged(), uncertainty.draws[0].covariance, _NEIGHBORS, job)
+        covariance = uncertainty.draws[0].covariance
+        kriging = Kriging(sites.merged(), covariance, _NEIGHBORS, job, is_rough=True)
         self._universal = Universal(kriging, observations, uncertainty.draws)
         self._curves: dict[tuple[int, bool], tuple[Floats, Floats]] = {}
         places = lifted(sites.balls.centers, sites.space)

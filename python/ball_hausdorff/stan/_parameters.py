@@ -25,7 +25,7 @@ def names_by_variable(covariance: Covariance) -> dict[str, dict[int, str]]:
     names["repeat"] = {source: name for source, name in enumerate(covariance.repeats) if name}
     for term in own:
         for source, loading in enumerate(term.loadings):
-            if loading:
+            if loading and term.is_spatial:
                 names["own_scale"][source] = term.names["scale"]
                 names["own_variance"][source] = loading[0]
     known = {name for by_source in names.values() for name in by_source.values()}

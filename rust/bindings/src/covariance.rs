@@ -29,6 +29,20 @@ impl Correlation {
         Ok(Self(correlation))
     }
 
+    fn with_series(
+        &self,
+        starts: Offsets<'_>,
+        periods: Matrix<'_>,
+        weights: Vector<'_>,
+        job: Job,
+    ) -> PyResult<Self> {
+        let starts = starts.to_vec();
+        let periods = periods.as_chunks().0;
+        let weights = &*weights;
+        job.run(|_| self.0.with_series(starts, periods, weights))
+            .map(Self)
+    }
+
     /// Fills `out` with the matrix of the correlation, and then with that of each derivative.
     fn matrices(&self, x: &Sites, mut out: PyReadwriteArrayDyn<'_, f64>, job: Job) -> PyResult<()> {
         let out = out.as_slice_mut()?;
@@ -63,6 +77,7 @@ impl Field<'_> {
             terms: terms.collect(),
             sources,
             noise,
+            overlap: covariance::Overlap::default(),
         }
     }
 }

@@ -1,15 +1,27 @@
 //! Kriging in tiles.
 
+use ball_hausdorff_core::covariance;
 use ball_hausdorff_core::kriging::{self, Kriged};
 use pyo3::prelude::*;
 
 use crate::covariance::Field;
-use crate::input::{Matrix, Offsets, Vector};
+use crate::input::{Codes, Matrix, Offsets, Vector};
 use crate::output::Array;
 use crate::runtime::Job;
 
 /// The core's `Quota`, as a tuple.
-type Quota<'py> = (Offsets<'py>, Offsets<'py>, Vec<f64>, usize, usize);
+type Quota<'py> = (Offsets<'py>, Offsets<'py>, Vec<f64>, usize, usize, usize);
+
+/// The core's `Overlap`, as a tuple.
+type Overlap<'py> = (Codes<'py>, Vector<'py>);
+
+fn overlapping<'a>(field: &'a Field<'_>, overlap: &'a Overlap<'_>) -> covariance::Field<'a> {
+    let (means, covariances) = overlap;
+    covariance::Field {
+        overlap: covariance::Overlap { means, covariances },
+        ..field.view()
+    }
+}
 
 #[pyclass(frozen, module = "ball_hausdorff._core")]
 pub struct Tiling(kriging::Tiling);
@@ -17,21 +29,22 @@ pub struct Tiling(kriging::Tiling);
 #[pymethods]
 impl Tiling {
     #[new]
-    fn new(sites: Matrix<'_>, quotas: Vec<Quota<'_>>, capacity: usize, job: Job) -> PyResult<Self> {
+    fn new(sites: Matrix<'_>, quotas: Vec<Quota<'_>>, job: Job) -> PyResult<Self> {
         let sites = &*sites;
-        let quotas =
-            quotas.iter().map(
-                |(rows, companions, scales, nearest, spread)| kriging::Quota {
+        let quotas = quotas
+            .iter()
+            .map(
+                |(rows, companions, scales, nearest, spread, capacity)| kriging::Quota {
                     rows,
                     companions,
                     scales,
                     nearest: *nearest,
                     spread: *spread,
+                    capacity: *capacity,
                 },
             );
         let quotas = Vec::from_iter(quotas);
-        job.run(|_| kriging::Tiling::new(sites, &quotas, capacity))
-            .map(Self)
+        job.run(|_| kriging::Tiling::new(sites, &quotas)).map(Self)
     }
 
     fn tiles(&self, targets: Matrix<'_>, job: Job) -> PyResult<Tiles> {
@@ -52,20 +65,25 @@ pub struct Tiles(Vec<kriging::Tile>);
 
 #[pymethods]
 impl Tiles {
-    /// The sites of each tile in turn.
-    fn members(&self) -> Array<isize> {
-        let rows = self.0.iter().flat_map(|tile| &tile.members);
-        Array(rows.map(|&row| row as isize).collect())
+    /// Each tile's members, its targets, and its weights in them.
+    fn each(&self) -> Vec<(Array<isize>, Array<isize>, Array)> {
+        let signed = |rows: &[u32]| Array(rows.iter().map(|&row| row as isize).collect());
+        let arrays = |tile: &kriging::Tile| {
+            let weights = Array(tile.weights.clone());
+            (signed(&tile.members), signed(&tile.targets), weights)
+        };
+        self.0.iter().map(arrays).collect()
     }
 
     fn krige(
         &self,
         field: Field<'_>,
+        overlap: Overlap<'_>,
         data: Matrix<'_>,
         targets: Field<'_>,
         job: Job,
     ) -> PyResult<(Array, Array)> {
-        let field = field.view();
+        let field = overlapping(&field, &overlap);
         let data = &*data;
         let targets = targets.view();
         job.run(|control| kriging::krige(&self.0, &field, data, &targets, control))
@@ -76,12 +94,13 @@ impl Tiles {
     fn krige_pieces(
         &self,
         field: Field<'_>,
+        overlap: Overlap<'_>,
         data: Matrix<'_>,
         pieces: Field<'_>,
         means: (Offsets<'_>, Vector<'_>),
         job: Job,
     ) -> PyResult<(Array, Array)> {
-        let field = field.view();
+        let field = overlapping(&field, &overlap);
         let data = &*data;
         let pieces = pieces.view();
         let starts = &*means.0;

@@ -198,6 +198,10 @@ impl Sites {
         self.skip(0).get(ball, column)
     }
 
+    pub(crate) fn set(&mut self, ball: usize, column: usize, value: f64) {
+        self.data[column * self.ball_count + ball] = value;
+    }
+
     /// An error unless the centres of `other` have the columns that these do.
     pub(crate) fn require_like(&self, other: &Self) -> Result<()> {
         let alike = self.space.width() == other.space.width();

@@ -1,7 +1,7 @@
 //! Tiles and kriging, against Gaussian elimination on the exponential's closed form.
 
 use ball_hausdorff_core::base::simd::Level;
-use ball_hausdorff_core::covariance::{Correlation, Field, Term};
+use ball_hausdorff_core::covariance::{Correlation, Field, Overlap, Term};
 use ball_hausdorff_core::kriging::{self, Kriged, Neighborhood, Quota, Tile, Tiling};
 use ball_hausdorff_core::sites::Sites;
 use ball_hausdorff_core::{Control, space};
@@ -57,6 +57,7 @@ impl Rows {
             terms: vec![term],
             sources: &self.sources,
             noise: &self.noise,
+            overlap: Overlap::default(),
         }
     }
 
@@ -99,8 +100,9 @@ impl Rows {
             scales: &[1.0; 2],
             nearest: 15,
             spread: 6,
+            capacity: 8,
         };
-        Tiling::new(self.points.as_flattened(), &[quota], 8).unwrap()
+        Tiling::new(self.points.as_flattened(), &[quota]).unwrap()
     }
 
     fn tiles(&self, targets: &[[f64; 2]]) -> Vec<Tile> {

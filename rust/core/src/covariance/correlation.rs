@@ -1,7 +1,10 @@
 //! A kernel with its named parameters, and its derivatives by any of them.
 
+use std::sync::Arc;
+
 use super::averaged::AveragedMatern;
 use super::radial::Radial;
+use super::series::{Period, SERIES, Series};
 use super::{Derivatives, Kernel, time};
 use crate::base::error::require;
 use crate::base::matrix::{self, CHEAP_GRAIN, Layout, RUN};
@@ -24,7 +27,7 @@ const NAMES: [&str; 6] = [
 
 /// A positive semidefinite function of two balls with their labels, exactly symmetric.
 pub struct Correlation {
-    kernel: Box<dyn Kernel>,
+    kernel: Arc<dyn Kernel>,
     anisotropy: f64,
     time_scale: Option<f64>,
     /// Whether a period is the mean of its instants, rather than a ball under bh.
@@ -33,6 +36,8 @@ pub struct Correlation {
     pub is_separate: bool,
     /// The position in [`NAMES`] of each derivative.
     wanted: Vec<usize>,
+    /// What a ball's label may name in place of a period.
+    series: Option<Series>,
 }
 
 impl Correlation {
@@ -71,10 +76,11 @@ impl Correlation {
                 && (0.01..=100.0).contains(&nu),
             "a kernel's parameter is out of range",
         )?;
-        let kernel: Box<dyn Kernel> = match name {
-            "AveragedMatern" => Box::new(AveragedMatern::new(scale, nu)),
-            "Coincident" => Box::new(Coincident),
-            _ => Box::new(Radial::named(name, scale, nu, weight)?),
+        let kernel: Arc<dyn Kernel> = match name {
+            "AveragedMatern" => Arc::new(AveragedMatern::new(scale, nu)),
+            "Coincident" => Arc::new(Step { is_local: true }),
+            "Everywhere" => Arc::new(Step { is_local: false }),
+            _ => Arc::new(Radial::named(name, scale, nu, weight)?),
         };
         let wanted: Vec<_> = wanted.iter().map(position).collect::<Result<_>>()?;
         let is_distinct = (0..wanted.len()).all(|i| !wanted[..i].contains(&wanted[i]));
@@ -87,7 +93,43 @@ impl Correlation {
             is_mean: false,
             is_separate: false,
             wanted,
+            series: None,
         })
+    }
+
+    /// A copy without derivatives, for balls that may each be a weighted sum of readings over time.
+    ///
+    /// Such a ball's label has the number i of its series, and the half length [`SERIES`]. Its
+    /// readings are `starts[i]..starts[i + 1]`, in order of time. Without a time scale the labels
+    /// are not read, so its weights must then sum to 1.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if a series is empty or out of order, or the lengths disagree.
+    pub fn with_series(
+        &self,
+        starts: Vec<usize>,
+        periods: &[Period],
+        weights: &[f64],
+    ) -> Result<Self> {
+        let series = |scale: f64| Series::new(starts, periods, weights, 1.0 / scale, self.is_mean);
+        Ok(Self {
+            kernel: self.kernel.clone(),
+            wanted: Vec::new(),
+            series: self.time_scale.map(series).transpose()?,
+            ..*self
+        })
+    }
+
+    /// Whether it depends on the balls' times.
+    pub(crate) fn has_time(&self) -> bool {
+        self.time_scale.is_some()
+    }
+
+    /// The periods that a ball's `label` stands for, with their weights.
+    pub(crate) fn readings(&self, label: Period) -> impl Iterator<Item = (Period, f64)> {
+        let series = self.series.as_ref().filter(|_| label[1] == SERIES);
+        let own = series.is_none().then_some((label, 1.0));
+        (series.into_iter().flat_map(move |all| all.readings(label))).chain(own)
     }
 
     /// Whether it depends on the balls' times or sources.
@@ -102,7 +144,7 @@ impl Correlation {
 
     /// Whether it is 1 between a ball and itself.
     pub(crate) fn is_one_at_zero(&self) -> bool {
-        self.kernel.is_correlation() && !(self.is_mean && self.time_scale.is_some())
+        self.kernel.is_correlation() && !(self.is_mean && self.has_time()) && self.series.is_none()
     }
 
     /// The work in one pair, in exponentials.
@@ -156,6 +198,9 @@ impl Correlation {
                 time::of_balls
             };
             in_time(pairs, first, 1.0 / scale, factors, derivatives);
+        }
+        if let Some(series) = &self.series {
+            series.correct(pairs, first, factors);
         }
         if self.is_separate {
             for output in [&mut *factors, &mut *derivatives] {
@@ -267,10 +312,12 @@ pub fn correlate(
     })
 }
 
-/// 1 between equal balls, and 0 otherwise: what observations of one place share.
-struct Coincident;
+/// 1 between equal balls. Between others it is 1 too, unless it is local, and then 0.
+struct Step {
+    is_local: bool,
+}
 
-impl Kernel for Coincident {
+impl Kernel for Step {
     fn evaluate(
         &self,
         space: &dyn Space,
@@ -279,8 +326,8 @@ impl Kernel for Coincident {
         derivatives: Option<Derivatives<'_>>,
     ) {
         out.fill(1.0);
-        for column in 0..=space.width() {
-            keep_equal(pairs, column, out);
+        if self.is_local {
+            (0..=space.width()).for_each(|column| keep_equal(pairs, column, out));
         }
         if let Some(Derivatives { scale, nu, size }) = derivatives {
             [Some(scale), nu, size]

@@ -24,6 +24,25 @@ pub struct Field<'a> {
     pub sources: &'a [i32],
     /// Each row's variance of noise.
     pub noise: &'a [f64],
+    /// The noise that some rows share. Only kriging allows for it.
+    pub overlap: Overlap<'a>,
+}
+
+/// The noise that a reading shares with a later row that is a mean of several.
+#[derive(Clone, Copy, Default)]
+pub struct Overlap<'a> {
+    /// For each of the first rows, the row of its mean or −1.
+    pub means: &'a [i32],
+    /// For each of those rows, the covariance of its noise with its mean's.
+    pub covariances: &'a [f64],
+}
+
+impl Overlap<'_> {
+    /// The row of any mean that holds `row`, and the covariance of their noise.
+    pub(crate) fn of(&self, row: usize) -> Option<(usize, f64)> {
+        let mean = usize::try_from(*self.means.get(row)?).ok()?;
+        Some((mean, *self.covariances.get(row)?))
+    }
 }
 
 impl Field<'_> {

@@ -15,14 +15,16 @@ mod outline;
 mod profile;
 mod radial;
 mod sample;
+mod series;
 mod split;
 mod time;
 
 pub(crate) use cache::{Cache, PairIndex};
 pub use correlation::{Correlation, correlate};
-pub use field::{Field, Term};
+pub use field::{Field, Overlap, Term};
 pub use matrices::{Summand, derivatives, matrix, variances};
 pub use sample::sample;
+pub use series::{Period, SERIES};
 pub use split::{Part, Pieces, Tolerance, group, split};
 
 use crate::base::pairs::Pairs;

@@ -49,7 +49,7 @@ pub fn of_means(
 
 /// The mean of exp(−|s − t|) over two periods with middles `gap` apart and half lengths
 /// `a ≥ b`, and its derivative by the logarithm of the scale.
-fn mean([gap, a, b]: [f64; 3]) -> (f64, f64) {
+pub fn mean([gap, a, b]: [f64; 3]) -> (f64, f64) {
     let fall = |x: f64| libm::exp(-x);
     let rise = |x: f64| -libm::expm1(-x);
     // The mean of exp(−s) from 0 to x, and that derivative of its logarithm.

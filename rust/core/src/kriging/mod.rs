@@ -6,6 +6,7 @@
 mod block;
 mod multipole;
 mod pieces;
+mod repeats;
 mod strips;
 mod tiling;
 mod tree;
@@ -44,8 +45,10 @@ impl Neighborhood {
     }
 
     fn new(field: &Field<'_>, mut members: Vec<u32>, control: &Control) -> Result<Self> {
-        // A field that only one source sees then fills one square of the matrix.
-        members.sort_by_key(|&member| field.sources[member as usize]);
+        // A field that only one source sees then fills one square of the matrix. Means come
+        // before readings, so that each meets a run of readings that share a few times.
+        let is_reading = |row: usize| row < field.overlap.means.len();
+        members.sort_by_key(|&row| (field.sources[row as usize], is_reading(row as usize)));
         let mut strips = Cholesky::triangle(members.len());
         let blocks = (strips.par_chunks_mut(ROWS / LANES)).zip(members.par_chunks(ROWS));
         blocks.try_for_each(|(strips, rows)| {
@@ -53,6 +56,11 @@ impl Neighborhood {
         })?;
         for (at, &member) in members.iter().enumerate() {
             strips[at / LANES][at].0[at % LANES] += field.noise[member as usize];
+            if let Some((mean, shared)) = field.overlap.of(member as usize)
+                && let Some(other) = members[..at].iter().position(|&row| row as usize == mean)
+            {
+                strips[at / LANES][other].0[at % LANES] += shared;
+            }
         }
         let factor = Cholesky::new(strips, members.len(), control)?;
         Ok(Self { members, factor })

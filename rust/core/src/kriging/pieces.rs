@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::{Kriged, Tile, each_tile, multipole};
+use super::{Kriged, Tile, each_tile, multipole, repeats};
 use crate::base::error::require;
 use crate::base::simd;
 use crate::covariance::Field;
@@ -48,6 +48,7 @@ pub fn krige_pieces(
             by_piece[piece as usize].push((members, blend, weights));
         }
     }
+    let has_time = field.terms.iter().any(|term| term.correlation.has_time());
     let predict = |ends: &[usize]| {
         let own = ends[0]..ends[1];
         let mut sites = BTreeMap::new();
@@ -67,6 +68,9 @@ pub fn krige_pieces(
                 move |sum, value| sum + weight * value,
             );
             variance += weight * weight * field.noise[site];
+            if let Some((mean, shared)) = field.overlap.of(site) {
+                variance += 2.0 * weight * sites.get(&mean).unwrap_or(&0.0) * shared;
+            }
         }
         for (term, other) in field.terms.iter().zip(&pieces.terms) {
             let wanted = own.clone().map(|piece| {
@@ -82,7 +86,12 @@ pub fn krige_pieces(
             let error = wanted
                 .chain(predicted)
                 .filter(|&(_, _, weight)| weight != 0.0);
-            variance += multipole::variance(term.correlation, &term.sites.gather(error), control)?;
+            let balls = term.sites.gather(error);
+            let collapsed = has_time.then(|| repeats::collapsed(term.correlation, &balls));
+            variance += match collapsed.transpose()?.flatten() {
+                Some((correlation, places)) => multipole::variance(&correlation, &places, control),
+                None => multipole::variance(term.correlation, &balls, control),
+            }?;
         }
         Ok((predictions, variance))
     };

@@ -31,6 +31,8 @@ pub struct Quota<'a> {
     pub nearest: usize,
     /// The places for others, at every scale.
     pub spread: usize,
+    /// The most that may lie in a tile and its surroundings.
+    pub capacity: usize,
 }
 
 /// A [`Quota`] with its tree, whose rows are positions in `rows`.
@@ -41,6 +43,27 @@ struct Index {
     scales: Point,
     nearest: usize,
     spread: usize,
+    capacity: usize,
+}
+
+impl Index {
+    fn scaled(&self, cell: &Cell) -> Cell {
+        let scaled = |corner: Point| std::array::from_fn(|k| corner[k] * self.scales[k]);
+        Cell {
+            low: scaled(cell.low),
+            high: scaled(cell.high),
+        }
+    }
+
+    /// The axis along which to halve `cell`, if it is crowded with these sites.
+    fn cut(&self, cell: &Cell) -> Option<usize> {
+        let cell = self.scaled(cell);
+        let axis = cell.longest();
+        // No cut could part sites that coincide.
+        let may_cut = cell.side(axis) >= 16.0 && self.capacity < self.rows.len();
+        (may_cut && (self.tree).holds_more(&cell.padded(SURROUNDINGS), self.capacity))
+            .then_some(axis)
+    }
 }
 
 /// A rule that cuts space into tiles. Only those that hold a target are ever worked out.
@@ -50,8 +73,6 @@ pub struct Tiling {
     /// The length of a step.
     step: f64,
     root: Cell,
-    /// The most sites of the first quota in a tile and its surroundings.
-    capacity: usize,
     indices: Vec<Index>,
 }
 
@@ -70,7 +91,7 @@ impl Tiling {
     ///
     /// # Errors
     /// [`crate::Error::Invalid`] if the sizes disagree, or a quota has no sites.
-    pub fn new(coordinates: &[f64], quotas: &[Quota<'_>], capacity: usize) -> Result<Self> {
+    pub fn new(coordinates: &[f64], quotas: &[Quota<'_>]) -> Result<Self> {
         let axes = quotas.first().map_or(0, |quota| quota.scales.len());
         require((1..=MOST_AXES).contains(&axes), "tiles take 1 to 6 axes")?;
         let count = coordinates.len() / axes;
@@ -113,6 +134,7 @@ impl Tiling {
                 scales,
                 nearest: quota.nearest,
                 spread: quota.spread,
+                capacity: quota.capacity,
             }
         };
         Ok(Self {
@@ -123,7 +145,6 @@ impl Tiling {
                 low: extents.map(|extent| -BEYOND[0] * extent - 1.0),
                 high: extents.map(|extent| (1.0 + BEYOND[1]) * extent + 1.0),
             },
-            capacity,
             indices: quotas.par_iter().map(index).collect(),
         })
     }
@@ -202,13 +223,9 @@ impl Tiling {
         if targets.is_empty() {
             return Ok(Vec::new());
         }
-        let axis = cell.longest();
-        let tree = &self.indices[0].tree;
-        // No cut could part sites that coincide.
-        let is_smallest = cell.side(axis) < 16.0;
-        if is_smallest || !tree.holds_more(&cell.padded(SURROUNDINGS), self.capacity) {
+        let Some(axis) = self.indices.iter().find_map(|index| index.cut(&cell)) else {
             return Ok(vec![(cell, weighed(&cell, targets, columns))]);
-        }
+        };
         let half = |is_upper: bool| {
             let mut half = cell;
             let face = if is_upper {
@@ -239,11 +256,7 @@ impl Tiling {
     fn members(&self, cell: &Cell) -> Vec<u32> {
         let mut members = Vec::new();
         for index in &self.indices {
-            let scaled = |corner: Point| std::array::from_fn(|k| corner[k] * index.scales[k]);
-            let cell = Cell {
-                low: scaled(cell.low),
-                high: scaled(cell.high),
-            };
+            let cell = index.scaled(cell);
             let mut chosen = index.tree.nearest(&cell, index.nearest);
             index.tree.spread(&cell, index.spread, &mut chosen);
             for position in chosen {

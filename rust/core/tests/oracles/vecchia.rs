@@ -1,7 +1,7 @@
 //! Vecchia's approximation against a dense Cholesky factor of each row with its neighbours.
 
 use ball_hausdorff_core::Control;
-use ball_hausdorff_core::covariance::{Correlation, Field, Term};
+use ball_hausdorff_core::covariance::{Correlation, Field, Overlap, Term};
 use ball_hausdorff_core::sites::Sites;
 use ball_hausdorff_core::vecchia::{self, Derivative, Graph};
 
@@ -65,6 +65,7 @@ impl Problem {
             terms: vec![term(&shared, &loadings), term(&own, &[0.5, 0.0])],
             sources: &self.sources,
             noise: &[noise; ROWS],
+            overlap: Overlap::default(),
         })
     }
 
