@@ -190,6 +190,18 @@ def test_no_municipality_is_lost_to_nearly_matching_borders(real_map):
     assert found["mean"].sum() == pytest.approx(1000)
 
 
+@pytest.mark.parametrize("layers", [1, 2])
+def test_a_piece_that_plain_floats_lose_is_cut_again(monkeypatch, layers):
+    def losing(a, b, grid_size=None):
+        found = intersection(a, b, grid_size=grid_size)
+        found[: grid_size is None] = shapely.Polygon()
+        return found
+
+    intersection = shapely.intersection
+    monkeypatch.setattr(shapely, "intersection", losing)
+    assert_allclose(shared(squares(3, 2), pd.concat([squares(2, 3)] * layers)), 9000, rtol=1e-3)
+
+
 def test_thin_zones_cut_the_other_way():
     x = np.arange(60.0)
     lanes, rows = (

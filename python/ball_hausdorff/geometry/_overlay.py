@@ -40,7 +40,31 @@ class Overlay(NamedTuple):
 def shared(zones: Geometries, units: Geometries, job: Job) -> Overlay:
     """The piece that each zone shares with each unit. Both are valid polygons, and may overlap."""
     j, i = _candidates(units, zones)
-    pieces = intersections(zones, units, i, j, job)
+    return _kept(intersections(zones, units, i, j, job), zones, units, i, j)
+
+
+def _shared_with_apart(zones: Geometries, units: Geometries, job: Job) -> Overlay:
+    """The :func:`shared` pieces of zones that do not overlap, so that areas can be checked.
+
+    Only the pairs that could have lost a piece are snapped to a grid, which is slow.
+    """
+    j, i = _candidates(units, zones)
+    pieces = intersections(zones, units, i, j, job, is_snapped=False)
+    areas = shapely.area(pieces)
+    is_zone_off, is_unit_off = (
+        np.abs(np.bincount(rows, areas)[rows] / shapely.area(polygons)[rows] - 1) > NEGLIGIBLE
+        for rows, polygons in ((i, zones), (j, units))
+    )
+    # Where units overlap, a zone can add up even though a piece of it is gone.
+    again = is_unit_off & (is_zone_off | (areas == 0))
+    pieces[again] = intersections(zones, units, i[again], j[again], job)
+    return _kept(pieces, zones, units, i, j)
+
+
+def _kept(
+    pieces: Geometries, zones: Geometries, units: Geometries, i: Indices, j: Indices
+) -> Overlay:
+    """The ``pieces`` of ``zones[i]`` and ``units[j]`` that are more than rounding."""
     smaller = np.minimum(shapely.area(zones)[i], shapely.area(units)[j])
     kept = shapely.area(pieces) > NEGLIGIBLE * smaller
     return Overlay(pieces[kept], i[kept], j[kept], np.ones(kept.sum(), bool))
@@ -52,7 +76,7 @@ def overlay(zones: Geometries, units: Geometries, job: Job, gaps_are_empty: bool
     What the units leave of a zone is a piece too, unless it lies between two drawings of
     one outline or the ``gaps_are_empty``. So is what the zones leave of a unit they touch.
     """
-    pieces, i, j, _ = shared(zones, units, job)
+    pieces, i, j, _ = _shared_with_apart(zones, units, job)
     areas = shapely.area(pieces)
     zone_areas = shapely.area(zones)
     unit_areas = shapely.area(units)

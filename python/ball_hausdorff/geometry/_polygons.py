@@ -64,8 +64,13 @@ def differences(polygons: Geometries, taken: Geometries, job: Job) -> Geometries
     )
 
 
-def intersections(a: Geometries, b: Geometries, i: Indices, j: Indices, job: Job) -> Geometries:
-    """What ``a[i]`` shares with ``b[j]``, for each pair of valid polygons."""
+def intersections(
+    a: Geometries, b: Geometries, i: Indices, j: Indices, job: Job, is_snapped: bool = True
+) -> Geometries:
+    """What ``a[i]`` shares with ``b[j]``, for each pair of valid polygons.
+
+    Unless it ``is_snapped`` to a grid it is four times as fast, but can lose a piece.
+    """
     both = np.concatenate([a, b])
     grid = _grid(both)
     # Each pair is settled from the side of its hub, the polygon that meets more others.
@@ -85,7 +90,8 @@ def intersections(a: Geometries, b: Geometries, i: Indices, j: Indices, job: Job
         own = cut[owners[cut] == hub]
         hubs[own] = _trimmed(both[hub], others[own], grid, job)
     pieces: Geometries = np.where(is_inside, others, shapely.Polygon())
-    pieces[cut] = in_batches(partial(_shared, grid=grid), job, hubs[cut], others[cut])
+    shared = partial(_shared, grid=grid if is_snapped else None)
+    pieces[cut] = in_batches(shared, job, hubs[cut], others[cut])
     return pieces
 
 
@@ -117,7 +123,7 @@ def _grid(polygons: Geometries) -> float:
     return float(2.0 ** (np.frexp(reach)[1] - 40))
 
 
-def _shared(a: Geometries, b: Geometries, grid: float) -> Geometries:
+def _shared(a: Geometries, b: Geometries, grid: float | None) -> Geometries:
     return _polygonal(shapely.intersection(a, b, grid_size=grid))
 
 
