@@ -144,3 +144,46 @@ def test_each_place_stays_with_its_row_under_pandas_output():
     assert found.index.equals(data.index)
     assert_allclose(found["own__value"], data["value"])
     assert_allclose(found[["ball__center0", "ball__center1"]], bh.balls(data).centers)
+
+
+@pytest.mark.parametrize(("crs", "space"), [(3857, None), (4326, None), (4326, bh.Sphere())])
+@pytest.mark.parametrize("order", [1, -1], ids=["covariate last", "covariate first"])
+def test_a_covariate_is_never_taken_for_a_part_of_a_ball(crs, space, order):
+    data = survey(20, crs).assign(height=np.arange(20.0))
+    steps = [("ball", BallTransformer(), "geometry"), ("own", "passthrough", ["height"])][::order]
+
+    def fitted(columns):
+        kernel = BallKernel(2e4, scale_bounds="fixed", space=space, columns=columns)
+        pipeline = make_pipeline(
+            ColumnTransformer(steps), GaussianProcessRegressor(kernel, alpha=1)
+        )
+        return clone(pipeline).fit(data, data["value"])
+
+    with pytest.raises(ValueError, match=r"may be a covariate.*columns="):
+        fitted(None)
+    features = BallTransformer().fit_transform(data)
+    pipeline = fitted([at + (order < 0) for at in range(features.shape[1])])
+    found = pipeline[-1].kernel_(pipeline[0].transform(data))
+    assert_allclose(found, BallKernel(2e4, space=space)(features), rtol=1e-15)
+    assert_allclose(pipeline.predict(data[:1], return_std=True)[0], pipeline.predict(data)[:1])
+
+
+def test_balls_in_more_dimensions_name_their_columns(rng):
+    sets = list(rng.normal(size=(9, 5, 3)))
+    found = BallKernel(2.0, columns=range(4))(BallTransformer().fit_transform(sets))
+    assert_allclose(found, bh.Exponential(2)(sets))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"columns": [0, 1, 4]}, "positions among the 4 features"),
+        ({"columns": ["x", "y", "radius"]}, "does not pass their names"),
+        ({"columns": [0]}, "not those of BallTransformer"),
+        ({"columns": [1, 2, 0]}, "rescaled"),
+        ({"columns": range(4), "space": bh.Sphere()}, "rescaled"),
+    ],
+)
+def test_columns_that_hold_no_balls_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        BallKernel(1.0, **options)([[-1, 2, 3, 4], [5, 6, 7, 8]])

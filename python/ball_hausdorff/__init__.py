@@ -19,6 +19,7 @@ from .geometry import (
     directed_hausdorff,
     distance,
     pairwise,
+    sjoin_nearest,
 )
 from .storage import load
 
@@ -57,6 +58,7 @@ __all__ = [
     "log_likelihood",
     "pairwise",
     "simulate",
+    "sjoin_nearest",
     "spatial_folds",
     "validity_scan",
 ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -103,6 +103,10 @@ class BallKernel(kernels.Kernel):
     space : Space, optional
         Euclidean by default, which on the sphere's features measures chords. That is
         valid too; pass the ``Sphere`` for great circles.
+    columns : list of int, optional
+        The positions of the centre's coordinates and then of the radius, where there are other
+        features too. Without it the features must be just those of a map: x, y and the radius,
+        or on a sphere x, y, z and the radius.
     """
 
     scale: float
@@ -114,6 +118,7 @@ class BallKernel(kernels.Kernel):
     radius_weight_bounds: Bounds = "fixed"
     nu_bounds: Bounds = "fixed"
     space: Space | None = None
+    columns: Sequence[int] | None = None
 
     @property
     def hyperparameters(self) -> list[kernels.Hyperparameter]:
@@ -159,13 +164,38 @@ class BallKernel(kernels.Kernel):
         return self.family(**values)
 
     def _balls(self, features: ArrayLike) -> Balls:
+        array = self._own_columns(features)
+        centers = array[:, :-1]
+        radii = array[:, -1]
+        is_sphere = isinstance(self.space, Sphere)
+        # Only on a sphere does a map have a third coordinate, and all its centres are then as far
+        # from the origin, to the rounding of float32.
+        lengths = np.linalg.norm(centers[~np.isnan(radii)], axis=1)
+        is_globe = centers.shape[1] == 3 and np.allclose(lengths, lengths[:1], rtol=1e-6, atol=0)
+        is_stated = self.columns is not None and not is_sphere
+        if (radii < 0).any() or not (centers.shape[1] <= 2 or is_globe or is_stated):
+            raise ValueError(
+                f"BallKernel was given {array.shape[1]} features that are not the centres and "
+                "then the radii of balls on a map, so one may be a covariate, or rescaled; give "
+                "the positions of BallTransformer's own features, as in columns=[0, 1, 2]"
+            )
+        if is_sphere and is_globe:
+            centers = lon_lat(centers)
+        return Balls(centers, radii, space=self.space)
+
+    def _own_columns(self, features: ArrayLike) -> Floats:
         array = floats("the features", features)
+        if array.ndim == 2 and self.columns is not None:
+            try:
+                array = array[:, self.columns]
+            except IndexError:
+                raise ValueError(
+                    f"columns must list positions among the {array.shape[1]} features, not "
+                    f"{self.columns!r}; scikit-learn does not pass their names to a kernel"
+                ) from None
         if array.ndim != 2 or array.shape[1] < 2:
             raise ValueError(f"features of shape {array.shape} are not those of BallTransformer")
-        centers = array[:, :-1]
-        if isinstance(self.space, Sphere) and centers.shape[1] == 3:
-            centers = lon_lat(centers)
-        return Balls(centers, array[:, -1], space=self.space)
+        return array
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -6,6 +6,7 @@ from ._boxes import BoxesForm, boxes
 from ._crs import choose_space, degrees_per_unit, same_crs
 from ._distances import directed_hausdorff, distance, pairwise, require_metric
 from ._enclose import balls, enclose
+from ._join import sjoin_nearest
 from ._lon_lat import as_drawn
 from ._mistakes import require_plausible
 from ._neighbors import NeighborIndex
@@ -22,6 +23,7 @@ from ._overlay import (
 )
 from ._polygons import repaired
 from ._reading import read, read_pair, read_together
+from ._rims import rims
 from ._shapes import Shapes, warn_of_missing
 from ._spaces import (
     Euclidean,
@@ -72,8 +74,10 @@ __all__ = [
     "require_apart",
     "require_metric",
     "require_plausible",
+    "rims",
     "same_crs",
     "shared",
+    "sjoin_nearest",
     "spherical_areas",
     "trusted_balls",
     "unit_vectors",

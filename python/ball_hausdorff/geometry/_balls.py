@@ -17,6 +17,7 @@ from .._base import (
     FilePath,
     Flags,
     Floats,
+    Geometries,
     floats,
     html,
     naming_rows,
@@ -25,6 +26,7 @@ from .._base import (
     write_archive,
 )
 from ._crs import choose_space, degrees_per_unit
+from ._rims import covers
 from ._spaces import Space, native_space
 
 
@@ -146,19 +148,33 @@ class Balls:
 
     def to_geodataframe(self) -> gpd.GeoDataFrame:
         """The centres as points in the input's CRS and index, with ``radius`` and ``has_area``."""
+        columns = {"radius": self.radii.copy(), "has_area": self.has_area.copy()}
+        return gpd.GeoDataFrame(columns, self.index, geometry=self._points(), crs=self.crs)
+
+    def outlines(self) -> gpd.GeoSeries:
+        """A polygon that covers each ball, in the input's CRS and index, for a map or a file.
+
+        It reaches 0.1% beyond the radius. A ball without a radius is its point, and a missing
+        one is None. On the sphere a polygon is cut at the antimeridian, and runs along the edge
+        of the map where it holds a pole. On a torus it may reach past the edge of the box.
+        """
+        found = self._points()
+        is_wide = self.radii > 0
+        polygons = covers(self.centers[is_wide], self.radii[is_wide], self.space)
+        unit = degrees_per_unit(self.crs, self.space)
+        found[is_wide] = shapely.transform(polygons, lambda vertices: vertices / unit)
+        return gpd.GeoSeries(found, self.index, self.crs, name="geometry")
+
+    def _points(self) -> Geometries:
+        """The centres in the unit of the CRS, or None."""
         if self.centers.shape[1] != 2:
             raise ValueError(
                 f"a GeoDataFrame is planar, but these balls have {self.centers.shape[1]} "
                 "dimensions; use embed()"
             )
-        points = shapely.points(self.centers / degrees_per_unit(self.crs, self.space))
+        points: Geometries = shapely.points(self.centers / degrees_per_unit(self.crs, self.space))
         points[self.missing] = None
-        return gpd.GeoDataFrame(
-            {"radius": self.radii.copy(), "has_area": self.has_area.copy()},
-            geometry=points,
-            crs=self.crs,
-            index=self.index,
-        )
+        return points
 
 
 def trusted_balls(

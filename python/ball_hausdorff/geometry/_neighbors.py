@@ -21,7 +21,7 @@ from ._enclose import enclose
 from ._reading import read, read_together
 from ._shapes import Shapes, warn_of_missing
 from ._spaces import Space
-from ._trees import BallTree, ShapeTree
+from ._trees import present, tree_of
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -60,22 +60,14 @@ class NeighborIndex:
         workers: int | None = None,
         progress: bool | None = None,
     ) -> None:
-        if metric not in ("bh", "hausdorff"):
-            raise ValueError(f"metric must be 'bh' or 'hausdorff', not {metric!r}")
         weight = positive("radius_weight", radius_weight, or_zero=True)
-        if metric != "bh" and weight != 1:
-            raise ValueError("radius_weight belongs to bh; leave it out, or leave out metric=")
         sets = read(x, space)
         self._template = enclose(sets[:0])
         self._size = len(sets)
         self._workers = workers
         self._progress = progress
         self._present = np.flatnonzero(~sets.missing)
-        self._tree: BallTree | ShapeTree = (
-            BallTree(_present(sets), weight, workers)
-            if metric == "bh"
-            else ShapeTree(_present(sets), workers)
-        )
+        self._tree = tree_of(present(sets), metric, weight, workers)
         warn_of_missing([sets], "those rows are nobody's neighbours")
 
     def __len__(self) -> int:
@@ -118,7 +110,8 @@ class NeighborIndex:
         """Sparse distances from each indexed row to its neighbours, without the diagonal.
 
         Each row is stored nearest first, as scikit-learn's ``metric="precomputed"``
-        wants. Two rows that coincide are joined by a stored zero.
+        wants. Two rows that coincide are joined by a stored zero. These are not spatial
+        weights, since the farthest neighbour has the largest entry.
 
         Parameters
         ----------
@@ -155,13 +148,8 @@ class NeighborIndex:
         counts = np.zeros(len(sets), np.intp)
         reach = np.broadcast_to(radii, len(sets))[is_present]
         with running("neighbours", len(reach), self._workers, self._progress) as job:
-            counts[is_present], distances, rows = self._tree.search(_present(sets), k, reach, job)
+            counts[is_present], distances, rows = self._tree.search(present(sets), k, reach, job)
         return counts, distances, rows if len(self._present) == len(self) else self._present[rows]
 
     def _read(self, y: Spatial) -> Shapes:
         return read_together({"the index": self._template, "y": y})[1]
-
-
-def _present(sets: Shapes) -> Shapes:
-    missing = sets.missing
-    return sets[~missing] if missing.any() else sets

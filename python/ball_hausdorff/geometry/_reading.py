@@ -128,8 +128,9 @@ def _form(x: Spatial, name: str, index: pd.Index | None) -> Form:
         # Columns such as lon, lat and a reading would pass for points in R³.
         raise TypeError(
             f"{name} is a plain DataFrame, which does not say where its rows are; use "
-            "geopandas.GeoDataFrame(table, geometry=points_from_xy(x, y), crs=...), or pass "
-            "plain coordinates as table[columns].to_numpy()"
+            "geopandas.GeoDataFrame(table, geometry=points_from_xy(x, y), crs=...), with "
+            "crs=4326 for longitudes and latitudes. Or pass table[columns].to_numpy(), which is "
+            "flat unless you add space=bh.Sphere()"
         )
     if not isinstance(x, pd.Series) and hasattr(x, "crs"):
         # Iterating over it would lose its CRS.

@@ -1,7 +1,4 @@
-"""The search behind a neighbour index, for each metric.
-
-No row here is missing.
-"""
+"""The search behind a neighbour index or a join, for each metric."""
 
 from __future__ import annotations
 
@@ -19,6 +16,23 @@ from ._shapes import Shapes
 
 #: Queries whose coordinates are up to this many times the index's need no new tree.
 _HEADROOM = 2.0**20
+
+
+def tree_of(sets: Shapes, metric: str, weight: float, workers: int | None) -> BallTree | ShapeTree:
+    """The tree that searches ``sets`` under a ``metric``. ``weight`` is that of the radii in bh."""
+    if metric == "bh":
+        return BallTree(sets, weight, workers)
+    if metric != "hausdorff":
+        raise ValueError(f"metric must be 'bh' or 'hausdorff', not {metric!r}")
+    if weight != 1:
+        raise ValueError("radius_weight belongs to bh; leave it out, or leave out metric=")
+    return ShapeTree(sets, workers)
+
+
+def present(sets: Shapes) -> Shapes:
+    """The rows that are not missing, which are all that a tree takes."""
+    missing = sets.missing
+    return sets[~missing] if missing.any() else sets
 
 
 class BallTree:
@@ -73,7 +87,7 @@ class ShapeTree:
         return self._sets
 
     def search(self, sets: Shapes, k: int | None, radii: Floats, job: Job) -> _core.Lists:
-        """Each set's ``k`` nearest rows, or else those within its radius."""
+        """The rows within each set's radius, or at most the ``k`` nearest of them."""
         if not len(sets) or not len(self._sets):
             return np.zeros(len(sets), np.uintp), np.empty(0), np.empty(0, np.intp)
         paths = outlines(sets)

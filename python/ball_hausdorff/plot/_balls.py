@@ -10,21 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from .._base import Floats, Spatial, warn_missing
-from ..geometry import (
-    Balls,
-    Manhattan,
-    Space,
-    Sphere,
-    Torus,
-    as_drawn,
-    enclose,
-    lon_lat,
-    read,
-    unit_vectors,
-)
+from ..geometry import Space, Torus, as_drawn, enclose, read, rims
 from ._axes import axes, mark_map, pieces
-
-_TURNS = np.linspace(0, 2 * np.pi, 241)
 
 
 def balls(x: Spatial, *, space: Space | None = None, ax: Axes | None = None, **style: Any) -> Axes:
@@ -43,9 +30,10 @@ def balls(x: Spatial, *, space: Space | None = None, ax: Axes | None = None, **s
     ax = axes(ax)
     if not len(found):
         return ax
+    wide = found[found.radii > 0]
     layers = [
         as_drawn(given) if given.balls is None else np.empty(0, object),
-        as_drawn(read(shapely.linestrings(_outlines(found[found.radii > 0])), space)),
+        as_drawn(read(shapely.linestrings(rims(wide.centers, wide.radii, space)), space)),
         as_drawn(read(shapely.points(found.centers), space)),
     ]
     parts, rows = pieces(np.concatenate(layers), space)
@@ -61,29 +49,13 @@ def balls(x: Spatial, *, space: Space | None = None, ax: Axes | None = None, **s
         for own, colour in ((is_area, "0.88"), (~is_area, "0.4")):
             if len(under := gpd.GeoSeries(parts[seen & own & (layer == "set")]).translate(*shift)):
                 under.plot(ax=ax, color=colour, edgecolor="0.4", linewidth=0.5, markersize=8)
-        rims = [shapely.get_coordinates(rim) + shift for rim in parts[seen & (layer == "rim")]]
-        ax.add_collection(LineCollection(rims, **style))
+        lines = [shapely.get_coordinates(rim) + shift for rim in parts[seen & (layer == "rim")]]
+        ax.add_collection(LineCollection(lines, **style))
         centers = shapely.get_coordinates(parts[seen & (layer == "centre")]) + shift
         ax.plot(*centers.T, ".", color=style["color"], markersize=2)
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     mark_map(ax, found.crs, space)
     return ax
-
-
-def _outlines(found: Balls) -> Floats:
-    """Points around each ball's rim, of shape (balls, points, 2)."""
-    space = found.space
-    circle = np.column_stack([np.cos(_TURNS), np.sin(_TURNS)])
-    if not isinstance(space, Sphere):
-        if isinstance(space, Manhattan) or (isinstance(space, Torus) and space.norm == 1):
-            circle /= np.abs(circle).sum(axis=1, keepdims=True)
-        return np.asarray(found.centers[:, None] + found.radii[:, None, None] * circle)
-    up = unit_vectors(found.centers)
-    east = unit_vectors(found.centers * [1, 0] + [90, 0])
-    angles = (found.radii / space.radius)[:, None, None]
-    around = circle @ np.stack([east, np.cross(up, east)], axis=1)
-    rims = np.cos(angles) * up[:, None] + np.sin(angles) * around
-    return lon_lat(rims.reshape(-1, 3)).reshape(len(up), len(circle), 2)
 
 
 def _window(bounds: Floats, space: Space) -> tuple[Floats, Floats]:
