@@ -2,8 +2,10 @@
 
 import re
 import runpy
+import subprocess
 import sys
 import warnings
+from importlib.util import find_spec
 from pathlib import Path
 
 import geopandas as gpd
@@ -15,7 +17,8 @@ from zoo import fusion
 import ball_hausdorff as bh
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RECIPES = ROOT / "docs" / "recipes.md"
+PAGES = [ROOT / "README.md", *sorted({*(ROOT / "docs").glob("*.md")} - {RECIPES})]
 
 matplotlib.use("Agg")
 
@@ -40,6 +43,30 @@ def test_a_pages_code_runs(page, request):
         # Chains differ between processors, so any run may meet a stray divergence.
         warnings.simplefilter("default", bh.ConvergenceWarning)
     exec(compile(code(page), page.name, "exec"), {"__name__": "__main__"})
+
+
+def test_the_recipes_agree_with_dense_oracles():
+    """JAX starts threads that would make later forks unsafe, so it gets a process of its own."""
+    if not find_spec("tinygp"):
+        pytest.skip("tinygp, from the test extra, is not installed")
+    checks = """
+from scipy.stats import multivariate_normal
+
+matrix = bh.pairwise(shapes)
+nearest = matrix.argsort(axis=1)[:, 1:6]
+own = np.exp(-np.take_along_axis(matrix, nearest, 1) / 10)
+np.testing.assert_allclose(lagged, np.average(values[nearest], 1, own))
+
+def log_likelihood(logs):
+    variance, scale, weight, nugget = np.exp(logs)
+    covariance = bh.Exponential(scale, variance, weight)(shapes, nugget=nugget)
+    return multivariate_normal(cov=covariance).logpdf(values)
+
+assert best.success
+np.testing.assert_allclose(log_likelihood(best.x), -best.fun, rtol=1e-10)
+assert -best.fun > log_likelihood(np.log([1, 30, 1, 0.1]))
+"""
+    subprocess.run([sys.executable, "-"], input=(code(RECIPES) + checks).encode(), check=True)
 
 
 @pytest.fixture

@@ -10,15 +10,23 @@ import rioxarray
 import shapely
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
-from raster_support import UTM, grid, netCDF4, stations
+from raster_support import (
+    BANDS,
+    ROTATED_POLE,
+    UTM,
+    first_row,
+    geotiff,
+    grid,
+    netcdf,
+    netCDF4,
+    stations,
+)
 
 import ball_hausdorff as bh
 from ball_hausdorff.raster import cells
 
-pytestmark = pytest.mark.filterwarnings("ignore:Scales differ")
+pytestmark = pytest.mark.filterwarnings("ignore:Scales differ", "ignore:.*outside its valid range")
 COLOURS = ["blue", "green", "red"]
-#: Every cell of band k holds 10 k.
-BANDS = np.int16([10, 20, 30])[:, None, None] * np.ones((2, 3), "int16")
 GEOSTATIONARY = {
     "grid_mapping_name": "geostationary",
     "perspective_point_height": 35786023.0,
@@ -26,40 +34,12 @@ GEOSTATIONARY = {
     "longitude_of_projection_origin": -75.0,
     "sweep_angle_axis": "x",
 }
-ROTATED_POLE = {
-    "grid_mapping_name": "rotated_latitude_longitude",
-    "grid_north_pole_latitude": 39.25,
-    "grid_north_pole_longitude": -162.0,
-}
 
 
 @pytest.fixture(scope="module")
 def model():
     data = stations(grid(), np.random.default_rng(0))
     return bh.fit(data, "value", kernel=bh.Exponential(3e3, 1), by_source=())
-
-
-def geotiff(path, values, transform=(30, 0, 4e5, 0, -30, 38e5), nodata=None, **tags):
-    count, height, width = values.shape
-    place = {"crs": UTM, "transform": rasterio.Affine(*transform)}
-    with rasterio.open(
-        path, "w", "GTiff", width, height, count, dtype=values.dtype, nodata=nodata, **place
-    ) as file:
-        file.write(values)
-        for key, value in tags.items():
-            setattr(file, key, value)
-    return path
-
-
-def netcdf(path, stored, fill=None, **attrs):
-    with netCDF4.Dataset(path, "w") as file:
-        for name, size in zip(("lat", "lon"), stored.shape, strict=True):
-            file.createDimension(name, size)
-            file.createVariable(name, "f8", name)[:] = np.arange(size)
-        variable = file.createVariable("v", stored.dtype, ("lat", "lon"), fill_value=fill)
-        variable[:] = stored
-        variable.setncatts(attrs)
-    return path
 
 
 def mapped(x, y, units, mapping=None, pointer="crs"):
@@ -87,10 +67,6 @@ def monthly(path, calendar="standard", method="mean"):
     raster.height.attrs["cell_methods"] = f"time: {method}"
     raster.to_netcdf(path)
     return path
-
-
-def first_row(raster):
-    return cells(raster).drop(columns="geometry").iloc[0].to_dict()
 
 
 @pytest.mark.parametrize(
@@ -134,7 +110,9 @@ def test_a_range_in_the_true_unit_of_packed_values(tmp_path):
 def test_a_range_does_not_outlast_arithmetic(tmp_path):
     path = netcdf(tmp_path / "a.nc", np.full((2, 2), 280.0), valid_range=[150.0, 350.0])
     with xr.open_dataset(path) as opened, xr.set_options(keep_attrs=True):
-        assert_array_equal(cells(opened.v - 273).v, 7)
+        celsius = opened.v - 273
+    with pytest.warns(UserWarning, match="used as it stands"):
+        assert_array_equal(cells(celsius).v, 7)
 
 
 @pytest.mark.parametrize("opener", [str, rioxarray.open_rasterio])

@@ -160,7 +160,6 @@ def test_a_chunked_raster_stays_lazy(model, rng):
 @pytest.mark.parametrize(
     ("raster", "options", "message"),
     [
-        (grid(crs=32612), {}, "CRSs differ.*reproject"),
         (grid(crs=None), {}, "CRSs differ.*write_crs"),
         (grid().rename(height="h"), {}, "no variable 'height'.*'h'"),
         (grid(), {"source": "lidar"}, "has not seen the source"),
@@ -186,3 +185,39 @@ def test_a_raster_is_simulated_as_its_cells(model):
 
 def test_a_raster_does_not_depend_on_the_threads(model):
     xr.testing.assert_identical(model.predict(grid(), workers=1), model.predict(grid(), workers=3))
+
+
+@pytest.mark.parametrize("chunks", [None, 3])
+@pytest.mark.parametrize(("own", "other"), [(UTM, 4326), (4326, UTM), (UTM, 32612)])
+def test_a_raster_in_another_crs_is_predicted_as_its_cells_are_there(rng, own, other, chunks):
+    raster = grid() if own == UTM else grid(6, 8, 0.01, -118, 34, 4326)
+    model = bh.fit(stations(raster, rng).to_crs(other), "value", covariates="height")
+    table = bh.raster.cells(raster).to_crs(other)
+    found = model.predict(raster.chunk(chunks) if chunks else raster)
+    assert found.rio.crs == own
+    for name, wanted in model.predict(table)[["mean", "sd"]].items():
+        np.testing.assert_allclose(found[name].values.ravel(), wanted, rtol=1e-7)
+    draws = model.simulate(raster, 2, seed=0).values.reshape(2, -1)
+    np.testing.assert_allclose(draws, model.simulate(table, 2, seed=0), rtol=1e-6)
+
+
+def test_cells_beyond_the_horizon_are_missing(rng):
+    model = bh.fit(stations(grid(6, 8, 1, -4, 3, 4326), rng), "value")
+    view = grid(2, 8, 1e6, 0, 1e6, "+proj=ortho +datum=WGS84")
+    with pytest.warns(bh.MissingWarning):
+        found = model.predict(view)
+    assert (found["mean"].notnull() == (view.x < 6e6)).all()
+
+
+@pytest.mark.parametrize("name", ["y", "x", "draw", "spatial_ref"])
+def test_a_response_may_share_its_name_with_a_coordinate(model, name):
+    data = stations(grid(), np.random.default_rng(1)).rename(columns={"value": name})
+    found = bh.fit(data, name, covariates="height").simulate(grid(), 2, seed=0)
+    xr.testing.assert_identical(found, model.simulate(grid(), 2, seed=0).rename(name))
+    np.testing.assert_array_equal(bh.raster.cells(found)["value"], found.values.ravel())
+
+
+def test_a_covariate_is_predicted_on_its_own_grid(model):
+    beside = grid(3, 3, 500).rename(x="easting", y="northing", height="wind")
+    found = model.predict(xr.merge([beside, grid()], compat="override"))
+    xr.testing.assert_equal(found, model.predict(grid()))

@@ -2,7 +2,7 @@
 
 from ._areas import Ground, length_unit, spherical_areas
 from ._balls import Balls, native_balls, trusted_balls
-from ._boxes import BoxesForm, boxes
+from ._boxes import BoxesForm, boxes, reprojected_boxes
 from ._crs import choose_space, degrees_per_unit, same_crs
 from ._distances import directed_hausdorff, distance, pairwise, require_metric
 from ._enclose import balls, enclose
@@ -71,6 +71,7 @@ __all__ = [
     "read_pair",
     "read_together",
     "repaired",
+    "reprojected_boxes",
     "require_apart",
     "require_metric",
     "require_plausible",

@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 import shapely
-from pyproj import CRS
+from pyproj import CRS, Transformer
 
 from .._base import Flags, Floats, Geometries, Indices
+from ._balls import Balls
 from ._crs import choose_space
-from ._forms import Form, Kind
+from ._forms import Form, Kind, ShapelyForm
 from ._shapes import Shapes
 from ._spaces import Space
 
@@ -48,3 +49,13 @@ def boxes(
 ) -> Shapes:
     """The rectangles with those rows of west, south, east and north."""
     return Shapes(BoxesForm(bounds), choose_space(crs, space), crs, index, "the cell")
+
+
+def reprojected_boxes(bounds: Floats, crs: CRS | None, like: Balls, index: pd.Index) -> Shapes:
+    """Rectangles in ``crs``, as quadrilaterals on the map of ``like``, or missing if off it."""
+    transformer = Transformer.from_crs(crs, like.crs, always_xy=True)
+    rings = np.stack(transformer.transform(bounds[:, _RING[::2]], bounds[:, _RING[1::2]]), axis=-1)
+    is_placed = np.isfinite(rings).all(axis=(1, 2))
+    found = np.empty(len(rings), object)
+    found[is_placed] = shapely.polygons(rings[is_placed])
+    return Shapes(ShapelyForm(found), like.space, like.crs, index, "the cell")

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from .._base import Flags, Floats, Job, floats, warn_missing
-from ..geometry import boxes, enclose
+from ..geometry import boxes, enclose, reprojected_boxes
 from ..solvers import require_draws
 from ..tables.raster import (
     Blocks,
@@ -64,7 +64,7 @@ class Map:
         self, layout: Layout, window: Window, table: pd.DataFrame, job: Job
     ) -> tuple[pd.DataFrame, Flags]:
         """A row for each cell of a window, and which cells are unlike the data."""
-        rows, is_unlike = _cells(self.request, table, layout.bounds(window), job)
+        rows, is_unlike = _cells(self.request, table, layout, window, job)
         limits = table[_ABOVE].to_numpy()[rows.positions] if _ABOVE in table else None
         found = self.request.columns(rows, self.level, limits, job)
         job.advance((len(table) - len(rows)) * len(self.request.draws))
@@ -92,13 +92,14 @@ def simulation(request: Request, raster: Any, rng: np.random.Generator) -> xr.Da
         table = layout.table(layers, layout.whole)
         values = np.full((len(draws), layout.size), np.nan)
         with request.running("simulate", layout.size) as job:
-            rows, is_unlike = _cells(request, table, layout.bounds(layout.whole), job)
+            rows, is_unlike = _cells(request, table, layout, layout.whole, job)
             values[:, rows.positions] = fitted.simulated(rows, request.is_latent, draws, rng, job)
         _warn(np.isnan(values).any(axis=0), is_unlike, layout, layout.whole)
         numbered = data.assign_coords(draw=np.arange(len(draws)))
-        name = str(fitted.model.response)
         stacked = values.reshape(1, len(draws), *layout.shape)
-        return layout.grid.dataset(numbered, ("draw", *layout.dims), [name], stacked)[name]
+        # In a Dataset, the response could not share its name with a coordinate.
+        found = layout.grid.dataset(numbered, ("draw", *layout.dims), ["the draws"], stacked)
+        return found["the draws"].rename(str(fitted.model.response))
 
 
 def _read(request: Request, raster: xr.Dataset) -> tuple[Layout, Layers]:
@@ -106,8 +107,6 @@ def _read(request: Request, raster: xr.Dataset) -> tuple[Layout, Layers]:
     fitted = request.fitted
     model = fitted.model
     design = fitted.training.design
-    grid = Grid.of(raster)
-    grid.require_crs(fitted.training.rows.balls.crs, "the data")
     times = [] if model.time is None else [model.time]
     require_variables(raster, times, "time")
     # One that is blank for a whole source is needed only for the others.
@@ -116,14 +115,19 @@ def _read(request: Request, raster: xr.Dataset) -> tuple[Layout, Layers]:
     names = [*times, *(c.name for c in design.covariates), model.sizes]
     names += [design.source] if request.source is None else []
     names = [name for name in dict.fromkeys(names) if name in raster.variables]
-    return Layout.of(raster, grid, names), read_layers(raster, names)
+    return Layout.of(raster, Grid.of(raster, names), names), read_layers(raster, names)
 
 
-def _cells(request: Request, table: pd.DataFrame, bounds: Floats, job: Job) -> tuple[Rows, Flags]:
+def _cells(
+    request: Request, table: pd.DataFrame, layout: Layout, window: Window, job: Job
+) -> tuple[Rows, Flags]:
     """The complete cells as targets, and which of all the cells are unlike the data."""
     training = request.fitted.training
     known = training.rows.balls
-    shapes = boxes(bounds, known.crs, known.space, table.index)
+    if layout.grid.differs_from(known.crs):
+        shapes = reprojected_boxes(layout.bounds(window), layout.grid.crs, known, table.index)
+    else:
+        shapes = boxes(layout.bounds(window), known.crs, known.space, table.index)
     balls = enclose(shapes, job.workers or None, False)
     rows = target_rows(request, table, shapes, balls)[0]
     return rows, unlike_areas(training, balls, request.source)

@@ -37,7 +37,7 @@ def raster_image(
     from ..tables.raster import Grid, opened, true_values
 
     with opened(raster) as data:
-        grid = Grid.of(data)
+        grid = Grid.of(data, [column])
         names = list(data.data_vars)
         if column not in names and (len(names) != 1 or hasattr(raster, "data_vars")):
             raise ValueError(f"there is no variable {column!r} to map; the variables are {names}")

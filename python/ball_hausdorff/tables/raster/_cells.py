@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+import re
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from math import prod
 from typing import Any, cast
@@ -12,10 +13,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..._base import CELLS, Floats, require_memory
+from ..._base import CELLS, Floats, require_memory, warn
 from ._axes import stated_bounds
 from ._grid import Grid, read_grid
-from ._reading import opened, true_values
+from ._reading import label_type, opened, true_values
 
 #: A range along each dimension.
 Window = tuple[slice, ...]
@@ -32,22 +33,25 @@ def cells(raster: Any, name: Hashable | None = None) -> gpd.GeoDataFrame:
     Rows run along x, then y, then any other dimension such as time, which becomes a column.
     A time with CF bounds is an interval. A curved or rotated grid gives quadrilaterals.
     No-data is NaN, and scale and offset are applied. Longitudes are moved to within ±180°.
+    Classes, which CF marks with ``flag_values``, are a pandas category.
 
     Parameters
     ----------
     raster : xarray.Dataset, xarray.DataArray or path
-        NetCDF, or any format that GDAL reads. Longitudes and latitudes without a CRS are WGS 84.
+        NetCDF, a text table of x, y and values, or any format that GDAL reads. Longitudes and
+        latitudes without a CRS are WGS 84.
     name : optional
         The one variable to take, or else what to call the only one. Without it a band is
         called by its description, or else "value", or "band_1", "band_2" and so on.
     """
     with opened(raster) as data:
-        grid = read_grid(data)
+        is_chosen = name in data.data_vars
+        grid = read_grid(data, [name] if is_chosen else list(data.data_vars))
         names = [k for k, v in data.data_vars.items() if set(grid.dims) <= set(v.dims)]
         if name in names:
             names = [name]
-        elif name is not None and len(names) != 1:
-            raise ValueError(f"the raster has no variable {name!r}; its variables are {names}")
+        elif is_chosen or (name is not None and len(names) != 1):
+            raise ValueError(f"the raster has no variable {name!r} on its grid, only {names}")
         # Only `Layout.bounds` needs rectangles.
         layout = Layout.of(data, cast(Grid, grid), names)
         others = set(layout.dims[:-2])
@@ -62,6 +66,7 @@ def cells(raster: Any, name: Hashable | None = None) -> gpd.GeoDataFrame:
             "clip or coarsen the raster; predict and downscale take it as it is",
         )
         table = layout.table(read_layers(data, [*names, *layout.dims[:-2], *beside]), layout.whole)
+    table = table.astype({k: label_type(table[k]) for k in names if "flag_values" in data[k].attrs})
     if name is not None:
         table = table.rename(columns={names[0]: name})
     shapes = np.tile(grid.geometries(), prod(layout.shape[:-2]))
@@ -134,13 +139,13 @@ class Layout:
         return np.tile(self.grid.bounds(rows, columns), (prod(t.stop - t.start for t in times), 1))
 
 
-def read_layers(raster: xr.Dataset, names: Iterable[Hashable]) -> Layers:
+def read_layers(raster: xr.Dataset, names: Collection[Hashable]) -> Layers:
     """The named variables in NumPy's types, with each time that has bounds as an interval."""
     found = {}
     for name in names:
         layer = raster[name].variable.to_base_variable()
         if layer.ndim <= 1 or not isinstance(layer.dtype, np.dtype):
-            values = _periods(raster, name, _ordinary_dates(np.asarray(layer.values)))
+            values = _periods(raster, name, names, _ordinary_dates(np.asarray(layer.values)))
             layer = xr.Variable(layer.dims, values, encoding=layer.encoding, fastpath=True)
         found[name] = layer
     return found
@@ -158,12 +163,23 @@ def require_variables(raster: xr.Dataset, names: Iterable[Hashable], role: str) 
             )
 
 
-def _periods(raster: xr.Dataset, name: Hashable, values: Any) -> Any:
-    """The intervals that some times stand for by their CF bounds, or else the ``values``."""
+def _periods(raster: xr.Dataset, name: Hashable, names: Collection[Hashable], values: Any) -> Any:
+    """Some times as the intervals of their CF bounds, unless the named variables hold instants."""
     is_time = values.dtype.kind == "M" or " since " in str(raster[name].attrs.get("units"))
-    methods = [str(layer.attrs.get("cell_methods")) for layer in raster.data_vars.values()]
-    bounds = stated_bounds(raster, name) if is_time else None
-    if bounds is None or any(f"{name}: point" in text for text in methods):
+    if not is_time or (bounds := stated_bounds(raster, name)) is None:
+        return values
+    layers = [layer for layer in raster.data_vars.values() if name in layer.coords]
+    layers = [layer for layer in layers if layer.name in names] or layers
+    # A method follows all the names that it serves, as in "time: area: point".
+    pattern = rf"(?<!\S){re.escape(str(name))}:(\s*\w+:)*\s*point"
+    instants = [v.name for v in layers if re.search(pattern, str(v.attrs.get("cell_methods")))]
+    if 0 < len(instants) < len(layers):
+        warn(
+            f"the raster's {instants} hold instants, so its {name!r} is not read as the periods "
+            "that its other variables may stand for; take those on their own",
+            UserWarning,
+        )
+    if instants:
         return values
     starts, ends = np.sort(_ordinary_dates(bounds)).reshape(-1, 2).T
     # resample leaves bounds that no longer hold their times.

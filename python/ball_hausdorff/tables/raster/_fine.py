@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import geopandas as gpd
 import numpy as np
@@ -15,12 +15,13 @@ import xarray as xr
 from pyproj import Transformer
 
 from ..._base import Floats, Geometries, Indices, Job, require_memory
-from ...geometry import MISMATCH, NEGLIGIBLE, Shapes, Space, as_drawn, outside, read, same_crs
+from ...geometry import MISMATCH, NEGLIGIBLE, Shapes, Space, as_drawn, outside, read
 from .. import _columns as columns
 from .._fine import Cutting, Outlines, T, Work, in_space, located
 from ._blocks import BATCH, Blocks, window_shape
 from ._cells import Layout, Window, read_layers, require_variables
 from ._grid import ROUNDING, Grid
+from ._reading import label_type
 from ._scan import SQUARE, scan
 
 #: What a piece takes while it is worked on.
@@ -34,7 +35,7 @@ class RasterMap:
         rows, roles, time, *_ = cutting
         for name, role in roles.items():
             require_variables(raster, [name], role)
-        grid = Grid.of(raster)
+        grid = Grid.of(raster, roles)
         others = [dim for dim in Layout.of(raster, grid, roles).dims[:-2] if dim != time]
         if several := [dim for dim in others if raster.sizes[dim] != 1]:
             raise ValueError(
@@ -54,14 +55,15 @@ class RasterMap:
         self.areas = np.empty(0)
         periods = None
         if time in layout.dims:
-            moments = read_layers(raster, [time])[time].values
+            moments = read_layers(raster, [time, *roles])[time].values
             periods = np.column_stack(columns.times(pd.Series(moments, name=time)))
 
-        classes = {
-            name: pd.CategoricalDtype(np.ravel(flags).astype(int))
-            for name, role in roles.items()
-            if role == "covariate" and (flags := raster[name].attrs.get("flag_values")) is not None
-        }
+        classes = {}
+        for name, role in roles.items():
+            if role == "covariate" and "flag_values" in raster[name].attrs:
+                # Every window needs the same labels, so this takes a pass of its own.
+                values = pd.concat(self.blocks.each(partial(_distinct, name), job))
+                classes[name] = label_type(values)
         own, back, stretches = _converted(rows, grid)
         x = own.in_space_units(grid.x)
         y = own.in_space_units(grid.y)
@@ -86,10 +88,13 @@ class RasterMap:
         ]
 
 
+def _distinct(name: Hashable, window: Window, table: pd.DataFrame, job: Job) -> pd.Series:
+    return table[name].drop_duplicates()
+
+
 def _converted(rows: Shapes, grid: Grid) -> tuple[Shapes, Transformer | None, Floats]:
     """The rows in the raster's CRS, the way back, and the factor on each row's lengths then."""
-    if rows.crs is None or grid.crs is None or same_crs(rows.crs, grid.crs):
-        grid.require_crs(rows.crs, "the data")
+    if not grid.differs_from(rows.crs):
         return rows, None, np.empty(0)
     drawn = as_drawn(rows)
     lengths = shapely.length(drawn)
@@ -138,8 +143,8 @@ class _Cutter:
     y: Floats
     #: The middle and half the length of the time of each of the raster's layers.
     periods: Floats | None
-    #: The types of the covariates that hold classes, as CF's ``flag_values`` say.
-    classes: dict[Hashable, pd.CategoricalDtype]
+    #: The types of the covariates that have CF's ``flag_values``.
+    classes: dict[Hashable, Any]
     #: That of the rows as they were given, and the results of :func:`_converted`.
     space: Space
     back: Transformer | None
@@ -149,10 +154,7 @@ class _Cutter:
 
     def applied(self, work: Work[T], window: Window, table: pd.DataFrame, job: Job) -> T:
         """The ``work`` on a window, whose cells are in the ``table``."""
-        for name, dtype in self.classes.items():
-            table[name] = pd.Categorical.from_codes(
-                dtype.categories.get_indexer(table[name]), dtype=dtype
-            )
+        table = table.astype(self.classes)
         job.advance(1)
         return work(tuple(w.start for w in window), table, self.pieces(window), job)
 

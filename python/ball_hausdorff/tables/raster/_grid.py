@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,49 +10,98 @@ import numpy as np
 import rioxarray  # noqa: F401
 import shapely
 import xarray as xr
-from pyproj import CRS
+from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
 from rasterio import Affine
 
 from ..._base import Floats, Geometries
-from ...geometry import choose_space, degrees_per_unit, lon_lat, same_crs, unit_vectors
-from ._axes import LAT_LON, Y_X, find_mapping, find_pair, read_crs, stated_bounds, unit_factor
-from ._reading import attribute
+from ...geometry import Sphere, choose_space, degrees_per_unit, lon_lat, same_crs, unit_vectors
+from ._axes import (
+    LAT_LON,
+    attribute,
+    find_centers,
+    find_mapping,
+    find_pair,
+    read_crs,
+    stated_bounds,
+    unit_factor,
+)
 
 #: Of a cell's side: coordinates that were rounded, or stored as float32, are off by less.
 ROUNDING = 0.01
+#: Of Earth's radius, about 500 m: the most that a place's coordinates differ between datums.
+_DATUM_SHIFT = 8e-5
 
 
-def read_grid(raster: xr.Dataset) -> Grid | CurvedGrid:
-    """Where the cells lie. Longitudes and latitudes without a CRS are WGS 84."""
-    axes = find_pair(raster, Y_X, 1)
-    lat_lon = find_pair(raster, LAT_LON, 2)
-    centers = axes or lat_lon or find_pair(raster, Y_X, 2)
-    if not centers:
+def read_grid(raster: xr.Dataset, names: Collection[Hashable] = ()) -> Grid | CurvedGrid:
+    """Where the cells of the named variables lie, or if those are on no grid, the raster's.
+
+    The raster's own longitudes and latitudes overrule a CRS that puts the cells elsewhere.
+    Without a CRS they are WGS 84.
+    """
+    layers = [v for k, v in raster.data_vars.items() if k in names and find_centers(v)]
+    grids = {layer.name: [own.name for own in find_centers(layer)] for layer in layers}
+    if len(set(map(tuple, grids.values()))) > 1:
+        raise ValueError(
+            f"the raster's variables lie on different grids, {grids}; take one at a time, or "
+            "bring them onto one with interp"
+        )
+    owner = layers[0] if layers else raster
+    layers = layers or list(raster.data_vars.values())
+    if not (centers := find_centers(owner)):
         raise ValueError(
             f"the raster's dimensions {list(raster.dims)} lack coordinates along X or Y; call "
             "them 'x' and 'y' with rename and assign_coords, or mark a curved grid's 'lon' and "
             "'lat' with set_coords"
         )
-    mapping = find_mapping(raster, centers[1].name)
+    mapping, is_named = find_mapping(raster, layers, centers[1].name)
     attrs = raster[mapping].attrs if mapping in raster.variables else {}
-    crs = read_crs(attrs, raster.attrs, *(layer.attrs for layer in raster.data_vars.values()))
-    is_lat_lon = bool(find_pair(raster, LAT_LON, 1))
+    crs = read_crs(attrs, raster.attrs, *(layer.attrs for layer in layers))
     is_plain_degrees = crs is not None and crs.is_geographic and not crs.is_derived
-    # Without a projection, x and y beside each cell's longitude and latitude only count cells.
-    if lat_lon and not is_lat_lon and (not axes or crs is None or is_plain_degrees):
-        return CurvedGrid.around(lat_lon, crs if is_plain_degrees else CRS(4326))
-    if not axes:
-        return CurvedGrid.around(centers, crs)
-    if crs is None and is_lat_lon:
-        crs = CRS(4326)
-    if crs is None and str(axes[1].attrs.get("units")).lower().startswith(("deg", "rad")):
+    degrees = crs if is_plain_degrees else CRS(4326)
+    lat_lon = find_pair(owner, LAT_LON, 2)
+    if centers[0].ndim > 1:
+        return CurvedGrid.around(centers, degrees if lat_lon else crs)
+    if find_pair(owner, LAT_LON, 1):
+        # Metres and rotated degrees go by these names too, but then the raster bears that out.
+        is_rotated = is_named or centers[0].attrs.get("standard_name") == "grid_latitude"
+        if crs is None or not (abs(centers[0]).max() > 90 if crs.is_projected else is_rotated):
+            crs = degrees
+    if lat_lon and (crs is None or not _agree(centers, crs, lat_lon)):
+        return CurvedGrid.around(lat_lon, degrees)
+    if crs is None and str(centers[1].attrs.get("units")).lower().startswith(("deg", "rad")):
         raise ValueError(
             "the raster's coordinates are angles, but it has no CRS; pass the whole Dataset with "
             "its grid mapping, or declare the CRS with raster.rio.write_crs"
         )
     numbers = str(attrs.get("GeoTransform")).split()
     transform = Affine.from_gdal(*map(float, numbers)) if len(numbers) == 6 else None
-    return Grid.along(raster, axes, crs, mapping, transform)
+    return Grid.along(raster, centers, crs, mapping, transform)
+
+
+def _agree(axes: list[xr.DataArray], crs: CRS, lat_lon: list[xr.DataArray]) -> bool:
+    """Whether the ``crs`` puts most cells within a tenth of a side of their ``lat_lon``."""
+    # A few hundred cells show it. A weather model repeats their places at each time.
+    sample = dict.fromkeys(lat_lon[0].dims, 0) | {
+        axis.name: slice(None, None, len(axis) // 16 + 1) for axis in axes
+    }
+    sampled = (own.isel(sample, missing_dims="ignore") for own in (*axes, *lat_lon))
+    y, x, lat, lon = (own.values.ravel() for own in xr.broadcast(*sampled))
+    is_known = np.abs(lat) <= 90
+    y_unit, x_unit = (unit_factor(axis, crs) for axis in axes)
+    try:
+        there = Transformer.from_crs(4326, crs, always_xy=True).transform(lon, lat)
+    except ProjError:
+        # A local grid, or another planet's, has no place on Earth to compare.
+        return True
+    gaps = (there - np.array([x * x_unit, y * y_unit]))[:, is_known]
+    allowed = _DATUM_SHIFT / crs.axis_info[0].unit_conversion_factor
+    if turn := _turn(crs):
+        gaps = (gaps + turn / 2) % turn - turn / 2
+    else:
+        allowed *= Sphere().radius
+    allowed += x_unit * np.abs(np.diff(axes[1])).max(initial=0) / 10
+    return bool((np.hypot(*gaps) > allowed).sum() <= is_known.sum() / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,13 +157,14 @@ class Grid:
     transform: Affine | None
 
     @classmethod
-    def of(cls, raster: xr.Dataset) -> Grid:
-        """The grid of a raster that must be neither curved nor rotated."""
-        grid = read_grid(raster)
+    def of(cls, raster: xr.Dataset, names: Collection[Hashable] = ()) -> Grid:
+        """As :func:`read_grid`, for a grid that must be neither curved nor rotated."""
+        grid = read_grid(raster, names)
         if not isinstance(grid, Grid):
             raise ValueError(
-                "the raster is curved or rotated; pass the table of its cells in its place, "
-                "which is bh.raster.cells(raster)"
+                "the raster is curved or rotated, or its CRS disagrees with its longitudes and "
+                "latitudes; pass the table of its cells in its place, which is "
+                "bh.raster.cells(raster)"
             )
         return grid
 
@@ -158,18 +208,19 @@ class Grid:
         edges = np.broadcast_arrays(self.x[columns], self.y[rows, None])
         return np.stack(edges, axis=-1).reshape(-1, 4)
 
-    def require_crs(self, crs: CRS | None, owner: str) -> None:
-        """Refuses a raster that is not in the ``crs`` of ``owner``."""
-        if same_crs(self.crs, crs):
-            return
-        own, other = ("none" if c is None else repr(c.name) for c in (self.crs, crs))
-        if self.crs is None:
-            remedy = "declare the raster's with raster.rio.write_crs"
-        elif crs is None:
-            remedy = f"declare that of {owner} with set_crs"
-        else:
-            remedy = f"convert {owner} with to_crs, or the raster with raster.rio.reproject"
-        raise ValueError(f"the CRSs differ: the raster has {own} and {owner} has {other}; {remedy}")
+    def differs_from(self, crs: CRS | None) -> bool:
+        """Whether the data's ``crs`` is another. It refuses if only one of the two is known."""
+        if self.crs is None and crs is not None:
+            raise ValueError(
+                f"the CRSs differ: the raster has none and the data has {crs.name!r}; declare the "
+                "raster's with raster.rio.write_crs"
+            )
+        if self.crs is not None and crs is None:
+            raise ValueError(
+                f"the CRSs differ: the raster has {self.crs.name!r} and the data has none; "
+                "declare that of the data with set_crs"
+            )
+        return not same_crs(self.crs, crs)
 
     def dataset(
         self, raster: xr.Dataset, dims: tuple[Hashable, ...], names: Sequence[str], values: Any
