@@ -13,7 +13,8 @@ mod output;
 mod runtime;
 mod vecchia;
 
-#[pyo3::pymodule]
+// `runtime` relies on the GIL to keep a forked child from inheriting a held lock.
+#[pyo3::pymodule(gil_used = true)]
 mod _core {
     #[pymodule_export]
     use crate::{

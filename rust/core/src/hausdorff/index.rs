@@ -13,6 +13,9 @@ use crate::{Control, Result};
 
 /// Nodes with fewer edges take microseconds to build.
 const LARGE_NODE: usize = 4096;
+/// A chain of up to this many edges is halved along its length, which needs no sorting.
+/// A longer one may wind over itself so often that only sorting separates its halves.
+const SHORT_CHAIN: usize = 256;
 
 /// A capsule around some edges. A leaf is one edge, with radius zero.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -52,6 +55,8 @@ pub struct Index<P> {
     /// With `radius`, a ball around the whole set; not the smallest.
     pub center: P,
     pub radius: f64,
+    /// The least and the greatest of the first two coordinates: in the plane, the bounding box.
+    pub spans: [(f64, f64); 2],
     /// In the order of their edges and their polygons.
     pub rings: Vec<Ring>,
     /// The node of each edge, by number.
@@ -109,6 +114,7 @@ impl<P: Point> Index<P> {
             nodes,
             center: edges[0].a,
             radius: 0.0,
+            spans: [0, 1].map(|k| extremes(vertices(&edges).map(|x| x.as_ref()[k]))),
             rings,
             leaves,
             landmark: (P::ZERO, Vec::new()),
@@ -325,39 +331,75 @@ fn leaf<P: Point>(edge: &Edge<P>) -> Node<P> {
     }
 }
 
-fn farthest_vertex<P: Point>(edges: &[Edge<P>], distance: impl Fn(P) -> f64) -> (P, f64) {
-    greatest(edges.iter().flat_map(|edge| [edge.a, edge.b]), distance)
+fn vertices<P: Point>(edges: &[Edge<P>]) -> impl Iterator<Item = P> {
+    edges.iter().flat_map(|edge| [edge.a, edge.b])
 }
 
-/// Writes the tree over `edges` to `nodes`, halving at the median of the wider axis.
-fn build<P: Point>(edges: &mut [Edge<P>], nodes: &mut [Node<P>], control: &Control) -> Result<()> {
-    if let [edge] = edges {
-        nodes[0] = leaf(edge);
-        return Ok(());
-    }
-    control.check()?;
+fn farthest_vertex<P: Point>(edges: &[Edge<P>], distance: impl Fn(P) -> f64) -> (P, f64) {
+    greatest(vertices(edges), distance)
+}
+
+/// Two vertices that lie far apart.
+fn long_axis<P: Point>(edges: &[Edge<P>]) -> Segment<P> {
     let (a, _) = farthest_vertex(edges, |x| x.sub(edges[0].a).norm2());
     let (b, _) = farthest_vertex(edges, |x| x.sub(a).norm2());
-    let axis = Segment::new(a, b);
-    let (_, mut radius) = farthest_vertex(edges, |x| x.nearest(&axis));
+    Segment::new(a, b)
+}
+
+/// The node over `edges`, whose vertices lie within `radius` of `axis`.
+#[inline(always)]
+fn branch<P: Point>(edges: &[Edge<P>], axis: Segment<P>, mut radius: f64) -> Node<P> {
     if P::CURVATURE > 0.0 {
         // An arc bulges beyond its ends, the more the longer it is.
         let chords2 = edges.iter().map(|edge| edge.a.sub(edge.b).norm2());
         let chord2 = chords2.fold(0.0, f64::max);
         radius = P::bound_to_segment(radius, (chord2 / (4.0 - chord2).max(0.0)).sqrt());
     }
-    let half = edges.len() / 2;
-    nodes[0] = Node {
+    Node {
         axis,
         radius,
         extent: P::plus(axis.length(), radius),
-        second: 2 * half as u32,
+        second: 2 * (edges.len() / 2) as u32,
         number: 0,
-    };
+    }
+}
 
+/// Writes the tree over `edges` that each start where the last one ends.
+fn build_chain<P: Point>(edges: &[Edge<P>], nodes: &mut [Node<P>]) {
+    if let [edge] = edges {
+        nodes[0] = leaf(edge);
+        return;
+    }
+    let start = edges[0].a;
+    let end = edges[edges.len() - 1].b;
+    let axis = if start == end {
+        long_axis(edges)
+    } else {
+        Segment::new(start, end)
+    };
+    // The last vertex is the first again, or else lies on the axis.
+    let (_, radius) = greatest(edges, |edge| edge.a.nearest(&axis));
+    nodes[0] = branch(edges, axis, radius);
+    let half = edges.len() / 2;
+    build_chain(&edges[..half], &mut nodes[1..]);
+    build_chain(&edges[half..], &mut nodes[2 * half..]);
+}
+
+/// Writes the tree over `edges` to `nodes`, halving at the median of the wider axis.
+fn build<P: Point>(edges: &mut [Edge<P>], nodes: &mut [Node<P>], control: &Control) -> Result<()> {
+    if edges.len() <= SHORT_CHAIN && edges.windows(2).all(|pair| pair[0].b == pair[1].a) {
+        build_chain(edges, nodes);
+        return Ok(());
+    }
+    control.check()?;
+    let axis = long_axis(edges);
+    let (_, radius) = farthest_vertex(edges, |x| x.nearest(&axis));
+    nodes[0] = branch(edges, axis, radius);
+
+    let half = edges.len() / 2;
     let key = |edge: &Edge<P>, k: usize| edge.a.as_ref()[k] + edge.b.as_ref()[k];
     if edges.len() > 2 {
-        let (k, _) = greatest(0..a.as_ref().len(), |k| {
+        let (k, _) = greatest(0..axis.a.as_ref().len(), |k| {
             let (low, high) = extremes(edges.iter().map(|edge| key(edge, k)));
             high - low
         });

@@ -148,12 +148,9 @@ where
         let index = &self.index;
         for (axis, sign) in (0..D).flat_map(|axis| [(axis, -1.0), (axis, 1.0)]) {
             if <[f64; D]>::CURVATURE == 0.0 {
-                let ends = index
-                    .nodes
-                    .iter()
-                    .flat_map(|node| [node.axis.a, node.axis.b]);
-                let most = ends.map(|end| sign * end[axis]).fold(f64::MIN, f64::max);
-                out.push(self.unit * (sign * most + index.origin[axis]));
+                let (least, most) = index.spans[axis];
+                let end = if sign < 0.0 { least } else { most };
+                out.push(self.unit * (end + index.origin[axis]));
             } else {
                 let pole = std::array::from_fn(|k| if k == axis { sign } else { 0.0 });
                 let (edge, distance) = index.nearest(pole, index.any_edge());

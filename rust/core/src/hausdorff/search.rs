@@ -273,10 +273,16 @@ impl<'a, P: Point> Search<'a, P> {
         let strays = (region.filter(|_| target.has_area() && self.best < ALIKE * target.radius))
             .and_then(|source| strays(source, target, self.shift, self.slack, self.enough));
         let everywhere = || {
-            P::cover(target.center, target.radius)
-                .into_iter()
-                .map(Cell::new)
-                .collect()
+            // In the plane a peak lies in both bounding boxes, which neighbours barely share.
+            let shared = [0, 1].map(|k| {
+                let (low, high) = region.unwrap_or(target).spans[k];
+                let shift = self.shift.as_ref()[k];
+                let (least, most) = target.spans[k];
+                (least.max(low + shift), most.min(high + shift))
+            });
+            let rim = self.floor();
+            let cells = P::cover(shared.map(|(low, high)| (low - rim, high + rim)));
+            cells.into_iter().map(Cell::new).collect()
         };
         for cell in strays.unwrap_or_else(everywhere) {
             self.keep(cell, &[self.latest], 0);

@@ -117,8 +117,8 @@ pub trait Point: Vector {
     /// As [`Point::bound_to_segment`], for a corner at `reach` from a point.
     fn bound_to_point(reach: f64, span: f64) -> f64;
 
-    /// Convex cells that cover each peak of the distance from a set in this ball.
-    fn cover(center: Self, radius: f64) -> Vec<Vec<Self>>;
+    /// Convex cells that cover a box in the plane, or else the whole sphere.
+    fn cover(spans: [(f64, f64); 2]) -> Vec<Vec<Self>>;
 
     /// Candidates, in general position, for a point well clear of a set in this ball.
     fn landmarks(center: Self, radius: f64) -> impl Iterator<Item = Self>;
@@ -233,11 +233,10 @@ impl Point for [f64; 2] {
         reach
     }
 
-    fn cover([x, y]: Self, r: f64) -> Vec<Vec<Self>> {
-        let left = x - r;
-        let right = x + r;
-        let low = y - r;
-        let high = y + r;
+    fn cover([(left, right), (low, high)]: [(f64, f64); 2]) -> Vec<Vec<Self>> {
+        if left >= right || low >= high {
+            return Vec::new();
+        }
         vec![vec![[left, low], [right, low], [right, high], [left, high]]]
     }
 
@@ -345,7 +344,7 @@ impl Point for [f64; 3] {
         }
     }
 
-    fn cover(_center: Self, _radius: f64) -> Vec<Vec<Self>> {
+    fn cover(_spans: [(f64, f64); 2]) -> Vec<Vec<Self>> {
         let octant = |bits: usize| {
             let [x, y, z] = [1, 2, 4].map(|bit| if bits & bit == 0 { 1.0 } else { -1.0 });
             let mut corners = vec![[x, 0.0, 0.0], [0.0, y, 0.0], [0.0, 0.0, z]];
