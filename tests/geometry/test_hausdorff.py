@@ -380,3 +380,24 @@ def test_two_versions_of_a_shape_differ_most_in_a_pocket(rng, chart):
         assert found == pytest.approx(expected, rel=2 * RTOL, abs=2 * FLOOR)
         pockets += found > 1.01 * by_outline
     assert pockets > 20
+
+
+@pytest.mark.parametrize("n", [2, 3, 17, 257, 258, 600])
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_chains_on_either_side_of_the_length_that_is_sorted(rng, n, is_closed):
+    walks = rng.normal(size=(12, n, 2)).cumsum(axis=1)
+    lines = shapely.linestrings(np.hstack([walks, walks[:, :1]]) if is_closed else walks)
+    found = bh.distance(lines[:6], lines[6:], metric="vertex_hausdorff")
+    assert found == close_to(shapely.hausdorff_distance(lines[:6], lines[6:]))
+
+
+def test_a_neighbour_that_fills_a_bay_is_farthest_in_its_middle(rng):
+    """The bay's mouth is too narrow to matter, so the answer is the radius of its widest disc."""
+    for _ in range(30):
+        width, height = rng.uniform(1, 8, 2)
+        west, south = rng.uniform(0.5, 1.5, 2)
+        mouth = box(west + 0.1, 0, west + 0.2, south)
+        bay = box(west, south, west + width, south + height).union(mouth)
+        pair = GeometryCollection([bay, box(0, 0, 10, 10).difference(bay)])
+        turned = shapely.affinity.rotate(pair, rng.choice([0, 90, rng.uniform(0, 360)]))
+        assert directed(*turned.geoms) == close_to(min(width, height) / 2)
