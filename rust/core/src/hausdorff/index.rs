@@ -135,7 +135,7 @@ impl<P: Point> Index<P> {
         if let Some(outside) = landmarks.find(|x| x.gap(index.center) > margin) {
             index.landmark.0 = outside;
         } else if index.has_area() {
-            let clearance = |x: &P| index.nearest(*x, index.any_edge()).1;
+            let clearance = |x: &P| index.nearest(*x, 0).1;
             let landmarks = P::landmarks(index.center, index.radius);
             let clearest = landmarks.max_by(|x, y| clearance(x).total_cmp(&clearance(y)));
             let point = clearest.unwrap_or(index.center);
@@ -161,11 +161,6 @@ impl<P: Point> Index<P> {
         !self.rings.is_empty()
     }
 
-    /// One of the edges.
-    pub fn any_edge(&self) -> &Segment<P> {
-        &self.nodes[self.nodes.len() - 1].axis
-    }
-
     /// The number of edges.
     pub fn edges(&self) -> usize {
         self.leaves.len()
@@ -183,36 +178,50 @@ impl<P: Point> Index<P> {
         self.rings.get(at)?.edges.contains(&number).then_some(at)
     }
 
-    /// The edge nearest to `x` and its distance. A `guess` that is close saves time.
-    pub fn nearest<'a>(&'a self, x: P, guess: &'a Segment<P>) -> (&'a Segment<P>, f64) {
-        let (leaf, distance) = self.nearer(x, x.nearest(guess));
-        (leaf.map_or(guess, |leaf| &leaf.axis), distance)
-    }
-
-    /// The number of the edge nearest to `x`, given that of a `guess`.
-    pub fn nearest_edge(&self, x: P, guess: usize) -> usize {
-        let (leaf, _) = self.nearer(x, x.nearest(self.edge(guess)));
-        leaf.map_or(guess, |leaf| leaf.number as usize)
-    }
-
-    /// The leaf nearest to `x` and its distance, if that is below a `known` edge's.
-    #[inline(always)]
-    fn nearer(&self, x: P, known: f64) -> (Option<&Node<P>>, f64) {
-        let mut found = (None, known);
+    /// The number of the edge nearest to `x`, and its distance. A `guess` that is close saves time.
+    pub fn nearest(&self, x: P, guess: usize) -> (usize, f64) {
+        let mut found = (guess, x.nearest(self.edge(guess)));
         if let Some(children) = self.children(0) {
             self.approach(x, children, &mut found);
         }
         found
     }
 
-    fn approach<'a>(&'a self, x: P, children: [usize; 2], found: &mut (Option<&'a Node<P>>, f64)) {
+    /// Steps from the edge `at` round a `cycle` of edges while that brings `x` nearer.
+    /// It gives the last edge and its distance, which for alike shapes saves a search of the tree.
+    pub fn walk(&self, x: P, at: usize, cycle: &Range<usize>) -> (usize, f64) {
+        /// A search of the tree costs about as much as this many steps.
+        const STEPS: usize = 8;
+        let mut best = (at, x.nearest(self.edge(at)));
+        for step in [1, cycle.len() - 1] {
+            for _ in 0..STEPS {
+                let ahead = best.0 + step;
+                let edge = if ahead < cycle.end {
+                    ahead
+                } else {
+                    ahead - cycle.len()
+                };
+                let distance = x.nearest(self.edge(edge));
+                if distance >= best.1 {
+                    break;
+                }
+                best = (edge, distance);
+            }
+            if best.0 != at {
+                break;
+            }
+        }
+        best
+    }
+
+    fn approach(&self, x: P, children: [usize; 2], found: &mut (usize, f64)) {
         for (node, clearance) in self.by_clearance(x, children) {
             if clearance >= found.1 {
                 return;
             }
             match self.children(node) {
                 Some(children) => self.approach(x, children, found),
-                None => *found = (Some(&self.nodes[node]), clearance),
+                None => *found = (self.nodes[node].number as usize, clearance),
             }
         }
     }

@@ -40,7 +40,7 @@ pub fn strays<P: Point>(
         let partner = |ring: &Ring| {
             let edge = source.edge(ring.edges.start);
             let middle = edge.a.towards(edge.b, 0.5).add(shift);
-            target.ring_of(target.nearest_edge(middle, 0))
+            target.ring_of(target.nearest(middle, 0).0)
         };
         let owner = target.rings[partner(&polygon[0])?].polygon;
         let first = target.rings.partition_point(|ring| ring.polygon < owner);
@@ -82,7 +82,9 @@ impl<P: Point> Walk<'_, P> {
         let first = other.edges.start;
         let n = other.edges.len();
         let start = self.source.edge(ring.edges.start);
-        let home = target.nearest_edge(start.a.towards(start.b, 0.5).add(self.shift), 0);
+        let home = target
+            .nearest(start.a.towards(start.b, 0.5).add(self.shift), 0)
+            .0;
         let start = start.a.add(self.shift);
         let mut at = home;
         let mut foot = target.edge(home).foot(start);
@@ -90,7 +92,8 @@ impl<P: Point> Walk<'_, P> {
         let home_foot = foot;
         self.points.push(start);
         for edge in ring.edges.clone() {
-            let x = self.source.edge(edge).b.add(self.shift);
+            let source_edge = self.source.edge(edge).shifted(self.shift);
+            let x = source_edge.b;
             self.points.push(x);
             let is_last = edge + 1 == ring.edges.end;
             let next = if is_last {
@@ -120,28 +123,36 @@ impl<P: Point> Walk<'_, P> {
                 target.edge(next).foot(x)
             };
             self.points.push(foot);
-            self.close(own)?;
+            if own == 2 && self.is_short_tied(source_edge) {
+                self.points.clear();
+            } else {
+                self.close(own)?;
+            }
             self.points.push(x);
         }
         self.points.clear();
         Some(forward / n as isize % 2 != 0)
     }
 
-    /// An edge of the target near `x`: usually the edge `at` of `ring`, or one next to it.
+    /// Whether the current loop, between `edge` and a path along the target, is spanned by short ties.
+    ///
+    /// Ties from each vertex of the path cut it into quadrilaterals. Each has one side on the
+    /// target, and the distance to that side peaks at a corner.
+    fn is_short_tied(&self, edge: Segment<P>) -> bool {
+        let path = &self.points[2..];
+        let ends = edge.a.gap(path[0]).max(edge.b.gap(path[path.len() - 1]));
+        let inner = path[1..path.len() - 1].iter();
+        let longest = inner.map(|x| x.nearest(&edge)).fold(ends, f64::max);
+        P::bound_to_segment(longest, P::plus(edge.length(), longest)) <= self.enough
+    }
+
+    /// An edge of the target near `x`: usually one a few steps along `ring` from the edge `at`.
     fn edge_beside(&self, x: P, at: usize, ring: &Ring) -> usize {
-        let first = ring.edges.start;
-        let n = ring.edges.len();
-        let mut best = (at, x.nearest(self.target.edge(at)));
-        for edge in [1, n - 1].map(|steps| first + (at - first + steps) % n) {
-            let distance = x.nearest(self.target.edge(edge));
-            if distance < best.1 {
-                best = (edge, distance);
-            }
-        }
-        if best.1 <= 0.25 * self.enough {
-            best.0
+        let (edge, distance) = self.target.walk(x, at, &ring.edges);
+        if distance <= self.enough {
+            edge
         } else {
-            self.target.nearest_edge(x, best.0)
+            self.target.nearest(x, edge).0
         }
     }
 

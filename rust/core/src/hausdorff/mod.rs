@@ -44,16 +44,22 @@ pub trait Set: Send + Sync {
         found
     }
 
+    /// The greater of [`Set::directed`] in each direction.
+    fn both_ways(&self, other: &Self, control: &Control) -> Result<f64> {
+        other.directed(self, self.directed(other, 0.0, control)?, control)
+    }
+
     /// The Hausdorff distance, exactly symmetric, or if `one_way` its directed half.
     fn hausdorff(&self, other: &Self, one_way: bool, control: &Control) -> Result<f64> {
         // The larger set usually holds the answer, which cuts the second search short.
-        let swap = !one_way && self.size() < other.size();
-        let (first, second) = if swap { (other, self) } else { (self, other) };
-        let mut found = first.directed(second, 0.0, control)?;
-        if !one_way {
-            found = second.directed(first, found, control)?;
-        }
-        Ok(self.length(found))
+        let found = if one_way {
+            self.directed(other, 0.0, control)
+        } else if self.size() < other.size() {
+            other.both_ways(self, control)
+        } else {
+            self.both_ways(other, control)
+        };
+        Ok(self.length(found?))
     }
 }
 
@@ -121,7 +127,7 @@ impl Figure<3> {
     pub fn remotest(&self, control: &Control) -> Result<([f64; 3], f64)> {
         let index = &self.index;
         let (place, distance) = Search::everywhere(index, control)?;
-        let as_far = |&x: &[f64; 3]| index.nearest(x, index.any_edge()).1 >= distance - ROUNDING;
+        let as_far = |&x: &[f64; 3]| index.nearest(x, 0).1 >= distance - ROUNDING;
         let top = witness::smooth_peaks(index, place).find(as_far);
         Ok((top.unwrap_or(place), self.length(distance)))
     }
@@ -135,7 +141,25 @@ where
         if self == target {
             return Ok(known);
         }
-        Search::directed(&self.index, &target.index, self.filled, known, control)
+        let search = Search::start(&self.index, &target.index, self.filled, known, control)?;
+        search.finish(&self.index, known)
+    }
+
+    /// The vertices of both come first. The farthest rules out most edges and interiors.
+    fn both_ways(&self, other: &Self, control: &Control) -> Result<f64> {
+        if self == other {
+            return Ok(0.0);
+        }
+        let there = Search::start(&self.index, &other.index, self.filled, 0.0, control)?;
+        let back = Search::start(
+            &other.index,
+            &self.index,
+            self.filled,
+            there.found(),
+            control,
+        )?;
+        let found = there.finish(&self.index, back.found())?;
+        back.finish(&other.index, found)
     }
 
     fn size(&self) -> impl PartialOrd {
@@ -153,9 +177,9 @@ where
                 out.push(self.unit * (end + index.origin[axis]));
             } else {
                 let pole = std::array::from_fn(|k| if k == axis { sign } else { 0.0 });
-                let (edge, distance) = index.nearest(pole, index.any_edge());
+                let (edge, distance) = index.nearest(pole, 0);
                 // Offset by the radius, so that the marks show the size of their rounding.
-                let gap = if index.holds(pole, edge) {
+                let gap = if index.holds(pole, index.edge(edge)) {
                     0.0
                 } else {
                     self.length(distance)

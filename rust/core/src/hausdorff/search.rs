@@ -73,15 +73,15 @@ pub struct Search<'a, P> {
 }
 
 impl<'a, P: Point> Search<'a, P> {
-    /// The distance from `source` to `target`, or `known` if that is greater.
+    /// Stage 1 of the search for a point of `source` that is more than `known` from `target`.
     /// Unless `filled`, only the source's vertices count.
-    pub fn directed(
+    pub fn start(
         source: &Index<P>,
         target: &'a Index<P>,
         filled: bool,
         known: f64,
         control: &'a Control,
-    ) -> Result<f64> {
+    ) -> Result<Self> {
         /// A tenth of the promised accuracy.
         const TOLERANCE: f64 = 1e-10;
         let mut search = Self::new(target, control);
@@ -99,12 +99,28 @@ impl<'a, P: Point> Search<'a, P> {
         search.raise(known, target.center);
         let reach = search.reach(source, 0, search.latest);
         search.descend(source, 0, reach, filled)?;
-        search.refine(None)?;
-        if search.may_peak_inside(source) {
-            search.explore(Some(source))?;
+        Ok(search)
+    }
+
+    /// The other stages. It gives the distance from `source`, or `known` if that is greater.
+    pub fn finish(mut self, source: &Index<P>, known: f64) -> Result<f64> {
+        if known > self.best {
+            self.raise(known, self.place);
         }
-        let is_rounding = filled && search.best <= floor && search.best > known;
-        Ok(if is_rounding { known } else { search.best })
+        self.refine(None)?;
+        if self.may_peak_inside(source) {
+            self.explore(Some(source))?;
+        }
+        Ok(self.found().max(known))
+    }
+
+    /// The greatest distance so far, or 0 if that is only rounding.
+    pub fn found(&self) -> f64 {
+        if self.best > self.tolerance.1 {
+            self.best
+        } else {
+            0.0
+        }
     }
 
     /// The point of the whole sphere that is farthest from `target`, and its
@@ -118,7 +134,7 @@ impl<'a, P: Point> Search<'a, P> {
     }
 
     fn new(target: &'a Index<P>, control: &'a Control) -> Self {
-        let edge = target.any_edge();
+        let latest = Witness::new(target, 0, target.edge(0).a);
         Self {
             target,
             control,
@@ -126,9 +142,9 @@ impl<'a, P: Point> Search<'a, P> {
             slack: ROUNDING,
             tolerance: (0.0, 0.0),
             best: 0.0,
-            place: edge.a,
+            place: latest.foot,
             enough: 0.0,
-            latest: Witness { edge, foot: edge.a },
+            latest,
             tasks: BinaryHeap::new(),
         }
     }
@@ -146,9 +162,25 @@ impl<'a, P: Point> Search<'a, P> {
 
     /// The target's nearest edge to `x`, and its distance.
     fn locate(&mut self, x: P, guess: Witness<'a, P>) -> (Witness<'a, P>, f64) {
-        let found = Witness::nearest(self.target, x, guess.edge);
+        let found = Witness::nearest(self.target, x, guess.number);
         self.latest = found.0;
         found
+    }
+
+    /// As [`Search::locate`], but an edge beside `guess` will do if it is within the best distance.
+    fn locate_within_best(&mut self, x: P, guess: Witness<'a, P>) -> (Witness<'a, P>, f64) {
+        let target = self.target;
+        if self.best > target.radius {
+            // Shapes that lie apart take few queries, each far from the last.
+            return self.locate(x, guess);
+        }
+        let (number, distance) = target.walk(x, guess.number, &(0..target.edges()));
+        self.latest = Witness::new(target, number, x);
+        if distance <= self.best {
+            (self.latest, distance)
+        } else {
+            self.locate(x, self.latest)
+        }
     }
 
     /// Takes note of the latest point located, in the source at `distance` from the target's edges.
@@ -226,7 +258,7 @@ impl<'a, P: Point> Search<'a, P> {
     fn visit_edge(&mut self, ends: [P; 2], mut witness: Witness<'a, P>, filled: bool) {
         for end in ends {
             if end.nearest(witness.edge) > self.best {
-                let (nearest, distance) = self.locate(end, witness);
+                let (nearest, distance) = self.locate_within_best(end, witness);
                 witness = nearest;
                 if self.offer(end, distance) && distance >= ends[0].gap(ends[1]) {
                     return;
@@ -268,7 +300,7 @@ impl<'a, P: Point> Search<'a, P> {
     /// Stage 3, within the polygons of `region` or else everywhere.
     fn explore(&mut self, region: Option<&Index<P>>) -> Result<()> {
         /// Sets whose outlines are this close, beside their size, are versions of one shape.
-        const ALIKE: f64 = 0.1;
+        const ALIKE: f64 = 0.5;
         let target = self.target;
         let strays = (region.filter(|_| target.has_area() && self.best < ALIKE * target.radius))
             .and_then(|source| strays(source, target, self.shift, self.slack, self.enough));

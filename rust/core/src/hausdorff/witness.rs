@@ -12,15 +12,23 @@ use crate::base::vector::Vector;
 #[derive(Clone, Copy)]
 pub struct Witness<'a, P> {
     pub edge: &'a Segment<P>,
+    pub number: usize,
     pub foot: P,
 }
 
 impl<'a, P: Point> Witness<'a, P> {
-    /// The witness nearest to `x`, and its distance. A `guess` that is close saves time.
-    pub fn nearest(target: &'a Index<P>, x: P, guess: &'a Segment<P>) -> (Self, f64) {
-        let (edge, distance) = target.nearest(x, guess);
+    /// The edge of `target` with this `number`, seen from `x`.
+    #[inline(always)]
+    pub fn new(target: &'a Index<P>, number: usize, x: P) -> Self {
+        let edge = target.edge(number);
         let foot = edge.foot(x);
-        (Self { edge, foot }, distance)
+        Self { edge, number, foot }
+    }
+
+    /// The witness nearest to `x`, and its distance. A `guess` that is close saves time.
+    pub fn nearest(target: &'a Index<P>, x: P, guess: usize) -> (Self, f64) {
+        let (number, distance) = target.nearest(x, guess);
+        (Self::new(target, number, x), distance)
     }
 
     /// A bound on the distance to the target over the cell with these corners.
@@ -83,9 +91,9 @@ fn peak<P: Point>(
 pub fn smooth_peaks(target: &Index<[f64; 3]>, x: [f64; 3]) -> impl Iterator<Item = [f64; 3]> {
     /// How far along a rounded ridge a search may stop from its top.
     const STRAY: f64 = 1e-4;
-    let (first, _) = Witness::nearest(target, x, target.any_edge());
+    let (first, _) = Witness::nearest(target, x, 0);
     let opposite = x.scale(2.0 * x.dot(first.foot)).sub(first.foot);
-    let (second, _) = Witness::nearest(target, opposite, first.edge);
+    let (second, _) = Witness::nearest(target, opposite, first.number);
     let between = |pole: [f64; 3], point: [f64; 3]| {
         let foot = pole.scale(pole.dot(point)).sub(point).settle();
         let (sin, cos) = libm::sincos(0.5 * math::angle(foot, point));
