@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from .._base import Floats, Indices, Job, describe_rows
-from ..covariance import SHAPE, Covariance, Parameter, Resolution, Sites
+from ..covariance import SHAPE, Parameter, Resolution, Sites
 from ..families import Family
 from ..solvers import (
     Approximation,
@@ -54,16 +54,12 @@ def sites_of(
 
 
 def observations_of(
-    model: Model,
-    training: TrainingData,
-    job: Job,
-    is_strict: bool = True,
-    resolution: Resolution | None = None,
+    model: Model, training: TrainingData, job: Job, is_strict: bool = True
 ) -> tuple[Observations, Approximation]:
     """The responses on the link's scale, each taken alone, and the likelihood behind them."""
     rows, design = training.rows, training.design
     assert rows.values is not None, "the rows were observed"
-    resolution = resolution or model.resolution(training)
+    resolution = model.resolution(training)
     finest = sites_of(model, rows, resolution, True, job)
     homes = resolution.homes(finest.parts(SHAPE), job)
     sites = finest if homes is None else finest.merged(homes)
@@ -83,26 +79,16 @@ def observations_of(
         _coefficient_prior(training, family, rows.values) if family.is_rate else None,
     )
     truth = TrueLikelihood(rows.values, rows.sources, family_at)
+    if precisions := model.settings.slope_precisions:
+        observations = replace(observations, prior=np.diag([0, *precisions, 0])[1:-1])
     return observations, Approximation(truth, is_exact, support)
 
 
-def solve(
-    model: Model,
-    training: TrainingData,
-    job: Job,
-    is_strict: bool = True,
-    extended: Callable[[Covariance, Observations], tuple[Covariance, Observations]] | None = None,
-    resolution: Resolution | None = None,
-) -> Solution:
-    """The estimates, with the log-likelihood of the response on the user's scale.
-
-    ``extended`` may add terms and priors to the model's. A ``resolution`` replaces the model's.
-    """
+def solve(model: Model, training: TrainingData, job: Job, is_strict: bool = True) -> Solution:
+    """The estimates, with the log-likelihood of the response on the user's scale."""
     rows = training.rows
-    observations, approximation = observations_of(model, training, job, is_strict, resolution)
+    observations, approximation = observations_of(model, training, job, is_strict)
     structure = Structure(model, training, observations, job)
-    if extended is not None:
-        structure.covariance, observations = extended(structure.covariance, observations)
     trend = Trend.of(observations)
     kernels = model.kernel.summands if model.kernel else ()
     is_stated = model.nugget or any(k.parameters()["variance"] for k in kernels)

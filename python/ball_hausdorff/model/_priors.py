@@ -22,6 +22,8 @@ NUGGET = Declaration((2e-8, 2e3), median=0.1, sd=2.5)
 REPEAT = replace(VARIANCE, sd=3.0)
 #: Counts show the variance of their log rates only roughly, so its prior is wider.
 RATE_VARIANCE = replace(VARIANCE, sd=2.0)
+#: In multiples of the semivariance between neighbouring rows, which alone would hardly bound it.
+SHORT_VARIANCE = replace(VARIANCE, median=2.0, sd=1.0)
 #: In multiples of the ratio of the two sources' sds.
 LOADING = Declaration((-50.0, 50.0), median=0.0, sd=1.5, transform="linear")
 
@@ -66,6 +68,15 @@ def typical_distance(sites: Sites) -> float:
     some = among(slice(None, None, len(sites) // 256 + 1))
     mean = pairwise(some, progress=False).mean()
     return float(mean or pairwise(some[0], among(slice(None)), progress=False).max())
+
+
+def semivariance(observations: Observations, residuals: Floats) -> float:
+    """That of the ``residuals`` between neighbouring rows, beyond their known errors."""
+    first, second = neighbors_of(observations.sites.balls.centers, observations.sites.space)
+    whole = np.mean((residuals[first] - residuals[second]) ** 2) / 2
+    noise = 0 if observations.errors is None else observations.errors.mean()
+    # Counting can hide a variation of about its own size.
+    return float(max(whole - noise, noise / 10, 1e-4 * residuals.var()) or 1.0)
 
 
 def neighbors_of(centers: Floats, space: Space) -> Indices:

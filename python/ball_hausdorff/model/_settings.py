@@ -27,6 +27,12 @@ class Settings:
     exact_sites: int = EXACT_SITES
     #: The gain in log-likelihood at which the search ends. None lets it grow with the data.
     tolerance: float | None = None
+    #: Whether to add a field of short range for what varies within the rows, and any variance at
+    #: which to hold it. Unlike noise, it has a finite mean over any area.
+    has_short_range: bool = False
+    short_range_variance: float | None = None
+    #: In place of the usual prior on the coefficients, one over the sd of each slope's.
+    slope_precisions: tuple[float, ...] = ()
 
 
 #: The paper's method. Its tolerance leaves each estimate within 0.005 standard errors.

@@ -13,6 +13,7 @@ from ..covariance import (
     ANISOTROPY,
     SCALE,
     VARIANCE,
+    AveragedMatern,
     Coincident,
     Covariance,
     Declaration,
@@ -40,6 +41,8 @@ _START_SCALES = (1 / 5, 1, 1 / 25)
 _START_NOISE = (0.03, 0.2, 0.75)
 #: The name of the nugget, which is 0, where a family's dispersion takes its place.
 NO_NUGGET = "no_nugget"
+#: The scale of the field of short range, as a share of a typical row's radius.
+_SHORT_SCALE = 0.16
 _DIRECTION = ("anisotropy", "angle")
 
 #: For each source, the parameters whose product is its loading on a term.
@@ -91,6 +94,8 @@ class Structure:
         self.parameters |= own.parameters
         covariance = Covariance(self.parameters, tuple(terms), nuggets, repeats, own.family)
         self.covariance = _priors.at_points(covariance, self.sites, self.reference, job)
+        if self.settings.has_short_range:
+            self.covariance = self._with_short_range(observations, residuals)
 
     def starts(self) -> list[list[Covariance]]:
         """Starting values: a row for each scale, and a column for each choice of the rest."""
@@ -354,6 +359,24 @@ class Structure:
             names["time_scale"] = self._hold("noise_time_scale", 1e-12 * self._times[0])
         loadings = self._loadings("common_noise", "noise_loading", _priors.NUGGET)
         return [Term(Coincident(), names, loadings)]
+
+    def _with_short_range(self, observations: Observations, residuals: Floats) -> Covariance:
+        """Adds the field of short range, whose prior is for its variance at a point already."""
+        variance = Parameter(self.settings.short_range_variance or 0.0, note="fixed")
+        if self.settings.short_range_variance is None:
+            variance = _priors.SHORT_VARIANCE.parameter(
+                _priors.semivariance(observations, residuals)
+            )
+        scale = _SHORT_SCALE * float(np.median(self.sites.balls.radii))
+        parameters = {
+            **self.covariance.parameters,
+            "short_variance": variance,
+            "short_scale": Parameter(scale, note="set by the zones"),
+            "short_nu": Parameter(0.5, note="fixed"),
+        }
+        names = {"scale": "short_scale", "nu": "short_nu"}
+        term = Term(AveragedMatern(), names, (("short_variance",),))
+        return replace(self.covariance, parameters=parameters, terms=(*self.covariance.terms, term))
 
     def _repeats(self, observations: Observations, residuals: Floats) -> tuple[str | None, ...]:
         """Lets repeated observations agree far better than their noise implies, as copies do."""

@@ -14,13 +14,12 @@ from ..._base import Job, blas_for, count, fraction, running
 from ...covariance import Kernel
 from ...geometry import read
 from ...tables import Cutting, columns, cut, is_raster, opened_map
-from .._model import Model
 from .._pieces import FineColumns, totals
 from ._bounds import Bounds
 from ._parts import Parts
 from ._report import Notes, attributes, for_raster
 from ._sharing import Sharing
-from ._surface import Flat, Surface, fit_surface, followed
+from ._surface import Flat, Surface, ZoneModel, fit_surface, followed
 from ._table import ROUNDING, Table, grain_of, totals_among
 from ._zones import Zones
 
@@ -106,7 +105,7 @@ def downscale(
     MissingWarning
         Naming the rows without a geometry or a value, which are left out.
     """
-    model = Model(None, kernel=kernel, nugget=nugget, max_iterations=max_iterations)
+    model = ZoneModel(None, kernel=kernel, nugget=nugget, max_iterations=max_iterations)
     limits = None if bounds is None else Bounds.read(bounds)
     level = fraction("level", level)
     draws = count("draws", draws, least=0)
@@ -183,7 +182,7 @@ def _rate_limits(bounds: Bounds | None, names: FineColumns) -> Bounds | None:
 
 
 def _fitted(
-    model: Model,
+    model: ZoneModel,
     zones: Zones,
     table: Table,
     parts: list[Hashable],

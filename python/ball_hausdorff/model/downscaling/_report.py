@@ -13,7 +13,6 @@ from ..._base import Floats, MissingWarning, warn
 from ...geometry import SLIVER, CoverageWarning
 from .._fitted import ConvergenceWarning
 from .._pieces import ratio, totals
-from .._report import estimates_table
 from ._bounds import Bounds
 from ._sharing import Sharing
 from ._surface import Surface
@@ -25,6 +24,8 @@ _LOST = (
     "gaps_are_empty=True"
 )
 _MOVED = "a gap in the fine map is taken for a crack, a coast or empty, so the units get its share"
+#: The zones have no noise, so the field of short range takes its name.
+_NAMES = {"short_variance": "nugget", "short_scale": "nugget_scale"}
 
 
 class Notes(dict[type[Warning], dict[str, None]]):
@@ -129,21 +130,18 @@ def attributes(
         lines.append(f"Ceiling: no count exceeds its {weights}; bounds=(0, None) lifts this")
     lines += gaps
     if isinstance(surface := sharing.surface, Surface):
-        solution = surface.solution
-        estimates = estimates_table(surface.names, ["area"], solution, len(surface.kernel.summands))
-        estimates = estimates.drop(["nugget", "nugget_nu"], errors="ignore").rename(
-            {"detail": "nugget"}
-        )
+        fit = surface.fit
+        estimates = fit.estimates.drop(["nugget", "short_nu"], errors="ignore").rename(_NAMES)
         for name, mean, variance in zip(("size_power", "in_unit"), *surface.effects, strict=True):
             if variance:
                 estimates.loc[name] = mean, np.sqrt(variance), "within zones, where it is used"
         found["params"] = estimates["estimate"].to_dict()
-        found["log_likelihood"] = float(solution.log_likelihood)
-        found["converged"] = bool(solution.converged)
-        state = "converged" if solution.converged else "did not converge"
+        found["log_likelihood"] = float(fit.log_likelihood)
+        found["converged"] = bool(fit.converged)
+        state = "converged" if fit.converged else "did not converge"
         lines += [
-            f"Fitted to {len(solution.observations):,} zones; {state}",
-            f"Log-likelihood: {solution.log_likelihood:.2f}\n",
+            f"Fitted to {len(surface.predictor.observations):,} zones; {state}",
+            f"Log-likelihood: {fit.log_likelihood:.2f}\n",
             estimates.to_string(float_format="{:.5g}".format, na_rep=""),
         ]
     is_count = whole in table.counts

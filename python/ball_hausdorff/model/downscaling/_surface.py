@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import add
 from typing import NamedTuple
@@ -13,33 +13,24 @@ from numpy.typing import ArrayLike
 
 from ..._base import Floats, Job
 from ...covariance import (
-    VARIANCE,
-    AveragedMatern,
     BlockAverage,
-    Covariance,
-    Kernel,
-    Parameter,
     Resolution,
     Sites,
-    Term,
 )
 from ...families import LINKS, Link
-from ...solvers import Observations, Predictor, Solution, Trend
+from ...solvers import Predictor
 from .._design import Covariate
 from .._estimation import COEFFICIENT_SD, solve
 from .._fine import with_pieces
+from .._fit import Fit
+from .._fitted import Fitted
 from .._model import Model, TrainingData
 from .._pieces import parts_of, ratio, totals, with_parts
-from .._priors import neighbors_of
 from .._rows import Rows
+from .._settings import Settings
 from ._drawing import Effect, cover_effect, size_columns, size_effect
 from ._zones import Zones
 
-#: The scale of the variation within zones, as a share of a typical zone's radius.
-_DETAIL = 0.16
-#: Its variance is about twice the semivariance between neighbouring zones, which alone would
-#: hardly bound it.
-_DETAIL_VARIANCE = replace(VARIANCE, median=2.0, sd=1.0)
 #: So many zones take the usual tolerance for their parts. Fewer can afford finer parts, which
 #: they need since a piece is small beside its zone.
 _MANY_ZONES = 400
@@ -58,6 +49,21 @@ _UNSEEN = 0.3
 _DRAWN = 0.25
 
 
+@dataclass(frozen=True)
+class ZoneModel(Model):
+    """The model of :func:`fit`, for values that are exact over zones."""
+
+    own_settings: Settings = field(default_factory=Settings)
+
+    @property
+    def settings(self) -> Settings:
+        return self.own_settings
+
+    def resolution(self, training: TrainingData) -> Resolution:
+        """The zones' parts are finer than usual already, and are not to be merged."""
+        return Resolution(training.rows.balls.centers, training.rows.balls.space)
+
+
 @dataclass(frozen=True, eq=False)
 class Surface:
     """Predicts the field given each zone's own mean, which the zone's shift then makes exact."""
@@ -66,15 +72,12 @@ class Surface:
     link: Link
     #: The variance of the level that each unit has of its own in each zone.
     unit_variance: float
-    kernel: Kernel
+    fit: Fit
     predictor: Predictor
     #: For each zone and last for none, the regressors of :func:`size_columns`.
     sizes: Floats
     #: The means and the variances of the effects of a unit's log size, and of being in a unit.
     effects: Floats
-    solution: Solution
-    #: The names of the solution's regressors.
-    names: list[str]
 
     def moments(
         self, pieces: pd.DataFrame, weights: ArrayLike, owners: ArrayLike, job: Job
@@ -108,7 +111,11 @@ class Surface:
             gaps[:, 0] = np.where(pieces["is_known"], pieces["covariate_size"] - sizes[:, -1], 0)
         gaps[:, 1] = np.nan_to_num(pieces["is_known"] - self.zones.covers[pieces["row"]])
         regressors = np.hstack([self.zones.regressors(pieces), sizes])
-        return with_parts(sites, parts, self.kernel), parts.means @ regressors, parts.means @ gaps
+        return (
+            with_parts(sites, parts, self.fit.kernel),
+            parts.means @ regressors,
+            parts.means @ gaps,
+        )
 
 
 class Flat(NamedTuple):
@@ -139,7 +146,12 @@ def followed(carrier: Surface | Flat | None, pieces: pd.DataFrame, job: Job) -> 
 
 
 def fit_surface(
-    model: Model, zones: Zones, pieces: pd.DataFrame, values: Floats, sizes: Floats | None, job: Job
+    model: ZoneModel,
+    zones: Zones,
+    pieces: pd.DataFrame,
+    values: Floats,
+    sizes: Floats | None,
+    job: Job,
 ) -> Surface | Flat:
     """Fits the ``values`` of the zones that have ``pieces``, with any offsets or trials.
 
@@ -156,7 +168,6 @@ def fit_surface(
         return Flat(link, np.nan if link.is_identity else _UNSEEN)
 
     regressors = zones.regressors(pieces)
-    spreads = np.where(np.isin(regressors, (0, 1)).all(axis=0), 1, 2 * regressors.std(axis=0))
     added, sds = size_columns(pieces, regressors, is_by_area) if is_sized else (pieces[[]], [])
     regressors = np.hstack([regressors, added])
     terms = (*zones.design.covariates, *(Covariate(name, None, (0,)) for name in added))
@@ -172,14 +183,18 @@ def fit_surface(
     neighbors = None if len(used) <= _EXACT_ZONES else _NEIGHBORS
     summands = model.kernel_in(shapes.space).summands
     kernel = reduce(add, (k if k.is_mean else BlockAverage(k) for k in summands))
-    scale = _DETAIL * np.median(balls.radii)
-    solution = solve(
-        replace(model, kernel=kernel, nugget=0.0, neighbors=neighbors),
-        TrainingData(design, rows, shapes.index),
-        job,
-        extended=partial(_extended, model.nugget, scale, spreads, sds, link),
-        resolution=resolution,
+    levels = model.family_of(rows, design.sources).start(values[used])[0]
+    basis = rows.regressors @ design.basis(rows.regressors)
+    slopes = _slope_precisions(levels, basis, regressors[:, :columns], link)
+    settings = Settings(
+        has_short_range=True,
+        short_range_variance=model.nugget,
+        slope_precisions=(*slopes, *np.reciprocal(sds)),
     )
+    model = replace(model, kernel=kernel, nugget=0.0, neighbors=neighbors, own_settings=settings)
+    training = TrainingData(design, rows, shapes.index)
+    solution = solve(model, training, job)
+    fit = Fit(Fitted(model, training, solution))
 
     observations = solution.observations
     predictor = partial(
@@ -198,9 +213,9 @@ def fit_surface(
     own = 0.0
     if is_by_area and sizes is not None:
         cover = cover_effect(zones.covers, np.log((values + 0.5) / sizes.clip(1e-300)), zones.balls)
-        own = _DRAWN * zones.irregularity * solution.estimate.covariance["detail"]
+        own = _DRAWN * zones.irregularity * solution.estimate.covariance["short_variance"]
     effects = np.transpose([effect.at_chance(zones.irregularity) for effect in (power, cover)])
-    return Surface(zones, link, own, kernel, exact, typical, effects, solution, design.names)
+    return Surface(zones, link, own, fit, exact, typical, effects)
 
 
 def _evidence(zones: Zones, pieces: pd.DataFrame, are_counts: bool) -> tuple[pd.DataFrame, bool]:
@@ -226,43 +241,17 @@ def _evidence(zones: Zones, pieces: pd.DataFrame, are_counts: bool) -> tuple[pd.
     return pieces[is_used], is_sized
 
 
-def _extended(
-    variance: float | None,
-    scale: float,
-    spreads: Floats,
-    sds: list[float],
-    link: Link,
-    covariance: Covariance,
-    observations: Observations,
-) -> tuple[Covariance, Observations]:
-    """Adds the field of short range, whose ``variance`` is free unless it is given.
+def _slope_precisions(levels: Floats, basis: Floats, pieces: Floats, link: Link) -> Floats:
+    """One over the sd of each slope's prior, from the regressors of the ``pieces``.
 
-    The slopes get a prior of their own, from the covariates' ``spreads`` and the sizes' ``sds``.
+    A covariate that varies mostly within zones is hardly seen, so a loose slope would do real harm.
+    It may move the level by about the sd of the zones' ``levels``, and by more as it explains them.
+    The ``basis`` holds the zones' regressors, made orthonormal.
     """
-    first, second = neighbors_of(observations.sites.balls.centers, observations.sites.space)
-    residuals = Trend.of(observations).columns[:, -1]
-    semivariance = np.mean((residuals[first] - residuals[second]) ** 2) / 2
-    if len(spreads) + len(sds) > 1:
-        # A covariate that varies mostly within zones is hardly seen, so a loose slope would do real
-        # harm. It may move the level by about the zones' sd, and by more as it explains them.
-        freedom = len(residuals) - observations.basis.shape[1]
-        tightness = ratio(residuals @ residuals / freedom, 2 * observations.values.std(ddof=1) ** 3)
-        tightness = np.maximum(tightness, (not link.is_identity) / COEFFICIENT_SD)
-        precisions = [*spreads * tightness, *np.reciprocal(sds), 0]
-        observations = replace(observations, prior=np.diag(precisions)[1:-1])
-    noise = 0 if observations.errors is None else observations.errors.mean()
-    # Counting can hide a variation of about its own size.
-    typical = max(semivariance - noise, noise / 10, 1e-4 * residuals.var()) or 1.0
-    detail = (
-        _DETAIL_VARIANCE.parameter(typical)
-        if variance is None
-        else Parameter(variance, note="fixed")
-    )
-    added = {
-        "detail": detail,
-        "nugget_scale": Parameter(scale, note="set by the zones"),
-        "nugget_nu": Parameter(0.5, note="fixed"),
-    }
-    term = Term(AveragedMatern(), {"scale": "nugget_scale", "nu": "nugget_nu"}, (("detail",),))
-    parameters = {**covariance.parameters, **added}
-    return replace(covariance, parameters=parameters, terms=(*covariance.terms, term)), observations
+    residuals = levels - basis @ (basis.T @ levels)
+    unexplained = residuals @ residuals / (len(basis) - basis.shape[1])
+    tightness = ratio(unexplained, 2 * np.std(levels, ddof=1) ** 3)
+    if not link.is_identity:
+        tightness = np.maximum(tightness, 1 / COEFFICIENT_SD)
+    spreads = np.where(np.isin(pieces, (0, 1)).all(axis=0), 1, 2 * pieces.std(axis=0))
+    return np.asarray(tightness * spreads[1:])
