@@ -158,7 +158,7 @@ class Tiling:
     def __init__(
         self,
         sites: Floats,
-        quotas: Sequence[tuple[Counts, Counts, Floats, int, int, int]],
+        quotas: Sequence[tuple[Counts, Counts, Floats, int, int, int, int]],
         job: Job,
     ) -> None: ...
     def tiles(self, targets: Floats, job: Job) -> Tiles: ...

@@ -193,3 +193,18 @@ def test_a_child_forked_while_a_thread_factorises_does_not_hang(rng):
     finally:
         done.set()
         thread.join()
+
+
+def test_a_hole_in_a_smooth_field_is_near_exact_kriging(rng):
+    xy = rng.uniform(0, 100, (2000, 2))
+    xy = xy[np.hypot(*(xy - 50).T) > 25]
+    kernel = bh.AveragedMatern(10, 2.5, 1)
+    y = np.linalg.cholesky(kernel(xy, nugget=0.01)) @ rng.normal(size=len(xy))
+    data = gpd.GeoDataFrame({"y": y}, geometry=shapely.points(xy))
+    inside = shapely.points(rng.uniform(32, 68, (200, 2)))
+    found, exact = (
+        bh.fit(data, "y", kernel=kernel, nugget=0.01, neighbors=count).predict(inside)
+        for count in (30, None)
+    )
+    # That adds 1% to the error of a prediction.
+    assert np.sqrt((((found["mean"] - exact["mean"]) / exact["sd"]) ** 2).mean()) < 0.15

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from .. import _core
 from .._base import Flags, Floats, Indices, Job
-from ..covariance import SHAPE, Covariance, Sites, Stretch, lifted, middle
+from ..covariance import SHAPE, Covariance, Sites, Stretch, Term, lifted, middle
 from ..geometry import Torus
 from ._graph import Metric, has_own_fields
 from ._means import Means
@@ -19,6 +19,9 @@ from ._means import Means
 _NEAREST = 0.75
 #: The share that may lie in a tile and its surroundings, which leaves a ring of them outside.
 _CAPACITY = 0.3
+#: A smooth field carries slopes far into a hole, and they rest on many sites all round it. A tile
+#: there then takes this many times more.
+_DEEP = 5
 
 
 class Quota(NamedTuple):
@@ -32,6 +35,8 @@ class Quota(NamedTuple):
     #: The places for the nearest, and for others at every scale.
     nearest: int
     spread: int
+    #: Further places at every scale, for a tile in a hole of the data.
+    deep: int
     #: A tile is halved while it and its surroundings hold more of them than this.
     capacity: int
 
@@ -58,7 +63,7 @@ class Tiling:
         def quota(rows: Indices, places: int, companions: Indices = every[:0]) -> Quota:
             nearest = round(_NEAREST * places)
             unsigned = rows.astype(np.uintp), companions.astype(np.uintp)
-            return Quota(*unsigned, np.ones(points.shape[1]), nearest, places - nearest, len(rows))
+            return Quota(*unsigned, np.ones(points.shape[1]), nearest, places - nearest, 0, len(rows))
 
         quotas = [quota(every, size)]
         sources = [every[sites.sources == source] for source in np.unique(sites.sources)]
@@ -79,7 +84,8 @@ class Tiling:
             quotas[-1] = quotas[-1]._replace(capacity=size)
         # More neighbours cost more to factorise, so they must serve a larger tile.
         places = min(sum(own.nearest + own.spread for own in quotas), 5 * size // 3)
-        quotas[0] = quotas[0]._replace(capacity=round(_CAPACITY * places))
+        deep = _DEEP * size * any(_is_smooth(covariance, term) for term in covariance.terms)
+        quotas[0] = quotas[0]._replace(deep=deep, capacity=round(_CAPACITY * places))
         self._native = _core.Tiling(points, quotas, job)
 
     def coordinates(self, sites: Sites) -> Floats:
@@ -114,3 +120,8 @@ class Tiling:
             sides = self._native.homes(means @ points, job)[1]
             is_wide[rows] = extents.max(axis=1) > sides
         return is_wide
+
+
+def _is_smooth(covariance: Covariance, term: Term) -> bool:
+    """Whether a term has slopes. A Matérn on the root of bh has none, whatever its ν."""
+    return term.kernel.point_family == "SmoothMatern" and covariance.values(term).get("nu", 0) > 1

@@ -10,7 +10,15 @@ use crate::output::Array;
 use crate::runtime::Job;
 
 /// The core's `Quota`, as a tuple.
-type Quota<'py> = (Offsets<'py>, Offsets<'py>, Vec<f64>, usize, usize, usize);
+type Quota<'py> = (
+    Offsets<'py>,
+    Offsets<'py>,
+    Vec<f64>,
+    usize,
+    usize,
+    usize,
+    usize,
+);
 
 /// The core's `Overlap`, as a tuple.
 type Overlap<'py> = (Codes<'py>, Vector<'py>);
@@ -31,18 +39,17 @@ impl Tiling {
     #[new]
     fn new(sites: Matrix<'_>, quotas: Vec<Quota<'_>>, job: Job) -> PyResult<Self> {
         let sites = &*sites;
-        let quotas = quotas
-            .iter()
-            .map(
-                |(rows, companions, scales, nearest, spread, capacity)| kriging::Quota {
-                    rows,
-                    companions,
-                    scales,
-                    nearest: *nearest,
-                    spread: *spread,
-                    capacity: *capacity,
-                },
-            );
+        let quotas = quotas.iter().map(
+            |(rows, companions, scales, nearest, spread, deep, capacity)| kriging::Quota {
+                rows,
+                companions,
+                scales,
+                nearest: *nearest,
+                spread: *spread,
+                deep: *deep,
+                capacity: *capacity,
+            },
+        );
         let quotas = Vec::from_iter(quotas);
         job.run(|_| kriging::Tiling::new(sites, &quotas)).map(Self)
     }

@@ -100,6 +100,7 @@ impl Rows {
             scales: &[1.0; 2],
             nearest: 15,
             spread: 6,
+            deep: 0,
             capacity: 8,
         };
         Tiling::new(self.points.as_flattened(), &[quota]).unwrap()

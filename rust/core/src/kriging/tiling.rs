@@ -19,6 +19,9 @@ const SURROUNDINGS: f64 = 0.25;
 /// A tile's weight falls from 1 to 0 between this share of its side within a face and beyond it.
 const OVERLAP: f64 = 0.15;
 
+/// A tile that holds this many times fewer sites than its capacity lies in a hole, or outside.
+const HOLE: usize = 8;
+
 /// Some of the sites, for which each tile keeps places among its neighbours.
 pub struct Quota<'a> {
     /// The sites.
@@ -31,6 +34,8 @@ pub struct Quota<'a> {
     pub nearest: usize,
     /// The places for others, at every scale.
     pub spread: usize,
+    /// Further such places, for a tile that has hardly any of the sites itself.
+    pub deep: usize,
     /// The most that may lie in a tile and its surroundings.
     pub capacity: usize,
 }
@@ -43,6 +48,7 @@ struct Index {
     scales: Point,
     nearest: usize,
     spread: usize,
+    deep: usize,
     capacity: usize,
 }
 
@@ -134,6 +140,7 @@ impl Tiling {
                 scales,
                 nearest: quota.nearest,
                 spread: quota.spread,
+                deep: quota.deep,
                 capacity: quota.capacity,
             }
         };
@@ -258,7 +265,9 @@ impl Tiling {
         for index in &self.indices {
             let cell = index.scaled(cell);
             let mut chosen = index.tree.nearest(&cell, index.nearest);
-            index.tree.spread(&cell, index.spread, &mut chosen);
+            let is_hole = index.deep > 0 && !index.tree.holds_more(&cell, index.capacity / HOLE);
+            let spread = index.spread + if is_hole { index.deep } else { 0 };
+            index.tree.spread(&cell, spread, &mut chosen);
             for position in chosen {
                 let own = index.rows[position as usize];
                 let companion = index.companions.get(position as usize).copied();
