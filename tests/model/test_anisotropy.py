@@ -1,4 +1,6 @@
-"""The default takes a direction only from evidence that many places supply."""
+"""The default takes a direction where many places show one, and nowhere else."""
+
+from functools import partial
 
 import geopandas as gpd
 import numpy as np
@@ -10,6 +12,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 
 import ball_hausdorff as bh
+from ball_hausdorff.solvers import _search
 
 
 def field(rng, xy, scale):
@@ -24,16 +27,46 @@ def ratios(model):
     return model.params.filter(like="anisotropy")
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_station_days_are_not_places(seed):
+def station_days(seed):
     rng = np.random.default_rng(seed)
     xy = rng.uniform(0, 100, (20, 2))
     day = np.repeat(np.arange(60), 20)
     y = field(rng, np.arange(60)[:, None], 5)[day] + np.tile(field(rng, xy, 15), 60)
-    data = table(np.tile(xy, (60, 1)), y=y + rng.normal(0, 0.2, len(y)), day=day)
-    assert ratios(bh.fit(data, "y", time="day")).empty
+    return table(np.tile(xy, (60, 1)), y=y + rng.normal(0, 0.2, len(y)), day=day)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_station_days_are_not_places(seed):
+    assert ratios(bh.fit(station_days(seed), "y", time="day")).empty
+
+
+def uneven_stations():
+    """Each of 12 stations feels the weather a little more or less, which the model lacks."""
+    rng = np.random.default_rng(1)
+    xy = rng.uniform(0, 100, (12, 2))
+    day = np.repeat(np.arange(100), 12)
+    y = field(rng, np.arange(100)[:, None], 5)[day] * np.tile(rng.uniform(0.7, 1.3, 12), 100)
+    y += np.tile(field(rng, xy, 15), 100) + rng.normal(0, 0.2, len(y))
+    return bh.fit(table(np.tile(xy, (100, 1)), y=y, day=day), "y", time="day")
+
+
+def two_huge_values(seed):
+    rng = np.random.default_rng(seed)
+    xy = np.vstack([[[50, 40], [50, 42]], rng.uniform(0, 100, (300, 2))])
+    y = field(rng, xy, 15)
+    y[:2] = 100
+    return bh.fit(table(xy, y=y), "y")
+
+
+@pytest.mark.filterwarnings("ignore:the response")
+@pytest.mark.parametrize("fit", [uneven_stations, *(partial(two_huge_values, s) for s in range(3))])
+def test_a_few_places_give_a_direction_only_if_every_row_counts(fit, monkeypatch):
+    assert ratios(fit()).empty
+    monkeypatch.setattr(_search, "evidence_weights", lambda c, *_: np.ones(len(c.directions)))
+    assert not ratios(fit()).empty
+
+
+@pytest.mark.filterwarnings("ignore:the response")
 def test_two_huge_values_in_a_line_give_no_direction(rng):
     xy = np.vstack([[[50, 40], [50, 44]], rng.uniform(0, 100, (300, 2))])
     y = field(rng, xy, 15)
@@ -41,8 +74,53 @@ def test_two_huge_values_in_a_line_give_no_direction(rng):
     assert ratios(bh.fit(table(xy, y=y), "y")).empty
 
 
-def test_the_ratio_leaves_1_without_a_jump(rng):
+def road(seed, bearing):
+    """Six lanes of samples, where the range is 50 times longer along the road than across it."""
+    rng = np.random.default_rng(seed)
+    along, across = np.meshgrid(np.arange(0, 3600, 140.0), [0, 10, 20, 40, 50, 60])
+    xy = np.column_stack([along.ravel(), across.ravel()])
+    y = field(rng, xy / [1200, 24], 1) + rng.normal(0, 0.25, len(xy))
+    sin, cos = np.sin(np.radians(bearing)), np.cos(np.radians(bearing))
+    return table(xy @ [[sin, cos], [cos, -sin]], y=y)
 
+
+@pytest.mark.parametrize(("seed", "bearing"), enumerate([20, 90, 135]))
+def test_a_direction_along_a_road_is_found(seed, bearing):
+    found = bh.fit(road(seed, bearing), "y").estimates
+    ratio, error = found.loc["anisotropy", ["estimate", "se"]]
+    assert abs(np.log(ratio / 50)) < 3 * error / ratio
+    assert abs(found.loc["angle", "estimate"] - bearing) < 3 * found.loc["angle", "se"]
+
+
+def test_the_score_at_isotropy_would_miss_the_road(monkeypatch):
+    monkeypatch.setattr(_search, "_ODDS", np.inf)
+    assert ratios(bh.fit(road(0, 20), "y")).empty
+
+
+def test_neighbours_follow_the_direction_that_is_found():
+    exact, near = (bh.fit(road(0, 20), "y", neighbors=count) for count in (None, 10))
+    # A gap below 1 is too small for any test of one model against another.
+    assert near.log_likelihood == pytest.approx(exact.log_likelihood, abs=1)
+
+
+def test_isotropic_fields_seldom_get_a_direction(rng):
+    found = 0
+    for _ in range(40):
+        xy = rng.uniform(0, 100, (100, 2))
+        y = field(rng, xy, 20) + rng.normal(0, 0.25, 100)
+        found += not ratios(bh.fit(table(xy, y=y), "y")).empty
+    # At a rate of 3%, more than 4 of 40 has a chance below 1%.
+    assert found <= 4
+
+
+@pytest.mark.filterwarnings("ignore:predicted from the others")
+def test_a_direction_that_stretches_for_ever_is_given_up():
+    x, y = np.indices((8, 8)).reshape(2, -1)
+    cells = gpd.GeoDataFrame({"y": 30 * (x > 3), "n": 30}, geometry=shapely.box(x, y, x + 1, y + 1))
+    assert bh.fit(cells, "y", family="binomial", trials="n").converged
+
+
+def test_the_ratio_leaves_1_without_a_jump(rng):
     xy = rng.uniform(0, 100, (150, 2))
     y = field(rng, xy, 15)
 

@@ -1,8 +1,8 @@
-"""The prior of each field's direction, whose variance follows the evidence for one.
+"""The prior of each field's direction: none, or else one that is normal about isotropy.
 
-A direction is two numbers, log(anisotropy) × (cos 2·angle, sin 2·angle), under a normal prior
-about 0. As in James and Stein's estimator, that prior has no variance while the score at isotropy
-is within chance, and widens smoothly beyond. So no answer jumps where a direction first appears.
+A direction is two numbers, log(anisotropy) × (cos 2·angle, sin 2·angle). A fit with every direction
+free gives the posterior odds that a field has one. It keeps none while those are below 1, and is
+shrunk by the share 1/odds beyond. So no answer jumps where a direction first appears.
 """
 
 from __future__ import annotations
@@ -16,41 +16,62 @@ from ..covariance import Covariance, Sites
 from ._graph import Metric, Neighborhoods
 from ._likelihood import Likelihood, Objective
 from ._observations import firsts_of, places_of
+from ._vecchia import THINNED
 
-#: The score statistic, a χ² on two degrees of freedom, passes this by chance one time in 100.
-_CHANCE = 2 * np.log(100)
-#: No more places count than a thinned likelihood holds. A direction that they cannot show is too
-#: slight to move a prediction.
-_MOST_PLACES = 1500
+#: Before the data are seen, one field in five has a direction.
+_PRIOR_ODDS = 1 / 4
+#: A place is compared with so many around it, since huge values that lie together hide each other.
+_AROUND = 9
 
 
-def earned_directions(
-    directed: Covariance, isotropy: Objective, likelihood: Likelihood, job: Job
-) -> Covariance:
-    """Sets the prior of each field's direction, and drops those that have no variance.
+def evidence_weights(directed: Covariance, likelihood: Likelihood, job: Job) -> Floats:
+    """For each field, the share of the likelihood's evidence that counts for its direction.
 
-    ``isotropy`` is the objective where no field of ``directed`` is stretched yet.
+    The likelihood takes every row as Gaussian and each day as new. But a direction must show in
+    many places, of which a thinned likelihood holds only so many.
     """
     sites = likelihood.observations.sites
     rows = np.bincount(sites.sources, minlength=len(directed.nuggets))
     effective = _effective_places(sites, likelihood.trend.columns[:, -1], len(rows), job)
-    inverse = np.linalg.inv(isotropy.information)
-    step = inverse @ isotropy.gradient
-    parameters = dict(directed.parameters)
+    fields = [term for term in directed.terms if term.is_spatial]
+    is_loaded = np.array([[own is not None for own in term.loadings] for term in fields])
+    return np.asarray(np.minimum(is_loaded @ effective, THINNED) / np.maximum(is_loaded @ rows, 1))
+
+
+def earned_directions(
+    directed: Covariance, peak: Objective, isotropy: float, weights: Floats
+) -> Covariance:
+    """Sets the prior of each field's direction, and drops those that the odds are against.
+
+    The ``peak`` has every direction free, and ``isotropy`` is the objective's value with none.
+    """
+    inverse = np.linalg.inv(peak.information)
+    # A rough search ends a little short of the peak.
+    step = inverse @ peak.gradient
+    gain = max(peak.value - isotropy + step @ peak.gradient / 2, 0)
+    estimate = peak.unconstrained + step
+
+    def precision_of(places: list[int]) -> Floats:
+        return np.asarray(np.linalg.inv(inverse[np.ix_(places, places)]))
+
+    def wald(places: list[int]) -> float:
+        return float(estimate[places] @ precision_of(places) @ estimate[places])
+
+    together = wald([place for pair in directed.directions for place in pair])
+    parameters = dict(directed.at(peak.unconstrained).parameters)
     terms = list(directed.terms)
     fields = [t for t, term in enumerate(terms) if term.is_spatial]
-    for t, pair in zip(fields, map(list, directed.directions), strict=True):
+    for t, pair, weight in zip(fields, map(list, directed.directions), weights, strict=True):
         names = dict(terms[t].names)
-        is_loaded = [loading is not None for loading in terms[t].loadings]
-        # The likelihood takes every row as independent and Gaussian, and so overstates evidence.
-        weight = min(effective[is_loaded].sum(), _MOST_PLACES) / max(rows[is_loaded].sum(), 1)
         # With the other fields' directions free too, none is given what may belong to another.
-        information = np.linalg.inv(inverse[np.ix_(pair, pair)])
-        statistic = weight * step[pair] @ information @ step[pair]
-        if statistic > _CHANCE:
-            # This shrinks the estimate by the share (chance / statistic)⁴, which soon vanishes.
-            precision = information.trace() / 2 / ((statistic / _CHANCE) ** 4 - 1)
-            precision += isotropy.precisions[pair[0]] / weight
+        own_gain = gain * wald(pair) / (together or 1)
+        prior = peak.precisions[pair[0]]
+        # By Laplace's method, a direction pays for how far the data narrow its prior.
+        narrowing = 1 + weight * np.maximum(np.linalg.eigvalsh(precision_of(pair)) / prior - 1, 0)
+        log_odds = np.log(_PRIOR_ODDS) + weight * own_gain - np.log(narrowing).sum() / 2
+        if log_odds > 0:
+            curvature = 2 * own_gain / (estimate[pair] @ estimate[pair])
+            precision = prior / weight + curvature * np.exp(-log_odds) / -np.expm1(-log_odds)
             ratio = names["anisotropy"]
             parameters[ratio] = replace(parameters[ratio], prior=(1.0, precision**-0.5))
         else:
@@ -62,8 +83,8 @@ def earned_directions(
 def _effective_places(sites: Sites, residuals: Floats, sources: int, job: Job) -> Floats:
     """The number of places that carry each source's variation.
 
-    This is Kish's effective number, for the squared differences between each place and
-    the nearest other. It is nearly all places for a Gaussian field, and small if a few stand out.
+    This is Kish's effective number, for the squared difference between each place and the mean
+    around it. It is nearly all places for a Gaussian field, and small if a few stand out.
     """
     places = places_of(sites.balls, sites.sources)
     means = np.bincount(places, residuals) / np.bincount(places)
@@ -72,10 +93,10 @@ def _effective_places(sites: Sites, residuals: Floats, sources: int, job: Job) -
     for source in np.flatnonzero(np.bincount(distinct.sources) > 1):
         own = np.flatnonzero(distinct.sources == source)
         some = distinct[own]
-        nearest = Neighborhoods(some, Metric(), job).of(some, 2, job)
-        squares = np.diff(means[own[nearest]]).ravel() ** 2
+        nearest = Neighborhoods(some, Metric(), job).of(some, min(_AROUND, len(own)), job)
+        squares = (means[own] - means[own[nearest]].mean(axis=1)) ** 2
         if squares.any():
             shares = squares / squares.sum()
-            # In a Gaussian field at random places, such differences have a kurtosis of nearly 4.
-            effective[source] = min(4 / (shares @ shares), len(own))
+            # Normal differences have a kurtosis of 3.
+            effective[source] = min(3 / (shares @ shares), len(own))
     return effective

@@ -12,7 +12,7 @@ from scipy import linalg
 
 from .._base import Floats, Job
 from ..covariance import Covariance
-from ._anisotropy import earned_directions
+from ._anisotropy import earned_directions, evidence_weights
 from ._approximation import Approximation
 from ._choice import solver_for
 from ._crowds import crowd_pools
@@ -28,6 +28,8 @@ from ._uncertainty import ParameterUncertainty, ParameterValues, uncertainty
 
 #: The tolerance of a stage that another follows.
 _ROUGH = 0.02
+#: The tolerance of the logarithm of the odds for a direction.
+_ODDS = 0.1
 #: The last stage's tolerance leaves each estimate within a twentieth of its standard error. It
 #: grows beyond 100 sites, since a standard error becomes too small to move a prediction.
 _FINE_A_SITE = 1e-5
@@ -177,11 +179,20 @@ class _Search:
             self.settle(self.rough_tolerance)
 
     def add_directions(self, directed: Covariance) -> None:
-        """Frees the direction of each field that shows one."""
-        earned = earned_directions(directed, self.objective(directed), self.likelihood, self.job)
+        """Frees every field's direction, and keeps those that the data show.
+
+        The score at isotropy would not do: it is blind once the nugget has taken the structure.
+        """
+        weights = evidence_weights(directed, self.likelihood, self.job)
+        if not weights.any():
+            return
+        isotropy = self.objective(self.covariance, derivatives=False).value
+        secants, self.secants = self.secants, ()
+        free = self.maximise(directed, _ODDS / weights.max(), self.limit - self.iterations)
+        earned = earned_directions(directed, free.objective, isotropy, weights)
+        self.secants = () if earned.directions else secants
         if earned.directions:
             self.covariance = earned
-            self.secants = ()
             self.settle(self.rough_tolerance)
             self.follow_metric()
 

@@ -28,7 +28,7 @@ BATCH = 2**22
 #: The most neighbours beyond its own that a site gets when it is held out.
 _EXTRA_HELD_OUT = 40
 #: A thinned likelihood keeps at least this many rows of each source, and this share.
-_THINNED = 1500
+THINNED = 1500
 _SHARE = 1 / 30
 #: Rows early in the order alone show the long distances, so it keeps this many of them for
 #: each fourfold of the rank.
@@ -118,10 +118,10 @@ class Vecchia(Solver):
 
     def thinned(self, leverages: Floats, job: Job) -> Solver:
         sizes = np.bincount(self.sites.sources)
-        if sizes.max() < 5 * _THINNED:
+        if sizes.max() < 5 * THINNED:
             return self
         ranks = self._ordered(job)
-        strides = np.clip(sizes // _THINNED, 1, round(1 / _SHARE))[self.sites.sources]
+        strides = np.clip(sizes // THINNED, 1, round(1 / _SHARE))[self.sites.sources]
         strides = np.minimum(strides, 4 ** (np.log2(ranks // _EARLY + 1) // 2).astype(np.intp))
         # A rare category's rows must all stay, or its coefficient would have none.
         strides[leverages * strides > 0.1] = 1
