@@ -48,7 +48,7 @@ def earned_directions(
     inverse = np.linalg.inv(peak.information)
     # A rough search ends a little short of the peak.
     step = inverse @ peak.gradient
-    gain = max(peak.value - isotropy + step @ peak.gradient / 2, 0)
+    gain = max(peak.value - isotropy + float(step @ peak.gradient) / 2, 0.0)
     estimate = peak.unconstrained + step
 
     def precision_of(places: list[int]) -> Floats:

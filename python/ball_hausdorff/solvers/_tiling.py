@@ -63,7 +63,8 @@ class Tiling:
         def quota(rows: Indices, places: int, companions: Indices = every[:0]) -> Quota:
             nearest = round(_NEAREST * places)
             unsigned = rows.astype(np.uintp), companions.astype(np.uintp)
-            return Quota(*unsigned, np.ones(points.shape[1]), nearest, places - nearest, 0, len(rows))
+            scales = np.ones(points.shape[1])
+            return Quota(*unsigned, scales, nearest, places - nearest, deep=0, capacity=len(rows))
 
         quotas = [quota(every, size)]
         sources = [every[sites.sources == source] for source in np.unique(sites.sources)]
