@@ -179,6 +179,22 @@ def test_a_rate_stays_within_its_bounds_and_keeps_the_means(bounds, values):
         assert_allclose(found[name].groupby(i // 4).mean(), values, rtol=1e-10)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_dry_zones_leave_the_wet_ones_an_sd_near_their_error(rng, sign):
+    units, labels = squares(32), np.indices((32, 32)).reshape(2, -1).T // 4 @ [8, 1]
+    field = bh.simulate(units, bh.AveragedMatern(5, 1.5), seed=rng)[0]
+    rain = np.maximum(field - np.median(field), 0) ** 2
+    means = np.bincount(labels, rain) / 16
+    bounds = (0, None)[::sign]
+    found, damp = (
+        bh.downscale(squares(8, 4).assign(v=sign * (means + trace)), "v", units, bounds=bounds)
+        for trace in (0, 1e-9)
+    )
+    is_wet = means[labels] > np.median(means[means > 0])
+    assert 0.5 < found["sd"][is_wet].mean() / (found["mean"] - sign * rain)[is_wet].std() < 3
+    assert_allclose(damp[COLUMNS][is_wet], found[COLUMNS][is_wet], rtol=1e-3)
+
+
 def test_a_negative_estimate_of_what_never_is_names_the_option():
     zones = squares(3, 4).assign(p=[0, 0, 0, 0, 50, 0, 0, 0, 0])
     with pytest.warns(UserWarning, match=r"never negative.*bounds=\(0, None\)"):

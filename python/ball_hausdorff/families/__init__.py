@@ -7,7 +7,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from ._family import FAMILIES, Family, Tilted, are_whole
-from ._links import LINKS, Link, Log, link_by_source
+from ._links import LINKS, Link, Log, Power, link_by_source
 from ._quadrature import NODES, WEIGHTS
 
 for _module in iter_modules(__path__):
@@ -21,6 +21,7 @@ __all__ = [
     "Family",
     "Link",
     "Log",
+    "Power",
     "Tilted",
     "are_whole",
     "link_by_source",

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from .._base import Codes, Flags, Floats, Indices
-from ._quadrature import NODES, WEIGHTS
+from ._quadrature import NODES, WEIGHTS, normal_moments
 
 
 class Link(ABC):
@@ -163,6 +163,73 @@ class Logit(Link):
         expected = median + first
         spread = np.maximum(second - first**2, 0)
         return np.array([expected, spread, np.maximum(expected * (1 - expected) - spread, 0)])
+
+
+@dataclass(frozen=True)
+class Power(Link):
+    """Box and Cox's link: g⁻¹(η) = centre · u^(1/power), where u = 1 + power · (η − log centre).
+
+    It has the value and the slope of the log at the centre, and is the log as the power falls to 0.
+    Below u = 0 the value is 0. A rate must stay above that, so it has a ``rounding`` of the corner.
+    """
+
+    power: float
+    centre: float
+    #: The width in u over which a softplus takes the place of max(u, 0).
+    rounding: float
+    is_logarithm = True
+
+    def forward(self, values: Floats) -> Floats:
+        u = self._base(values)
+        if self.rounding:
+            start, gain = self._softplus
+            with np.errstate(divide="ignore"):
+                u = 1 + (_inverse_softplus(u / self.rounding) - start) / gain
+        return np.where(values < 0, -np.inf, np.log(self.centre) + (u - 1) / self.power)
+
+    def derivative(self, values: Floats) -> Floats:
+        u = self._base(values)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if self.rounding:
+                u = u / -np.expm1(-u / self.rounding) / (self.rounding * self._softplus[1])
+            return np.where(values > 0, u / values, np.inf)
+
+    def is_censored(self, values: Floats) -> Flags:
+        return np.asarray(values == 0)
+
+    def logarithm(self, eta: Floats) -> Floats:
+        rise = self.power * (eta - np.log(self.centre))
+        if self.rounding:
+            start, gain = self._softplus
+            t = np.maximum(start + gain * rise, -700)
+            u = self.rounding * (np.maximum(t, 0) + np.log1p(np.exp(-np.abs(t))))
+        else:
+            u = np.maximum(1 + rise, 0)
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(self.centre) + np.log(u) / self.power)
+
+    def inverse(self, eta: Floats) -> Floats:
+        return Log().inverse(self.logarithm(eta))
+
+    def moments(self, mean: Floats, variance: Floats) -> Floats:
+        u = 1 + self.power * (mean - np.log(self.centre))
+        # How far above the mean the square of g⁻¹, times the normal density, has its peak.
+        peak = (np.sqrt(u**2 + 8 * self.power * variance) - u) / (2 * self.power)
+        floor = self.forward(np.zeros(1))[0]
+        return normal_moments(self.inverse, mean, variance, floor, np.minimum(peak, 20 * variance))
+
+    def _base(self, values: Floats) -> Floats:
+        return np.asarray((np.abs(values) / self.centre) ** self.power)
+
+    @property
+    def _softplus(self) -> tuple[float, float]:
+        """The argument of the softplus at the centre, and its slope, which keep those of u."""
+        start = float(_inverse_softplus(np.array(1 / self.rounding)))
+        return start, (1 + np.exp(-start)) / self.rounding
+
+
+def _inverse_softplus(values: Floats) -> Floats:
+    return np.asarray(values + np.log(-np.expm1(-values)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from ..._base import Job, blas_for, count, fraction, running
 from ...covariance import Kernel
+from ...families import LINKS, Power
 from ...geometry import read
 from ...tables import Cutting, columns, cut, is_raster, opened_map
 from .._pieces import FineColumns, totals
@@ -78,7 +79,8 @@ def downscale(
         weights are mostly whole numbers, and reach every zone's total.
     kernel : Kernel, optional
         As in :func:`fit`, between points. Under ``counts`` or ``bounds`` it is that of the
-        logarithm or the logit.
+        logarithm or the logit. For a mean with one bound, the logarithm bends towards a square
+        root as more zones lie near that bound.
     nugget : float, optional
         The variance at a point of what varies over much less than a zone. By default, estimated.
     gaps_are_empty : bool
@@ -221,9 +223,16 @@ def _fitted(
             f"{zones.shapes.describe(bad)}; blank any code for missing data, or widen bounds="
         )
     fitted = means
+    link = LINKS[bounds.scale]
     if bounds.scale is not None:
         overall = np.average(means[weights > 0], weights=weights[weights > 0])
         fitted = means + _BACKGROUND * (overall - means)
+        if bounds.scale == "log" and not is_count and overall > 0:
+            # Under the log, the edges of dry ground would set the variance of the wet. So the link
+            # is a power, which reaches the square root once a quarter of the zones are dry.
+            dry = np.nanmean(_BACKGROUND * overall / fitted)
+            link = Power(min(2 * dry, 0.5), overall, rounding=0)
+    model = replace(model, link=link)
     areas[areas == 0] = np.inf
     if not is_count:
         model = replace(model, transform=bounds.scale)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..._base import Floats, MissingWarning, warn
+from ...families import Power
 from ...geometry import SLIVER, CoverageWarning
 from .._fitted import ConvergenceWarning
 from .._pieces import ratio, totals
@@ -128,6 +129,10 @@ def attributes(
     if bounds is None and sharing.bounds.scale == "logit":
         weights = sharing.zones.names.weights
         lines.append(f"Ceiling: no count exceeds its {weights}; bounds=(0, None) lifts this")
+    if isinstance(link := sharing.surface.link, Power):
+        lines.append(
+            f"Link: the log is bent to a power of {link.power:.2f} by zones near the bound"
+        )
     lines += gaps
     if isinstance(surface := sharing.surface, Surface):
         fit = surface.fit

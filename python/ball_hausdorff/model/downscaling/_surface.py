@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import add
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from ...covariance import (
     Resolution,
     Sites,
 )
-from ...families import LINKS, Link
+from ...families import LINKS, Family, Link
 from ...solvers import Predictor
 from .._design import Covariate
 from .._estimation import COEFFICIENT_SD, solve
@@ -54,6 +55,14 @@ class ZoneModel(Model):
     """The model of :func:`fit`, for values that are exact over zones."""
 
     own_settings: Settings = field(default_factory=Settings)
+    #: It is held, and may be a power where its name is the log.
+    link: Link = LINKS[None]
+
+    def links(self, sources: tuple[Hashable, ...]) -> tuple[str | None, ...]:
+        return (self.transform or self.family_class.link_name,)  # type: ignore[return-value]
+
+    def family_of(self, *arguments: Any, **options: Any) -> Family:
+        return replace(super().family_of(*arguments, **options), link=self.link)
 
     @property
     def settings(self) -> Settings:
@@ -160,7 +169,7 @@ def fit_surface(
     """
     shapes = zones.shapes
     columns = len(zones.design.names)
-    link = LINKS[model.links(zones.design.sources)[0]]
+    link = model.link
     is_by_area = sizes is not None and zones.names.weights is None
     pieces, is_sized = _evidence(zones, pieces, sizes is not None)
     used = pieces["row"].unique()
