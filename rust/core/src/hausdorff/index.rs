@@ -161,6 +161,15 @@ impl<P: Point> Index<P> {
         !self.rings.is_empty()
     }
 
+    /// Whether every edge belongs to a ring.
+    pub fn is_only_polygons(&self) -> bool {
+        self.rings
+            .iter()
+            .map(|ring| ring.edges.len())
+            .sum::<usize>()
+            == self.edges()
+    }
+
     /// The number of edges.
     pub fn edges(&self) -> usize {
         self.leaves.len()

@@ -107,9 +107,18 @@ impl<'a, P: Point> Search<'a, P> {
         if known > self.best {
             self.raise(known, self.place);
         }
+        let mut strays = self.strays(source);
+        // The loops hold the edges of polygons too, so without any there is nothing to search.
+        if strays.as_ref().is_some_and(Vec::is_empty) && source.is_only_polygons() {
+            return Ok(self.found().max(known));
+        }
+        let at_vertices = self.best;
         self.refine(None)?;
         if self.may_peak_inside(source) {
-            self.explore(Some(source))?;
+            if self.best > at_vertices {
+                strays = self.strays(source);
+            }
+            self.explore(strays.unwrap_or_else(|| self.cover(source)), Some(source))?;
         }
         Ok(self.found().max(known))
     }
@@ -129,7 +138,7 @@ impl<'a, P: Point> Search<'a, P> {
         let mut search = Self::new(target, control);
         search.tolerance.1 = search.floor();
         search.raise(0.0, search.place);
-        search.explore(None)?;
+        search.explore(search.cover(target), None)?;
         Ok((search.place, search.best))
     }
 
@@ -297,26 +306,31 @@ impl<'a, P: Point> Search<'a, P> {
         source.has_area() && ((self.best < target.radius && meets(target.center)) || opposite())
     }
 
-    /// Stage 3, within the polygons of `region` or else everywhere.
-    fn explore(&mut self, region: Option<&Index<P>>) -> Result<()> {
+    /// If `source` is a version of the target, cells that cover all of it that may be farther.
+    fn strays(&self, source: &Index<P>) -> Option<Vec<Cell<P>>> {
         /// Sets whose outlines are this close, beside their size, are versions of one shape.
         const ALIKE: f64 = 0.5;
         let target = self.target;
-        let strays = (region.filter(|_| target.has_area() && self.best < ALIKE * target.radius))
-            .and_then(|source| strays(source, target, self.shift, self.slack, self.enough));
-        let everywhere = || {
-            // In the plane a peak lies in both bounding boxes, which neighbours barely share.
-            let shared = [0, 1].map(|k| {
-                let (low, high) = region.unwrap_or(target).spans[k];
-                let shift = self.shift.as_ref()[k];
-                let (least, most) = target.spans[k];
-                (least.max(low + shift), most.min(high + shift))
-            });
-            let rim = self.floor();
-            let cells = P::cover(shared.map(|(low, high)| (low - rim, high + rim)));
-            cells.into_iter().map(Cell::new).collect()
-        };
-        for cell in strays.unwrap_or_else(everywhere) {
+        let is_alike = target.has_area() && self.best < ALIKE * target.radius;
+        is_alike.then(|| strays(source, target, self.shift, self.slack, self.enough))?
+    }
+
+    /// Cells that cover each peak within `source`. In the plane a peak lies in both
+    /// bounding boxes, which neighbours barely share.
+    fn cover(&self, source: &Index<P>) -> Vec<Cell<P>> {
+        let rim = self.floor();
+        let shared = [0, 1].map(|k| {
+            let shift = self.shift.as_ref()[k];
+            let (low, high) = source.spans[k];
+            let (least, most) = self.target.spans[k];
+            (least.max(low + shift) - rim, most.min(high + shift) + rim)
+        });
+        P::cover(shared).into_iter().map(Cell::new).collect()
+    }
+
+    /// Stage 3 in those `cells`, within the polygons of `region` or else everywhere.
+    fn explore(&mut self, cells: Vec<Cell<P>>, region: Option<&Index<P>>) -> Result<()> {
+        for cell in cells {
             self.keep(cell, &[self.latest], 0);
         }
         self.refine(region)
