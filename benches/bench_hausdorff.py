@@ -75,19 +75,21 @@ def test_neighbours_by_row(race, report, real_map, name, workers):
     )
 
 
-def redrawn_maps(rng, n=50_000):
-    """Two versions of a map of Voronoi cells, with about 25 vertices each."""
+def redrawn_maps(rng, spacing, n=50_000):
+    """Two versions of a map of Voronoi cells, with vertices at most ``spacing`` apart."""
     seeds = rng.uniform(0, np.sqrt(n), (n, 2))
     frame = shapely.box(0, 0, np.sqrt(n), np.sqrt(n))
     for moved in (seeds, seeds + rng.normal(0, 0.05, seeds.shape)):
         cells = shapely.get_parts(shapely.voronoi_polygons(shapely.multipoints(moved)))
-        shapes = shapely.segmentize(shapely.intersection(cells, frame), 0.2)
+        shapes = shapely.segmentize(shapely.intersection(cells, frame), spacing)
         yield gpd.GeoDataFrame(geometry=shapes[~shapely.is_empty(shapes)]).reset_index(names="id")
 
 
-@pytest.mark.parametrize("metric", ["bh", "hausdorff"])
-def test_a_join(race, report, rng, metric):
-    left, right = redrawn_maps(rng)
+@pytest.mark.parametrize(
+    ("metric", "spacing"), [("bh", 0.2), ("hausdorff", 0.2), ("hausdorff", 0.1)]
+)
+def test_a_join(race, report, rng, metric, spacing):
+    left, right = redrawn_maps(rng, spacing)
 
     def with_shapely():
         """It measures only the shapes that meet, so it can miss the nearest."""
@@ -98,10 +100,11 @@ def test_a_join(race, report, rng, metric):
         return left.iloc[i[best]].assign(id_right=right["id"].to_numpy()[j[best]])
 
     join = partial(bh.sjoin_nearest, left, right, metric)
-    ours, peer = race(join, with_shapely, rounds=5, peer_rounds=2)
+    ours, peer = race(join, with_shapely, rounds=3, peer_rounds=1)
     agreement = np.mean(join()["id_right"].to_numpy() == with_shapely()["id_right"].to_numpy())
     report(
-        f"`sjoin_nearest` of 50,000 polygons by {metric}, against an STRtree and GEOS",
+        f"`sjoin_nearest` of 50,000 polygons of {left.count_coordinates().mean():.0f} vertices by "
+        f"{metric}, against an STRtree and GEOS",
         f"{peer / ours:.1f}× faster ({ms(ours)}, {ms(peer)}); {agreement:.1%} of matches agree",
         "4×",
     )
