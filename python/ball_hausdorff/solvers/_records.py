@@ -7,7 +7,7 @@ and time could hold them all, but a tile of places can hand them to a Kalman smo
 from __future__ import annotations
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from .._base import Flags, Floats, Indices, Job, cached_property
 from ..covariance import SHAPE, Covariance, Sites
@@ -90,7 +90,9 @@ class Records:
     def _tiling(self) -> Tiling | None:
         if len(self.places) <= 2 * self.size:
             return None
-        return Tiling(self.places, self.covariance, self.size // 2, Job(1))
+        # A tile takes a pass of its own, so each serves most of the places that it has.
+        size = self.size // 2
+        return Tiling(self.places, self.covariance, size, Job(1), capacity=3 * size // 4)
 
     def _tiles(self, targets: Sites, job: Job) -> list[tuple[Indices, Indices, Floats]]:
         """Each tile's places, its targets, and its weights in them."""
@@ -107,18 +109,26 @@ class Records:
         rows = self.rows[is_own]
         own = self.sites[rows]
         assert own.times is not None
-        units, mixing = self._units(places, self.numbers[is_own], own)
+        units = self.places[places]
+        positions = places.searchsorted(self.numbers[is_own])
+        mixing = None
+        if self.is_reweighted:
+            # The state holds the parts, which each reading mixes in its own way.
+            units, averaging = units.split()
+            mixing = averaging[positions]
+            mixing.data = own.parts(SHAPE).shares
         state = State(covariance, units, sides, job)
         periods, steps = distinct_periods(own.times)
         by_step = np.split(steps.argsort(kind="stable"), np.bincount(steps).cumsum()[:-1])
         spanning = self.sites[self.spanning]
         data = np.hstack([system.columns[rows], covariance.matrix(own, spanning, job, sides)])
 
+        def read(at: Indices) -> Readings:
+            each = state.loadings[positions[at]] if mixing is None else mixing[at] @ state.loadings
+            return Readings(each, system.noise[rows[at]], data[at])
+
         def krige(some: Sites) -> tuple[Floats, Floats]:
-            readings = (
-                Readings(mixing[at] @ state.loadings, system.noise[rows[at]], data[at])
-                for at in by_step
-            )
+            readings = map(read, by_step)
             return smoothed(state, periods, readings, some, data.shape[1], self.is_quick, job)
 
         found, explained = krige(targets)
@@ -134,15 +144,3 @@ class Records:
         news = system.columns[self.spanning] - foretold
         unseen, news = (linalg.solve_triangular(root, a, lower=True) for a in (unseen.T, news))
         return columns + unseen.T @ news, explained + (unseen**2).sum(axis=0)
-
-    def _units(
-        self, places: Indices, numbers: Indices, readings: Sites
-    ) -> tuple[Sites, sparse.csr_array]:
-        """Some ``places`` or their parts, and the matrix that makes the ``readings`` of those."""
-        units, mixing = self.places[places], sparse.eye_array(len(places), format="csr")
-        if self.is_reweighted:
-            units, mixing = units.split()
-        mixing = mixing[places.searchsorted(numbers)]
-        if self.is_reweighted:
-            mixing.data = readings.parts(SHAPE).shares
-        return units, mixing

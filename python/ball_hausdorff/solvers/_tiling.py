@@ -47,10 +47,17 @@ class Tiling:
     Each source gets further places, so that a scarce one is not crowded out. Where sources have
     fields of their own, its sites bring their nearest from the most plentiful, since only their
     difference shows that field. Any ``means`` get places too, for the nearest at any time.
+    A ``capacity`` replaces the usual one of the first :class:`Quota`.
     """
 
     def __init__(
-        self, sites: Sites, covariance: Covariance, size: int, job: Job, means: Means | None = None
+        self,
+        sites: Sites,
+        covariance: Covariance,
+        size: int,
+        job: Job,
+        means: Means | None = None,
+        capacity: int | None = None,
     ) -> None:
         self.metric = Metric.under(covariance, sites)
         if sites.space.angular and self.metric.stretch is None:
@@ -86,7 +93,7 @@ class Tiling:
         # More neighbours cost more to factorise, so they must serve a larger tile.
         places = min(sum(own.nearest + own.spread for own in quotas), 5 * size // 3)
         deep = _DEEP * size * any(_is_smooth(covariance, term) for term in covariance.terms)
-        quotas[0] = quotas[0]._replace(deep=deep, capacity=round(_CAPACITY * places))
+        quotas[0] = quotas[0]._replace(deep=deep, capacity=capacity or round(_CAPACITY * places))
         self._native = _core.Tiling(points, quotas, job)
 
     def coordinates(self, sites: Sites) -> Floats:
