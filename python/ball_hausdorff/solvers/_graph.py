@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from .. import _core
@@ -51,20 +52,27 @@ class Metric(NamedTuple):
 
     @classmethod
     def for_likelihood(cls, covariance: Covariance, sites: Sites) -> Metric:
-        """The metric of :meth:`under`, with a step of time at most half the sites' spacing.
+        """The metric of :meth:`under`, bounded so that neighbours span both places and times.
 
-        This holds for one source with a time-invariant field. If a row's neighbours all had its
-        own time, each new time would count as fresh evidence about that field.
+        If a row's neighbours all had its own time, each new time would count as fresh evidence
+        about what lasts. So for one source, a step of time is at most half the sites' spacing. If
+        they all had its own place, each place would count as fresh evidence about what a time
+        shares. So the wait for a place's next reading is at least half the places' spacing.
         """
         metric = cls.under(covariance, sites)
-        if sites.times is None or not has_lasting_field(covariance) or np.ptp(sites.sources):
+        if sites.times is None or not has_lasting_field(covariance):
             return metric
         moments = np.unique(sites.times[:, 0])
         area = spread_area(lifted(sites.balls.centers, sites.space))
         if len(moments) == 1 or area == 0:
             return metric
-        spacing = np.sqrt(area * len(moments) / len(sites))
-        return metric._replace(speed=min(metric.speed, spacing / 2 / np.median(np.diff(moments))))
+        places = len(pd.DataFrame(sites.balls.centers).drop_duplicates())
+        wait = np.ptp(moments) * places / len(sites)
+        speed = max(metric.speed, np.sqrt(area / places) / 2 / wait)
+        if not np.ptp(sites.sources):
+            spacing = np.sqrt(area * len(moments) / len(sites))
+            speed = min(speed, spacing / 2 / np.median(np.diff(moments)))
+        return metric._replace(speed=speed)
 
     def is_like(self, other: Metric) -> bool:
         """Whether the two choose much the same neighbours."""
