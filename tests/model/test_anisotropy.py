@@ -40,14 +40,14 @@ def test_station_days_are_not_places(seed):
     assert ratios(bh.fit(station_days(seed), "y", time="day")).empty
 
 
-def uneven_stations():
-    """Each of 12 stations feels the weather a little more or less, which the model lacks."""
-    rng = np.random.default_rng(1)
-    xy = rng.uniform(0, 100, (12, 2))
+def two_stations_alike():
+    """Two of 12 stations share a local source each day, which the model lacks."""
+    rng = np.random.default_rng(0)
+    xy = np.vstack([[[50, 30], [50, 70]], rng.uniform(0, 100, (10, 2))])
+    y = np.array([field(rng, xy, 30) for _ in range(100)]) + field(rng, xy, 15)
+    y[:, :2] += rng.normal(0, 1.5, (100, 1))
     day = np.repeat(np.arange(100), 12)
-    y = field(rng, np.arange(100)[:, None], 5)[day] * np.tile(rng.uniform(0.7, 1.3, 12), 100)
-    y += np.tile(field(rng, xy, 15), 100) + rng.normal(0, 0.2, len(y))
-    return bh.fit(table(np.tile(xy, (100, 1)), y=y, day=day), "y", time="day")
+    return bh.fit(table(np.tile(xy, (100, 1)), y=y.ravel(), day=day), "y", time="day")
 
 
 def two_huge_values(seed):
@@ -59,7 +59,9 @@ def two_huge_values(seed):
 
 
 @pytest.mark.filterwarnings("ignore:the response")
-@pytest.mark.parametrize("fit", [uneven_stations, *(partial(two_huge_values, s) for s in range(3))])
+@pytest.mark.parametrize(
+    "fit", [two_stations_alike, *(partial(two_huge_values, s) for s in range(3))]
+)
 def test_a_few_places_give_a_direction_only_if_every_row_counts(fit, monkeypatch):
     assert ratios(fit()).empty
     monkeypatch.setattr(_search, "evidence_weights", lambda c, *_: np.ones(len(c.directions)))

@@ -65,6 +65,18 @@ def test_means_keep_the_levels_where_the_records_are_too_long(monkeypatch):
     assert rms(study.gaps(study.all.query("day == 0").assign(day=130.0))) < NEAR
 
 
+def test_what_a_day_shares_does_not_take_the_regional_weather(real_map):
+    """Without this station, neighbours that are all at one place lead to a far lower peak."""
+    data = real_map("pm10_germany_2005")
+    data = data[pd.factorize(data["station"])[0] != 5]
+    found, held = (
+        bh.fit(data, "pm10", time="date", kernel=bh.AveragedMatern(scale, 0.5)).log_likelihood
+        for scale in (None, 250e3)
+    )
+    # Fits with different neighbours differ by about a hundredth for each row.
+    assert found > held - 0.02 * len(data)
+
+
 def test_a_yearly_index_has_the_standard_error_of_so_few_years(rng):
     ratios = []
     for _ in range(10):

@@ -182,6 +182,13 @@ def test_a_period_in_pieces_has_the_variance_of_its_definition(kind, monkeypatch
     assert set(np.flatnonzero(weights)) <= set(kriging.used(target, JOB))
 
 
+def test_areas_have_means_unless_they_are_fused_with_points():
+    areas, points = (world(5, kind)[1] for kind in ("shapes", "instants"))
+    assert len(_means.Means(areas).firsts)
+    fused = _means.Means(Sites.joined([areas, points]))
+    assert min(fused.firsts.min(), fused.lone.min()) >= len(areas)
+
+
 @pytest.mark.parametrize("starts", [[0, 0, 3], [0, 2], [0, 3], []])
 def test_the_core_refuses_readings_that_make_no_series(starts):
     system, sites, _ = world(0, "instants")

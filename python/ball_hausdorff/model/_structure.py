@@ -335,7 +335,8 @@ class Structure:
 
     def _space_invariant_field(self, shared: Term) -> list[Term]:
         """What all places share at one time, such as a good year or an epidemic's wave."""
-        if not self._has_several_times or self.reach == 0:
+        # Among several sources it would take over the shared field's role of linking them.
+        if not self._has_several_times or self.reach == 0 or len(self.labels) > 1:
             return []
         # A few years cannot show this scale, and then count as nearly independent.
         names = {"time_scale": self._add("temporal_scale", SCALE, self._times[0])}

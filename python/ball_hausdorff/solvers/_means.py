@@ -41,7 +41,11 @@ class Extended(NamedTuple):
 
 
 class Means:
-    """The means of some ``sites``, each of one source and geometry."""
+    """The means of some ``sites``, each of one source and geometry.
+
+    Areas that are fused with points get none. Their means would show every lasting detail of a
+    grid, while a few stations cannot show how much of such detail they share.
+    """
 
     def __init__(self, sites: Sites) -> None:
         assert sites.times is not None
@@ -49,11 +53,16 @@ class Means:
         middles = sites.times[:, 0]
         moments, ranks = np.unique(middles, return_inverse=True)
         pools = geometries_of(sites, np.floor(ranks[:, None] * _STRETCHES / len(moments)))
-        is_shared = np.bincount(pools) > 1
+        firsts = firsts_of(pools)
+        is_point = sites.balls.radii[firsts] == 0
+        is_wanted = is_point | ~is_point.any()
+        is_shared = is_wanted & (np.bincount(pools) > 1)
+        #: The sites that stand for themselves, since their means would hold no other.
+        self.lone = firsts[is_wanted & ~is_shared]
         #: The mean that each site is in, or −1.
         self.numbers = np.where(is_shared, np.cumsum(is_shared) - 1, -1)[pools]
         #: A site of each mean.
-        self.firsts = firsts_of(pools)[is_shared]
+        self.firsts = firsts[is_shared]
         #: The sites that are in a mean, by that and then by time.
         self.readings = np.lexsort([middles, self.numbers])[np.sum(self.numbers < 0) :]
 

@@ -85,8 +85,7 @@ class Tiling:
                 quotas.append(quota(rows, places, companions))
         if means is not None:
             points = np.vstack([points, points[means.firsts]])
-            lone = np.flatnonzero(means.numbers < 0)
-            quotas.append(quota(np.append(lone, np.arange(len(sites), len(points))), size))
+            quotas.append(quota(np.append(means.lone, np.arange(len(sites), len(points))), size))
             quotas[-1].scales[-1] = 0
             # Even far from the data in time, a tile must have the means of all its own places.
             quotas[-1] = quotas[-1]._replace(capacity=size)
