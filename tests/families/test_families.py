@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
-from ball_hausdorff.families import FAMILIES, LINKS, Log
+from ball_hausdorff.families import FAMILIES, LINKS, Log, Power
 from ball_hausdorff.model._responses import Responses
 
 
@@ -121,7 +121,49 @@ def test_a_dry_day_truncates_the_normal(mean):
     assert_allclose(np.ravel(found), [stats.norm.logcdf(0, mean, 0.8), law.mean(), law.var()])
 
 
-@pytest.mark.parametrize("link", [*LINKS.values(), Log(2.0)], ids=lambda link: type(link).__name__)
+POWERS = [Power(0.01, 2.0, 0.1), Power(0.4, 2.0, 0.1), Power(0.3, 2.0, 0), Power(0.9, 2.0, 0)]
+
+
+@pytest.mark.parametrize("link", POWERS, ids=repr)
+def test_a_power_is_box_and_coxs_above_its_corner(link):
+    values = np.geomspace(1e-3, 1e3, 13)
+    eta = link.forward(values)
+    assert_allclose(link.inverse(eta), values, rtol=1e-9)
+    slopes = (link.forward(values * 1.0001) - link.forward(values / 1.0001)) / (2e-4 * values)
+    assert_allclose(link.derivative(values), slopes, rtol=1e-4)
+    # The rounding leaves exp(−10) of itself at the centre.
+    assert_allclose(eta[7:], np.log(2) + special.boxcox(values[7:] / 2, link.power), rtol=1e-4)
+
+
+@pytest.mark.parametrize("power", [1.05, 1.1, 1.5, 1.95])
+def test_the_tweedie_density_of_many_amounts(power):
+    number = np.geomspace(0.01, 5000, 30)
+    y, n = (number * (2 - power)) ** (1 / (2 - power)), np.arange(1, 6000)[:, None]
+    sums = stats.gamma.logpdf(
+        y, n * (2 - power) / (power - 1), scale=(power - 1) * y ** (power - 1)
+    )
+    exact = special.logsumexp(stats.poisson.logpmf(n, number) + sums, axis=0)
+    family = FAMILIES["tweedie"](LINKS["log"], y, {"dispersion": 1 + 0 * y, "power": power + 0 * y})
+    assert_allclose(family.log_kernel(y, 0 * y) + family.log_constant(y), exact, atol=1e-5)
+
+
+@pytest.mark.parametrize(("y", "side"), [(0, 0), (4, -1), (3000, 1)])
+@pytest.mark.parametrize("mean", [-6.0, -1.0, 3.0])
+def test_tilted_moments_of_a_step_far_sharper_than_the_belief(y, side, mean):
+    link, eta = Power(0.5, 1.0, 0.1), np.linspace(mean - 27, mean + 27, 100_001)
+    family = FAMILIES["poisson"](link, np.full(1, 1000.0), {}, np.array([side]))
+    law = stats.poisson(1000 * link.inverse(eta))
+    heights = (law.sf(y) if side > 0 else law.cdf(y)) * stats.norm.pdf(eta, mean, 3)
+    middle = np.average(eta, weights=heights)
+    spread = np.average((eta - middle) ** 2, weights=heights)
+    found = tilted(family, y, mean, 3)
+    assert found.mean[0] == pytest.approx(middle, abs=5e-3 * spread**0.5)
+    assert found.variance[0] == pytest.approx(spread, rel=1e-2)
+
+
+@pytest.mark.parametrize(
+    "link", [*LINKS.values(), Log(2.0), *POWERS], ids=lambda link: type(link).__name__
+)
 @pytest.mark.parametrize(("mean", "sd"), [(-1.0, 0.5), (0.5, 1.2), (9.0, 0.01)])
 def test_a_links_moments_match_quadrature(link, mean, sd):
     def expected(f):

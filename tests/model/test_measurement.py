@@ -203,12 +203,10 @@ def test_a_species_absent_from_half_the_map_has_sane_means(seed, tmp_path):
     rng, z = np.random.default_rng(seed), field(seed, 15)
     xy = rng.uniform(0, 100, (150, 2))
     data = table(xy, y=rng.poisson(50 * np.exp(0.5 * z(xy)) * (z(xy) > 0)))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "predicted from the others")
-        model = bh.fit(data, "y", family="poisson", nugget=0)
+    model = bh.fit(data, "y", family="poisson", nugget=0)
     found = model.predict(grid(15))
     assert found["mean"].mean() < 2 * data["y"].mean()
-    assert "level off at" in model.summary()
+    assert model.params["link_power"] > 0.3
     model.save(tmp_path / "fit")
     assert bh.load(tmp_path / "fit").predict(grid(15)).equals(found)
 
@@ -324,7 +322,7 @@ def test_negative_predictions_of_skewed_amounts_come_with_advice():
     xy = grid(12)
     amounts = np.maximum(field(0, 15)(xy) - 0.5, 0) ** 2
     model = bh.fit(table(xy, y=amounts), "y", kernel=bh.SmoothMatern(nu=2.5))
-    with pytest.warns(UserWarning, match=r"never negative.*family='tweedie'"):
+    with pytest.warns(UserWarning, match=r"never negative.*transform='auto'"):
         model.predict(grid(20))
 
 
@@ -334,6 +332,7 @@ def test_a_fit_shows_only_its_documented_members():
         *("aic", "converged", "iterations", "kernel", "log_likelihood", "neighbors", "sources"),
         *("estimates", "params", "correlations", "summary"),
         *("predict", "simulate", "relative_risk", "save"),
+        *("residuals", "effect", "coefficient_covariance"),
     }
 
 

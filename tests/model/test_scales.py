@@ -39,7 +39,10 @@ def test_results_come_back_on_the_users_scale(table, name):
     )
     jacobian = np.log(slope(train["y"])).sum()
     assert model.log_likelihood == pytest.approx(by_hand.log_likelihood + jacobian)
-    found, normal = model.predict(new, above=new["y"]), by_hand.predict(new)
+    # With the parameters held there is no widening, which would keep the mean and not the median.
+    held = {"kernel": model.kernel, "nugget": model.params["nugget"]}
+    found = bh.fit(train, "y", transform=name, **held).predict(new, above=new["y"])
+    normal = bh.fit(train.assign(y=forward(train["y"])), "y", **held).predict(new)
     assert_allclose(
         found[["median", "lower", "upper"]], inverse(normal[["mean", "lower", "upper"]])
     )
@@ -111,9 +114,10 @@ def test_each_source_may_have_its_own_scale(table):
     both.geometry = shapely.points(
         both.get_coordinates().to_numpy() + (both[["kind"]] == "a").to_numpy() * 0.5
     )
-    found = bh.fit(both, "y", source="kind", transform={"b": "log"}).predict(both)
+    plain = {"source": "kind", "kernel": bh.Exponential(), "by_source": ("intercept", "variance")}
+    found = bh.fit(both, "y", transform={"b": "log"}, **plain).predict(both)
     by_hand = both.assign(y=np.where(both["kind"] == "b", np.log(np.exp(both["z"])), both["y"]))
-    expected = bh.fit(by_hand, "y", source="kind").predict(both)["mean"]
+    expected = bh.fit(by_hand, "y", **plain).predict(both)["mean"]
     assert_allclose(
         found["median"], np.where(both["kind"] == "b", np.exp(expected), expected), rtol=1e-6
     )

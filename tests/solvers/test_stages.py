@@ -1,6 +1,6 @@
 """Each stage of the search, on a case that goes wrong without it.
 
-The exchange of two fields' roles is in ``test_fusion.py``, and directions in ``test_anisotropy.py``.
+The exchange of two fields' roles is tested with fusion, and directions with anisotropy.
 """
 
 import numpy as np
@@ -69,6 +69,7 @@ def test_a_crowd_does_not_fill_the_neighbours(with_and_without, rng):
     assert abs(found - exact) < abs(without - exact) / 4
 
 
+@pytest.mark.filterwarnings("ignore::ball_hausdorff.ConvergenceWarning")
 def test_secants_save_steps_where_the_information_is_rough(with_and_without, rng):
     xy = rng.uniform(0, 100, (200, 2))
     data = table(xy, y=rng.gamma(2.0 * rng.poisson(np.exp(field(0, 20)(xy)))))

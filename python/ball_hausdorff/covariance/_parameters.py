@@ -35,7 +35,8 @@ class Parameter:
         """The inverse transform, kept within the limits."""
         value = unconstrained * self.unit if self.transform == "linear" else math.exp(unconstrained)
         low, high = self.limits or (value, value)
-        return min(max(value, low), high)
+        # A step to a limit of 0 arrives only to rounding.
+        return low if abs(value) < 1e-12 * self.unit and low == 0 else min(max(value, low), high)
 
     @property
     def slope(self) -> float:

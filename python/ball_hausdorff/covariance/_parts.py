@@ -44,11 +44,15 @@ class Tolerance(NamedTuple):
     share: float
     #: The most parts of a period.
     periods: int
+    #: The factor on ``part`` in a row that spans many sites, whose mean is known far better.
+    large: float = 1.0
 
     def at_most(self, misfit: float) -> Tolerance:
         """Tightened where it allows more than that ``misfit``."""
         share = min(self.share, misfit / OBSERVED.whole)
-        return Tolerance(min(self.whole, misfit), min(self.part, misfit), share, self.periods)
+        return self._replace(
+            whole=min(self.whole, misfit), part=min(self.part, misfit), share=share
+        )
 
 
 #: The parts' errors are independent, so their variance in the row's mean is Σ share² × misfit.
@@ -56,6 +60,9 @@ class Tolerance(NamedTuple):
 OBSERVED = Tolerance(whole=2.0, part=1.5, share=1.0, periods=4)
 #: A target has no noise, and its mean can be known far better than any row.
 TARGET = Tolerance(whole=1.0, part=0.5, share=1 / 256, periods=4096)
+#: Under a link, the errors of large parts all have one sign. They do not average away, so every
+#: part keeps to the tolerance, down to this share of its row.
+_LINKED_SHARE = 2.0**-18
 
 
 class Resolution:
@@ -160,12 +167,15 @@ class Resolution:
             rows = rows[(least < balls.radii[rows]) | (_SPACING_PER_REACH * least < needed[rows])]
         spacing = self._spacing(points[rows], balls.radii[rows], job)
         sizes = np.full(len(balls), np.inf)
-        sizes[rows] = np.where(needed[rows] > spacing, tolerance.part * spacing, np.inf)
+        factors = np.clip(2 * spacing / balls.radii[rows], tolerance.large, 1)
+        sizes[rows] = np.where(needed[rows] > spacing, factors * tolerance.part * spacing, np.inf)
         return sizes
 
     def _tolerance(self, is_observed: bool) -> Tolerance:
         """The tolerance of observed rows or of targets, which is tighter for rough data."""
         usual = OBSERVED if is_observed else TARGET
+        if self.logs is not None and not is_observed:
+            usual = usual._replace(share=_LINKED_SHARE, large=0.5)
         if self._roughness > 0:
             return usual.at_most(max(_BEND / self._roughness, _FINEST))
         return usual

@@ -118,6 +118,11 @@ class Covariance:
         return {name: p for name, p in self.parameters.items() if p.limits is not None}
 
     @property
+    def family_names(self) -> list[str]:
+        """The names of the family's parameters."""
+        return [name for names in self.family.values() for name in names]
+
+    @property
     def family_values(self) -> dict[str, Floats]:
         """Each source's value of each parameter of the family, under the family's names."""
         return {own: np.array([self[n] for n in names]) for own, names in self.family.items()}
@@ -245,8 +250,8 @@ class Covariance:
 
     def multipliers(self) -> Indices:
         """For each free parameter, the free variance that its whole effect grows with, or -1."""
-        own = [n for names in self.family.values() for n in names]
-        noises = [*self.nuggets, *(n for n in own if self.parameters[n].transform == "log")]
+        own = [name for name in self.family_names if self.parameters[name].transform == "log"]
+        noises = [*self.nuggets, *own]
         found: dict[str, set[str]] = {name: {name} for name in noises}
         for term in self.terms:
             loadings = [names for names in term.loadings if names]

@@ -8,12 +8,13 @@ from pkgutil import iter_modules
 
 from ._family import FAMILIES, Family, Tilted, are_whole
 from ._links import LINKS, Link, Log, Power, link_by_source
-from ._quadrature import NODES, WEIGHTS
+from ._quadrature import BATCH, NODES, WEIGHTS
 
 for _module in iter_modules(__path__):
     import_module(f".{_module.name}", __name__)
 
 __all__ = [
+    "BATCH",
     "FAMILIES",
     "LINKS",
     "NODES",

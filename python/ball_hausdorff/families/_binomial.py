@@ -19,7 +19,7 @@ class Binomial(Family):
     def faults(self, values: Floats) -> Iterator[Fault]:
         yield from super().faults(values)
         remedy = "name the column of trials with trials=, or correct those rows"
-        yield values > self.sizes * (1 + 1e-9), "is above its trials", remedy
+        yield values + (self.sides > 0) > self.sizes * (1 + 1e-9), "is above its trials", remedy
         if are_whole(values * self.sizes, values) and np.nanmax(values) <= 1:
             remedy = "give the number of cases, which is that times the trials"
             yield values % 1 > 0, "holds proportions", remedy

@@ -9,15 +9,17 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from .._base import Flags, Floats, Indices
+from .._base import Codes, Flags, Floats, Indices
 from ..covariance import Parameter
 from ._links import Link
-from ._quadrature import NODES, WEIGHTS
+from ._quadrature import REACH
 
 #: Some rows of a response that a family cannot give, then the cause and the remedy.
 Fault = tuple[Flags, str, str]
 #: Each subclass of :class:`Family` by its name.
 FAMILIES: dict[str, type[Family]] = {}
+#: The places of a rule's nodes along its range.
+_STEPS = np.linspace(0, 1, 32)[:, None]
 
 
 class Tilted(NamedTuple):
@@ -47,6 +49,7 @@ class Family(ABC):
     #: The name of its link, and the values that ``transform=`` may take instead.
     link_name: ClassVar[str | None]
     transforms: ClassVar[tuple[str, ...]] = ()
+    default_transform: ClassVar[str | None] = None
     #: Any option of ``fit`` that names the column of ``sizes``, and a row's size without one.
     size_option: ClassVar[str | None] = None
     default_size: ClassVar[float] = 1.0
@@ -67,6 +70,8 @@ class Family(ABC):
     sizes: Floats
     #: Each row's value of the parameters that it declares.
     parameters: Mapping[str, Floats] = field(default_factory=dict)
+    #: −1 for a response known only to be at most its value, 1 for one above it, and otherwise 0.
+    censoring: Codes | None = None
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -74,7 +79,12 @@ class Family(ABC):
 
     def __getitem__(self, rows: slice | Indices) -> Family:
         parameters = {name: values[rows] for name, values in self.parameters.items()}
-        return replace(self, link=self.link[rows], sizes=self.sizes[rows], parameters=parameters)
+        return type(self)(self.link[rows], self.sizes[rows], parameters, self.sides[rows])
+
+    @property
+    def sides(self) -> Codes:
+        """The ``censoring`` of each row, even if there is none."""
+        return np.zeros(len(self.sizes), np.int32) if self.censoring is None else self.censoring
 
     @classmethod
     def options(cls) -> set[str | None]:
@@ -151,35 +161,76 @@ class Family(ABC):
 
     def posterior(self, values: Floats, rule: Rule) -> tuple[Floats, Floats]:
         """The tilted distribution's weight at each node, and its log mass less the constant."""
-        logs = self.log_kernel(values, rule.nodes) + rule.log_weights
+        logs = self._log_likelihood(values, rule.nodes) + rule.log_weights
         top = logs.max(axis=0)
         heights = np.exp(logs - top)
         mass = heights.sum(axis=0)
         return heights / mass, top + np.log(mass)
 
     def rule(self, values: Floats, mean: Floats, variance: Floats) -> Rule:
-        """A quadrature over a normal belief about η, with nodes where the likelihood matters."""
-        mode, sd = self._laplace(values, mean, variance)
-        eta = mode + sd * NODES[:, None]
-        logs = (NODES**2 / 2 + np.log(WEIGHTS))[:, None] - (eta - mean) ** 2 / (2 * variance)
-        return Rule(eta, logs + np.log(sd / np.sqrt(variance)))
+        """A quadrature over a normal belief about η, with nodes where the likelihood matters.
 
-    def _laplace(self, values: Floats, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
-        """The mode of the tilted distribution, and the sd that its curvature gives."""
+        The likelihood of a 0 or of a censored response is a step, which may be far sharper than
+        the belief. So the nodes crowd about the response's own η, and spread out along a sinh.
+        """
         guess, spread = self.start(values)
+        mode, sd = self._laplace(values, mean, variance, guess, spread)
+        probes = mode + REACH * sd * np.array([[-1], [0], [1]])
+        logs = self._log_likelihood(values, probes) - (probes - mean) ** 2 / (2 * variance)
+        # On a side that falls more slowly than a normal, the range grows in proportion.
+        reach = REACH * sd / np.clip((logs[1] - logs[::2]) / (REACH**2 / 2), 1e-9, 1)
+        low = np.maximum(mode - reach[0], np.minimum(mode, mean) - REACH * np.sqrt(variance))
+        high = np.minimum(mode + reach[1], np.maximum(mode, mean) + REACH * np.sqrt(variance))
+        centre = np.clip(guess, low, high)
+        width = np.maximum(2 * np.sqrt(spread), (high - low) / 500) + np.abs(guess - centre)
+        first, last = np.arcsinh((np.array([low, high]) - centre) / width)
+        steps = first + (last - first) * _STEPS
+        eta = centre + width * np.sinh(steps)
+        lengths = np.cosh(steps) * (width * (last - first) * _STEPS[1])
+        logs = np.log(lengths / np.sqrt(2 * np.pi * variance)) - (eta - mean) ** 2 / (2 * variance)
+        return Rule(eta, logs)
+
+    def _log_likelihood(self, values: Floats, eta: Floats) -> Floats:
+        """As :meth:`log_kernel`, with the chance of its range for a censored response."""
+        logs = self.log_kernel(values, eta)
+        if len(rows := np.flatnonzero(self.sides)):
+            own, limits, eta = self[rows], values[rows], eta[..., rows]
+            below = own.cdf(limits, eta)
+            chance = np.maximum(np.where(own.sides < 0, below, 1 - below), 1e-300)
+            # Rounding loses a far tail. The density at the nearest possible value bounds it.
+            nearest = limits + (own.sides > 0) * own.is_discrete
+            bound = own.log_kernel(nearest, eta) + own.log_constant(nearest)
+            if not own.is_discrete:
+                bound += np.log(own.variance(eta) + 1e-300) / 2 - REACH
+            logs[..., rows] = np.maximum(np.log(chance), bound) - own.log_constant(limits)
+        return logs
+
+    def _laplace(
+        self, values: Floats, mean: Floats, variance: Floats, guess: Floats, spread: Floats
+    ) -> tuple[Floats, Floats]:
+        """The mode of the tilted distribution, and the sd that its curvature gives."""
         precision = 1 / variance + 1 / spread
         mode = (mean / variance + guess / spread) / precision
         longest = np.sqrt(variance + spread)
+        last = np.zeros(len(mode))
         for _ in range(50):
             width = 0.05 / np.sqrt(precision)
-            below, at, above = self.log_kernel(values, np.array([mode - width, mode, mode + width]))
+            below, at, above = self._log_likelihood(values, mode + np.outer([-1, 0, 1], width))
             precision = np.maximum(2 * at - above - below, 0) / width**2 + 1 / variance
             step = ((above - below) / (2 * width) - (mode - mean) / variance) / precision
-            mode = mode + np.clip(step, -longest, longest)
+            # Where the curvature changes fast, a step past the mode halves the longest.
+            longest = np.where(step * last < 0, np.minimum(longest, np.abs(last)) / 2, longest)
+            last = np.clip(step, -longest, longest)
+            mode = mode + last
             # The quadrature makes up for a centre that is a little out.
-            if (step**2 * precision).max(initial=0) < 0.01:
+            if (last**2 * precision).max(initial=0) < 0.01:
                 break
         return mode, precision**-0.5
+
+    def _linked(self, rates: Floats, relative_variance: Floats) -> tuple[Floats, Floats]:
+        """The result of :meth:`start`, from a rough rate and the variance of its logarithm."""
+        slopes = rates * self.link.derivative(rates)
+        return self.link.forward(rates), relative_variance * slopes**2
 
 
 def are_whole(values: Floats, given: Floats) -> bool:

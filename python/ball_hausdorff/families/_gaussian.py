@@ -17,7 +17,7 @@ class Gaussian(Family):
 
     name = "gaussian"
     link_name = None
-    transforms = ("log", "sqrt", "logit")
+    transforms = ("auto", "log", "sqrt", "logit")
     size_option = "error"
     default_size = np.nan
     is_rate = False
@@ -39,14 +39,16 @@ class Gaussian(Family):
 
     def is_exact(self, values: Floats) -> Flags:
         is_direct = (self.sizes == 0) & ~self.link.is_censored(values)
-        return np.asarray(is_direct | self.link.is_identity)
+        return np.asarray((is_direct | self.link.is_identity) & (self.sides == 0))
 
     def log_jacobian(self, values: Floats) -> Floats:
         is_censored = self.link.is_censored(values)
         logs = np.where(self.is_exact(values), np.log(self.link.derivative(values)), 0)
         # For a density like the others', a 0 stands for all below half the least value above it.
         least = values[values > 0].min() if (values > 0).any() else 2.0
-        return np.where(is_censored & (self.sizes == 0), -np.log(least / 2), logs)
+        return np.where(
+            is_censored & (self.sizes == 0) & (self.sides == 0), -np.log(least / 2), logs
+        )
 
     def start(self, values: Floats) -> tuple[Floats, Floats]:
         # At a censored value the link is infinitely steep, so take its slope one error higher.
@@ -77,6 +79,8 @@ class Gaussian(Family):
     def tilted(self, values: Floats, mean: Floats, variance: Floats, rule: Rule) -> Tilted:
         """Without an error the value is a censored one, which truncates the normal."""
         sd = np.sqrt(variance)
+        # Above a limit is the mirror image of below it.
+        sd = np.where(self.sides > 0, -sd, sd)
         limit = (self.link.forward(values) - mean) / sd
         hazard = np.sqrt(2 / np.pi) / special.erfcx(-limit / np.sqrt(2))
         kept = np.maximum(1 - hazard * (hazard + limit), 1e-6)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from .._base import Codes, Flags, Floats, Indices
-from ._quadrature import NODES, WEIGHTS, normal_moments
+from ._quadrature import normal_moments
 
 
 class Link(ABC):
@@ -48,7 +48,11 @@ class Link(ABC):
 
     def is_censored(self, values: Floats) -> Flags:
         """Which values say only that η is at most g of them."""
-        return np.isinf(self.derivative(values))
+        return np.zeros(values.shape, bool)
+
+    def logarithm(self, eta: Floats) -> Floats:
+        """The log rate or the log odds at each value of the linear predictor."""
+        return eta
 
 
 class Identity(Link):
@@ -69,12 +73,12 @@ class Identity(Link):
 
 @dataclass(frozen=True)
 class Log(Link):
-    """g(y) = log y, below any ``ceiling`` at which g⁻¹ levels off."""
+    """g(y) = log y. Only a fit from an older file has a ``ceiling``, at which g⁻¹ levels off."""
 
     ceiling: float = np.inf
     is_logarithm = True
     remedy = (
-        "it must be above 0, so for zeros use transform='sqrt' or family='tweedie', "
+        "it must be above 0, so for zeros use transform='auto' or family='tweedie', "
         "or for counts family='poisson'"
     )
 
@@ -117,6 +121,9 @@ class Sqrt(Link):
         with np.errstate(divide="ignore"):
             return np.asarray(0.5 / np.sqrt(values))
 
+    def is_censored(self, values: Floats) -> Flags:
+        return np.asarray(values == 0)
+
     def inverse(self, eta: Floats) -> Floats:
         return np.asarray(np.maximum(eta, 0) ** 2)
 
@@ -153,16 +160,7 @@ class Logit(Link):
         return np.asarray(special.expit(eta))
 
     def moments(self, mean: Floats, variance: Floats) -> Floats:
-        sd = np.sqrt(variance)
-        median = special.expit(mean)
-        first, second = np.zeros((2, *mean.shape))
-        for node, weight in zip(NODES, WEIGHTS, strict=True):
-            gap = special.expit(mean + sd * node) - median
-            first += weight * gap
-            second += weight * gap**2
-        expected = median + first
-        spread = np.maximum(second - first**2, 0)
-        return np.array([expected, spread, np.maximum(expected * (1 - expected) - spread, 0)])
+        return normal_moments(special.expit, mean, variance)
 
 
 @dataclass(frozen=True)
@@ -253,6 +251,12 @@ class _BySource(Link):
 
     def moments(self, mean: Floats, variance: Floats) -> Floats:
         return self._each("moments", mean, variance)
+
+    def is_censored(self, values: Floats) -> Flags:
+        return self._each("is_censored", values).astype(bool)
+
+    def logarithm(self, eta: Floats) -> Floats:
+        return self._each("logarithm", eta)
 
     def _each(self, method: str, *arrays: Floats) -> Floats:
         results = [

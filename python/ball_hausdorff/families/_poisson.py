@@ -6,16 +6,19 @@ from scipy import special
 from .._base import Floats
 from ..covariance import Parameter
 from ._family import Family
+from ._links import Log
 
 
 class Poisson(Family):
-    """Poisson with the mean offset · exp(η) · G, for a gamma G of mean 1 and variance ``nugget``.
+    """Poisson with the mean offset · g⁻¹(η) · G, for a gamma G of mean 1 and variance ``nugget``.
 
     The count is then negative binomial. Without a nugget it is plain Poisson.
     """
 
     name = "poisson"
     link_name = "log"
+    transforms = ("auto", "log")
+    default_transform = "auto"
     size_option = "offset"
     dispersion_name = "nugget"
 
@@ -24,11 +27,13 @@ class Poisson(Family):
 
     def start(self, values: Floats) -> tuple[Floats, Floats]:
         cases = values + 0.5
-        return np.log(cases / self.sizes), 1 / cases + 1 / self._shape
+        return self._linked(cases / self.sizes, 1 / cases + 1 / self._shape)
 
     def log_kernel(self, values: Floats, eta: Floats) -> Floats:
         shape = self._shape
-        return np.asarray(values * eta - (values + shape) * np.log1p(self._mean(eta) / shape))
+        logs = self.link.logarithm(eta)
+        mean = self.sizes * Log().inverse(logs)
+        return np.asarray(values * logs - (values + shape) * np.log1p(mean / shape))
 
     def log_constant(self, values: Floats) -> Floats:
         shape = self._shape

@@ -7,15 +7,21 @@ from .._base import Floats
 from ..covariance import Parameter
 from ._family import Family
 
+#: Below this squared coefficient of variation the saddlepoint density is within 1e-5, and the
+#: series is long.
+_SADDLEPOINT = 0.01
+
 
 class Tweedie(Family):
     """The sum of a Poisson number of gamma amounts.
 
-    Its mean is μ = offset · exp(η), and its variance is ``dispersion`` · μ^``power``.
+    Its mean is μ = offset · g⁻¹(η), and its variance is ``dispersion`` · μ^``power``.
     """
 
     name = "tweedie"
     link_name = "log"
+    transforms = ("auto", "log")
+    default_transform = "auto"
     size_option = "offset"
     noun = "amount"
     is_discrete = False
@@ -35,17 +41,25 @@ class Tweedie(Family):
         dispersion, power = self._values
         # A 0 is taken as the mean at which half an amount is expected.
         mean = values + (dispersion * (2 - power) / 2) ** (1 / (2 - power))
-        return np.log(mean / self.sizes), dispersion * mean ** (power - 2)
+        return self._linked(mean / self.sizes, dispersion * mean ** (power - 2))
 
     def log_kernel(self, values: Floats, eta: Floats) -> Floats:
         number, _, scale = self._compound(self.sizes * self.link.inverse(eta))
         return -number - values / scale
 
     def log_constant(self, values: Floats) -> Floats:
+        dispersion, power = self._values
         positive = np.where(values > 0, values, 1)
         number, shape, scale = self._compound(positive)
-        series = special.log_wright_bessel(shape, 0, number * (positive / scale) ** shape)
-        return np.where(values > 0, series - np.log(positive), 0)
+        relative = dispersion * positive ** (power - 2)
+        # The saddlepoint approximation with its first correction, times the amount.
+        logs = number + positive / scale - np.log(2 * np.pi * relative) / 2
+        logs += relative * power * (power - 3) / 24
+        few = (values > 0) & (relative > _SADDLEPOINT)
+        for own in np.unique(shape[few]):
+            rows = few & (shape == own)
+            logs[rows] = _log_series(number[rows], own)
+        return np.where(values > 0, logs - np.log(positive), 0)
 
     def variance(self, eta: Floats) -> Floats:
         dispersion, power = self._values
@@ -84,3 +98,15 @@ class Tweedie(Family):
         reduced = mean ** (power - 1)
         number = mean / reduced / (dispersion * (2 - power))
         return number, (2 - power) / (power - 1), dispersion * (power - 1) * reduced
+
+
+def _log_series(number: Floats, shape: float) -> Floats:
+    """The logarithm of Σ zʲ / (j! Γ(j · shape)) over the count j of amounts, for each response.
+
+    ``number`` is the count that is expected where the mean is the response. The terms peak there.
+    """
+    counts = np.arange(1, number.max() + 7 * np.sqrt(number.max()) + 7)
+    log_z = np.log(number) + shape * np.log(shape * number)
+    terms = np.outer(log_z, counts) - special.gammaln(counts + 1) - special.gammaln(shape * counts)
+    top = terms.max(axis=1)
+    return np.asarray(top + np.log(np.exp(terms - top[:, None]).sum(axis=1)))

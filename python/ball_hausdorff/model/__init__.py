@@ -16,14 +16,13 @@ from ._report import (
 from ._request import Request
 from ._risk import default_reference
 from ._rows import Rows, table
-from ._structure import NO_NUGGET, Structure
+from ._structure import Structure
 from ._summary import Summary, heading, ranges
 from ._training import read_training
 from .downscaling import downscale
 
 __all__ = [
     "BY_SOURCE",
-    "NO_NUGGET",
     "ConvergenceWarning",
     "Covariate",
     "CrossValidation",

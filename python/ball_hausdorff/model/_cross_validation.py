@@ -22,7 +22,7 @@ from ..geometry import enclose, read
 from ._fitted import ONLY_DRAW, Fitted
 from ._folds import fold_labels
 from ._model import Model, TrainingData
-from ._rows import Rows
+from ._rows import Rows, nearest_in_range
 from ._training import read_training
 
 #: The label of the scores over every source, and of the baseline in a comparison.
@@ -48,7 +48,8 @@ class CrossValidation:
 
     #: Each held-out row's ``observed`` value and the columns of :meth:`Fit.predict`, then its
     #: ``crps``, its ``rank`` from 0 to 1 in its own prediction, its ``fold``, and whether that
-    #: fold's fit ``converged``.
+    #: fold's fit ``converged``. A censored row is scored at the value in its range that is nearest
+    #: to the mean.
     predictions: gpd.GeoDataFrame
     #: ``n``, ``rmse``, ``coverage``, ``interval_score``, ``crps`` and ``bias``, in the row
     #: "overall" and in one for each source. The bias is the mean prediction less the mean response.
@@ -201,12 +202,16 @@ def _validate(
                 found = fitted.predictive(held, False, ONLY_DRAW, job.silent())
             except ValueError as error:
                 raise ValueError(f"with fold {name!r} held out, {error}") from None
-            columns = {"observed": held.values, **found.columns(level), "source": held.sources}
-            columns |= {"crps": found.crps(held.values), "rank": found.ranks(held.values, rng)}
+            columns: dict[str, Any] = found.columns(level)
+            values = nearest_in_range(held.values, held.censoring, columns["mean"])
+            columns = {"observed": values, **columns, "source": held.sources}
+            columns["crps"] = found.crps(values)
+            columns["rank"] = found.ranks(held.values, held.censoring, rng.random(len(held)))
             part = pd.DataFrame(columns, held.positions)
             parts.append(part.assign(fold=[name] * len(part), converged=fitted.solution.converged))
             job.advance(1)
     whole = pd.concat(parts).sort_index()
+    fitted.warn_of_negatives(whole["source"].to_numpy(), whole["mean"].to_numpy())
     whole["source"] = pd.Categorical.from_codes(whole["source"], training.design.sources)
     frame = data.geometry.iloc[whole.index]
     predictions = gpd.GeoDataFrame(whole.set_axis(frame.index), geometry=frame.array)

@@ -26,6 +26,7 @@ from ..solvers import (
     has_parts,
     pools_of,
 )
+from ._family import family_parameters
 from ._model import Model, TrainingData
 from ._pieces import with_parts
 from ._rows import Rows
@@ -63,10 +64,11 @@ def observations_of(
     finest = sites_of(model, rows, resolution, True, job)
     homes = resolution.homes(finest.parts(SHAPE), job)
     sites = finest if homes is None else finest.merged(homes)
-    logarithmic = sites[np.flatnonzero(model.is_logged(training))]
-    support = Support(finest, rows.regressors, rows.pieces, logarithmic, homes)
+    start = family_parameters(model, training)
+    is_logged = model.is_logged(training, start)
+    support = Support(finest, rows.regressors, rows.pieces, sites.merged(), is_logged, homes)
     family_at = partial(model.family_of, rows, design.sources)
-    family = family_at(model.family_parameters(training))
+    family = family_at(start)
     values, errors = family.start(rows.values)
     is_exact = bool(family.is_exact(rows.values).all())
     observations = Observations(

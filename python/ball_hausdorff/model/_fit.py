@@ -17,6 +17,7 @@ from . import _report, _summary
 from ._fitted import ONLY_DRAW, Fitted
 from ._model import BY_SOURCE, Model
 from ._request import Request
+from ._residuals import residual_table, warn_of_misfit
 from ._training import read_training
 
 
@@ -177,6 +178,16 @@ class Fit:
         """
         return self._fitted.risk_table(level, reference, above)
 
+    def residuals(self) -> gpd.GeoDataFrame:
+        """Each observed row predicted from all the others, at the fitted parameters.
+
+        The columns are ``observed``, the ``mean`` and ``sd`` of its prediction, and ``z``, on the
+        data's index and geometries. ``z`` is the standard normal deviate that has the same rank as
+        the observed value, so about one in twenty lies beyond ±2.
+        """
+        with self._fitted.running("residuals", 0, None, False) as job:
+            return residual_table(self._fitted, job)
+
     def _lines(self) -> list[str]:
         fitted = self._fitted
         state = "yes" if self.converged else "NO, it did not converge, so do not rely on it;"
@@ -189,6 +200,7 @@ class Fit:
                 f"{_summary.number(ceiling, 3)}, since higher peaks would inflate their means"
                 for source, ceiling in fitted.ceilings.items()
             ),
+            *_summary.links(fitted.model, fitted.sources, fitted.solution.estimate.covariance),
             *_summary.ranges(fitted.solution.estimate.covariance, fitted.training),
         ]
 
@@ -231,6 +243,7 @@ def fit(
     data : GeoDataFrame
         Points, lines and areas, mixed freely.
     response : column name
+        Text such as "<0.5" or ">11" is a value that is known only to lie beyond that limit.
     covariates : column names
         Numbers and dates, or labels if they hold words or a pandas category. One that is
         blank for a whole source applies only to the others.
@@ -252,11 +265,13 @@ def fit(
         effect, so 0 gives the plain Poisson or binomial.
     error : column name, optional
         Each row's known standard error, on the response's scale. The nugget is then real variation.
-    transform : "log", "sqrt" or "logit", or a mapping from sources to those, optional
+    transform : "auto", "log", "sqrt" or "logit", or a mapping from sources to those, optional
         The scale on which the field is Gaussian. Results come back on the response's own.
+        "auto" fits a power between the log and the identity. It is the default for counts and
+        Tweedie amounts, where "log" holds the link.
     family : {"gaussian", "poisson", "binomial", "tweedie"}
-        For counts, cases out of trials, and amounts that may be 0. The field is then of the log
-        rate, or of the log odds.
+        For counts, cases out of trials, and amounts that may be 0. The field then acts on the
+        rate, or on the log odds.
     offset, trials : column name, optional
         A row's expected count, population or effort, not its logarithm, and a binomial row's
         trials. By default 1.
@@ -276,6 +291,9 @@ def fit(
     """
     model = Model.of(locals())
     training = read_training(model, data, fine, workers)
-    frame = data.geometry.copy() if model.family_class.is_rate else None
+    is_drawn = model.family_class.is_rate or training.rows.balls.radii.any()
+    frame = data.geometry.copy() if is_drawn else None
     with running("fit (passes over the data)", None, workers, progress) as job:
-        return Fit(Fitted.to(training, model, job, frame))
+        fitted = Fitted.to(training, model, job, frame)
+        warn_of_misfit(fitted, job.silent())
+    return Fit(fitted)

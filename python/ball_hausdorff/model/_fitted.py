@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from .._base import (
+    Codes,
     Flags,
     Floats,
     Indices,
@@ -27,7 +28,6 @@ from ..covariance import Covariance, Resolution, Sites
 from ..families import LINKS, Family, Log, link_by_source
 from ..solvers import LeftOut, Predictor, Solution, left_out
 from . import _surveys
-from ._ceiling import ceilings
 from ._estimation import sites_of, solve
 from ._model import Model, TrainingData
 from ._normals import Normals, extents, noise_shares, normals
@@ -42,6 +42,14 @@ ONLY_DRAW = np.zeros(1, np.intp)
 
 class ConvergenceWarning(UserWarning):
     """A fit or a sampler stopped before its results could be trusted."""
+
+
+def unconverged(model: Model, solution: Solution) -> str:
+    """Says that a search did not converge, and what may help."""
+    remedy = "hold a parameter fixed, or try another transform or family"
+    if solution.iterations >= model.max_iterations:
+        remedy = "raise max_iterations, or hold a parameter fixed"
+    return f"did not converge in {solution.iterations} iterations; {remedy}"
 
 
 class Fitted:
@@ -64,9 +72,9 @@ class Fitted:
             training, rows=replace(training.rows, shapes=None, parts=None, pieces=None)
         )
         self.solution = solution
-        #: The table's geometries, which only a relative risk needs.
+        #: The table's geometries. None where the balls' centres will do, and in older files.
         self.frame = frame
-        #: By a source's number, the highest value to predict for it.
+        #: By a source's number, the highest value to predict for it. Only older files have any.
         self.ceilings = dict(ceilings or {})
 
     @classmethod
@@ -81,14 +89,9 @@ class Fitted:
         """Fits the model. Unless it ``is_strict``, some effects may have no rows to show them."""
         with blas_for(len(training.rows) if model.neighbors is None else 0):
             solution = solve(model, training, job, is_strict)
-            highest = ceilings(model, training, solution, job.silent(), warns=is_strict)
         if not solution.converged:
-            warn(
-                f"the fit did not converge in {solution.iterations} iterations; "
-                "raise max_iterations, or hold a parameter fixed",
-                ConvergenceWarning,
-            )
-        return cls(model, training, replace(solution, members=None), frame, highest)
+            warn(f"the fit {unconverged(model, solution)}", ConvergenceWarning)
+        return cls(model, training, solution, frame)
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if not k.startswith("_")}
@@ -141,6 +144,12 @@ class Fitted:
         each = [self._normals(p, rows, sites, is_latent, job) for p in self.predictors(draws, job)]
         means = np.array([own.mean for own in each])
         variances = np.array([own.variance for own in each])
+        return self.distribution(rows, means, variances, is_latent, draws)
+
+    def distribution(
+        self, rows: Rows, means: Floats, variances: Floats, is_latent: bool, draws: Indices
+    ) -> Predictive:
+        """That at the ``rows``, where η is normal in each of the numbered ``draws``."""
         family = self.family(rows)
         if is_latent or not family.adds_noise:
             return Predictive(family.link, means, variances)
@@ -193,13 +202,12 @@ class Fitted:
         with blas_for(rows), running(label, total, workers, progress) as job:
             yield job
 
-    def warn_of_negatives(self, rows: Rows, means: Floats) -> None:
+    def warn_of_negatives(self, sources: Codes, means: Floats) -> None:
         """Warns if some of the ``means`` are negative, though their source never is."""
-        if self._skewed_amounts[rows.sources[means < 0]].any():
+        if self._skewed_amounts[sources[means < 0]].any():
             warn(
                 f"{self.model.response!r} is skewed and never negative, but some predictions are; "
-                "fit it with transform='log', or if it has zeros with transform='sqrt' or "
-                "family='tweedie', or if it holds counts with family='poisson'",
+                "fit it with transform='auto', or if it holds counts with family='poisson'",
                 UserWarning,
             )
 
@@ -210,7 +218,8 @@ class Fitted:
         # Where the errors are known, the nugget is real variation.
         is_real = self._has_known_errors[rows.sources]
         shares = np.where(is_real | (not is_latent), self._noise_shares(rows), 0)
-        found = normals(predictor, rows, sites, self.family(rows).link, shares, job)
+        link = self.family(rows).link
+        found = normals(predictor, rows, sites, link, shares, job)
         # A row that cross-validation held out is a new one, wherever it lies.
         if rows.values is not None or not is_real.any():
             return found
@@ -220,7 +229,7 @@ class Fitted:
             return found
         contrasts = rows.regressors[targets] - observed.regressors[twins]
         known = self.left_out(predictor, job.silent())
-        return _surveys.with_true_values(found, targets, twins, contrasts, predictor, known)
+        return _surveys.with_true_values(found, targets, twins, contrasts, predictor, known, link)
 
     def _noise_shares(self, rows: Rows) -> Floats:
         kernels = self.model.kernel_in(rows.balls.space, rows.balls.centers.shape[1]).summands

@@ -15,16 +15,16 @@ from ..covariance import (
     Covariance,
     Exponential,
     Kernel,
-    Parameter,
     Resolution,
     is_surface,
     require_kernel,
 )
-from ..families import FAMILIES, LINKS, Family, link_by_source
+from ..families import FAMILIES, Family, link_by_source
 from ..geometry import Space
 from ..solvers import AUTO_NEIGHBORS, EXACT_SITES, choose_neighbors
 from ..tables import columns
 from ._design import Design, only
+from ._family import family_parameters, source_links
 from ._rows import Rows
 from ._settings import MAXIMUM_LIKELIHOOD, Settings
 
@@ -86,10 +86,6 @@ class Model:
             object.__setattr__(self, name, value)
         if unknown := [name for name in self.by_source if name not in _MAY_DIFFER]:
             raise ValueError(f"by_source may list {_MAY_DIFFER}, not {unknown}")
-        given = self.transform
-        for link in given.values() if isinstance(given, Mapping) else [given]:
-            if link not in list(LINKS):
-                raise ValueError(f"transform must be 'log', 'sqrt', 'logit' or None, not {link!r}")
         if self.family not in list(FAMILIES):
             raise ValueError(f"family must be one of {list(FAMILIES)}, not {self.family!r}")
         self.neighbors_for(2)
@@ -99,6 +95,13 @@ class Model:
                 raise ValueError(
                     f"{option}= goes with family={' or '.join(map(repr, takers))}, "
                     f"not {self.family!r}; change one, or leave it out"
+                )
+        given, allowed = self.transform, self.family_class.transforms
+        for link in given.values() if isinstance(given, Mapping) else [given]:
+            if link not in (None, *allowed):
+                raise ValueError(
+                    f"transform must be {', '.join(map(repr, allowed))} or None under "
+                    f"family={self.family!r}, not {link!r}"
                 )
 
     @property
@@ -112,9 +115,10 @@ class Model:
         """The distribution of some ``rows``' responses, at the parameters in ``covariance``."""
         parameters = {} if covariance is None else covariance.family_values
         return self.family_class(
-            link_by_source([LINKS[name] for name in self.links(sources)], rows.sources),
+            link_by_source(source_links(self, self.links(sources), parameters), rows.sources),
             np.nan_to_num(rows.sizes),
             {name: by_source[rows.sources] for name, by_source in parameters.items()},
+            rows.censoring,
         )
 
     @property
@@ -163,54 +167,32 @@ class Model:
 
     def links(self, sources: tuple[Hashable, ...]) -> tuple[str | None, ...]:
         """The name of each source's link."""
-        if not isinstance(self.transform, Mapping):
-            return (self.transform or self.family_class.link_name,) * len(sources)
-        if unknown := [label for label in self.transform if label not in sources]:
+        kind = self.family_class
+        given = self.transform
+        if not isinstance(given, Mapping):
+            given = dict.fromkeys(sources, given)
+        if unknown := [label for label in given if label not in sources]:
             raise ValueError(f"transform names {unknown}, but the sources are {sources}")
-        return tuple(map(self.transform.get, sources))
+        return tuple(given.get(s) or kind.default_transform or kind.link_name for s in sources)
 
-    def is_logged(self, training: TrainingData) -> Flags:
-        """Which rows have a field of logarithms: of their values, rates or odds."""
-        by_source = [LINKS[name].is_logarithm for name in self.links(training.design.sources)]
-        return np.asarray(np.array(by_source)[training.rows.sources])
+    def is_logged(self, training: TrainingData, covariance: Covariance) -> Flags:
+        """Which rows have a field of logarithms, or of a link like them, which has no unit."""
+        links = source_links(self, self.links(training.design.sources), covariance.family_values)
+        return np.asarray(np.array([link.is_logarithm for link in links])[training.rows.sources])
 
     def resolution(self, training: TrainingData) -> Resolution:
         """How finely the observed rows and the targets must be cut."""
         rows = training.rows
         labels = training.design.sources
         assert rows.values is not None, "the rows were observed"
-        # A mean over a period is exact without parts, unless a link lies inside it.
-        times = rows.times if any(self.links(labels)) else None
-        logs = None
-        if (is_logged := self.is_logged(training)).any():
-            family = self.family_of(rows, labels, self.family_parameters(training))
-            logs = pd.Series(np.where(is_logged, family.start(rows.values)[0], 0))
-            logs = (logs - logs.groupby(rows.sources).transform("mean")).to_numpy()
-        return Resolution(rows.balls.centers, rows.balls.space, times, logs)
-
-    def family_parameters(self, training: TrainingData) -> Covariance:
-        """The family's own parameters at their starts, in a covariance that has no terms yet.
-
-        They differ between sources as a nugget does.
-        """
-        rows = training.rows
-        labels = training.design.sources
-        assert rows.values is not None, "the rows were observed"
-        family = self.family_of(rows, labels)
-        is_own = "nugget" in self.by_source and len(labels) > 1 and self.nugget is None
-        parameters: dict[str, Parameter] = {}
-        names: dict[str, tuple[str, ...]] = {}
-        for source, label in enumerate(labels):
-            values = rows.values[rows.sources == source]
-            # A fold can leave a source without rows, and zeros alone give no scale.
-            declared = family.declare(values if is_own and values.any() else rows.values)
-            if "nugget" in declared and self.nugget is not None:
-                declared["nugget"] = Parameter(self.nugget, note="fixed")
-            for own, parameter in declared.items():
-                name = f"{own}[{label}]" if is_own else own
-                parameters[name] = parameter
-                names[own] = (*names.get(own, ()), name)
-        return Covariance(parameters, (), (), (), names)
+        if not any(self.links(labels)):
+            # A mean over a period is exact without parts, unless a link lies inside it.
+            return Resolution(rows.balls.centers, rows.balls.space)
+        start = family_parameters(self, training)
+        linked = self.family_of(rows, labels, start).start(rows.values)[0]
+        logs = pd.Series(np.where(self.is_logged(training, start), linked, 0))
+        logs -= logs.groupby(rows.sources).transform("mean")
+        return Resolution(rows.balls.centers, rows.balls.space, rows.times, logs.to_numpy())
 
     def times(self, table: Any) -> Floats | None:
         """The middle and half the length of each row's period."""

@@ -45,9 +45,12 @@ def normals(
     covariance = predictor.draw.covariance
     regressors = rows.regressors
     is_reading = bool((shares == 1).all())
-    if link.is_identity or (is_reading and is_linear(predictor, sites, rows.pieces)):
+    gain = np.ones(len(sites))
+    if link.is_identity:
         mean, variance = _moments(predictor, sites, regressors, shares, job)
-        gain = np.ones(len(sites))
+    elif is_reading and is_linear(predictor, sites, rows.pieces):
+        mean, variance, inflation = predictor.moments(sites, regressors, job)
+        mean = widened(link, mean, variance, inflation)
     else:
         # A reading can share its noise with an observed row, but a true value cannot.
         is_shared = any(term.is_noise for term in covariance.terms)
@@ -57,9 +60,18 @@ def normals(
         regressors = linear.regressors
         mean, variance = _moments(predictor, sites, regressors, shares, job)
         noise = np.minimum(shares * _noise(covariance)[sites.sources], variance)
-        mean, gain = matched(link, linear, mean, variance - noise, noise)
+        mean, gain = matched(link, linear.mean, linear.slope, mean, variance - noise, noise)
         variance = gain**2 * (variance - noise) + noise
     return Normals(mean, variance, replace(sites, is_latent=not is_reading), regressors, gain)
+
+
+def widened(link: Link, mean: Floats, variance: Floats, inflation: Floats) -> Floats:
+    """The mean of η that keeps the mean of g⁻¹(η) where it was before the ``inflation``.
+
+    The ``variance`` includes that factor, which is for the uncertainty of the parameters.
+    """
+    expected, _, slopes = link.moments(mean, variance / inflation)
+    return matched(link, expected, slopes, mean, np.zeros(len(mean)), variance)[0]
 
 
 def _moments(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from .._base import Floats
+from .._base import Codes, Floats
 from ..families import Link
 
 
@@ -76,10 +76,16 @@ class Predictive:
             total += 2 * weight * gap * (special.ndtr(z) - (gap < 0))
         return total
 
-    def ranks(self, values: Floats, rng: np.random.Generator) -> Floats:
-        """The cdf at each value, which is uniform if they come from here. ``rng`` breaks ties."""
-        below = self.cdf(np.nextafter(values, -np.inf))
-        return below + rng.random(len(values)) * (self.cdf(values) - below)
+    def ranks(self, values: Floats, censoring: Codes | None, shares: Floats | float) -> Floats:
+        """The cdf at each value, which is uniform if they come from here.
+
+        A tie or a censored value has a range of ranks, and lies these ``shares`` of the way up it.
+        """
+        low, high = self.cdf(np.nextafter(values, -np.inf)), self.cdf(values)
+        if censoring is not None:
+            low = np.choose(censoring + 1, [0, low, high])
+            high = np.where(censoring > 0, 1, high)
+        return low + shares * (high - low)
 
     def _below(self, eta: Floats) -> Floats:
         sds = np.sqrt(self.variances)

@@ -52,11 +52,13 @@ def source_variances(
     return np.asarray(variances * freedom / special.chdtri(freedom, _CONFIDENCE))
 
 
-def rate_variance(observations: Observations, residuals: Floats) -> float:
+def rate_variance(observations: Observations, residuals: Floats, is_dispersed: bool) -> float:
     """The variance of log rates that counting cannot explain, unless it hides too much to tell."""
     assert observations.errors is not None, "pseudo-observations have variances"
     hidden = min(float(np.median(observations.errors)), _TYPICAL_RATE_VARIANCE)
-    return max(float(np.mean(residuals**2) - observations.errors.mean()), hidden)
+    found = max(float(np.mean(residuals**2) - observations.errors.mean()), hidden)
+    # More may be the rows' own. A field that the data could not rule out would raise every mean.
+    return min(found, 1.0) if is_dispersed else found
 
 
 def typical_distance(sites: Sites) -> float:

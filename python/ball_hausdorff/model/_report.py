@@ -11,7 +11,8 @@ import pandas as pd
 from .._base import Floats
 from ..covariance import Covariance, Kernel, Parameter, Sum, Term
 from ..solvers import Solution
-from ._structure import FEW_ROWS, NO_NUGGET, suffixes
+from ._family import ZERO
+from ._structure import FEW_ROWS, suffixes
 
 #: Within this distance of a limit, on the unconstrained scale, the search has run into it.
 _NEAR = 0.01
@@ -33,12 +34,12 @@ def estimates_table(
     regressors: Sequence[str], labels: Sequence[Hashable], found: Solution, summands: int = 1
 ) -> pd.DataFrame:
     """Each coefficient and covariance parameter, with its standard error and any note."""
-    covariance, coefficients, factor = found.estimate
+    covariance, coefficients, factor, _ = found.estimate
     errors = dict(zip(covariance.free, found.standard_errors, strict=True))
     angles = {term.names.get("angle") for term in covariance.terms}
     # The kernel of a noise term has nothing to estimate or to show.
     hidden = {name for term in covariance.terms if term.is_noise for name in term.names.values()}
-    hidden.add(NO_NUGGET)
+    hidden.add(ZERO)
     rows = {
         name: (p.value % 180 if name in angles else p.value, errors.get(name, np.nan), _note(p))
         for name, p in covariance.parameters.items()
@@ -70,7 +71,7 @@ def derived(
     for kind, by_source in factors.items():
         for label, (name, *loading) in zip(labels, filter(None, by_source), strict=True):
             own = f"{kind}[{label}]"
-            if name in (kind, own, NO_NUGGET):
+            if name in (kind, own, ZERO):
                 continue
             if loading:
                 value = covariance[name] * covariance[loading[0]] ** 2

@@ -93,7 +93,7 @@ class Request:
             found = self.fitted.predictive(rows[some], self.is_latent, self.draws, job)
             parts.append(found.columns(level, None if limits is None else limits[some]))
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        self.fitted.warn_of_negatives(rows, columns["mean"])
+        self.fitted.warn_of_negatives(rows.sources, columns["mean"])
         return columns
 
     def running(self, label: str, targets: int) -> AbstractContextManager[Job]:

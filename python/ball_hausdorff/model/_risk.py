@@ -6,10 +6,10 @@ import numpy as np
 from scipy import special
 
 from .._base import Floats
-from ..families import Family
+from ..families import LINKS, Family
 from ..solvers import Cavities, LeftOut, batches
 from ._model import Model
-from ._rows import Rows
+from ._rows import Rows, nearest_in_range
 
 #: Shapes of a gamma variable, and minus the skewness of its logarithm, which rises along them.
 _SHAPES = np.geomspace(1e8, 0.02, 400)
@@ -41,7 +41,7 @@ def risks(
 ) -> dict[str, Floats]:
     """The columns of each row's rate, with the chance of passing ``limit``.
 
-    A small count makes its row's posterior skewed. So the rate, on the link's scale, is taken as
+    A small count makes its row's posterior skewed. So the log rate, or the log odds, is taken as
     the logarithm of a gamma variable with the same first three cumulants.
     """
     parts = [
@@ -54,13 +54,12 @@ def risks(
     shape = np.exp(np.interp(np.abs(skew), _SKEWS, np.log(_SHAPES)))
     scale = np.where(skew > 0, -1, 1) * np.sqrt(spread / special.polygamma(1, shape))
     origin = middle - scale * special.digamma(shape)
+    plain = LINKS[family.link_name]
     columns = {"mean": mean, "sd": np.sqrt(variance)}
     for name, p in {"lower": (1 - level) / 2, "upper": (1 + level) / 2, "median": 0.5}.items():
         gamma = special.gammaincinv(shape, np.where(scale > 0, p, 1 - p))
-        columns[name] = family.link.inverse(origin + scale * np.log(gamma))
-    gamma = np.exp(
-        np.minimum((family.link.forward(np.full(len(mean), limit)) - origin) / scale, 99)
-    )
+        columns[name] = plain.inverse(origin + scale * np.log(gamma))
+    gamma = np.exp(np.minimum((plain.forward(np.full(len(mean), limit)) - origin) / scale, 99))
     exceedance = np.where(
         scale > 0, special.gammaincc(shape, gamma), special.gammainc(shape, gamma)
     )
@@ -68,20 +67,23 @@ def risks(
 
 
 def _moments(family: Family, responses: Floats, cavity: Cavities, inflation: Floats) -> Floats:
-    """The mean and variance of each row's rate, then the mean, variance and skewness of its g."""
+    """The mean and variance of each row's rate, then the mean, variance and skewness of its log."""
     rule = family.rule(responses, cavity.mean, cavity.variance)
     eta, weights = rule.nodes, family.posterior(responses, rule)[0]
-    factor, shape = family.own_effect(responses, eta)
+    rates = family.link.inverse(eta)
 
     def expected(values: Floats) -> Floats:
         return np.asarray((weights * values).sum(axis=0))
 
+    # A censored count stands as the one in its range that is nearest to its expected value.
+    responses = nearest_in_range(responses, family.sides, family.exposure * expected(rates))
+    factor, shape = family.own_effect(responses, eta)
     # Given η, the logarithm of the own effect has these cumulants.
-    centres = eta + np.log(factor) + special.digamma(shape) - np.log(shape)
+    centres = family.link.logarithm(eta) + np.log(factor) + special.digamma(shape) - np.log(shape)
     gaps = (centres - expected(centres)) * np.sqrt(inflation)
     spread = expected(gaps**2) + special.polygamma(1, shape)
     third = expected(gaps**3) + special.polygamma(2, shape)
-    rates = factor * family.link.inverse(eta)
+    rates = factor * rates
     mean = expected(rates)
     variance = inflation * expected((rates - mean) ** 2) + expected(rates**2) / shape
     return np.array([mean, variance, expected(centres), spread, third / spread**1.5])

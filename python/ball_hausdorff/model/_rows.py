@@ -32,6 +32,8 @@ class Rows:
     #: The middle and half the length of each period.
     times: Floats | None = None
     values: Floats | None = None
+    #: Which values are only limits, as :class:`Family` numbers them.
+    censoring: Codes | None = None
     #: From a finer map: the parts to use in place of cutting the shapes, and what lies in them.
     parts: Parts | None = None
     pieces: Pieces | None = None
@@ -44,6 +46,15 @@ class Rows:
             return self
         own = [getattr(self, field.name) for field in fields(self)]
         return Rows(*(None if values is None else values[rows] for values in own))  # type: ignore[arg-type]
+
+
+def nearest_in_range(values: Floats, censoring: Codes | None, guesses: Floats) -> Floats:
+    """The ``values``, with each guess in place of a limit that allows it."""
+    return (
+        values
+        if censoring is None
+        else np.where(censoring * (guesses - values) > 0, guesses, values)
+    )
 
 
 def table(

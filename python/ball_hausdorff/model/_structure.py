@@ -26,6 +26,7 @@ from ..covariance import (
 )
 from ..solvers import Metric, Neighborhoods, Observations, Trend, firsts_of, places_of
 from . import _priors
+from ._family import ZERO, family_parameters
 from ._model import Model, TrainingData
 from ._settings import Settings
 
@@ -39,8 +40,6 @@ _EQUAL_RADII = 1e-3
 _START_SCALES = (1 / 5, 1, 1 / 25)
 #: Starting shares of the variance that are noise. The likelihood is flat far from its peak.
 _START_NOISE = (0.03, 0.2, 0.75)
-#: The name of the nugget, which is 0, where a family's dispersion takes its place.
-NO_NUGGET = "no_nugget"
 #: The scale of the field of short range, as a share of a typical row's radius.
 _SHORT_SCALE = 0.16
 _DIRECTION = ("anisotropy", "angle")
@@ -87,10 +86,11 @@ class Structure:
         if self.settings.has_extra_terms:
             terms += [*self._time_invariant_field(terms[0]), *self._common_noise(model)]
             terms += self._space_invariant_field(terms[0])
-        nugget = "nugget" if model.family_class.dispersion_name is None else NO_NUGGET
+        # A family's dispersion takes the name, where it takes the place.
+        nugget = "nugget" if model.family_class.dispersion_name is None else ZERO
         nuggets = self._by_source(nugget, self.nugget, _priors.NUGGET, "noise")
         repeats = self._repeats(observations, residuals)
-        own = model.family_parameters(training)
+        own = family_parameters(model, training)
         self.parameters |= own.parameters
         covariance = Covariance(self.parameters, tuple(terms), nuggets, repeats, own.family)
         self.covariance = _priors.at_points(covariance, self.sites, self.reference, job)
@@ -161,7 +161,9 @@ class Structure:
     def _source_variances(self, observations: Observations, residuals: Floats) -> Floats:
         """The variance of each source about the trend."""
         if self.model.family_class.is_rate:
-            return np.full(len(self.labels), _priors.rate_variance(observations, residuals))
+            is_dispersed = self.model.nugget is None
+            variance = _priors.rate_variance(observations, residuals, is_dispersed)
+            return np.full(len(self.labels), variance)
         return _priors.source_variances(
             observations, residuals, self.counts, self.model.nugget or 0, self.settings.has_priors
         )

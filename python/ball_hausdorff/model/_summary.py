@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
 from ..covariance import Covariance
 from ..geometry import Euclidean, Sphere, length_unit
+from ._family import ZERO
 from ._model import Model, TrainingData
 from ._risk import default_reference
 
@@ -63,6 +64,25 @@ def heading(model: Model, training: TrainingData, neighbors: int | None) -> Iter
     baselines = [f"{c.name}[{c.levels[0]}]" for c in training.design.covariates if c.levels]
     if baselines:
         yield "Baseline: " + ", ".join(dict.fromkeys(baselines))
+
+
+def links(model: Model, labels: tuple[Hashable, ...], covariance: Covariance) -> Iterator[str]:
+    """Lines on each link whose power was fitted, and on what a coefficient then means."""
+    values = covariance.family_values
+    names = covariance.family.get("link_power", ())
+    for name in dict.fromkeys(name for name in names if name != ZERO):
+        source = names.index(name)
+        power = covariance[name]
+        centre = values["link_centre"][source] if "link_centre" in values else 0
+        ratio = "log rate ratio" if model.family_class.is_rate else "log ratio"
+        words = (
+            f"the power {power:.2g}, so a coefficient is a {ratio} only near {number(centre, 3)}"
+        )
+        if power == 0:
+            words = f"the log, so a coefficient is a {ratio}"
+        elif centre == 0:
+            words = "the identity, since the response has negative values or none above 0"
+        yield f"Link{f' of {labels[source]}' if len(set(names)) > 1 else ''}: {words}"
 
 
 def ranges(covariance: Covariance, training: TrainingData) -> Iterator[str]:

@@ -7,14 +7,15 @@ from scipy.spatial import KDTree
 
 from .._base import Flags, Floats, Indices
 from ..covariance import SHAPE, Sites, lifted
+from ..families import Link
 from ..solvers import LeftOut, Predictor
-from ._normals import Normals
+from ._normals import Normals, widened
 from ._rows import Rows
 
 
 def has_known_errors(observed: Rows, sources: int) -> Flags:
-    """Which sources have any."""
-    return np.asarray(np.bincount(observed.sources, observed.sizes > 0, sources) > 0)
+    """Which sources have any, even of 0."""
+    return np.asarray(np.bincount(observed.sources, observed.sizes >= 0, sources) > 0)
 
 
 def same_rows(targets: Sites, observed: Sites) -> tuple[Indices, Indices]:
@@ -35,6 +36,7 @@ def with_true_values(
     contrasts: Floats,
     predictor: Predictor,
     left_out: LeftOut,
+    link: Link,
 ) -> Normals:
     """Gives some ``targets`` the true values of the observed ``rows``, each with its own variation.
 
@@ -46,8 +48,10 @@ def with_true_values(
     posterior = np.take(left_out.cavities.given(observations), rows, axis=1)
     nuggets = np.add(*estimate.covariance.noise())[observations.sites.sources[rows]]
     mean, variance, gain = normals.mean.copy(), normals.variance.copy(), normals.gain.copy()
-    mean[targets] = posterior[0] + contrasts @ estimate.coefficients
-    variance[targets] = posterior[1] * left_out.inflation[rows]
+    own = posterior[0] + contrasts @ estimate.coefficients
+    inflation = left_out.inflation[rows]
+    variance[targets] = posterior[1] * inflation
+    mean[targets] = widened(link[targets], own, variance[targets], inflation)
     gain[targets] = errors / np.maximum(errors + nuggets, np.finfo(float).tiny)
     return normals._replace(mean=mean, variance=variance, gain=gain)
 

@@ -10,7 +10,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from .._base import Flags, Floats, Indices, blas_for, warn_missing
+from .._base import Codes, Flags, Floats, Indices, blas_for, describe_rows, warn, warn_missing
 from ..families import LINKS, are_whole
 from ..geometry import enclose, read
 from ..solvers import places_of
@@ -20,6 +20,9 @@ from ._fine import Inside
 from ._model import Model, TrainingData, refuse
 from ._rows import Rows
 from ._structure import FEW_ROWS
+
+#: An error below this share of the response's sd does not matter.
+_NEGLIGIBLE = 0.01
 
 
 @blas_for()
@@ -32,7 +35,9 @@ def read_training(
 ) -> TrainingData:
     """Raises each error about the table and any finer map, and warns of the rows left out."""
     columns.require_table("data", data)
-    response = columns.column(data, model.response, "response")
+    kind = model.family_class
+    given = columns.column(data, model.response, "response")
+    response, censoring = columns.limits(given, kind.is_discrete)
     values = columns.numbers(response, "response")
     if model.response in model.covariates:
         raise ValueError(f"the response {model.response!r} is also a covariate; leave it out there")
@@ -49,7 +54,6 @@ def read_training(
             "that each has its true CRS"
         )
     covariates = [name for name in model.covariates if inside is None or name in data]
-    kind = model.family_class
     is_area = balls.has_area
     if model.source is None and "field" in model.by_source:
         is_area = pooled_kinds(is_area, ~shapes.missing & ~np.isnan(values), warns)
@@ -73,7 +77,7 @@ def read_training(
             gaps[f"a positive {model.sizes!r}"] = sizes == 0
         elif model.sizes is not None:
             roles[model.sizes] = "error"
-    _require_range(model, data, response, values, sizes)
+    _require_range(model, data, given, values, sizes, censoring)
     gaps |= _gaps_by_source(roles, data, owners, _complete(gaps))
     present = complete = _complete(gaps)
     lacking = " or ".join(name for name, rows in gaps.items() if rows.any())
@@ -90,11 +94,17 @@ def read_training(
     table, codes = (data, sources) if inside is None else (inside.table, sources[inside.owners])
     design = Design.learn(table, codes, model.covariates, model.source, names, model.by_source)
     regressors = design.matrix(table, codes)
-    for code, name in enumerate(model.links(design.sources) if model.transform else ()):
-        is_outside = (sources == code) & np.isinf(LINKS[name].forward(values))
-        refuse(is_outside, response, "response", f"has no {name}", LINKS[name].remedy)
+    for code, name in enumerate(model.links(design.sources)):
+        if name in LINKS and not kind.is_rate:
+            is_outside = (sources == code) & np.isinf(LINKS[name].forward(values))
+            refuse(is_outside, given, "response", f"has no {name}", LINKS[name].remedy)
+    if censoring is not None and abs(censoring[present].sum()) == present.sum():
+        raise ValueError(
+            f"the response {model.response!r} lies beyond a limit in every row, all on one side, "
+            "which does not say how far; add rows with a value"
+        )
     own = regressors if inside is None else np.empty((len(data), 0))
-    every = Rows(np.arange(len(data)), balls, shapes, sources, own, sizes, times, values)
+    every = Rows(np.arange(len(data)), balls, shapes, sources, own, sizes, times, values, censoring)
     is_dated = None if model.time is None else columns.is_dated(data[model.time])
     training = TrainingData(design, every[np.flatnonzero(present)], data.index, is_dated)
     rows = training.rows
@@ -106,10 +116,28 @@ def read_training(
     if warns:
         consequence = _consequence(labels, owners, complete, shapes.missing)
         warn_missing(~complete, data.index, lacking, consequence)
+        if model.error is not None:
+            _warn_of_exact_rows(rows, data[model.error])
         warn_of_codes(response, "response", sources)
         for covariate in covariates:
             warn_of_codes(only(data[covariate], present), "covariate", sources)
     return replace(training, rows=rows)
+
+
+def _warn_of_exact_rows(rows: Rows, errors: pd.Series) -> None:
+    """Names any errors that are next to 0, where their source's others matter."""
+    by_source = pd.DataFrame({"error": rows.sizes, "value": rows.values}).groupby(rows.sources)
+    typical = by_source["error"].transform("mean").to_numpy()
+    spread = by_source["value"].transform("std").to_numpy()
+    is_exact = (rows.sizes < _NEGLIGIBLE**2 * typical) & (typical > _NEGLIGIBLE * spread)
+    if is_exact.any():
+        warn(
+            f"the error {errors.name!r} is 0, or next to it, at "
+            f"{describe_rows(rows.positions[is_exact], errors.index)}, so those rows are taken as "
+            "exact; if survey software gave that to areas with one cluster or no cases, which are "
+            "the least certain, put a pooled or a large error there",
+            UserWarning,
+        )
 
 
 def _require_dispersion(rows: Rows, response: pd.Series) -> None:
@@ -156,11 +184,16 @@ def _consequence(labels: pd.Series, owners: Indices, present: Flags, is_empty: F
 
 
 def _require_range(
-    model: Model, data: gpd.GeoDataFrame, response: pd.Series, values: Floats, sizes: Floats
+    model: Model,
+    data: gpd.GeoDataFrame,
+    response: pd.Series,
+    values: Floats,
+    sizes: Floats,
+    censoring: Codes | None,
 ) -> None:
     """Raises if the responses are outside the family's range, or the offsets are logarithms."""
     kind = model.family_class
-    for rows, cause, remedy in kind(LINKS[kind.link_name], sizes).faults(values):
+    for rows, cause, remedy in kind(LINKS[kind.link_name], sizes, {}, censoring).faults(values):
         refuse(rows, response, kind.noun, cause, remedy)
     if model.offset is None:
         return

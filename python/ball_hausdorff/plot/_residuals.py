@@ -38,7 +38,7 @@ def residuals(fitted: Fitted, rows: Indices, rng: np.random.Generator) -> Residu
     field. A residual is the estimate less its mean, over its slope.
     """
     observations = fitted.solution.observations
-    covariance, coefficients, _ = fitted.solution.estimate
+    covariance, coefficients, *_ = fitted.solution.estimate
     sites = observations.sites[rows]
     trend = observations.regressors[rows] @ coefficients
     variances = covariance.variances(sites, Job(), [observations.sites])

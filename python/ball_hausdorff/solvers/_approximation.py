@@ -2,29 +2,45 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from .._base import Floats, Indices, Job
+from .._base import Flags, Floats, Indices, Job
 from ..covariance import SHAPE, Covariance, Sites
-from ._family import TrueLikelihood
+from ._family import WIDTH, TrueLikelihood
 from ._likelihood import Likelihood, Objective
-from ._linearisation import Members, Pieces, linearise, matched
+from ._linearisation import Pieces, linearise, matched
 from ._observations import Observations
 from ._predictor import Predictor
-from ._propagation import cavities
+from ._propagation import Cavities, cavities
 from ._solver import Solver
+from ._tiling import Tiling
 from ._uncertainty import ParameterValues
-from ._within import with_prior
+from ._within import Bend, with_prior, within_variance
 
 #: The coefficients are still once a sweep moves none by this many sds.
 _STILL = 0.15
 #: The most sweeps in one renewal.
 _SWEEPS = 30
-#: The longest share of a step in the weights that is taken. Whole steps swing back and forth.
-_STRIDE = 0.5
+#: The least share of a step that is taken, however the steps swing.
+_LEAST_STRIDE = 0.125
+
+
+class Damping(NamedTuple):
+    """The share to take of a step in which all rows move at once, and so may overshoot."""
+
+    stride: float = 1.0
+    #: The last whole step.
+    moves: Floats | None = None
+
+    def before(self, moves: Floats) -> Damping:
+        """For the next step, by Aitken's rule: a step that undoes the last halves the stride."""
+        if self.moves is None or not self.moves.any():
+            return Damping(self.stride, moves)
+        repeated = min(float(moves @ self.moves / (self.moves @ self.moves)), 0.3)
+        return Damping(float(np.clip(self.stride / (1 - repeated), _LEAST_STRIDE, 1)), moves)
 
 
 class Support(NamedTuple):
@@ -33,8 +49,10 @@ class Support(NamedTuple):
     sites: Sites
     regressors: Floats
     pieces: Pieces | None
-    #: The sites under a log or logit link, whose variance within has a prior.
-    logarithmic: Sites
+    #: The sites with one ball each, which shows how the variance within them changes.
+    balls: Sites
+    #: Which rows have a link like the log, so that this variance has a prior.
+    is_logarithm: Flags
     #: The groups of parts that are one ball each to the covariance, if not each part.
     homes: Indices | None = None
 
@@ -56,12 +74,14 @@ class Approximation:
     is_exact: bool
     #: None if the link can stay outside the mean.
     support: Support | None = None
-    #: From the last linearisation: the weight of each of its parts, and the posterior there.
+    #: From the last linearisation: the weight of each of its parts, and how its shifts move.
     shares: Floats | None = None
-    members: Members | None = None
-    #: How it moved the shifts, and the share of the next step to take.
-    moves: Floats | None = None
-    stride: float = _STRIDE
+    bend: Bend | None = None
+    #: The tiles that it kriged the parts from.
+    tiling: Tiling | None = None
+    #: Of the steps in the shifts, and of those in the cavities.
+    shift_damping: Damping = field(default_factory=Damping)
+    cavity_damping: Damping = field(default_factory=Damping)
     #: The most that the last renewal moved a row or a coefficient, in sds.
     change: float = np.inf
 
@@ -80,26 +100,72 @@ class Approximation:
     ) -> Objective:
         """The objective of the true likelihood, from that of any earlier pseudo-observations."""
         stand_in = self.truth.stand_in(covariance, derivatives)
-        if covariance.family:
-            observations = self.observed(likelihood.observations, covariance)
+        if covariance.family or self.bend is not None:
+            observations = self.observed(likelihood.observations, covariance, job)
             likelihood = Likelihood(observations, likelihood.is_restricted)
+        within = shifts = None
+        if self.support is not None:
+            within = within_variance(covariance, self.support.balls, job.silent())
+            slopes = np.zeros((len(covariance.free), len(within)))
+            if derivatives:
+                slopes, shifts = self._within_slopes(self.support, covariance, within, job)
         found = likelihood.objective(
-            solver, covariance, job, derivatives=derivatives, family=stand_in.slopes
+            solver, covariance, job, derivatives=derivatives, family=stand_in.slopes, shifts=shifts
         )
         found = found._replace(
             value=found.value + stand_in.correction,
             log_likelihood=found.log_likelihood + stand_in.correction,
         )
-        if self.support is None:
+        if self.support is None or within is None:
             return found
-        return with_prior(found, covariance, self.support.logarithmic, job.silent())
+        rows = self.support.is_logarithm
+        return with_prior(found, within[rows], slopes[:, rows])
 
-    def observed(self, observations: Observations, covariance: Covariance) -> Observations:
-        """The ``observations``, with the readings at the family's parameters in ``covariance``."""
+    def _within_slopes(
+        self, support: Support, covariance: Covariance, within: Floats, job: Job
+    ) -> tuple[Floats, Floats | None]:
+        """By each free parameter, the derivatives of the variance ``within``, and of the shifts."""
+        steps = covariance.unconstrained + WIDTH * np.eye(len(covariance.free))
+        # A link's power may lie on its upper limit.
+        signs = np.where(steps.diagonal() > covariance.limits[1], -1, 1)[:, None]
+        moved = [
+            covariance.at(values) for values in steps + (signs - 1) * WIDTH * np.eye(len(steps))
+        ]
+        withins = [within_variance(own, support.balls, job.silent()) for own in moved]
+        slopes = signs * (np.reshape(withins, (-1, len(within))) - within) / WIDTH
+        if self.bend is None:
+            return slopes, None
+        links = [self.truth.family_at(own).link for own in (covariance, *moved)]
+        now, *later = map(self.bend.shifts, links, [within, *withins])
+        return slopes, signs * (np.reshape(later, slopes.shape) - now) / WIDTH
+
+    def about(self, cavity: Cavities) -> Approximation:
+        """A copy with other cavities."""
+        return replace(self, truth=replace(self.truth, cavity=cavity))
+
+    def towards(self, cavity: Cavities) -> Approximation:
+        """A copy whose cavities have taken a damped step to these."""
+        last = self.truth.cavity
+        if last is None:
+            return self.about(cavity)
+        damping = self.cavity_damping.before((cavity.mean - last.mean) / np.sqrt(cavity.variance))
+        moved = (old + damping.stride * (new - old) for old, new in zip(last, cavity, strict=True))
+        return replace(self.about(Cavities(*moved)), cavity_damping=damping)
+
+    def observed(
+        self, observations: Observations, covariance: Covariance, job: Job
+    ) -> Observations:
+        """The ``observations``, with readings and shifts at the parameters in ``covariance``."""
         values, errors, _ = self.truth.stand_in(covariance).readings
-        if observations.shifts is not None:
-            values = values - observations.shifts
-        return observations.with_values(values, None if observations.errors is None else errors)
+        shifts = observations.shifts
+        if self.support is not None and self.bend is not None:
+            within = within_variance(covariance, self.support.balls, job.silent())
+            shifts = self.bend.shifts(self.truth.family_at(covariance).link, within)
+        return observations.with_values(
+            values if shifts is None else values - shifts,
+            None if observations.errors is None else errors,
+            shifts,
+        )
 
     def renewed(
         self,
@@ -110,7 +176,7 @@ class Approximation:
         job: Job,
     ) -> tuple[Approximation, Observations]:
         """One round of expectation propagation and of linearisation, about the ``estimate``."""
-        observations = self.observed(observations, estimate.covariance)
+        observations = self.observed(observations, estimate.covariance, job)
         state = replace(self, change=0.0)
         if not self.is_exact:
             state, observations, estimate = self._propagated(observations, solver, estimate, job)
@@ -120,6 +186,11 @@ class Approximation:
         predictor = Predictor(
             observations, neighbors, estimate, job, size=neighbors and neighbors + 10
         )
+        if not predictor.is_certain and (tiling := predictor.kriging.tiling) is not None:
+            # Tiles that followed the weights would change by jumps, and the shifts never settle.
+            if self.tiling is None or not self.tiling.metric.is_like(tiling.metric):
+                state = replace(state, tiling=tiling)
+            predictor.kriging.tiling = state.tiling
         return state.linearised(self.support, predictor, job.silent())
 
     def _propagated(
@@ -133,10 +204,10 @@ class Approximation:
         for _ in range(_SWEEPS):
             before = observations
             cavity = cavities(before, solver, estimate, job)
-            state = replace(state, truth=replace(self.truth, cavity=cavity))
-            observations = state.observed(before, estimate.covariance)
+            state = state.towards(cavity)
+            observations = state.observed(before, estimate.covariance, job)
             mean, variance = cavity.given(observations)
-            moves = mean - cavity.given(before)[0]
+            moves = (mean - cavity.given(before)[0]) / state.cavity_damping.stride
             sds = np.sqrt(np.where(variance > 0, variance, np.inf))
             # Rare events say so little each that no row moves while the intercept still does.
             pull = np.abs((moves / cavity.variance) @ cavity.influence).max(initial=0)
@@ -156,14 +227,22 @@ class Approximation:
         link = self.truth.family_at(predictor.draw.covariance).link
         assert before.shifts is not None, "the link lies inside the mean"
         rows = linearise(predictor, support.sites, support.regressors, support.pieces, link, job)
-        regressors = before.regressors + self.stride * (rows.regressors - before.regressors)
+        # Whole steps in the weights always swing.
+        stride = self.shift_damping.stride / 2
+        regressors = before.regressors + stride * (rows.regressors - before.regressors)
         shares = support.sites.parts(SHAPE).shares if self.shares is None else self.shares
-        shares = shares + self.stride * (rows.sites.parts(SHAPE).shares - shares)
+        shares = shares + stride * (rows.sites.parts(SHAPE).shares - shares)
         sites = support.observed(shares)
         mean, variance, _ = predictor.moments(sites, regressors, job)
-        shifts = matched(link, rows, mean, np.zeros(len(mean)), variance)[0] - mean
-        moves = (shifts - before.shifts) / np.sqrt(rows.point_variance)
-        is_swinging = self.moves is not None and moves @ self.moves < -(self.moves @ self.moves) / 2
+        zeros = np.zeros(len(mean))
+        steps = (
+            matched(link, rows.mean, rows.slope, mean, zeros, variance)[0] - mean - before.shifts
+        )
+        # A row that says little, such as an empty one among others, may have any shift.
+        errors = zeros if before.errors is None else before.errors
+        moves = steps / np.sqrt(rows.point_variance + errors)
+        damping = self.shift_damping.before(moves)
+        shifts = before.shifts + damping.stride * steps
         renewed = replace(
             before,
             sites=sites,
@@ -172,12 +251,16 @@ class Approximation:
             shifts=shifts,
             prior=_shifted_prior(before, shifts),
         )
+        within = within_variance(predictor.draw.covariance, support.balls, job)
+        unknown = np.clip(rows.point_variance - variance, 0, within) / np.where(
+            within > 0, within, 1
+        )
+        bend = Bend(mean, unknown)
         state = replace(
             self,
             shares=shares,
-            members=rows.members,
-            moves=moves,
-            stride=self.stride / 2 if is_swinging else min(1.2 * self.stride, _STRIDE),
+            bend=bend._replace(rest=shifts - bend.shifts(link, within)),
+            shift_damping=damping,
             change=max(self.change, float(np.abs(moves).max())),
         )
         return state, renewed

@@ -31,6 +31,8 @@ class Slope(NamedTuple):
     correction: Floats
     #: The working variate of average-information REML (Gilmour, Thompson and Cullis, 1995).
     variate: Floats
+    #: The derivative of the log density of the response under its cavity, or 0 without one.
+    score: Floats
 
 
 class StandIn(NamedTuple):
@@ -58,8 +60,8 @@ class TrueLikelihood:
     def stand_in(self, covariance: Covariance, derivatives: bool = False) -> StandIn:
         """The pseudo-observations at the family's parameters in ``covariance``."""
         named = covariance.family.values()
-        key = tuple(covariance[name] for names in named for name in names)
-        wanted = [names for names in named if derivatives and names[0] in covariance.free]
+        key = tuple(covariance[name] for name in covariance.family_names)
+        wanted = [names for names in named if derivatives and covariance.free.keys() & set(names)]
         found = self._kept.get(key)
         if found is None or (wanted and not found.slopes):
             found = self._computed(covariance, wanted)
@@ -86,18 +88,22 @@ class TrueLikelihood:
             ratios = np.divide(now.errors, later.errors, np.ones(len(gaps)), where=precisions > 0)
             values = ratios * (later.values - now.values)
             errors = now.errors * (1 - ratios)
-            corrections = later.log_mass - now.log_mass
-            corrections += scores * values + (precisions - scores**2) * errors / 2
+            own = later.log_mass - now.log_mass
+            corrections = own + scores * values + (precisions - scores**2) * errors / 2
             variate = _variate(families[0], family, now, scores)
-            every = np.array([values, errors, corrections, variate]) / WIDTH
-            for name in dict.fromkeys(names):
+            every = np.array([values, errors, corrections, variate, own * (precisions > 0)]) / WIDTH
+            for name in filter(covariance.free.__contains__, dict.fromkeys(names)):
                 slopes[name] = Slope(*every * np.equal(names, name)[self.sources])
         return StandIn(now, float(correction), slopes)
 
 
 def nudged(covariance: Covariance, names: Iterable[str], step: float = WIDTH) -> Covariance:
     """A copy with some unconstrained values higher by ``step``, even past their limits."""
-    moved = {name: replace(covariance.parameters[name], limits=None) for name in names}
+    moved = {
+        name: replace(covariance.free[name], limits=None)
+        for name in names
+        if name in covariance.free
+    }
     return covariance.with_values(
         {name: own.value_at(own.unconstrained() + step) for name, own in moved.items()}
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .._base import Floats, Job
+from .._base import Flags, Floats, Job
 from ..covariance import Covariance, Derivative, Derivatives
 from ._observations import Observations, Pooled
 from ._solver import Solver, SufficientStatistics
@@ -86,16 +86,21 @@ class Likelihood:
         *,
         derivatives: bool = True,
         family: Mapping[str, Slope] | None = None,
+        shifts: Floats | None = None,
     ) -> Objective:
         """Evaluates the objective. Raises :class:`SingularError` for a singular covariance.
 
-        ``family`` says how the observations move with each of a family's parameters.
+        ``family`` says how the observations move with each of a family's parameters, and
+        ``shifts`` has a row with the derivative of the shifts by each free parameter.
         """
         observations = self.observations
         family = family if family and derivatives else {}
-        # The columns: p regressors, the residuals, and two for each parameter of the family.
+        # The columns: p regressors, the residuals, two for each of the family's parameters, and
+        # then any derivatives of the shifts.
         p = observations.basis.shape[1]
         added = [column for own in family.values() for column in (own.values, own.variate)]
+        end = p + 1 + len(added)
+        added += [] if shifts is None else list(shifts)
         columns = np.column_stack([self.trend.columns, *added]) if added else self.trend.columns
         pooled = observations.pooled(covariance, columns)
         slopes, changes = self._slopes(covariance, pooled, family) if derivatives else (None, {})
@@ -126,13 +131,26 @@ class Likelihood:
             gradient += owners @ (squares - sums.traces / 2)
             residual = np.append(residual, np.zeros(len(added)))
             information = owners @ sums.information(residual) @ owners.T
+        if shifts is not None:
+            gradient += sums.products[end:] @ residual
         if family:
             numbers = [list(covariance.free).index(name) for name in family]
             gradient[numbers] += [own.correction.sum() for own in family.values()]
-            gradient[numbers] -= sums.products[p + 1 :: 2] @ residual
-            variates = np.eye(len(residual))[:, p + 2 :: 2]
+            gradient[numbers] -= sums.products[p + 1 : end : 2] @ residual
+            variates = np.eye(len(residual))[:, p + 2 : end : 2]
             cross, own = _average_information(sums, root, residual, variates)
+            scores = np.array([slope.score for slope in family.values()])
+            if scores.any():
+                # A variate shows only a mean and a variance, and these show the whole density.
+                own = len(observations) * np.atleast_2d(np.cov(scores))
             information = joined(information, numbers, owners @ cross, own)
+        if shifts is not None:
+            variates = np.eye(len(residual))[:, end:]
+            information += 2 * _average_information(sums, root, residual, variates)[1]
+        if family:
+            # One that stays on its limit, as a link's power often does, trades against no other.
+            is_moving = ~is_pressed(covariance, gradient)
+            information *= np.outer(is_moving, is_moving) | np.eye(len(gaps), dtype=bool)
         return Objective(
             float(value - precisions @ gaps**2 / 2),
             float(ordinary),
@@ -228,6 +246,12 @@ class Likelihood:
         return SufficientStatistics(
             sums.log_determinant + logs, products, traces, inner, information
         )
+
+
+def is_pressed(covariance: Covariance, gradient: Floats) -> Flags:
+    """Which free parameters lie on a limit, with the objective rising beyond it."""
+    low, high = covariance.limits
+    return np.asarray(covariance.unconstrained == np.where(gradient > 0, high, low))
 
 
 def _average_information(

@@ -39,16 +39,6 @@ class Pieces:
         return Pieces(offsets, self.parts[kept], self.weights[kept], self.regressors[kept])
 
 
-class Members(NamedTuple):
-    """The parts of some rows, or their pieces, with the posterior of η at a point in each."""
-
-    #: The row that each lies in, and its weight there.
-    rows: Indices
-    weights: Floats
-    mean: Floats
-    variance: Floats
-
-
 class Linearisation(NamedTuple):
     """Some rows as weighted means of η."""
 
@@ -60,7 +50,6 @@ class Linearisation(NamedTuple):
     slope: Floats
     #: The variance of η at a point of the row.
     point_variance: Floats
-    members: Members
 
 
 def has_parts(covariance: Covariance, sites: Sites) -> bool:
@@ -100,9 +89,6 @@ def linearise(
         part_regressors = _means(homes, weights, len(parts)) @ pieces.regressors
     mean, variance, inflation = predictor.moments(parts, part_regressors, job)
     variance = np.maximum(variance / inflation + _unseen_variance(predictor, parts, job), 0)
-    if predictor.observations.shifts is None:
-        # Observed means over areas would hold the mean where it is, whatever the variance.
-        variance *= inflation
     if fresh_noise is not None:
         variance += fresh_noise[parts.sources]
     mean, variance, rows = mean[homes], variance[homes], owners[homes]
@@ -110,7 +96,6 @@ def linearise(
         contrasts = pieces.regressors - part_regressors[homes]
         mean += contrasts @ predictor.draw.coefficients
         variance += ((contrasts @ predictor.draw.factor) ** 2).sum(axis=1)
-    members = Members(rows, weights, mean, variance)
     expected, _, slopes = link[rows].moments(mean, variance)
     averaging = _means(rows, weights, len(sites))
     row_slopes = averaging @ slopes
@@ -122,21 +107,19 @@ def linearise(
         sites = sites.with_shape(replace(shape, weights=shares))
     if pieces is not None:
         regressors = _means(rows, pulls, len(sites)) @ pieces.regressors
-    return Linearisation(
-        sites, regressors, averaging @ expected, row_slopes, averaging @ variance, members
-    )
+    return Linearisation(sites, regressors, averaging @ expected, row_slopes, averaging @ variance)
 
 
 def matched(
-    link: Link, rows: Linearisation, mean: Floats, variance: Floats, noise: Floats
+    link: Link, expected: Floats, slopes: Floats, mean: Floats, variance: Floats, noise: Floats
 ) -> tuple[Floats, Floats]:
-    """The normal on the link's scale whose g⁻¹ has the mean and the slope of each of the ``rows``.
+    """The normal on the link's scale whose g⁻¹ has the ``expected`` value and mean ``slopes``.
 
     It starts from the weighted mean of η, which has that ``mean`` and ``variance``. The results are
     the normal's mean, and the gain a for which its variance is a²·``variance`` + ``noise``.
     """
     mean, gain = mean.copy(), np.ones(len(mean))
-    wanted = link.forward(rows.mean)
+    wanted = link.forward(expected)
     # A row that has arrived stays, so that it does not depend on the others.
     moving = np.flatnonzero(np.isfinite(wanted))
     for turn in range(60):
@@ -148,7 +131,7 @@ def matched(
             newton = gap / (own.derivative(value) * slope)
             longest = np.abs(gap) + np.sqrt(total)
             step = np.clip(np.where(np.isfinite(newton), newton, gap), -longest, longest)
-            ratio = np.fmin(rows.slope[moving] / slope, 1)
+            ratio = np.fmin(slopes[moving] / slope, 1)
         is_moving = np.isfinite(step) & (np.abs(step) > 1e-7 * np.sqrt(total))
         if not len(moving := moving[is_moving]):
             break

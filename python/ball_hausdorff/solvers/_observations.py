@@ -79,9 +79,13 @@ class Observations:
         """Each site's value at its rows."""
         return values if self.pools is None else values[self.pools]
 
-    def with_values(self, values: Floats, errors: Floats | None) -> Observations:
-        """Other observations at the same sites."""
-        other = replace(self, values=values, errors=errors)
+    def with_values(
+        self, values: Floats, errors: Floats | None, shifts: Floats | None = None
+    ) -> Observations:
+        """Other observations at the same sites, by default with the same shifts."""
+        other = replace(
+            self, values=values, errors=errors, shifts=self.shifts if shifts is None else shifts
+        )
         vars(other).update({k: v for k, v in vars(self).items() if k not in vars(other)})
         return other
 

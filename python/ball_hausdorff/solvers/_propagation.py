@@ -13,15 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base import Floats, Indices, Job
-from ..families import Family
+from ..families import BATCH, Family
 from ._choice import solver_for
 from ._observations import Observations
 from ._predictor import Predictor
 from ._solver import Solver
 from ._uncertainty import ParameterValues
-
-#: Rows integrated at once, which then stay in the cache.
-_BATCH = 2**11
 
 
 class Cavities(NamedTuple):
@@ -95,10 +92,11 @@ def left_out(predictor: Predictor, neighbors: int | None, job: Job) -> LeftOut:
     observations, uncertainty = predictor.observations, predictor.uncertainty
     solver = solver_for(observations.distinct, neighbors, predictor.draw.covariance, job)
     draws = [predictor.draw] if uncertainty is None else uncertainty.draws
-    each = [cavities(observations, solver, draw, job) for draw in draws]
+    seen = [draw.observed(observations) for draw in draws]
+    each = [cavities(own, solver, draw, job) for own, draw in zip(seen, draws, strict=True)]
     if uncertainty is None or observations.errors is None:
         return LeftOut(each[0], np.ones(len(observations)))
-    posteriors = [own.given(observations) for own in each]
+    posteriors = list(map(Cavities.given, each, seen))
     return LeftOut(each[0], uncertainty.inflation(*np.swapaxes(posteriors, 0, 1)))
 
 
@@ -130,4 +128,4 @@ def readings(
 
 def batches(rows: Indices) -> Iterator[Indices]:
     """The ``rows``, as many at a time as a quadrature should take."""
-    return (rows[start : start + _BATCH] for start in range(0, len(rows), _BATCH))
+    return (rows[start : start + BATCH] for start in range(0, len(rows), BATCH))

@@ -17,9 +17,9 @@ from ._approximation import Approximation
 from ._choice import solver_for
 from ._crowds import crowd_pools
 from ._family import WIDTH, nudged
-from ._likelihood import Likelihood, Objective, joined
-from ._linearisation import Members
+from ._likelihood import Likelihood, Objective, is_pressed, joined
 from ._observations import Observations
+from ._propagation import cavities
 from ._roles import exchanged
 from ._scoring import Optimum, maximise, standard_errors
 from ._solver import SingularError, Solver
@@ -38,6 +38,8 @@ _RESTART = 3.0
 #: Renewed observations have settled when none moves its row by more sds than this.
 _SETTLED = 0.02
 _RENEWALS = 40
+#: The furthest that a family's unconstrained values move between renewals.
+_REACH = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +57,6 @@ class Solution:
     iterations: int
     converged: bool
     uncertainty: ParameterUncertainty | None = None
-    #: The posterior within the rows, if a link lies inside their means. A fit does not keep it.
-    members: Members | None = None
 
 
 def estimate(
@@ -128,6 +128,8 @@ class _Search:
         self.limit = limit
         self.approximation = approximation
         self.iterations = 0
+        #: How far the family's parameters may move. They wait until the field is roughly right.
+        self.reach = 0.0
         self.secants: Secants = ()
         self.choose_solver()
 
@@ -149,6 +151,7 @@ class _Search:
                     best = found
         self.move_to(best)
         self.exchange_roles(first)
+        self.reach = _REACH
         if not (self.approximation.is_final and self.converged):
             self.settle(self.rough_tolerance)
         self.follow_metric()
@@ -206,10 +209,14 @@ class _Search:
             if self.thinned is self.whole:
                 raise
             self.converged = False
+        if not self.approximation.is_final:
+            # The last renewal came after the last step.
+            renewed = self.objective(self.covariance, is_whole=True)
+            self.move_to(Optimum(renewed, 0, self.converged, ()), True)
         covariance = self.covariance
         slopes = np.array([parameter.slope for parameter in covariance.free.values()])
         return Solution(
-            self.approximation.observed(self.likelihood.observations, covariance),
+            self.approximation.observed(self.likelihood.observations, covariance, self.job),
             self.neighbors,
             ParameterValues(covariance, self.peak.coefficients, self.peak.factor),
             slopes * standard_errors(self.information(), covariance.jacobian),
@@ -217,7 +224,6 @@ class _Search:
             self.iterations,
             self.converged,
             self.uncertainty() if covariance.free and has_uncertainty else None,
-            self.approximation.members,
         )
 
     def information(self) -> Floats:
@@ -226,8 +232,8 @@ class _Search:
         The search's own knows those only by their effect on a row's mean and variance.
         """
         covariance = self.covariance
-        own = set().union(*covariance.family.values())
-        numbers = [j for j, name in enumerate(covariance.free) if name in own]
+        is_own = np.isin(list(covariance.free), covariance.family_names)
+        numbers = np.flatnonzero(is_own & ~is_pressed(covariance, self.peak.gradient)).tolist()
         if not numbers:
             return self.peak.information
         moved = (nudged(covariance, [list(covariance.free)[j]], 100 * WIDTH) for j in numbers)
@@ -242,7 +248,26 @@ class _Search:
         held = [
             name for own, names in covariance.family.items() if own != dispersion for name in names
         ]
-        return uncertainty(covariance, self.objective, held)
+        return uncertainty(covariance, self.objective(covariance), self.nearby, held)
+
+    def nearby(self, covariance: Covariance) -> tuple[float, ParameterValues]:
+        """The objective at other parameters, with pseudo-observations made for them.
+
+        Those of the peak would overstate what weak rows, such as presences, say of a variance.
+        """
+        found = self.objective(covariance, derivatives=False)
+        values = ParameterValues(covariance, found.coefficients, found.factor)
+        approximation = self.approximation
+        if approximation.is_final:
+            return found.value, values
+        seen = approximation.observed(self.likelihood.observations, covariance, self.job)
+        if not approximation.is_exact:
+            approximation = approximation.about(cavities(seen, self.whole, values, self.job))
+            seen = approximation.observed(seen, covariance, self.job)
+            likelihood = Likelihood(seen, self.likelihood.is_restricted)
+            found = approximation.objective(likelihood, self.whole, covariance, self.job, False)
+        readings = seen.values, seen.errors, seen.shifts
+        return found.value, ParameterValues(covariance, found.coefficients, found.factor, readings)
 
     def settle(self, tolerance: float, is_last: bool = False) -> None:
         """Maximises, in turns with renewing any approximation, until both have converged."""
@@ -323,15 +348,22 @@ class _Search:
     def maximise(
         self, start: Covariance, tolerance: float, steps: int, is_whole: bool = False
     ) -> Optimum:
-        return maximise(
+        # Pseudo-observations stand for the true likelihood only near where they were made.
+        is_own = np.isin(list(start.free), start.family_names)
+        reach = np.inf if self.approximation.is_exact else np.where(is_own, self.reach, np.inf)
+        found = maximise(
             lambda unconstrained: self.objective(start.at(unconstrained), is_whole=is_whole),
             self.objective(start, is_whole=is_whole),
-            start.limits,
+            np.clip(start.limits, start.unconstrained - reach, start.unconstrained + reach),
             start.multipliers(),
             tolerance,
             steps,
             self.secants,
         )
+        is_inside = (
+            np.abs(found.objective.unconstrained - start.unconstrained) <= 0.99 * reach
+        ).all()
+        return found._replace(converged=found.converged and bool(is_inside))
 
     def move_to(self, optimum: Optimum, is_whole: bool = False) -> None:
         self.peak = optimum.objective

@@ -11,6 +11,7 @@ from scipy import linalg, special
 from .._base import Floats
 from ..covariance import Covariance
 from ._likelihood import Objective
+from ._observations import Observations
 
 #: Each draw lies about this many sds from the mode, as in the three-point Gauss–Hermite rule.
 _STEP = 3**0.5
@@ -30,6 +31,12 @@ class ParameterValues(NamedTuple):
     coefficients: Floats
     #: F, where F·Fᵀ is the covariance of the coefficients.
     factor: Floats
+    #: The pseudo-observations under these, their variances and shifts, if not the estimate's.
+    readings: tuple[Floats, Floats | None, Floats | None] | None = None
+
+    def observed(self, observations: Observations) -> Observations:
+        """The ``observations`` under these values."""
+        return observations if self.readings is None else observations.with_values(*self.readings)
 
 
 class ParameterUncertainty(NamedTuple):
@@ -57,14 +64,14 @@ class ParameterUncertainty(NamedTuple):
 
 def uncertainty(
     covariance: Covariance,
-    objective: Callable[[Covariance, bool], Objective],
+    top: Objective,
+    evaluate: Callable[[Covariance], tuple[float, ParameterValues]],
     held: Collection[str],
 ) -> ParameterUncertainty | None:
-    """About the mode ``covariance``, from the ``objective`` with or without derivatives.
+    """About the mode ``covariance``, whose objective is ``top``. ``evaluate`` gives any other.
 
     The parameters that are ``held`` are taken as known.
     """
-    top = objective(covariance, True)
     middle = covariance.unconstrained
     varied = np.eye(len(middle))[:, [name not in held for name in covariance.free]]
     precisions, axes = np.linalg.eigh(varied.T @ top.information @ varied)
@@ -76,12 +83,11 @@ def uncertainty(
         """The draw, its distance from the mode, and that in sds."""
         step = np.clip(middle + step, *covariance.limits) - middle
         try:
-            found = objective(moved := covariance.at(middle + step), False)
+            value, draw = evaluate(covariance.at(middle + step))
         except linalg.LinAlgError:
             return draws[0], 0.0, 4 * _STEP
         # A thinned likelihood does not peak exactly where the whole one does.
-        drop = float(top.value + top.gradient @ step - found.value)
-        draw = ParameterValues(moved, found.coefficients, found.factor)
+        drop = float(top.value + top.gradient @ step - value)
         return draw, float(np.linalg.norm(step)), max(2 * drop, 0.5) ** 0.5
 
     for precision, axis in list(zip(precisions, axes.T, strict=True))[:_MOST_AXES]:

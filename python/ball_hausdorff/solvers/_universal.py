@@ -24,9 +24,10 @@ class Universal:
         #: Their columns are the regressors, and then the residuals.
         self.systems = []
         for own in values:
-            residuals = observations.values - observations.regressors @ own.coefficients
+            seen = own.observed(observations)
+            residuals = seen.values - seen.regressors @ own.coefficients
             columns = np.column_stack([observations.regressors, residuals])
-            self.systems.append(observations.pooled(own.covariance, columns).system)
+            self.systems.append(seen.pooled(own.covariance, columns).system)
 
     def moments(self, targets: Sites, regressors: Floats, job: Job) -> list[tuple[Floats, Floats]]:
         """The means and variances of the ``targets``, with a reading's noise unless latent."""

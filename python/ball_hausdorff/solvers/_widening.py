@@ -54,18 +54,26 @@ class Widening:
         sizes = targets.balls.radii / self._radius
         if targets.times is not None:
             sizes = np.maximum(sizes, targets.times[:, 1] / self._step)
+        # One ball cannot stand for a target that holds more sites than a tile has neighbours. Its
+        # error is the sum of many small ones, and widens as a typical one of those does.
+        wide = np.clip(
+            targets.balls.radii / self._radius * _SMALL / np.sqrt(_NEIGHBORS / np.pi) - 1, 0, 1
+        )
         factors = np.ones(len(targets))
         for source in range(targets.sources.min(), targets.sources.max() + 1):
-            if (rows := (targets.sources == source) & (sizes < 2)).any():
+            if (rows := (targets.sources == source) & ((sizes < 2) | (wide > 0))).any():
                 key = source, targets.is_latent
                 with self._universal.kriging.preparing():
                     if key not in self._curves:
                         self._curves[key] = self._curve(*key, job)
-                factors[rows] = np.interp(variances[rows], *self._curves[key])
+                knots, curve = self._curves[key]
+                own = np.interp(variances[rows], knots, curve)
+                factors[rows] = np.where(wide[rows] > 0, np.median(curve), own)
         # Larger targets pass to the direct way gradually, which leaves no step.
-        if len(large := np.flatnonzero(sizes > 1)):
+        shares = np.clip(sizes - 1, 0, 1) - wide
+        if len(large := np.flatnonzero(shares > 0)):
             direct = self.direct(targets[large], regressors[large], job)[1]
-            factors[large] += np.minimum(sizes[large] - 1, 1) * (direct - factors[large])
+            factors[large] += shares[large] * (direct - factors[large])
         return factors
 
     def direct(self, targets: Sites, regressors: Floats, job: Job) -> tuple[Floats, Floats]:

@@ -102,6 +102,8 @@ def set_up(
     if not is_count and is_latent and model.nugget == 0:
         raise ValueError("with nugget=0 the response is the field itself; leave out latent=True")
     training = read_training(model, data, None, job.workers or None)
+    if training.rows.censoring is not None:
+        raise ValueError(f"the Stan model has no censoring, as in {model.response!r}; use bh.fit")
     observations, approximation = observations_of(model, training, job)
     responses = approximation.truth.responses
     if not is_count and not Trend.of(observations).columns[:, -1].any():
@@ -168,7 +170,11 @@ def supported_model(response: Hashable, fine: Any = None, **options: Any) -> Mod
         raise ValueError("the Stan model has no time=; sample one time at once, or use bh.fit")
     if model.kernel is not None and len(model.kernel.summands) > 1:
         raise ValueError("the Stan model has no sum of kernels; pass one of them, or use bh.fit")
-    return model
+    if "auto" in (
+        model.transform.values() if isinstance(model.transform, dict) else [model.transform]
+    ):
+        raise ValueError("the Stan model has no transform='auto'; name a transform, or use bh.fit")
+    return replace(model, transform="log") if model.family == "poisson" else model
 
 
 def _supported(covariance: Covariance) -> Covariance:

@@ -62,6 +62,7 @@ def _solution(old: Record) -> Record:
     _note_direction(estimate["covariance"])
     return {
         **old,
+        "readings": None,
         "covariance": estimate["covariance"],
         "coefficients": estimate["coefficients"],
         "coefficient_factor": estimate["factor"],

@@ -22,6 +22,9 @@ def from_format_2(record: Record) -> Record:
         # A source whose errors were all 0 had none.
         is_known = np.bincount(rows["sources"], errors)[rows["sources"]] > 0
         rows["sizes"] = np.where(is_known, errors, np.nan)
+    options = record["options"]
+    if options["family"] in ("poisson", "tweedie"):
+        options["transform"] = "log"
     _join_family(record["parameters"], observations["design"]["sources"])
     return record
 
@@ -33,8 +36,8 @@ def _join_family(found: Record, labels: tuple[object, ...]) -> None:
     if not (groups := found.get("family")):
         return
     parameters = covariance["parameters"]
-    parameters["no_nugget"] = parameters.pop("nugget")
-    covariance["nuggets"] = ("no_nugget",) * len(labels)
+    parameters["zero"] = parameters.pop("nugget")
+    covariance["nuggets"] = ("zero",) * len(labels)
     suffixes = [f"[{label}]" if len(groups) > 1 else "" for label in labels]
     for group, suffix in zip(groups, suffixes, strict=False):
         for name, parameter in group["parameters"].items():

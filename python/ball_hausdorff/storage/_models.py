@@ -39,7 +39,7 @@ _OPTIONS = Fields(
 _COVARIATE = Fields(Covariate, "name", "levels", "sources", "is_own")
 DESIGN = Fields(Design, "source", "sources", "own_intercepts", covariates=Each(_COVARIATE))
 _TRAINING = Fields(TrainingData, "index", "is_dated", design=DESIGN)
-_ROWS = Fields(Rows, "positions", "sources", "regressors", "times", "sizes", "values")
+_ROWS = Fields(Rows, "positions", "sources", "regressors", "times", "sizes", "values", "censoring")
 _PARTS = Each(Fields(Parts, "centers", "radii", "weights", "offsets", "times"))
 _WORKING = Fields(
     Observations, "regressors", "basis", "values", "errors", "pools", "prior", "shifts"
@@ -121,12 +121,15 @@ def _describe_values(values: ParameterValues) -> Record:
         "values": {name: parameter.value for name, parameter in values.covariance.free.items()},
         "coefficients": values.coefficients,
         "coefficient_factor": values.factor,
+        "readings": values.readings,
     }
 
 
 def _build_values(record: Record, covariance: Covariance) -> ParameterValues:
     moved = covariance.with_values(record.get("values", {}))
-    return ParameterValues(moved, record["coefficients"], record["coefficient_factor"])
+    return ParameterValues(
+        moved, record["coefficients"], record["coefficient_factor"], record.get("readings")
+    )
 
 
 def _describe_solution(solution: Solution) -> Record:

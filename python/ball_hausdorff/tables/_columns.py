@@ -23,6 +23,7 @@ _LOOKS_DATED = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\w{1,3}[-/.]\d{2,4}"
     r"|(\d\d?\.? [^\W\d]{3,9}\.?|[^\W\d]{3,9}\.? \d\d?,) \d{4})([T ].*)?"
 )
+_LIMIT = re.compile(rf"([<>]=?|[≤≥])\s*({DECIMAL.pattern})")
 _AS_NUMBERS = "correct those rows, or read the file with its decimal=, thousands= and na_values="
 _AS_DATES = "convert it with pandas.to_datetime, giving its format="
 #: Dates that a file spells as whole numbers, by their digits.
@@ -72,6 +73,29 @@ def numbers(values: pd.Series, role: str) -> Floats:
     and a duration gives its days.
     """
     return _spans(values, role)[0]
+
+
+def limits(values: pd.Series, are_whole: bool) -> tuple[pd.Series, Codes | None]:
+    """The values with the number in place of text such as "<0.5", and the side of each, if any.
+
+    The side is −1 for at most that number, 1 for above it, and 0 for a plain value. If the values
+    ``are_whole``, then "<5" is at most 4.
+    """
+    if values.dtype.kind in "biufcmM":
+        return values, None
+    positions, distinct = _distinct(values)
+    sides = np.zeros(len(distinct) + 1, np.int32)
+    for k, value in enumerate(distinct):
+        if isinstance(value, str) and (found := _LIMIT.fullmatch(value)):
+            sign, limit = found[1], float(found[2])
+            sides[k] = -1 if sign[0] in "<≤" else 1
+            is_below_it = sign in ("<", ">=", "≥")
+            whole = np.ceil(limit) - 1 if is_below_it else np.floor(limit)
+            distinct[k] = float(whole) if are_whole else limit
+    if not sides.any():
+        return values, None
+    plain = np.fromiter([*distinct, None], object)[positions]
+    return pd.Series(plain, values.index, object, values.name), sides[positions]
 
 
 def times(values: pd.Series, role: str = "time") -> tuple[Floats, Floats]:

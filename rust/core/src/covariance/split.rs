@@ -11,7 +11,7 @@ use crate::{Control, Result};
 /// The side of a square whose misfit is 1.
 const SQUARE: f64 = 1.5;
 /// No tolerance is finer than this fraction of the whole row's length.
-const FINEST: f64 = 1.0 / 128.0;
+const FINEST: f64 = 1.0 / 512.0;
 /// Scan lines come in multiples of this, which gives a whole shape's spread to 0.1%.
 const LINES: usize = 32;
 /// Scan lines across a length of one tolerance.
