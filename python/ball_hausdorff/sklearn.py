@@ -211,6 +211,8 @@ class BallRegressor(RegressorMixin, BaseEstimator):
     """
 
     covariates: str | Iterable[Hashable] = ()
+    smooth: str | Iterable[Hashable] = ()
+    groups: str | Iterable[Hashable] = ()
     source: Hashable | None = None
     kernel: Kernel | None = None
     by_source: str | Iterable[str] = BY_SOURCE

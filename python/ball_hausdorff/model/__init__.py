@@ -2,6 +2,7 @@
 
 from ._cross_validation import CrossValidation, compare, cross_validate
 from ._design import Covariate, Design
+from ._effects import Effects, Joint
 from ._estimation import naming_singular, observations_of, solve
 from ._field import log_likelihood, simulate
 from ._fit import Fit, fit, internals
@@ -27,8 +28,10 @@ __all__ = [
     "Covariate",
     "CrossValidation",
     "Design",
+    "Effects",
     "Fit",
     "Fitted",
+    "Joint",
     "Model",
     "Predictive",
     "Request",

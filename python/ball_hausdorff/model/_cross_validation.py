@@ -30,6 +30,8 @@ OVERALL, BASELINE = "overall", "centroids only"
 #: The options that say what the data are, which a model's baseline keeps.
 _OF_DATA = (
     "covariates",
+    "smooth",
+    "groups",
     "source",
     "error",
     "transform",

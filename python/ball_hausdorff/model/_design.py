@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from .._base import Codes, Flags, Floats, Indices, describe_rows, require_memory, warn
+from .._base import Codes, Flags, Floats, Indices, require_memory
 from ..tables import columns
+from ._effects import require_few_columns
 
 #: More labels than this are row identifiers, and each would get its own parameters.
 MAX_SOURCES = 64
 MAX_REGRESSORS = 500
-#: With fewer rows than this, a source's own map is mostly its prior.
-_FEWEST_IN_SOURCE = 3
 #: A unit column that the earlier ones explain to within this is one of their combinations.
 _COLLINEAR = 1e-7
 
@@ -32,6 +31,8 @@ class Covariate(NamedTuple):
     sources: tuple[int, ...]
     #: Whether each source has its own coefficient, so that this is one of several.
     is_own: bool = False
+    #: Whether it is in ``smooth=``.
+    is_smooth: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Design:
     sources: tuple[Hashable, ...]
     own_intercepts: bool
     covariates: tuple[Covariate, ...]
+    #: The curves and the groups.
+    effects: tuple[Covariate, ...] = ()
 
     @classmethod
     def learn(
@@ -53,24 +56,30 @@ class Design:
         source: Hashable | None = None,
         sources: tuple[Hashable, ...] = ("area",),
         by_source: Collection[str] = (),
+        smooth: Sequence[Hashable] = (),
+        groups: Sequence[Hashable] = (),
     ) -> Design:
         """The design of a table whose rows have these ``codes`` of ``sources``, or -1 if unused."""
-        terms = []
+        terms: list[Covariate] = []
+        effects: list[Covariate] = []
         is_own = "coefficients" in by_source and len(sources) > 1
-        for name in covariates:
+        for name in (*covariates, *smooth, *groups):
             values = only(columns.column(table, name, "covariate"), codes >= 0)
-            is_label = columns.is_categorical(values)
+            is_label = name in groups or columns.is_categorical(values)
             seen = np.unique(codes[~columns.blank(values)]).tolist()
             for own in [[code] for code in seen] if is_own else [seen]:
                 levels = (
                     columns.levels(values[np.isin(codes, own)], "covariate") if is_label else None
                 )
-                terms.append(Covariate(name, levels, tuple(own), is_own))
-        design = cls(source, sources, "intercept" in by_source and len(sources) > 1, tuple(terms))
+                found = Covariate(name, levels, tuple(own), is_own, name in smooth)
+                (terms if name in covariates else effects).append(found)
+        require_few_columns(tuple(effects))
+        own_intercepts = "intercept" in by_source and len(sources) > 1
+        design = cls(source, sources, own_intercepts, tuple(terms), tuple(effects))
         if len(design.names) > MAX_REGRESSORS:
             raise ValueError(
                 f"the covariates make {len(design.names)} columns, above the limit of "
-                f"{MAX_REGRESSORS}; merge rare categories, or leave out an identifier"
+                f"{MAX_REGRESSORS}; pass labels in groups=, or leave out an identifier"
             )
         return design
 
@@ -81,16 +90,21 @@ class Design:
 
     @property
     def names(self) -> list[str]:
-        """A name for each regressor."""
+        """A name for each intercept and slope."""
         names = (
             [f"intercept[{label}]" for label in self.sources]
             if self.own_intercepts
             else ["intercept"]
         )
-        for name, levels, sources, is_own in self.covariates:
+        for covariate in self.covariates:
+            name, levels, *_ = covariate
             own = [str(name)] if levels is None else [f"{name}[{level}]" for level in levels[1:]]
-            names += [f"{n}[{self.sources[sources[0]]}]" for n in own] if is_own else own
+            names += [each + self.suffix(covariate) for each in own]
         return names
+
+    def suffix(self, covariate: Covariate) -> str:
+        """The ending of a name that belongs to one source."""
+        return f"[{self.sources[covariate.sources[0]]}]" if covariate.is_own else ""
 
     def source_codes(
         self, table: Any, has_area: Flags, present: Flags, label: Hashable | None = None
@@ -114,23 +128,29 @@ class Design:
         return columns.codes(labels, self.sources, "source")
 
     def matrix(self, table: Any, sources: Codes) -> Floats:
-        """The regressors of each row, with NaN where one that it needs is blank."""
+        """The intercepts and covariates of each row, and then each effect's value or code.
+
+        It has NaN where one that the row needs is blank.
+        """
         size = 8 * len(sources) * len(self.names)
         require_memory(4 * size, "the covariates' matrix", "use fewer covariates or categories")
         parts = [np.eye(self.intercepts)[sources if self.own_intercepts else 0 * sources]]
-        for name, levels, own, _ in self.covariates:
+        for number, (name, levels, own, *_) in enumerate((*self.covariates, *self.effects)):
+            is_effect = number >= len(self.covariates)
             applies = np.isin(sources, own)
-            part = np.zeros((len(sources), 1 if levels is None else len(levels) - 1))
+            part = np.zeros(len(sources))
             if applies.any() or len(own) == len(self.sources):
                 values = only(columns.column(table, name, "covariate"), applies)
                 if levels is None:
-                    part[applies, 0] = columns.numbers(values, "covariate")[applies]
+                    part[applies] = columns.numbers(values, "covariate")[applies]
                 else:
-                    dummies = np.vstack(
-                        [np.eye(len(levels))[:, 1:], np.full(len(levels) - 1, np.nan)]
-                    )
-                    part[applies] = dummies[columns.codes(values, levels, "covariate")[applies]]
-            parts.append(part)
+                    known = columns.extended(values, levels) if is_effect else levels
+                    codes = columns.codes(values, known, "covariate")[applies]
+                    part[applies] = np.where(codes < 0, np.nan, codes)
+            if levels is None or is_effect:
+                parts.append(part[:, None])
+            else:
+                parts.append((part[:, None] == np.arange(1, len(levels))) + 0 * part[:, None])
         return np.hstack(parts)
 
     def require_known(self, pieces: pd.DataFrame, owners: Indices, rows: int) -> None:
@@ -141,7 +161,7 @@ class Design:
                 columns.codes(odd.groupby(owners).first().reindex(range(rows)), levels, "covariate")
 
     def basis(self, matrix: Floats, is_strict: bool = True) -> Floats:
-        """T such that the columns of ``matrix @ T`` are orthonormal.
+        """T such that the intercepts and covariates in ``matrix``, times T, are orthonormal.
 
         Unless it ``is_strict``, an effect that the rows cannot show counts as the average one,
         as for a class that a fold has taken away.
@@ -151,6 +171,7 @@ class Design:
         ValueError
             If the regressors are collinear, or leave no row to spare.
         """
+        matrix = matrix[:, : len(self.names)]
         n, p = matrix.shape
         is_intercept = np.arange(p) < self.intercepts
         if n <= (p if is_strict else 1):
@@ -196,27 +217,6 @@ def source_labels(table: Any, has_area: Flags, source: Hashable | None) -> pd.Se
     if source is not None:
         return columns.column(table, source, "source")
     return pd.Series(pd.Categorical.from_codes((~has_area).astype(np.int8), ["area", "point"]))
-
-
-def pooled_kinds(has_area: Flags, present: Flags, warns: bool) -> Flags:
-    """Which rows count as the source "area", where no column names the sources.
-
-    One or two points among areas cannot show their own level, scale and noise, and every target
-    that is a point would inherit those. So they join the areas, as one or two areas join points.
-    """
-    is_mostly_areas = 2 * has_area[present].sum() > present.sum()
-    few = np.flatnonzero(present & (has_area != is_mostly_areas))
-    if not 0 < len(few) < _FEWEST_IN_SOURCE <= present.sum() - len(few):
-        return has_area
-    if warns:
-        own, other = ("points", "areas") if is_mostly_areas else ("areas", "points")
-        warn(
-            f"the {own} are too few to be a source of their own, at {describe_rows(few)}, so they "
-            f"are pooled with the {other}; if another instrument measured them, name a column "
-            "that says so with source=",
-            UserWarning,
-        )
-    return np.full(len(has_area), is_mostly_areas)
 
 
 def only(values: pd.Series, rows: Flags) -> pd.Series:

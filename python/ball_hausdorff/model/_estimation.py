@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from .._base import Floats, Indices, Job, describe_rows
 from ..covariance import SHAPE, Parameter, Resolution, Sites
@@ -26,11 +27,12 @@ from ..solvers import (
     has_parts,
     pools_of,
 )
+from ._design import Design
 from ._family import family_parameters
 from ._model import Model, TrainingData
 from ._pieces import with_parts
 from ._rows import Rows
-from ._structure import Structure
+from ._structure import INTERCEPT_VARIANCE, Structure
 
 #: The sd of the prior on a count's coefficients, for two sds of a covariate or for a class.
 #: Without one, a class with no cases would have no finite estimate.
@@ -71,18 +73,23 @@ def observations_of(
     family = family_at(start)
     values, errors = family.start(rows.values)
     is_exact = bool(family.is_exact(rows.values).all())
+    # Each effect's column is a column of the basis too, where the penalised come first.
+    effects = len(training.effect_variances)
+    basis = linalg.block_diag(design.basis(rows.regressors, is_strict), np.eye(effects))
     observations = Observations(
         sites,
         rows.regressors,
-        design.basis(rows.regressors, is_strict),
+        np.roll(basis, effects, axis=1),
         values,
         None if is_exact and np.isnan(rows.sizes).all() else errors,
         pools_of(sites),
         _coefficient_prior(training, family, rows.values) if family.is_rate else None,
+        penalised=training.effect_variances,
     )
     truth = TrueLikelihood(rows.values, rows.sources, family_at)
     if precisions := model.settings.slope_precisions:
-        observations = replace(observations, prior=np.diag([0, *precisions, 0])[1:-1])
+        prior = np.eye(len(precisions), len(basis) + 1, 1) * np.c_[list(precisions)]
+        observations = replace(observations, prior=prior)
     return observations, Approximation(truth, is_exact, support)
 
 
@@ -96,6 +103,8 @@ def solve(model: Model, training: TrainingData, job: Job, is_strict: bool = True
     is_stated = model.nugget or any(k.parameters()["variance"] for k in kernels)
     if not (is_stated or not np.isnan(rows.sizes).all() or trend.columns[:, -1].any()):
         return _certain(observations, structure, trend)
+    if INTERCEPT_VARIANCE in structure.covariance.parameters:
+        observations = _with_shrunk_intercept(observations, training.design, structure, is_strict)
     varies = rows.pieces is not None or has_parts(structure.covariance, observations.sites)
     if varies and not approximation.truth.family_at(structure.covariance).link.is_identity:
         observations = replace(observations, shifts=np.zeros(len(rows)))
@@ -138,10 +147,30 @@ def naming_singular(
         raise
 
 
+def _with_shrunk_intercept(
+    observations: Observations, design: Design, structure: Structure, is_strict: bool
+) -> Observations:
+    """Of two sources with intercepts, gives the scarcer the other's plus a penalised difference."""
+    count = observations.regressors.shape[1]
+    # This takes the coefficients with one intercept to those with two.
+    shared = np.eye(count - 1)[[0, *range(count - 1)]]
+    common = replace(design, own_intercepts=False).basis(
+        observations.regressors @ shared, is_strict
+    )
+    basis = [
+        observations.basis[:, : len(observations.penalised)],
+        np.eye(count)[:, [1 - structure.reference]],
+        shared[:, : len(common)] @ common,
+    ]
+    penalised = (*observations.penalised, INTERCEPT_VARIANCE)
+    return replace(observations, basis=np.hstack(basis), penalised=penalised)
+
+
 def _certain(observations: Observations, structure: Structure, trend: Trend) -> Solution:
     """The trend is exact, so the likeliest field is none."""
     covariance, note = structure.covariance, "held fixed: the response does not vary"
     variances = {*covariance.nuggets, *(n[0] for t in covariance.terms for n in t.loadings if n)}
+    variances |= set(observations.penalised)
     held: dict[str, Parameter] = {
         name: replace(p, value=p.value * (name not in variances), limits=None, note=p.note or note)
         for name, p in covariance.parameters.items()
@@ -155,9 +184,11 @@ def _certain(observations: Observations, structure: Structure, trend: Trend) -> 
 def _coefficient_prior(training: TrainingData, family: Family, responses: Floats) -> Floats:
     """An intercept at the covariates' means lies about the overall rate, and a slope about 0."""
     rows, intercepts = training.rows, training.design.intercepts
-    x = rows.regressors if rows.pieces is None else rows.pieces.regressors
+    count = len(training.design.names)
+    x = (rows.regressors if rows.pieces is None else rows.pieces.regressors)[:, :count]
     is_dummy = ((x == 0) | (x == 1)).all(axis=0)
-    prior = np.diag(np.append(np.where(is_dummy, 1, 2 * x.std(axis=0)), 0))[:-1]
-    prior[:intercepts, intercepts:-1] = rows.regressors[:, intercepts:].mean(axis=0)
+    prior = np.zeros((count, rows.regressors.shape[1] + 1))
+    np.fill_diagonal(prior, np.where(is_dummy, 1, 2 * x.std(axis=0)))
+    prior[:intercepts, intercepts:count] = rows.regressors[:, intercepts:count].mean(axis=0)
     prior[:intercepts, -1] = family.overall(responses)
     return np.asarray(prior / COEFFICIENT_SD)

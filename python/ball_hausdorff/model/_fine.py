@@ -88,7 +88,8 @@ class Inside(NamedTuple):
             _require_no_weights(model.weights)
             return None
         own = getattr(table, "columns", ())
-        names = FineColumns(model.weights, tuple(c for c in model.covariates if c not in own))
+        lacking = tuple(name for name in model.predictors if name not in own)
+        names = FineColumns(model.weights, lacking, model.groups)
         times = model.times(table)
         is_placed = ~shapes.missing if times is None else ~shapes.missing & ~np.isnan(times[:, 0])
         positions = np.flatnonzero(is_placed)
@@ -124,7 +125,7 @@ class Inside(NamedTuple):
         weights[covered == 0] = np.nan
         pieces = known[known["weight"] > 0].sort_values("row", kind="stable")
         values = names.values(pieces)
-        for name in model.covariates:
+        for name in model.predictors:
             if name in own:
                 values[name] = table[name].array.take(pieces["row"].to_numpy())
         return cls(pieces, values, weights, covered)

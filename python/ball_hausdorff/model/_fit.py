@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._base import FilePath, Spatial, count, html, running, write_archive
+from .._base import FilePath, Spatial, count, fraction, html, running, write_archive
 from ..covariance import Kernel
 from ..geometry import Space
 from . import _report, _summary
+from ._curves import effect_table
 from ._fitted import ONLY_DRAW, Fitted
 from ._model import BY_SOURCE, Model
 from ._request import Request
@@ -42,7 +43,8 @@ class Fit:
         self._fitted = fitted
         solution = fitted.solution
         covariance = solution.estimate.covariance
-        estimates = solution.estimate.factor.shape[1] + len(covariance.free)
+        fixed = solution.estimate.factor.shape[1] - len(solution.observations.penalised)
+        estimates = fixed + len(covariance.free)
         self.log_likelihood = solution.log_likelihood
         self.aic = 2 * (estimates - solution.log_likelihood)
         self.converged = solution.converged
@@ -69,6 +71,24 @@ class Fit:
     def params(self) -> pd.Series:
         """Each estimate by name, such as ``scale`` or ``nugget[point]``."""
         return self.estimates["estimate"]
+
+    @property
+    def coefficient_covariance(self) -> pd.DataFrame:
+        """The covariance of the intercepts and slopes, labelled as in ``params``."""
+        names = self.estimates.index[: len(self._fitted.training.design.names)]
+        factor = self._fitted.solution.estimate.factor[: len(names)]
+        return pd.DataFrame(factor @ factor.T, names, names)
+
+    def effect(self, name: Hashable, *, level: float = 0.95) -> pd.DataFrame:
+        """What one column adds on the scale of the link: ``mean``, ``sd``, ``lower``, ``upper``.
+
+        The index holds values across the fitted range, or the levels. A curve or a line is
+        measured from its average over the fitted rows, a group from the average group, and a
+        label in ``covariates`` from its baseline. A curve includes what its covariate does
+        together with others, averaged over those. Where each source has its own effect, the
+        index has the source first.
+        """
+        return effect_table(self._fitted, name, fraction("level", level))
 
     @property
     def correlations(self) -> pd.DataFrame:
@@ -215,6 +235,8 @@ def fit(
     response: Hashable,
     *,
     covariates: str | Iterable[Hashable] = (),
+    smooth: str | Iterable[Hashable] = (),
+    groups: str | Iterable[Hashable] = (),
     source: Hashable | None = None,
     kernel: Kernel | None = None,
     by_source: str | Iterable[str] = BY_SOURCE,
@@ -233,7 +255,7 @@ def fit(
     workers: int | None = None,
     progress: bool | None = None,
 ) -> Fit:
-    """Fits y = intercept + covariates·β + the mean over each geometry of a field + noise.
+    """Fits y = intercept + covariates·β + effects + the mean over each geometry of a field + noise.
 
     The field is one that the sources share, plus one of each source's own. Rows that lack
     a value are left out, with a :class:`MissingWarning`.
@@ -247,6 +269,12 @@ def fit(
     covariates : column names
         Numbers and dates, or labels if they hold words or a pandas category. One that is
         blank for a whole source applies only to the others.
+    smooth : column names
+        Covariates whose effects may bend and interact, and stay level beyond the data. Labels may
+        join. How much each bends is estimated, so there is nothing to tune.
+    groups : column names
+        Labels, which may be numbers. Each column is a random intercept, and a new level gets the
+        average effect with a wider interval. With ``smooth`` they may make 1,000 columns.
     source : column name, optional
         Which instrument or variable each row is. Without it, the rows with area and the
         rows without are the sources "area" and "point".

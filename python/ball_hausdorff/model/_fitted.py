@@ -24,7 +24,7 @@ from .._base import (
     running,
     warn,
 )
-from ..covariance import Covariance, Resolution, Sites
+from ..covariance import Covariance, Resolution, Sites, lifted
 from ..families import LINKS, Family, Log, link_by_source
 from ..solvers import LeftOut, Predictor, Solution, left_out
 from . import _surveys
@@ -88,6 +88,7 @@ class Fitted:
     ) -> Fitted:
         """Fits the model. Unless it ``is_strict``, some effects may have no rows to show them."""
         with blas_for(len(training.rows) if model.neighbors is None else 0):
+            training = training.with_effects()
             solution = solve(model, training, job, is_strict)
         if not solution.converged:
             warn(f"the fit {unconverged(model, solution)}", ConvergenceWarning)
@@ -140,6 +141,8 @@ class Fitted:
 
     def predictive(self, rows: Rows, is_latent: bool, draws: Indices, job: Job) -> Predictive:
         """The mixture over ``draws`` of the distribution at each of the ``rows``."""
+        if self.training.effects is not None:
+            rows = self.training.effects.applied(rows)
         sites = sites_of(self.model, rows, self.resolution, False, job)
         each = [self._normals(p, rows, sites, is_latent, job) for p in self.predictors(draws, job)]
         means = np.array([own.mean for own in each])
@@ -162,11 +165,15 @@ class Fitted:
     ) -> Floats:
         """Joint values at the ``rows``, once under each entry of ``draws``."""
         values, distinct = np.empty((len(draws), len(rows))), np.unique(draws)
+        levels = {}
+        if (effects := self.training.effects) is not None:
+            levels = dict(effects.new_levels(rows))
+            rows = effects.applied(rows)
         sites = sites_of(self.model, rows, self.resolution, False, job)
         for draw, predictor in zip(distinct, self.predictors(distinct, job), strict=True):
             own = np.flatnonzero(draws == draw)
             found = self._normals(predictor, rows, sites, is_latent, job)
-            eta = found.draws(predictor, len(own), rng, job)
+            eta = found.draws(predictor, len(own), levels, rng, job)
             family = self.family(rows, draw)
             is_exact = is_latent or not family.adds_noise
             values[own] = family.link.inverse(eta) if is_exact else family.draw(eta, rng)
@@ -263,3 +270,11 @@ class Fitted:
     def resolution(self) -> Resolution:
         """How finely targets are cut."""
         return self.model.resolution(self.training)
+
+    @cached_property
+    def extent(self) -> tuple[Floats, float]:
+        """The middle and the radius of a ball around all the observed rows."""
+        balls = self.training.rows.balls
+        points = lifted(balls.centers, balls.space)
+        middle = points.mean(axis=0)
+        return middle, float((np.linalg.norm(points - middle, axis=1) + balls.radii).max())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from ..geometry import Space
 from ..solvers import AUTO_NEIGHBORS, EXACT_SITES, choose_neighbors
 from ..tables import columns
 from ._design import Design, only
+from ._effects import Effects, acting_points
 from ._family import family_parameters, source_links
 from ._rows import Rows
 from ._settings import MAXIMUM_LIKELIHOOD, Settings
@@ -42,6 +43,18 @@ class TrainingData:
     index: pd.Index
     #: Whether the times are dates. None without any.
     is_dated: bool | None = None
+    #: None until a fit has learnt them, and has applied them to the rows. Older files have none.
+    effects: Effects | None = None
+
+    def with_effects(self) -> TrainingData:
+        """A copy with the effects that these rows show, and with their columns as regressors."""
+        effects = Effects.learn(self.design, *acting_points(self.rows))
+        return replace(self, rows=effects.applied(self.rows), effects=effects)
+
+    @property
+    def effect_variances(self) -> tuple[str, ...]:
+        """The name of the variance of each regressor after the intercepts and covariates."""
+        return () if self.effects is None else self.effects.variances
 
 
 @dataclass(frozen=True)
@@ -64,6 +77,8 @@ class Model:
     space: Space | None = None
     max_iterations: int = 200
     weights: Hashable | None = None
+    smooth: tuple[Hashable, ...] = ()
+    groups: tuple[Hashable, ...] = ()
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Model:
@@ -71,8 +86,14 @@ class Model:
         return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
 
     def __post_init__(self) -> None:
+        # A column that is named twice has the freer effect.
+        groups = tuple(dict.fromkeys(columns.names(self.groups)))
+        smooth = tuple(n for n in dict.fromkeys(columns.names(self.smooth)) if n not in groups)
+        linear = tuple(n for n in columns.names(self.covariates) if n not in smooth + groups)
         cleaned: dict[str, Any] = {
-            "covariates": columns.names(self.covariates),
+            "covariates": linear,
+            "smooth": smooth,
+            "groups": groups,
             "by_source": columns.names(self.by_source),
             "max_iterations": count("max_iterations", self.max_iterations, least=0),
         }
@@ -103,6 +124,11 @@ class Model:
                     f"transform must be {', '.join(map(repr, allowed))} or None under "
                     f"family={self.family!r}, not {link!r}"
                 )
+
+    @property
+    def predictors(self) -> tuple[Hashable, ...]:
+        """The columns in ``covariates``, ``smooth`` and ``groups``."""
+        return self.covariates + self.smooth + self.groups
 
     @property
     def family_class(self) -> type[Family]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,12 +25,30 @@ class Normals(NamedTuple):
     regressors: Floats
     gain: Floats
 
-    def draws(self, predictor: Predictor, draws: int, rng: np.random.Generator, job: Job) -> Floats:
-        """Joint draws, a row each."""
+    def draws(
+        self,
+        predictor: Predictor,
+        draws: int,
+        levels: Mapping[int, Indices],
+        rng: np.random.Generator,
+        job: Job,
+    ) -> Floats:
+        """Joint draws, a row each.
+
+        ``levels`` gives each target's level, by the regressor that stands for any new one.
+        """
         _, variance, inflation = predictor.moments(self.sites, self.regressors, job.silent())
         shared = np.minimum(self.gain**2 * variance, self.variance)
         factors = np.sqrt(shared * inflation / np.where(variance > 0, variance, 1))
-        values = factors[:, None] * predictor.errors(self.sites, self.regressors, draws, rng, job)
+        seen = self.regressors.copy()
+        seen[:, list(levels)] = 0
+        values = predictor.errors(self.sites, seen, draws, rng, job)
+        # New levels have one regressor between them, but each has an effect of its own.
+        for column, own_levels in levels.items():
+            sds = self.regressors[:, column] * np.linalg.norm(predictor.draw.factor[column])
+            effects = rng.standard_normal((own_levels.max(initial=0) + 1, draws))
+            values += sds[:, None] * effects[own_levels]
+        values *= factors[:, None]
         if (own := np.sqrt(self.variance - shared)).any():
             values += own[:, None] * rng.standard_normal(values.shape)
         return np.ascontiguousarray(values.T + self.mean)

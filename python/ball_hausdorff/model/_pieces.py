@@ -27,6 +27,8 @@ class FineColumns(NamedTuple):
 
     weights: Hashable | None
     covariates: tuple[Hashable, ...]
+    #: Those of the covariates that hold labels, even if they are numbers.
+    groups: tuple[Hashable, ...] = ()
 
     @property
     def roles(self) -> dict[Hashable, str]:
@@ -51,7 +53,7 @@ class FineColumns(NamedTuple):
             refuse(weights < 0, given, "weight", "is negative", "blank any code for missing data")
             added["weight"] = np.append(np.nan_to_num(weights), 0)[at] * pieces["share"]
         for k, name in enumerate(self.covariates):
-            given = units[name]
+            given = units[name].astype("category") if name in self.groups else units[name]
             is_label = columns.is_categorical(given)
             values = given.values if is_label else columns.numbers(given, "covariate")
             added[f"covariate_{k}"] = pd.api.extensions.take(values, at, allow_fill=True)
@@ -78,7 +80,8 @@ class FineColumns(NamedTuple):
         """Warns of any covariate that seems to hold a code for missing data."""
         table = pd.concat([sample for sample in samples if len(sample)])
         for name in self.covariates:
-            warn_of_codes(table[name], "covariate")
+            if name not in self.groups:
+                warn_of_codes(table[name], "covariate")
 
 
 def thinned(pieces: pd.DataFrame, space: Space, most: int) -> pd.DataFrame:

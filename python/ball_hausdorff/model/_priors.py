@@ -20,6 +20,8 @@ from ..solvers import Observations
 MINOR_VARIANCE = replace(VARIANCE, median=0.15, sd=2.0)
 NUGGET = Declaration((2e-8, 2e3), median=0.1, sd=2.5)
 REPEAT = replace(VARIANCE, sd=3.0)
+#: That of a curve, of a group, or of the difference between two intercepts.
+EFFECT_VARIANCE = replace(VARIANCE, median=0.03, sd=2.0, start=0.05)
 #: Counts show the variance of their log rates only roughly, so its prior is wider.
 RATE_VARIANCE = replace(VARIANCE, sd=2.0)
 #: In multiples of the semivariance between neighbouring rows, which alone would hardly bound it.
@@ -33,6 +35,19 @@ _CONFIDENCE = 0.9
 _LEAST_KEPT = 0.1
 #: The typical variance of a log rate.
 _TYPICAL_RATE_VARIANCE = 0.3
+#: The places at which a second kind of row is about as likely another instrument as not.
+_SEVERAL = 6.0
+
+
+def standing(places: Indices | int) -> Floats:
+    """From 0 to 1, how far rows at so many ``places`` count as a kind of their own.
+
+    One or two points among areas, or repeats among single readings, are most likely accidents of
+    the table. From about twenty, this is 1.
+    """
+    return np.asarray(
+        -np.expm1(-np.square(np.minimum(places, 4 * _SEVERAL) / _SEVERAL)) / -np.expm1(-16)
+    )
 
 
 def source_variances(

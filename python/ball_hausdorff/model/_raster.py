@@ -110,9 +110,10 @@ def _read(request: Request, raster: xr.Dataset) -> tuple[Layout, Layers]:
     times = [] if model.time is None else [model.time]
     require_variables(raster, times, "time")
     # One that is blank for a whole source is needed only for the others.
-    everywhere = [c.name for c in design.covariates if len(c.sources) == len(design.sources)]
+    covariates = (*design.covariates, *design.effects)
+    everywhere = [c.name for c in covariates if len(c.sources) == len(design.sources)]
     require_variables(raster, everywhere, "covariate")
-    names = [*times, *(c.name for c in design.covariates), model.sizes]
+    names = [*times, *(c.name for c in covariates), model.sizes]
     names += [design.source] if request.source is None else []
     names = [name for name in dict.fromkeys(names) if name in raster.variables]
     return Layout.of(raster, Grid.of(raster, names), names), read_layers(raster, names)

@@ -12,7 +12,7 @@ from .._base import Floats
 from ..covariance import Covariance, Kernel, Parameter, Sum, Term
 from ..solvers import Solution
 from ._family import ZERO
-from ._structure import FEW_ROWS, suffixes
+from ._structure import suffixes
 
 #: Within this distance of a limit, on the unconstrained scale, the search has run into it.
 _NEAR = 0.01
@@ -54,7 +54,7 @@ def estimates_table(
     }
     rows = {name: row for name, row in rows.items() if name not in hidden}
     names = coefficient_names(regressors, rows)
-    spreads = np.linalg.norm(factor, axis=1)
+    coefficients, spreads = coefficients[: len(names)], np.linalg.norm(factor[: len(names)], axis=1)
     linear = {n: (b, e, "") for n, b, e in zip(names, coefficients, spreads, strict=True)}
     return pd.DataFrame.from_dict(linear | rows, "index", columns=["estimate", "se", "note"])
 
@@ -77,7 +77,7 @@ def derived(
                 value = covariance[name] * covariance[loading[0]] ** 2
                 yield own, value, f"{name} × {loading[0]}²"
             else:
-                yield own, covariance[name], f"held fixed at {name}: fewer than {FEW_ROWS} rows"
+                yield own, covariance[name], f"held fixed at {name}: too few rows"
 
 
 def fitted_kernel(covariance: Covariance, count: int) -> Kernel:

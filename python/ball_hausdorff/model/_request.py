@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from ._fitted import Fitted
 from ._rows import Rows, frame_of, labelled, table
 from ._targets import read_targets
 
-#: Means held at once while predicting from many draws: 32 MB.
+#: Values held at once while predicting from many draws, or with many columns: 32 MB.
 _BATCH = 2**22
 
 
@@ -35,6 +35,8 @@ class Request:
     weights: Hashable | None = None
     workers: int | None = None
     progress: bool | None = None
+    #: What it has warned of. A raster is read a window at a time, and one warning serves them all.
+    warned: set[Hashable] = field(default_factory=set)
 
     @classmethod
     def of(cls, fitted: Fitted, draws: Indices, arguments: Mapping[str, Any]) -> Request:
@@ -88,7 +90,10 @@ class Request:
         if limits is not None and np.isnan(limits).any():
             raise ValueError("above is missing; give a number, or one for each row")
         parts = []
-        batches = len(rows) * len(self.draws) // _BATCH + 1
+        batches = (
+            len(rows) * max(len(self.draws), len(self.fitted.training.effect_variances)) // _BATCH
+            + 1
+        )
         for some in np.array_split(np.arange(len(rows)), batches):
             found = self.fitted.predictive(rows[some], self.is_latent, self.draws, job)
             parts.append(found.columns(level, None if limits is None else limits[some]))

@@ -30,8 +30,8 @@ from ._family import ZERO, family_parameters
 from ._model import Model, TrainingData
 from ._settings import Settings
 
-#: A source with fewer rows cannot show its own variance or nugget without a prior.
-FEW_ROWS = 8
+#: The name of the variance of a scarce source's intercept about that of the largest.
+INTERCEPT_VARIANCE = "intercept_variance"
 #: More sources than this share one range for their own fields.
 _FEW_SOURCES = 4
 #: Radii that agree to this fraction of the largest differ only by rounding or projection.
@@ -74,7 +74,10 @@ class Structure:
         #: The mean distance between rows.
         self.reach = _priors.typical_distance(self.sites)
         residuals = Trend.of(observations).columns[:, -1]
-        self.variances = self._source_variances(observations, residuals)
+        #: For each source, how far it stands apart from the reference, from 0 to 1.
+        self.standing = self._standing()
+        variances = self._source_variances(observations, residuals)
+        self.variances = variances * (variances[self.reference] / variances) ** (1 - self.standing)
         self.correlations = self._source_correlations(residuals, job)
 
         kernels = model.kernel_in(self.sites.space, self.sites.balls.centers.shape[1]).summands
@@ -92,6 +95,19 @@ class Structure:
         repeats = self._repeats(observations, residuals)
         own = family_parameters(model, training)
         self.parameters |= own.parameters
+        typical = self.variances[self.reference]
+        for name in dict.fromkeys(observations.penalised):
+            self._add(name, _priors.EFFECT_VARIANCE, typical)
+        if (
+            training.design.own_intercepts
+            and self.settings.has_priors
+            and (least := self.standing.min()) < 1
+        ):
+            self._add(
+                INTERCEPT_VARIANCE,
+                _priors.EFFECT_VARIANCE,
+                typical * max(least, 1e-3) / (1 - least),
+            )
         covariance = Covariance(self.parameters, tuple(terms), nuggets, repeats, own.family)
         self.covariance = _priors.at_points(covariance, self.sites, self.reference, job)
         if self.settings.has_short_range:
@@ -157,6 +173,14 @@ class Structure:
         if self.sites.space.angular and may_turn and kernel.stated_origin is None:
             return kernel.replace(origin=middle(self.sites.balls.centers))
         return kernel
+
+    def _standing(self) -> Floats:
+        """A source that the user names stands apart, if it has priors to make up for few rows."""
+        standing = np.ones(len(self.labels))
+        if len(self.labels) > 1 and (self.model.source is None or not self.settings.has_priors):
+            standing = _priors.standing(self.counts)
+            standing[self.reference] = 1
+        return standing
 
     def _source_variances(self, observations: Observations, residuals: Floats) -> Floats:
         """The variance of each source about the trend."""
@@ -274,12 +298,14 @@ class Structure:
         if kind not in self.model.by_source or n == 1:
             pooled = self.variances @ self.counts / self.counts.sum()
             return (self._add(name, declared, pooled, varied),) * n
-        has_own = (self.counts >= FEW_ROWS) | self.settings.has_priors
-        owners = np.where(has_own, np.arange(n), self.reference)
-        return tuple(
-            self._add(f"{name}[{self.labels[s]}]", declared, self.variances[s], varied)
-            for s in owners
-        )
+        names = tuple(f"{name}[{label}]" for label in self.labels)
+        for own, typical, standing in zip(names, self.variances, self.standing, strict=True):
+            self._add(own, declared, typical, varied)
+            if standing < 1 and not self.settings.has_priors:
+                # The likelihood of a few rows has no peak, so they keep a prior that soon fades.
+                prior = typical * declared.median, max(standing / (1 - standing), 0.1)
+                self.parameters[own] = replace(self.parameters[own], prior=prior)
+        return names
 
     def _loadings(
         self, variance: str, loading: str, declaration: Declaration, start: float = 0.2
@@ -296,7 +322,15 @@ class Structure:
                 self.parameters[name] = Parameter(1.0, transform="linear", note="the reference")
             else:
                 ratio = float(np.sqrt(self.variances[source] / typical))
-                self._add(name, _priors.LOADING, ratio, start=self.correlations[source])
+                # A scarce source is drawn towards the reference, whose loading is 1.
+                standing = self.standing[source]
+                shrunk = replace(
+                    _priors.LOADING,
+                    median=1 - standing,
+                    sd=(_priors.LOADING.sd or 0) * max(standing, 0.01),
+                )
+                start = 1 + standing * (self.correlations[source] - 1)
+                self._add(name, shrunk, ratio, start=start)
         return tuple((variance, name) for name in names)
 
     def _own_fields(self, shared: Term) -> list[Term]:
@@ -305,9 +339,11 @@ class Structure:
         if n == 1 or "field" not in self.model.by_source:
             return []
         unshared = np.maximum(1 - self.correlations**2, 0.1)
+        # Only as the sources stand apart can either have a field that the other lacks.
+        typicals = self.variances * max(self.standing.min(), 0.01) ** 2
         variances = [
             self._add(f"own_variance[{label}]", _priors.MINOR_VARIANCE, typical, "signal", start)
-            for label, typical, start in zip(self.labels, self.variances, unshared, strict=True)
+            for label, typical, start in zip(self.labels, typicals, unshared, strict=True)
         ]
 
         def names(suffix: str) -> dict[str, str]:
@@ -354,13 +390,15 @@ class Structure:
             return []
         places = places_of(sites.balls, sites.times)
         readers = np.arange(len(sites)) if is_dispersed else sites.sources
-        if len(np.unique(places[readers != readers[firsts_of(places)][places]])) < FEW_ROWS:
+        if not (repeated := len(np.unique(places[readers != readers[firsts_of(places)][places]]))):
             return []
         names = {}
         if sites.times is not None:
             # So short a time scale leaves different times independent.
             names["time_scale"] = self._hold("noise_time_scale", 1e-12 * self._times[0])
-        loadings = self._loadings("common_noise", "noise_loading", _priors.NUGGET)
+        share = float(_priors.standing(repeated)) ** 2
+        declaration = replace(_priors.NUGGET, median=share * _priors.NUGGET.median)
+        loadings = self._loadings("common_noise", "noise_loading", declaration, 0.2 * share)
         return [Term(Coincident(), names, loadings)]
 
     def _with_short_range(self, observations: Observations, residuals: Floats) -> Covariance:

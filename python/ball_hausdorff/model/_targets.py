@@ -10,7 +10,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from .._base import Flags, Floats, Spatial, describe_rows, warn, warn_missing
+from .._base import Flags, Floats, Indices, Spatial, describe_rows, warn, warn_missing
 from ..covariance import lifted, spread_area
 from ..geometry import Balls, Shapes, enclose, read_together, require_plausible
 from ..tables import PIECE, columns, is_raster
@@ -20,10 +20,13 @@ from ._pieces import ratio
 from ._rows import Rows
 
 if TYPE_CHECKING:
+    from ._fitted import Fitted
     from ._request import Request
 
 #: An area this many times wider or narrower than any observed is another kind of support.
 _UNLIKE = 2.0
+#: No map reaches so many times the radius of its data.
+_ABSURD = 100
 
 
 def read_targets(request: Request, new: Spatial) -> tuple[Shapes, Rows, dict[str, Floats]]:
@@ -99,11 +102,48 @@ def target_rows(
             gaps[repr(name)] = columns.blank(new[name])
     missing = np.any(list(gaps.values()), axis=0)
     what = " or ".join(name for name, own in gaps.items() if own.any())
-    if inside is None:
-        return rows[np.flatnonzero(~missing)], missing, what
-    rows = rows[np.flatnonzero(inside.usable(~missing, shapes.index, "get NaN"))]
-    resolution = request.fitted.resolution
-    return inside.filled(rows, regressors, resolution, False, request.workers), missing, what
+    is_usable = ~missing if inside is None else inside.usable(~missing, shapes.index, "get NaN")
+    rows = rows[np.flatnonzero(is_usable)]
+    owners = np.arange(len(shapes)) if inside is None else inside.owners
+    for cause, (far, text) in _extrapolations(request.fitted, rows, regressors, owners).items():
+        if len(far := far[is_usable[far]]) and cause not in request.warned:
+            request.warned.add(cause)
+            warn(f"at {describe_rows(far, shapes.index)}, {text}", UserWarning)
+    if inside is not None:
+        rows = inside.filled(rows, regressors, request.fitted.resolution, False, request.workers)
+    return rows, missing, what
+
+
+def _extrapolations(
+    fitted: Fitted, rows: Rows, regressors: Floats, owners: Indices
+) -> dict[Hashable, tuple[Indices, str]]:
+    """By cause, the positions of targets that are absurdly far from the data, and what to say.
+
+    The ``regressors`` are those of a table's rows or of their pieces, which have these ``owners``.
+    """
+    found: dict[Hashable, tuple[Indices, str]] = {}
+    middle, radius = fitted.extent
+    gaps = lifted(rows.balls.centers, rows.balls.space) - middle
+    is_far = np.einsum("ij,ij->i", gaps, gaps) > (_ABSURD * radius + rows.balls.radii) ** 2
+    if radius > 0:
+        text = (
+            f"the targets lie over {_ABSURD} times as far from the data as those spread, so only "
+            "the trend is predicted there; check that each table has its true CRS"
+        )
+        found[None] = rows.positions[is_far], text
+    if (effects := fitted.training.effects) is None:
+        return found
+    names = effects.design.names
+    for name, (low, high), values in zip(names, effects.ranges.T, regressors.T, strict=False):
+        far = np.flatnonzero((values < 2 * low - high) | (values > 2 * high - low))
+        if len(far) and high > low:
+            text = (
+                f"the covariate {name!r} is far outside the fitted {low:g} to {high:g}, such as "
+                f"{values[far[0]]:g}, and its straight line is followed there; check its unit and "
+                "any code for missing data, or fit it in smooth=, which stays level"
+            )
+            found[name] = np.unique(owners[far]), text
+    return found
 
 
 def _size_column(request: Request) -> Hashable | None:

@@ -15,14 +15,15 @@ from ..families import LINKS, are_whole
 from ..geometry import enclose, read
 from ..solvers import places_of
 from ..tables import columns, warn_of_codes
-from ._design import Design, numbered_sources, only, pooled_kinds, source_labels
+from ._design import Design, numbered_sources, only, source_labels
 from ._fine import Inside
 from ._model import Model, TrainingData, refuse
 from ._rows import Rows
-from ._structure import FEW_ROWS
 
 #: An error below this share of the response's sd does not matter.
 _NEGLIGIBLE = 0.01
+#: So many labels, or copied readings, are no accident of a small table.
+_MANY = 8
 
 
 @blas_for()
@@ -39,7 +40,7 @@ def read_training(
     given = columns.column(data, model.response, "response")
     response, censoring = columns.limits(given, kind.is_discrete)
     values = columns.numbers(response, "response")
-    if model.response in model.covariates:
+    if model.response in model.predictors:
         raise ValueError(f"the response {model.response!r} is also a covariate; leave it out there")
     if not len(values):
         raise ValueError("data has no rows; check the filter or join that made it")
@@ -53,11 +54,8 @@ def read_training(
             "fine gives no row a weight and every value; check that the maps overlap, and "
             "that each has its true CRS"
         )
-    covariates = [name for name in model.covariates if inside is None or name in data]
-    is_area = balls.has_area
-    if model.source is None and "field" in model.by_source:
-        is_area = pooled_kinds(is_area, ~shapes.missing & ~np.isnan(values), warns)
-    labels = source_labels(data, is_area, model.source)
+    covariates = [name for name in model.predictors if inside is None or name in data]
+    labels = source_labels(data, balls.has_area, model.source)
     owners = pd.factorize(labels if model.source is None else columns.trimmed(labels))[0]
 
     gaps = {
@@ -92,7 +90,16 @@ def read_training(
     names, sources = numbered_sources(only(labels, present))
     # The covariates act on the rows, or else on their pieces.
     table, codes = (data, sources) if inside is None else (inside.table, sources[inside.owners])
-    design = Design.learn(table, codes, model.covariates, model.source, names, model.by_source)
+    design = Design.learn(
+        table,
+        codes,
+        model.covariates,
+        model.source,
+        names,
+        model.by_source,
+        model.smooth,
+        model.groups,
+    )
     regressors = design.matrix(table, codes)
     for code, name in enumerate(model.links(design.sources)):
         if name in LINKS and not kind.is_rate:
@@ -120,8 +127,24 @@ def read_training(
             _warn_of_exact_rows(rows, data[model.error])
         warn_of_codes(response, "response", sources)
         for covariate in covariates:
-            warn_of_codes(only(data[covariate], present), "covariate", sources)
+            if covariate not in model.groups:
+                warn_of_codes(only(data[covariate], present), "covariate", sources)
+                _warn_of_many_labels(data[covariate][present])
     return replace(training, rows=rows)
+
+
+def _warn_of_many_labels(column: pd.Series) -> None:
+    """Names text that gives most rows a label of their own, as "1234 m" does."""
+    is_text = not isinstance(column.dtype, pd.CategoricalDtype) and columns.is_categorical(column)
+    if is_text and (count := len(columns.levels(column, "covariate"))) > max(
+        len(column) / 2, _MANY
+    ):
+        warn(
+            f"the covariate {column.name!r} is text, such as {column.dropna().iloc[0]!r}, and "
+            f"makes {count:,} labels for {len(column):,} rows; if it is a quantity, strip its unit "
+            "and use pandas.to_numeric, and if these are labels, pass it in groups=",
+            UserWarning,
+        )
 
 
 def _warn_of_exact_rows(rows: Rows, errors: pd.Series) -> None:
@@ -151,7 +174,7 @@ def _require_dispersion(rows: Rows, response: pd.Series) -> None:
     amounts = pd.Series(rows.values).groupby(places)
     is_repeated = (amounts.transform("size") > 1) & (amounts.transform("max") > 0)
     is_copy = is_repeated & (amounts.transform("nunique") == 1)
-    if 2 * is_copy.sum() > is_repeated.sum() and len(np.unique(places[is_copy])) >= FEW_ROWS:
+    if 2 * is_copy.sum() > is_repeated.sum() and len(np.unique(places[is_copy])) >= _MANY:
         is_refused = np.isin(np.arange(len(response)), rows.positions[is_copy])
         remedy = "keep one of each with drop_duplicates(), or tell the readings apart with time="
         refuse(is_refused, response, "amount", "is copied on one geometry", remedy)

@@ -274,7 +274,8 @@ def _shifted_prior(observations: Observations, shifts: Floats) -> Floats | None:
     if observations.prior is None or observations.shifts is None:
         return observations.prior
     rise = np.full(len(shifts), np.mean(shifts - observations.shifts))
-    along = np.linalg.lstsq(observations.columns, rise, None)[0]
+    fixed = slice(len(observations.penalised), None)
+    along = np.linalg.lstsq(observations.columns[:, fixed], rise, None)[0]
     prior = observations.prior.copy()
-    prior[:, -1] -= prior[:, :-1] @ observations.basis @ along
+    prior[:, -1] -= prior[:, :-1] @ observations.basis[:, fixed] @ along
     return prior

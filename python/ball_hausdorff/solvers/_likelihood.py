@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from .._base import Flags, Floats, Job
 from ..covariance import Covariance, Derivative, Derivatives
@@ -27,13 +28,14 @@ class Trend(NamedTuple):
     """
 
     coefficients: Floats
-    #: The orthonormal regressors, and last the residuals.
+    #: The regressors in their basis, and last the residuals.
     columns: Floats
 
     @classmethod
     def of(cls, observations: Observations) -> Trend:
         """Fits the trend. Residuals that are only rounding become zero."""
-        basis = observations.columns
+        fixed = slice(len(observations.penalised), None)
+        basis = observations.columns[:, fixed]
         values = observations.values
         along = basis.T @ values
         # A second round removes what rounding left of a large mean.
@@ -41,7 +43,9 @@ class Trend(NamedTuple):
         residuals = values - basis @ along
         if np.abs(residuals).max() <= _EXACT_FIT * np.abs(values).max():
             residuals[:] = 0
-        return cls(observations.basis @ along, np.column_stack([basis, residuals]))
+        return cls(
+            observations.basis[:, fixed] @ along, np.column_stack([observations.columns, residuals])
+        )
 
 
 class Objective(NamedTuple):
@@ -76,7 +80,8 @@ class Likelihood:
     @property
     def leverages(self) -> Floats:
         """How much each site's regressors stand out."""
-        return self.observations.totals((self.trend.columns[:, :-1] ** 2).sum(axis=1))
+        squares = self.observations.columns**2
+        return self.observations.totals(squares @ (1 / np.maximum(squares.sum(axis=0), 1e-300)))
 
     def objective(
         self,
@@ -109,17 +114,23 @@ class Likelihood:
         else:
             sums = self._with_repeats(solver, columns, pooled, slopes, changes, job)
 
-        products = sums.products[: p + 1, : p + 1] + self._prior_products()
-        root = np.linalg.inv(np.linalg.cholesky(products[:p, :p])).T
+        # The penalised coefficients are always integrated out, and under REML so are the others.
+        k = len(observations.penalised)
+        variances = np.array([covariance[name] for name in observations.penalised])
+        penalty = np.diag(np.append(1 / variances, np.zeros(p + 1 - k)))
+        marginal = sums.products[: p + 1, : p + 1] + penalty
+        products = marginal + self._prior_products()
+        root = linalg.lapack.dtrtri(linalg.cholesky(products[:p, :p]))[0] if p else products[:0, :0]
         along = root @ (root.T @ products[:p, p])
         residual = np.append(-along, 1)
         constant = len(observations) * np.log(2 * np.pi) + sums.log_determinant
-        ordinary = -(constant + residual @ sums.products[: p + 1, : p + 1] @ residual) / 2
-        value = -(constant + residual @ products @ residual) / 2
+        constant += np.log(variances).sum()
+        logs = np.log(root.diagonal())
+        integrated = p if self.is_restricted else k
+        ordinary = logs[:k].sum() - (constant + residual @ marginal @ residual) / 2
+        value = logs[:integrated].sum() - (constant + residual @ products @ residual) / 2
         spread = np.outer(residual, residual)
-        if self.is_restricted:
-            value += np.log(root.diagonal()).sum()
-            spread[:p, :p] += root @ root.T
+        spread[:p, :p] += root[:, :integrated] @ root[:, :integrated].T
 
         means, precisions = covariance.prior
         gaps = covariance.unconstrained - means
@@ -133,16 +144,25 @@ class Likelihood:
             information = owners @ sums.information(residual) @ owners.T
         if shifts is not None:
             gradient += sums.products[end:] @ residual
-        if family:
-            numbers = [list(covariance.free).index(name) for name in family]
-            gradient[numbers] += [own.correction.sum() for own in family.values()]
-            gradient[numbers] -= sums.products[p + 1 : end : 2] @ residual
-            variates = np.eye(len(residual))[:, p + 2 : end : 2]
+        if derivatives and (family or k):
+            blocks = list(dict.fromkeys(observations.penalised))
+            members = np.equal.outer(np.array(observations.penalised, object), blocks)
+            numbers = [list(covariance.free).index(name) for name in (*family, *blocks)]
+            gradient[numbers] += [
+                *(slope.correction.sum() for slope in family.values()),
+                *(spread.diagonal()[:k] / variances - 1) @ members / 2,
+            ]
+            gradient[numbers[: len(family)]] -= sums.products[p + 1 : end : 2] @ residual
+            # A block's working variate is its own fitted effect.
+            variates = np.eye(len(residual))
+            variates = np.hstack(
+                [variates[:, p + 2 : end : 2], variates[:, :k] * along[:k] @ members]
+            )
             cross, own = _average_information(sums, root, residual, variates)
             scores = np.array([slope.score for slope in family.values()])
             if scores.any():
                 # A variate shows only a mean and a variance, and these show the whole density.
-                own = len(observations) * np.atleast_2d(np.cov(scores))
+                own[: len(family), : len(family)] = len(observations) * np.cov(scores)
             information = joined(information, numbers, owners @ cross, own)
         if shifts is not None:
             variates = np.eye(len(residual))[:, end:]

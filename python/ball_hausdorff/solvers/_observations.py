@@ -32,7 +32,7 @@ class Observations:
     #: Where each row lies.
     sites: Sites
     regressors: Floats
-    #: T, where the columns of ``regressors @ T`` are orthonormal.
+    #: T, where the columns of ``regressors @ T`` are orthonormal, apart from the penalised.
     basis: Floats
     values: Floats
     #: The variance of each row's known error.
@@ -43,6 +43,8 @@ class Observations:
     prior: Floats | None = None
     #: What g of each row's mean adds to its weighted mean of η. The values are net of it.
     shifts: Floats | None = None
+    #: The first columns of the basis have normal coefficients. This names the variance of each.
+    penalised: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.values)

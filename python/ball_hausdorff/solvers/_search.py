@@ -248,6 +248,7 @@ class _Search:
         held = [
             name for own, names in covariance.family.items() if own != dispersion for name in names
         ]
+        held += self.likelihood.observations.penalised
         return uncertainty(covariance, self.objective(covariance), self.nearby, held)
 
     def nearby(self, covariance: Covariance) -> tuple[float, ParameterValues]:

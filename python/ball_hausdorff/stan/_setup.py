@@ -166,6 +166,8 @@ def supported_model(response: Hashable, fine: Any = None, **options: Any) -> Mod
         )
     if model.family not in ("gaussian", "poisson", "binomial"):
         raise ValueError(f"the Stan model has no family={model.family!r}; use bh.fit")
+    if model.smooth or model.groups:
+        raise ValueError("the Stan model has no smooth= or groups=; use covariates=, or bh.fit")
     if model.time is not None:
         raise ValueError("the Stan model has no time=; sample one time at once, or use bh.fit")
     if model.kernel is not None and len(model.kernel.summands) > 1:

@@ -15,6 +15,8 @@ def from_format_2(record: Record) -> Record:
     if record["kind"] == "Balls":
         return record
     observations = record["observations"]
+    observations["design"]["effects"] = ()
+    observations["working"]["penalised"] = ()
     rows = observations["rows"]
     if rows.get("sizes") is None:
         errors = rows.get("errors")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import geopandas as gpd
@@ -9,7 +10,18 @@ import pandas as pd
 
 from .. import covariance as kernels
 from ..covariance import Covariance, Parameter, Parts, Sites, Term
-from ..model import Covariate, Design, Fit, Fitted, Model, Rows, TrainingData, internals
+from ..model import (
+    Covariate,
+    Design,
+    Effects,
+    Fit,
+    Fitted,
+    Joint,
+    Model,
+    Rows,
+    TrainingData,
+    internals,
+)
 from ..solvers import (
     Observations,
     ParameterUncertainty,
@@ -32,17 +44,27 @@ _OPTIONS = Fields(
     Model,
     *("response", "covariates", "source", "by_source", "neighbors", "nugget", "error"),
     *("transform", "family", "offset", "trials", "time", "max_iterations", "weights"),
+    *("smooth", "groups"),
     kernel=KERNEL,
     space=SPACE,
 )
 
-_COVARIATE = Fields(Covariate, "name", "levels", "sources", "is_own")
-DESIGN = Fields(Design, "source", "sources", "own_intercepts", covariates=Each(_COVARIATE))
+_COVARIATE = Fields(Covariate, "name", "levels", "sources", "is_own", "is_smooth")
+DESIGN = Fields(
+    Design,
+    "source",
+    "sources",
+    "own_intercepts",
+    covariates=Each(_COVARIATE),
+    effects=Each(_COVARIATE),
+)
+_JOINT = Fields(Joint, "members", "knots", "scale", "projection")
+_EFFECTS = Fields(Effects, "ranges", "ranks", "centres", "factors", joints=Each(_JOINT))
 _TRAINING = Fields(TrainingData, "index", "is_dated", design=DESIGN)
 _ROWS = Fields(Rows, "positions", "sources", "regressors", "times", "sizes", "values", "censoring")
 _PARTS = Each(Fields(Parts, "centers", "radii", "weights", "offsets", "times"))
 _WORKING = Fields(
-    Observations, "regressors", "basis", "values", "errors", "pools", "prior", "shifts"
+    Observations, "regressors", "basis", "values", "errors", "pools", "prior", "shifts", "penalised"
 )
 
 _PARAMETERS = Each(Fields(Parameter, "value", "limits", "transform", "unit", "note"))
@@ -79,6 +101,7 @@ def describe_model(value: Any) -> Record:
     working = fitted.solution.observations
     observations = _TRAINING.describe(fitted.training) | {
         "geometries": None if fitted.frame is None else fitted.frame.array,
+        "effects": fitted.training.effects and _EFFECTS.describe(fitted.training.effects),
         "rows": _ROWS.describe(fitted.training.rows),
         "balls": BALLS.describe(fitted.training.rows.balls),
         "parts": _PARTS.describe(working.sites.sets),
@@ -99,6 +122,8 @@ def build_model(record: Record) -> Fit | Posterior:
     balls = BALLS.build(observed["balls"])
     rows = _ROWS.build(observed["rows"], balls=balls, shapes=None)
     training = _TRAINING.build(observed, rows=rows)
+    if effects := observed.get("effects"):
+        training = replace(training, effects=_EFFECTS.build(effects, design=training.design))
     geometries = observed["geometries"]
     frame = None if geometries is None else gpd.GeoSeries(geometries, training.index)
     sets = _PARTS.build(observed["parts"])

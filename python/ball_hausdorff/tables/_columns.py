@@ -190,8 +190,16 @@ def codes(values: pd.Series, known: Sequence[Hashable], role: str) -> Codes:
             f"the {role} {values.name!r} is {values.iloc[unseen[:1]].tolist()[0]!r} at "
             f"{describe_rows(unseen, values.index)}, which the model has not seen; "
             f"it knows {list(known)[:_SHOWN]}"
+            + "; a column in groups= may have new labels"
+            * (role == "covariate")
         )
     return found
+
+
+def extended(values: pd.Series, known: Sequence[Hashable]) -> tuple[Hashable, ...]:
+    """The ``known`` labels, and then any others among the values."""
+    spellings = {*known, *map(_text, known)}
+    return (*known, *(label for label in _distinct(values)[1] if label not in spellings))
 
 
 def trimmed(values: pd.Series) -> pd.Series:

@@ -36,6 +36,7 @@ def downscale(
     *,
     weights: Hashable | None = None,
     covariates: str | Iterable[Hashable] = (),
+    smooth: str | Iterable[Hashable] = (),
     counts: bool | Iterable[Hashable] | None = None,
     bounds: tuple[float | None, float | None] | None = None,
     kernel: Kernel | None = None,
@@ -67,7 +68,7 @@ def downscale(
     weights : column of either map, optional
         Such as population, if the response is per person. By default, area. A column that only
         ``coarse`` has is downscaled first, and the response follows it.
-    covariates : columns of ``fine``
+    covariates, smooth : columns of ``fine``
         As in :func:`fit`.
     counts : bool or list, optional
         Whether the responses are totals rather than means, or those that are. The results are
@@ -107,7 +108,14 @@ def downscale(
     MissingWarning
         Naming the rows without a geometry or a value, which are left out.
     """
-    model = ZoneModel(None, kernel=kernel, nugget=nugget, max_iterations=max_iterations)
+    model = ZoneModel(
+        None,
+        columns.names(covariates),
+        smooth=columns.names(smooth),
+        kernel=kernel,
+        nugget=nugget,
+        max_iterations=max_iterations,
+    )
     limits = None if bounds is None else Bounds.read(bounds)
     level = fraction("level", level)
     draws = count("draws", draws, least=0)
@@ -132,7 +140,7 @@ def downscale(
     ):
         carrier = weights if weights in coarse and weights not in opened else None
         table = Table.read(coarse, shapes.missing, keys, counted, weights, carrier)
-        names = FineColumns(weights if carrier is None else None, columns.names(covariates))
+        names = FineColumns(weights if carrier is None else None, model.predictors)
         rate_limits = _rate_limits(limits, names) if counted == keys else None
         if counts is None and bounds is None:
             notes.add_whole_numbers(table)
@@ -143,7 +151,9 @@ def downscale(
             shapes, names.roles, are_zones=True, gaps_are_empty=gaps_are_empty, is_whole=draws > 0
         )
         units = cut(opened, cutting, job)
-        zones = Zones(names, shapes, units, bool(table.counts), bool(gaps_are_empty), job)
+        zones = Zones(
+            names, model.smooth, shapes, units, bool(table.counts), bool(gaps_are_empty), job
+        )
         notes.add_rows(table, coarse.index, zones)
 
         density = None

@@ -101,16 +101,16 @@ def size_columns(
     return found.iloc[:, :0], []
 
 
-def size_effect(solution: Solution) -> Effect:
-    """The power of a unit's size, from a fit whose last regressors are :func:`size_columns`."""
+def size_effect(solution: Solution, column: int) -> Effect:
+    """The power of a unit's size, from a fit in which that is the last fixed ``column``."""
     coefficients = solution.estimate.coefficients
-    errors = solution.estimate.factor[-1]
+    errors = solution.estimate.factor[column]
     seen = solution.observations
     assert seen.errors is not None, "pseudo-observations have variances"
     residuals = seen.values - seen.regressors @ coefficients
-    unexplained = residuals @ residuals / (len(seen) - len(coefficients)) - np.median(seen.errors)
-    mimic = max(unexplained, 0) / seen.regressors[:, -1].var()
-    found = Effect.within(coefficients[-1], errors @ errors, mimic, _UNIT_SD, 1)
+    unexplained = residuals @ residuals / (len(seen) - column - 1) - np.median(seen.errors)
+    mimic = max(unexplained, 0) / seen.regressors[:, column].var()
+    found = Effect.within(coefficients[column], errors @ errors, mimic, _UNIT_SD, 1)
     # At -1 all units hold the same, and none holds less for being larger.
     return found._replace(mean=max(found.mean, -1))
 

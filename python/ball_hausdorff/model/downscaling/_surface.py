@@ -119,7 +119,8 @@ class Surface:
         if sizes.size:
             gaps[:, 0] = np.where(pieces["is_known"], pieces["covariate_size"] - sizes[:, -1], 0)
         gaps[:, 1] = np.nan_to_num(pieces["is_known"] - self.zones.covers[pieces["row"]])
-        regressors = np.hstack([self.zones.regressors(pieces), sizes])
+        linear, curves = np.hsplit(self.zones.regressors(pieces), [len(self.zones.design.names)])
+        regressors = np.hstack([linear, sizes, curves])
         return (
             with_parts(sites, parts, self.fit.kernel),
             parts.means @ regressors,
@@ -176,9 +177,10 @@ def fit_surface(
     if len(used) == columns == 1:
         return Flat(link, np.nan if link.is_identity else _UNSEEN)
 
-    regressors = zones.regressors(pieces)
-    added, sds = size_columns(pieces, regressors, is_by_area) if is_sized else (pieces[[]], [])
-    regressors = np.hstack([regressors, added])
+    linear, curves = np.hsplit(zones.regressors(pieces), [columns])
+    added, sds = size_columns(pieces, linear, is_by_area) if is_sized else (pieces[[]], [])
+    regressors = np.hstack([linear, added, curves])
+    sized = slice(columns, columns + added.shape[1])
     terms = (*zones.design.covariates, *(Covariate(name, None, (0,)) for name in added))
     design = replace(zones.design, covariates=terms)
 
@@ -193,15 +195,15 @@ def fit_surface(
     summands = model.kernel_in(shapes.space).summands
     kernel = reduce(add, (k if k.is_mean else BlockAverage(k) for k in summands))
     levels = model.family_of(rows, design.sources).start(values[used])[0]
-    basis = rows.regressors @ design.basis(rows.regressors)
-    slopes = _slope_precisions(levels, basis, regressors[:, :columns], link)
+    basis = rows.regressors[:, : sized.stop] @ design.basis(rows.regressors)
+    slopes = _slope_precisions(levels, basis, linear, link)
     settings = Settings(
         has_short_range=True,
         short_range_variance=model.nugget,
         slope_precisions=(*slopes, *np.reciprocal(sds)),
     )
     model = replace(model, kernel=kernel, nugget=0.0, neighbors=neighbors, own_settings=settings)
-    training = TrainingData(design, rows, shapes.index)
+    training = TrainingData(design, rows, shapes.index, effects=zones.effects)
     solution = solve(model, training, job)
     fit = Fit(Fitted(model, training, solution))
 
@@ -215,9 +217,9 @@ def fit_surface(
         means = predictor(observations).moments(observations.sites, observations.regressors, job)[0]
         observations = observations.with_values(means, None)
     exact = predictor(observations, uncertainty=solution.uncertainty)
-    typical = np.tile(observations.regressors[:, columns:].mean(axis=0), (len(shapes) + 1, 1))
-    typical[used] = observations.regressors[:, columns:]
-    power = size_effect(solution) if added.size else Effect()
+    typical = np.tile(observations.regressors[:, sized].mean(axis=0), (len(shapes) + 1, 1))
+    typical[used] = observations.regressors[:, sized]
+    power = size_effect(solution, sized.stop - 1) if added.size else Effect()
     cover = Effect()
     own = 0.0
     if is_by_area and sizes is not None:

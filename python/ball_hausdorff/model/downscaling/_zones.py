@@ -12,6 +12,7 @@ from ..._base import Flags, Floats, Job, describe_rows
 from ...geometry import SLIVER, Shapes, enclose
 from ...tables import FineMap, columns
 from .._design import Design
+from .._effects import Effects
 from .._fine import pieces_each
 from .._pieces import FineColumns, ratio, thinned, totals
 from ._drawing import irregularity
@@ -31,13 +32,14 @@ class Zones:
     def __init__(
         self,
         names: FineColumns,
+        smooth: tuple[Hashable, ...],
         shapes: Shapes,
         fine: FineMap,
         are_counts: bool,
         gaps_are_empty: bool,
         job: Job,
     ) -> None:
-        """Learn the zones, in one pass over the batches."""
+        """Learn the zones, in one pass over the batches. The ``smooth`` covariates may bend."""
         self.names = names
         self.shapes = shapes
         self.balls = enclose(shapes, job.workers or None, False)
@@ -61,9 +63,10 @@ class Zones:
         names.warn_of_codes(samples)
         #: Whether most of the weight is in whole numbers, as people are.
         self.are_whole = sum(wholes) > 0
-        self.design = Design.learn(
-            names.values(known), np.zeros(len(known), np.int32), names.covariates
-        )
+        linear = [name for name in names.covariates if name not in smooth]
+        table, sources = names.values(known), np.zeros(len(known), np.int32)
+        self.design = Design.learn(table, sources, linear, smooth=smooth)
+        self.effects = Effects.learn(self.design, self.design.matrix(table, sources), sources)
         weighted = self._matrix(known).T * known["weight"].to_numpy()
         sums = np.column_stack([totals(known["row"], c, count) for c in (known["area"], *weighted)])
         sums[sums[:, 0] == 0] = sums.sum(axis=0)
@@ -96,7 +99,10 @@ class Zones:
         return np.where(pieces[["is_known"]], self._matrix(pieces), self._typical[pieces["row"]])
 
     def _matrix(self, pieces: pd.DataFrame) -> Floats:
-        return self.design.matrix(self.names.values(pieces), np.where(pieces["is_known"], 0, -1))
+        sources = np.where(pieces["is_known"], 0, -1)
+        return self.effects.expanded(
+            self.design.matrix(self.names.values(pieces), sources), sources
+        )
 
     def _read(self, units: pd.DataFrame, pieces: pd.DataFrame) -> pd.DataFrame:
         # What a unit holds beyond a second drawing of the coast belongs within it.
