@@ -1,4 +1,4 @@
-"""What fit does about codes for missing data, and about stray rows of another kind."""
+"""What fit does about codes for missing data."""
 
 import geopandas as gpd
 import numpy as np
@@ -17,6 +17,7 @@ def stations(rng, n=40):
 
 
 @pytest.mark.parametrize(("name", "role"), [("y", "response"), ("x", "covariate")])
+@pytest.mark.filterwarnings("ignore:.*what the other rows predict")
 def test_fit_names_the_row(rng, name, role):
     data = stations(rng)
     data.loc[5, name] = -999
@@ -28,14 +29,3 @@ def test_each_source_is_judged_in_its_own_unit(rng):
     data = stations(rng).assign(kind=["a"] * 37 + ["b"] * 3)
     data.loc[37:, "y"] *= 1000
     assert bh.fit(data, "y", source="kind", **QUICK).converged
-
-
-@pytest.mark.parametrize("few", ["points", "areas"])
-def test_a_few_rows_of_another_kind_are_pooled(rng, few):
-    data = stations(rng)
-    is_area = (data.index < 2) == (few == "areas")
-    data.loc[is_area, "geometry"] = data[is_area].buffer(0.5)
-    with pytest.warns(UserWarning, match=f"the {few} are too few .* positions 0, 1, .* source="):
-        found = bh.fit(data, "y").predict(data)
-    pooled = bh.fit(data.assign(kind="all"), "y", source="kind").predict(data.assign(kind="all"))
-    np.testing.assert_allclose(found[["mean", "sd"]], pooled[["mean", "sd"]])

@@ -87,12 +87,11 @@ def _link_parameters(family: Family, values: Floats) -> dict[str, Parameter]:
     if (values < 0).any() or not values.any():
         note = "held fixed: the identity"
         return {"link_power": Parameter(1.0, transform="linear", note=note)}
-    positive = values[values > 0]
-    centre = float(np.exp(np.log(positive).mean()))
+    centre = float(np.exp(np.log(values[values > 0]).mean()))
     # The log has no value at 0.
     least = 0.0 if values.all() else 0.05
     powers = np.linspace(least, 1, 6)
-    start = powers[special.boxcox(positive[:, None] / centre, powers).var(axis=0).argmin()]
+    start = powers[special.boxcox(values[:, None] / centre, powers).var(axis=0).argmin()]
     return {
         "link_power": _power(float(start), least, 1 + _TO_IDENTITY),
         "link_centre": Parameter(centre, note="the geometric mean"),

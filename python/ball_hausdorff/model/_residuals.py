@@ -17,7 +17,7 @@ _NEIGHBORS = 5
 #: The most rows that are named as impossible. More would be a heavy tail.
 _STRAYS = 5
 #: Each is over so many sds from its prediction, and over so many times as far as any other row.
-_FAR, _APART = 5.0, 2.5
+_FAR, _APART = 4.0, 2.5
 
 
 def residual_table(fitted: Fitted, job: Job) -> gpd.GeoDataFrame:

@@ -162,7 +162,9 @@ class Likelihood:
             scores = np.array([slope.score for slope in family.values()])
             if scores.any():
                 # A variate shows only a mean and a variance, and these show the whole density.
-                own[: len(family), : len(family)] = len(observations) * np.cov(scores)
+                # Exact rows have none, so those keep their share of the variate's information.
+                own[: len(family), : len(family)] *= np.mean(~scores.any(axis=0))
+                own[: len(family), : len(family)] += len(observations) * np.cov(scores)
             information = joined(information, numbers, owners @ cross, own)
         if shifts is not None:
             variates = np.eye(len(residual))[:, end:]
