@@ -5,11 +5,15 @@ After a change that improves them, record them: ``BH_RECORD=1 pytest tests/accur
 
 import json
 import os
+import warnings
 from pathlib import Path
 
 import pytest
-from accuracy_jobs import JOBS, geometric_mean
+from accuracy_jobs import JOBS, geometric_mean, league_entry, over_peers
 
+import ball_hausdorff as bh
+
+SCORES = Path(__file__).with_name("scores")
 #: How far one score, and the geometric mean of a family of them, may move from the record.
 ONE, TOGETHER = 0.03, 0.005
 
@@ -35,7 +39,7 @@ def test_the_scores_keep_their_record(family, real_map, data_file):
         for name, job in JOBS[family].items()
         for score, value in job(real_map, data_file).items()
     }
-    record = Path(__file__).with_name("scores") / f"{family}.json"
+    record = SCORES / f"{family}.json"
     if os.environ.get("BH_RECORD"):
         record.write_text(json.dumps(found, indent=2) + "\n", encoding="utf-8")
     assert not complaints(found, json.loads(record.read_text(encoding="utf-8")))
@@ -53,3 +57,20 @@ def test_the_scores_keep_their_record(family, real_map, data_file):
 def test_a_move_is_noticed(factors, wanted):
     found = {str(number): 2.0 * factor for number, factor in enumerate(factors)}
     assert complaints(found, dict.fromkeys(found, 2.0)) == wanted
+
+
+def test_the_recorded_scores_lead_the_peers(data_file):
+    record = json.loads((SCORES / "flexible.json").read_text(encoding="utf-8"))
+    ratios = over_peers(record, data_file)
+    assert ratios.pop("best rmse") <= 1.02
+    assert ratios.pop("best crps") <= 1.00
+    assert max(ratios.values()) <= 0.975
+
+
+@pytest.mark.parametrize("name", ["ames", "lake", "meuse", "moss_zn", "sic2004_joker"])
+def test_a_skewed_set_raises_no_false_alarm(name, real_map, data_file):
+    entry = league_entry(data_file, name)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        table = real_map(f"league/{name}")
+        assert bh.fit(table, entry["response"], smooth=entry["covariates"], transform="auto").converged

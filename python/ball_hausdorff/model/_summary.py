@@ -47,8 +47,10 @@ def heading(model: Model, training: TrainingData, neighbors: int | None) -> Iter
     place = {Euclidean: f"in {flat}", Sphere: "on the sphere"}.get(type(space), f"in {space}")
     solver = "dense" if neighbors is None else f"NNGP, {neighbors} neighbours"
     yield f"Kernel: {kernel} {place} ({solver})"
+    is_mixed = model.family == "poisson" and model.nugget != 0
+    family = model.family + " (negative binomial)" * is_mixed
     options = {
-        "Family": None if model.family_class.is_normal else model.family,
+        "Family": None if model.family_class.is_normal else family,
         "Offset": model.offset,
         "Trials": model.trials,
         "Weights": model.weights,
