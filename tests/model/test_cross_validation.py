@@ -46,7 +46,9 @@ def test_spatial_folds_are_compact_even_across_the_antimeridian():
     assert not np.ptp(labels.reshape(3, 10), axis=1).any()
 
 
-def test_a_comparison_includes_the_centroid_baseline(data):
+def test_a_comparison_includes_the_centroid_baseline(rng):
+    # With this many stations, sources that the geometry chose are as far apart as named ones.
+    data = fusion(rng, 8, 40)
     paper = {"kernel": bh.Exponential(), "by_source": ("variance",)}
     table = bh.compare(data, "y", {"default": {}, "paper": paper}, folds=3, covariates="height")
     assert table.index.unique("model").tolist() == ["default", "paper", "centroids only"]

@@ -118,8 +118,8 @@ def test_what_the_data_cannot_show_is_held_and_reported(data):
     cells = bh.fit(data[:144], "y", kernel=bh.Exponential(radius_weight=None))
     assert "all radii are equal" in cells.estimates.loc["radius_weight", "note"]
     model = bh.fit(data[:147], "y", **PLAIN)
-    assert model.params["variance[point]"] == model.params["variance[area]"]
-    assert model.summary().count("fewer than 8 rows") == 2
+    # Three rows would let their variance fall to 0. Its prior has an sd of 0.28 on the log.
+    assert model.params["variance[point]"] == pytest.approx(data["y"][:144].var(), rel=0.6)
 
 
 @pytest.mark.parametrize("neighbors", SOLVERS)

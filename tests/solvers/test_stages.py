@@ -9,6 +9,7 @@ from fields import field, table
 from scipy.spatial.distance import cdist
 
 import ball_hausdorff as bh
+from ball_hausdorff.model import Structure
 from ball_hausdorff.solvers import _approximation, _scoring, _search
 
 
@@ -69,18 +70,45 @@ def test_a_crowd_does_not_fill_the_neighbours(with_and_without, rng):
     assert abs(found - exact) < abs(without - exact) / 4
 
 
-@pytest.mark.filterwarnings("ignore::ball_hausdorff.ConvergenceWarning")
 def test_secants_save_steps_where_the_information_is_rough(with_and_without, rng):
-    xy = rng.uniform(0, 100, (200, 2))
-    data = table(xy, y=rng.gamma(2.0 * rng.poisson(np.exp(field(0, 20)(xy)))))
+    def steps():
+        return sum(bh.fit(data, "y", transform="auto").iterations for data in tables)
+
+    places = rng.uniform(0, 100, (6, 80, 2))
+    tables = [table(xy, y=np.exp(draw(rng, xy, 30) + rng.standard_t(2, 80) / 5)) for xy in places]
     model = _scoring.LocalModel
     found, without = with_and_without(
-        lambda: bh.fit(data, "y", family="tweedie").iterations,
+        steps,
         _scoring,
         "LocalModel",
         lambda objective, _, multipliers: model(objective, (), multipliers),
     )
-    assert found < without / 1.5
+    assert found < 0.8 * without
+
+
+def test_zeros_go_to_a_gamma_factor_or_to_a_power_by_the_likelihood(with_and_without, real_map):
+    moose = real_map("league/moose")
+
+    def peaks():
+        folds = (moose[moose["fold"] != fold] for fold in range(5))
+        fits = [bh.fit(t, "count", family="poisson", covariates=["elev", "strat"]) for t in folds]
+        return np.array([own.log_likelihood - 17.5 * own.params["link_power"] for own in fits])
+
+    found, without = with_and_without(peaks, _search, "_OVERDISPERSED", np.inf)
+    assert (found - without).max() > 1
+
+
+def test_a_field_does_not_take_the_part_of_a_large_gamma_factor(with_and_without):
+    rng = np.random.default_rng(3)
+    xy = rng.uniform(0, 100, (300, 2))
+    rates = 30 * np.exp(0.5 * field(3, 25)(xy)) * rng.gamma(1 / 1.5, 1.5, 300)
+    data = table(xy, y=rng.poisson(rates))
+    found, without = with_and_without(
+        lambda: bh.fit(data, "y", family="poisson"), Structure, "_vary_dispersions"
+    )
+    estimate, error, _ = found.estimates.loc["nugget"]
+    assert abs(estimate - 1.5) < 3 * error
+    assert found.log_likelihood > without.log_likelihood + 3
 
 
 @pytest.mark.filterwarnings("ignore::ball_hausdorff.ConvergenceWarning")

@@ -77,7 +77,8 @@ def derived(
                 value = covariance[name] * covariance[loading[0]] ** 2
                 yield own, value, f"{name} × {loading[0]}²"
             else:
-                yield own, covariance[name], f"held fixed at {name}: too few rows"
+                # Only a fit from an older file has such a tie.
+                yield own, covariance[name], f"held fixed at {name}: fewer than 8 rows"
 
 
 def fitted_kernel(covariance: Covariance, count: int) -> Kernel:

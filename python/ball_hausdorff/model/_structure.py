@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from .._base import Floats, Job
+from .._base import Codes, Floats, Job
 from ..covariance import (
     ANGLE,
     ANISOTROPY,
@@ -75,7 +75,7 @@ class Structure:
         self.reach = _priors.typical_distance(self.sites)
         residuals = Trend.of(observations).columns[:, -1]
         #: For each source, how far it stands apart from the reference, from 0 to 1.
-        self.standing = self._standing()
+        self.standing = self._standing(observations.distinct.sources)
         variances = self._source_variances(observations, residuals)
         self.variances = variances * (variances[self.reference] / variances) ** (1 - self.standing)
         self.correlations = self._source_correlations(residuals, job)
@@ -95,6 +95,7 @@ class Structure:
         repeats = self._repeats(observations, residuals)
         own = family_parameters(model, training)
         self.parameters |= own.parameters
+        self._vary_dispersions(own.family.get("nugget", ()), residuals)
         typical = self.variances[self.reference]
         for name in dict.fromkeys(observations.penalised):
             self._add(name, _priors.EFFECT_VARIANCE, typical)
@@ -174,11 +175,26 @@ class Structure:
             return kernel.replace(origin=middle(self.sites.balls.centers))
         return kernel
 
-    def _standing(self) -> Floats:
-        """A source that the user names stands apart, if it has priors to make up for few rows."""
+    def _vary_dispersions(self, names: tuple[str, ...], residuals: Floats) -> None:
+        """Lets a family's nuggets start at a share of the variance, as the covariance's do.
+
+        Otherwise a field of very short range would take their part before they could move.
+        """
+        for name in dict.fromkeys(names):
+            rows = np.equal(names, name)[self.sites.sources]
+            if (nugget := self.parameters[name]).limits is not None and rows.any():
+                variance = np.clip(np.mean(residuals[rows] ** 2), nugget.value, 1)
+                self.parameters[name] = replace(nugget, value=float(variance))
+                self._varied[name] = "noise"
+
+    def _standing(self, sites: Codes) -> Floats:
+        """A source that the user names stands apart, if it has priors to make up for few rows.
+
+        ``sites`` holds the source of each distinct site.
+        """
         standing = np.ones(len(self.labels))
         if len(self.labels) > 1 and (self.model.source is None or not self.settings.has_priors):
-            standing = _priors.standing(self.counts)
+            standing = _priors.standing(np.bincount(sites, minlength=len(standing)))
             standing[self.reference] = 1
         return standing
 

@@ -35,6 +35,8 @@ _ODDS = 0.1
 _FINE_A_SITE = 1e-5
 #: A start whose objective is within this of a peak may lead to a higher one.
 _RESTART = 3.0
+#: With a larger nugget than this, a gamma factor often comes near 0.
+_OVERDISPERSED = 0.5
 #: Renewed observations have settled when none moves its row by more sds than this.
 _SETTLED = 0.02
 _RENEWALS = 40
@@ -90,7 +92,13 @@ def estimate(
     """
     likelihood = Likelihood(observations, is_restricted)
     search = _Search(likelihood, starts[0][0], choose, job, limit, approximation)
+    quiet = copy(search)
     search.start(starts)
+    if search.is_overdispersed:
+        # Zeros may come from a gamma factor, or from a rough field under a power. No path uphill
+        # leads from one to the other, so the search starts again with the least noise.
+        quiet.start([row[:1] for row in starts])
+        search = max(search, quiet, key=lambda own: own.peak.value)
     search.pool_crowds()
     if directed is None:
         return search.finish(tolerance, has_uncertainty)
@@ -156,6 +164,12 @@ class _Search:
             self.settle(self.rough_tolerance)
         self.follow_metric()
 
+    @property
+    def is_overdispersed(self) -> bool:
+        """Whether a family's nugget is so large that a link's power might take its place."""
+        values = self.covariance.family_values
+        return "link_power" in values and np.max(values.get("nugget", 0)) > _OVERDISPERSED
+
     def exchange_roles(self, start: Covariance) -> None:
         """Restarts a fusion with two fields exchanged, and stays there if that is higher."""
         largest = int(np.bincount(self.whole.sites.sources).argmax())
@@ -189,10 +203,17 @@ class _Search:
         weights = evidence_weights(directed, self.likelihood, self.job)
         if not weights.any():
             return
-        isotropy = self.objective(self.covariance, derivatives=False).value
+        # Only what a direction gains may count. So both fits reach their peaks under the same
+        # pseudo-observations, with the family's parameters held.
+        budget = _ODDS / weights.max(), self.limit - self.iterations
+        reach, self.reach = self.reach, 0.0
+        plain = self.maximise(self.covariance, *budget).objective
         secants, self.secants = self.secants, ()
-        free = self.maximise(directed, _ODDS / weights.max(), self.limit - self.iterations)
-        earned = earned_directions(directed, free.objective, isotropy, weights)
+        free = self.maximise(directed, *budget)
+        self.reach = reach
+        is_held = np.isin(list(directed.free), directed.family_names)
+        peak = free.objective._replace(gradient=np.where(is_held, 0, free.objective.gradient))
+        earned = earned_directions(directed, peak, plain.value, weights)
         self.secants = () if earned.directions else secants
         if earned.directions:
             self.covariance = earned

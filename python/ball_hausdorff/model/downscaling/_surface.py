@@ -211,12 +211,16 @@ def fit_surface(
     predictor = partial(
         Predictor, neighbors=_NEIGHBORS, draw=solution.estimate, job=job, size=_TILE
     )
+    uncertainty = solution.uncertainty
     if not link.is_identity:
         # Kriging from the zones' posterior means gives the same levels, and variances that
         # leave out what a zone's units share.
         means = predictor(observations).moments(observations.sites, observations.regressors, job)[0]
         observations = observations.with_values(means, None)
-    exact = predictor(observations, uncertainty=solution.uncertainty)
+        if uncertainty is not None:
+            draws = tuple(draw._replace(readings=None) for draw in uncertainty.draws)
+            uncertainty = uncertainty._replace(draws=draws)
+    exact = predictor(observations, uncertainty=uncertainty)
     typical = np.tile(observations.regressors[:, sized].mean(axis=0), (len(shapes) + 1, 1))
     typical[used] = observations.regressors[:, sized]
     power = size_effect(solution, sized.stop - 1) if added.size else Effect()
