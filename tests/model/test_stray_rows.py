@@ -1,5 +1,7 @@
 """What fit does about codes for missing data."""
 
+import re
+
 import geopandas as gpd
 import numpy as np
 import pytest
@@ -17,12 +19,12 @@ def stations(rng, n=40):
 
 
 @pytest.mark.parametrize(("name", "role"), [("y", "response"), ("x", "covariate")])
-@pytest.mark.filterwarnings("ignore:.*what the other rows predict")
 def test_fit_names_the_row(rng, name, role):
     data = stations(rng)
     data.loc[5, name] = -999
-    with pytest.warns(UserWarning, match=f"the {role} '{name}' is far .* position 5,"):
+    with pytest.warns(UserWarning, match=f"the {role} '{name}'") as caught:
         bh.fit(data, "y", covariates="x", **QUICK)
+    assert re.search("is far .* position 5,", str(caught[0].message))
 
 
 def test_each_source_is_judged_in_its_own_unit(rng):

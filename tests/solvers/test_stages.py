@@ -70,12 +70,11 @@ def test_a_crowd_does_not_fill_the_neighbours(with_and_without, rng):
     assert abs(found - exact) < abs(without - exact) / 4
 
 
-def test_secants_save_steps_where_the_information_is_rough(with_and_without, rng):
+def test_secants_save_steps_where_the_information_is_rough(with_and_without, real_map):
     def steps():
-        return sum(bh.fit(data, "y", transform="auto").iterations for data in tables)
+        options = {"family": "poisson", "covariates": ["elev", "strat"]}
+        return bh.fit(real_map("league/moose"), "count", **options).iterations
 
-    places = rng.uniform(0, 100, (6, 80, 2))
-    tables = [table(xy, y=np.exp(draw(rng, xy, 30) + rng.standard_t(2, 80) / 5)) for xy in places]
     model = _scoring.LocalModel
     found, without = with_and_without(
         steps,
@@ -112,11 +111,12 @@ def test_a_field_does_not_take_the_part_of_a_large_gamma_factor(with_and_without
 
 
 @pytest.mark.filterwarnings("ignore::ball_hausdorff.ConvergenceWarning")
-def test_sweeps_settle_the_intercept_of_a_rare_event_first(with_and_without, rng):
-    xy = rng.uniform(0, 100, (1500, 2))
-    data = table(xy, y=rng.poisson(0.004, 1500))
+def test_sweeps_settle_the_intercept_of_a_rare_event_first(with_and_without):
+    rng = np.random.default_rng(1)
+    xy = rng.uniform(0, 100, (400, 2))
+    data = table(xy, y=np.minimum(rng.poisson(0.01 * np.exp(1.5 * field(1, 12)(xy))), 1))
     found, without = with_and_without(
-        lambda: bh.fit(data, "y", family="poisson", neighbors=10), _approximation, "_SWEEPS", 1
+        lambda: bh.fit(data, "y", family="binomial"), _approximation, "_SWEEPS", 1
     )
     assert found.converged
-    assert found.iterations < without.iterations
+    assert found.iterations < without.iterations / 2

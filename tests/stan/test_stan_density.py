@@ -218,10 +218,11 @@ def test_the_default_priors_are_those_of_fit(tmp_path, rng, family):
     if family != "gaussian":
         options = counted(table, family)[0] | options | {"by_source": BY_SOURCE}
     program = Program(tmp_path, table, "cases", priors=None, **options)
-    solution = internals(bh.fit(table, "cases", **options)).solution
+    held = {"transform": "log"} if family == "poisson" else {}
+    solution = internals(bh.fit(table, "cases", **options, **held)).solution
     parameters = dict(solution.estimate.covariance.free)
-    for label, group in zip(("area", "point"), solution.family_parameters, strict=False):
-        parameters[f"nugget[{label}]"] = group.parameters["nugget"]
+    # The program does not shrink a scarce source's intercept.
+    del parameters["intercept_variance"]
     constants = []
     for point in (program.random_point(rng) for _ in range(3)):
         out = program.outputs(point)
@@ -370,7 +371,8 @@ def test_a_rate_is_the_mean_of_the_inverse_link_over_its_area(tmp_path, rng, fam
     options |= {"kernel": bh.AveragedMatern(300.0, 0.5, 1.5), "nugget": 0}
     program = Program(tmp_path, table, "cases", **options)
     out = program.outputs(program.random_point(rng))
-    setup = set_up(Model("cases", **options), table, None, None, Job())
+    held = {"transform": "log"} if family == "poisson" else {}
+    setup = set_up(Model("cases", **options, **held), table, None, None, Job())
     hidden = 1.5 - setup.covariance.variances(setup.observations.sites, Job())
     assert hidden[:6].min() > 0.3
     link = np.log if family == "poisson" else special.logit

@@ -37,6 +37,8 @@ _FINE_A_SITE = 1e-5
 _RESTART = 3.0
 #: With a larger nugget than this, a gamma factor often comes near 0.
 _OVERDISPERSED = 0.5
+#: A gamma factor must beat a power by this much, since a tail that is too long is the worse error.
+_CLEAR = 1.0
 #: Renewed observations have settled when none moves its row by more sds than this.
 _SETTLED = 0.02
 _RENEWALS = 40
@@ -98,7 +100,8 @@ def estimate(
         # Zeros may come from a gamma factor, or from a rough field under a power. No path uphill
         # leads from one to the other, so the search starts again with the least noise.
         quiet.start([row[:1] for row in starts])
-        search = max(search, quiet, key=lambda own: own.peak.value)
+        if search.peak.value < quiet.peak.value + _CLEAR:
+            search = quiet
     search.pool_crowds()
     if directed is None:
         return search.finish(tolerance, has_uncertainty)
@@ -212,6 +215,7 @@ class _Search:
         free = self.maximise(directed, *budget)
         self.reach = reach
         is_held = np.isin(list(directed.free), directed.family_names)
+        is_held |= is_pressed(directed.at(free.objective.unconstrained), free.objective.gradient)
         peak = free.objective._replace(gradient=np.where(is_held, 0, free.objective.gradient))
         earned = earned_directions(directed, peak, plain.value, weights)
         self.secants = () if earned.directions else secants

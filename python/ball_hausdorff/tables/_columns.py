@@ -23,7 +23,8 @@ _LOOKS_DATED = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\w{1,3}[-/.]\d{2,4}"
     r"|(\d\d?\.? [^\W\d]{3,9}\.?|[^\W\d]{3,9}\.? \d\d?,) \d{4})([T ].*)?"
 )
-_LIMIT = re.compile(rf"([<>]=?|[≤≥])\s*({DECIMAL.pattern})")
+#: A limit: whether it is an upper one, whether it is included, and its value.
+_LIMIT = re.compile(rf"(?=([<≤])?)(?:[<>]|([<>]=|[≤≥]))\s*({DECIMAL.pattern})")
 _AS_NUMBERS = "correct those rows, or read the file with its decimal=, thousands= and na_values="
 _AS_DATES = "convert it with pandas.to_datetime, giving its format="
 #: Dates that a file spells as whole numbers, by their digits.
@@ -87,9 +88,9 @@ def limits(values: pd.Series, are_whole: bool) -> tuple[pd.Series, Codes | None]
     sides = np.zeros(len(distinct) + 1, np.int32)
     for k, value in enumerate(distinct):
         if isinstance(value, str) and (found := _LIMIT.fullmatch(value)):
-            sign, limit = found[1], float(found[2])
-            sides[k] = -1 if sign[0] in "<≤" else 1
-            is_below_it = sign in ("<", ">=", "≥")
+            is_upper, is_included, limit = bool(found[1]), bool(found[2]), float(found[3])
+            sides[k] = -1 if is_upper else 1
+            is_below_it = is_upper != is_included
             whole = np.ceil(limit) - 1 if is_below_it else np.floor(limit)
             distinct[k] = float(whole) if are_whole else limit
     if not sides.any():
