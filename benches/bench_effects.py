@@ -36,7 +36,9 @@ def test_the_league(report, real_map, data_file):
 
 def test_eight_curves(race, report, rng):
     data = regression(rng, rng.uniform(0, 100, (20_000, 2)))
-    times = race(lambda: bh.fit(data, "y", smooth=NAMES), lambda: bh.fit(data, "y", covariates=NAMES), 2)
+    times = race(
+        lambda: bh.fit(data, "y", smooth=NAMES), lambda: bh.fit(data, "y", covariates=NAMES), 2
+    )
     report("Eight curves on 20,000 rows, over eight lines", ratio(times), "6")
 
 

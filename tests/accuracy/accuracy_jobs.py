@@ -91,7 +91,7 @@ def geometric_mean(values):
 
 
 def over_peers(record, data_file):
-    """The geometric means of a ``record`` over each peer's RMSE, and over each set's best scores."""
+    """The geometric means of a ``record`` over each peer's RMSE, and each set's best scores."""
     ratios = defaultdict(list)
     for name in LEAGUE:
         entry = league_entry(data_file, name)

@@ -73,4 +73,6 @@ def test_a_skewed_set_raises_no_false_alarm(name, real_map, data_file):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         table = real_map(f"league/{name}")
-        assert bh.fit(table, entry["response"], smooth=entry["covariates"], transform="auto").converged
+        assert bh.fit(
+            table, entry["response"], smooth=entry["covariates"], transform="auto"
+        ).converged

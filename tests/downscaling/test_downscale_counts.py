@@ -166,7 +166,8 @@ def test_an_empty_zone_is_like_one_that_is_nearly_so(rng):
         bh.downscale(zones.assign(n=[left, *zones["n"][1:]]), "n", squares(12), counts=True)
         for left in (0, 10)
     )
-    assert_allclose(empty[COLUMNS][BLOCKS > 0], nearly[COLUMNS][BLOCKS > 0], rtol=0.02)
+    # A lower limit of a few cases may differ by half of one.
+    assert_allclose(empty[COLUMNS][BLOCKS > 0], nearly[COLUMNS][BLOCKS > 0], rtol=0.02, atol=0.5)
 
 
 @pytest.mark.parametrize("contrast", [1, 8])

@@ -101,7 +101,9 @@ def test_a_globe_that_holds_one_meridian_twice():
     assert found["mean"][:, :36].sum() == pytest.approx(1000, rel=1e-9)
     np.testing.assert_allclose(found["mean"][:, 36], found["mean"][:, 0])
     wanted = bh.downscale(coarse, "cases", bh.raster.cells(raster), counts=True)
-    assert_close(found, wanted, 0.03, ["mean", "sd"])
+    assert_close(found, wanted, 0.03, ["mean"])
+    # The two cut the cells at a pole into different balls.
+    assert_close(found, wanted, 0.05, ["sd"])
 
 
 @pytest.mark.parametrize("is_tiled", [False, True])

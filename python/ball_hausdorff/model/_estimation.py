@@ -110,6 +110,7 @@ def solve(model: Model, training: TrainingData, job: Job, is_strict: bool = True
         observations = replace(observations, shifts=np.zeros(len(rows)))
     else:
         approximation = replace(approximation, support=None)
+    directed = partial(structure.directed, is_bent=approximation.support is not None)
     with naming_singular(observations, rows.positions, training.index):
         return estimate(
             observations,
@@ -121,7 +122,7 @@ def solve(model: Model, training: TrainingData, job: Job, is_strict: bool = True
             is_restricted=model.settings.is_restricted,
             tolerance=model.settings.tolerance,
             has_uncertainty=model.settings.has_uncertainty,
-            directed=structure.directed if structure.may_turn else None,
+            directed=directed if structure.may_turn else None,
         )
 
 

@@ -42,6 +42,8 @@ _START_SCALES = (1 / 5, 1, 1 / 25)
 _START_NOISE = (0.03, 0.2, 0.75)
 #: The scale of the field of short range, as a share of a typical row's radius.
 _SHORT_SCALE = 0.16
+#: A greater anisotropy opens gaps between a row's parts, where a curved link could hide any mass.
+_MOST_BENT_RATIO = 4.0
 _DIRECTION = ("anisotropy", "angle")
 
 #: For each source, the parameters whose product is its loading on a term.
@@ -76,8 +78,7 @@ class Structure:
         residuals = Trend.of(observations).columns[:, -1]
         #: For each source, how far it stands apart from the reference, from 0 to 1.
         self.standing = self._standing(observations.distinct.sources)
-        variances = self._source_variances(observations, residuals)
-        self.variances = variances * (variances[self.reference] / variances) ** (1 - self.standing)
+        self.variances = self._source_variances(observations, residuals)
         self.correlations = self._source_correlations(residuals, job)
 
         kernels = model.kernel_in(self.sites.space, self.sites.balls.centers.shape[1]).summands
@@ -142,8 +143,14 @@ class Structure:
         is_flat = is_surface(space, centers.shape[1]) and self.reach > 0
         return self.model.kernel is None and is_flat and is_regional(centers, space)
 
-    def directed(self, covariance: Covariance) -> Covariance:
-        """Gives each field a free direction of its own, which starts at isotropy."""
+    def directed(self, covariance: Covariance, is_bent: bool) -> Covariance:
+        """Gives each field a free direction of its own, which starts at isotropy.
+
+        ``is_bent`` says whether a curved link is averaged over the rows' parts.
+        """
+        ratio = ANISOTROPY.parameter(start=1.0)
+        if is_bent:
+            ratio = replace(ratio, limits=(1.0, _MOST_BENT_RATIO))
         parameters = dict(covariance.parameters)
         terms = []
         for term in covariance.terms:
@@ -151,7 +158,7 @@ class Structure:
             if term.is_spatial:
                 # Each is named as the field's scale is, such as own_angle[area].
                 names |= {own: names["scale"].replace("scale", own, 1) for own in _DIRECTION}
-                parameters[names["anisotropy"]] = ANISOTROPY.parameter(start=1.0)
+                parameters[names["anisotropy"]] = ratio
                 parameters[names["angle"]] = ANGLE.parameter(np.degrees(1))
             terms.append(replace(term, names=names))
         directed = replace(covariance, parameters=parameters, terms=tuple(terms))

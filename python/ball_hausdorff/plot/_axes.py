@@ -78,6 +78,8 @@ def literal(label: Any) -> str:
 
 def legend(ax: Axes, handles: Mapping[Any, Any], **options: Any) -> None:
     """A legend of users' labels, even those that start with an underscore."""
+    if not any(map(str, handles)):
+        return
     made = ax.legend(list(handles.values()), ["-"] * len(handles), **options)
     for text, label in zip(made.get_texts(), handles, strict=True):
         text.set_text(literal(label))

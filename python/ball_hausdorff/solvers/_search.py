@@ -171,7 +171,7 @@ class _Search:
     def is_overdispersed(self) -> bool:
         """Whether a family's nugget is so large that a link's power might take its place."""
         values = self.covariance.family_values
-        return "link_power" in values and np.max(values.get("nugget", 0)) > _OVERDISPERSED
+        return "link_power" in values and float(np.max(values.get("nugget", 0))) > _OVERDISPERSED
 
     def exchange_roles(self, start: Covariance) -> None:
         """Restarts a fusion with two fields exchanged, and stays there if that is higher."""
