@@ -69,7 +69,10 @@ def test_each_baseline_keeps_its_models_covariates(data):
 
 def test_a_sites_rows_share_a_fold(data):
     doubled = pd.concat([data, data])
-    once, twice = (bh.cross_validate(t, "y", folds=3) for t in (data, doubled))
+    # With one field the likelihood has one peak, so the two searches end together.
+    once, twice = (
+        bh.cross_validate(t, "y", folds=3, by_source="intercept") for t in (data, doubled)
+    )
     assert (twice.predictions.groupby(level=0)["fold"].nunique() == 1).all()
     assert_allclose(twice.scores["rmse"], once.scores["rmse"], rtol=0.03)
     assert not np.ptp(bh.spatial_folds(doubled, 5).reshape(2, -1), axis=0).any()

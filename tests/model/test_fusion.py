@@ -47,7 +47,7 @@ def test_a_satellites_stripes_stay_its_own(neighbors):
     for model in models:
         # The truth is 12 in one of the cells' two fields, and none in the stations' own.
         assert model.params.filter(like="anisotropy").max() > 3
-        assert model.params.get("own_anisotropy[point]", 1) < 1.05
+        assert "own_anisotropy[point]" not in model.params
 
 
 def test_the_shared_field_is_the_one_that_the_stations_see(real_map):

@@ -73,7 +73,8 @@ def test_the_summary_names_parameters_as_fit_does(table, gaussian, default):
         (default, {"kernel": bh.AveragedMatern(nu=0.5)}),
     ]:
         fit = bh.fit(table, "y", covariates="x", **options)
-        assert list(posterior.params.index) == list(fit.params.index.drop("intercept_variance"))
+        sampled = fit.params.index.drop("intercept_variance", errors="ignore")
+        assert list(posterior.params.index) == list(sampled)
     assert gaussian.converged
     assert "Converged: yes" in gaussian.summary()
     slope = gaussian.estimates.loc["x"]

@@ -78,7 +78,10 @@ class Structure:
         residuals = Trend.of(observations).columns[:, -1]
         #: For each source, how far it stands apart from the reference, from 0 to 1.
         self.standing = self._standing(observations.distinct.sources)
-        self.variances = self._source_variances(observations, residuals)
+        variances = self._source_variances(observations, residuals)
+        self.variances = variances * (variances[self.reference] / variances) ** (1 - self.standing)
+        #: A scarce source that varies more than the reference may be that much noisier.
+        self.noise_units = np.maximum(variances, self.variances)
         self.correlations = self._source_correlations(residuals, job)
 
         kernels = model.kernel_in(self.sites.space, self.sites.balls.centers.shape[1]).summands
@@ -322,7 +325,8 @@ class Structure:
             pooled = self.variances @ self.counts / self.counts.sum()
             return (self._add(name, declared, pooled, varied),) * n
         names = tuple(f"{name}[{label}]" for label in self.labels)
-        for own, typical, standing in zip(names, self.variances, self.standing, strict=True):
+        units = self.noise_units if kind == "nugget" else self.variances
+        for own, typical, standing in zip(names, units, self.standing, strict=True):
             self._add(own, declared, typical, varied)
             if standing < 1 and not self.settings.has_priors:
                 # The likelihood of a few rows has no peak, so they keep a prior that soon fades.

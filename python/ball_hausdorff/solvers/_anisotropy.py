@@ -65,6 +65,9 @@ def earned_directions(
         names = dict(terms[t].names)
         # With the other fields' directions free too, none is given what may belong to another.
         own_gain = gain * wald(pair) / (together or 1)
+        if wald(pair) < together / 2:
+            # The gain of a strong direction outruns its Wald statistic, and must not spill over.
+            own_gain = min(own_gain, wald(pair) / 2)
         prior = peak.precisions[pair[0]]
         # By Laplace's method, a direction pays for how far the data narrow its prior.
         narrowing = 1 + weight * np.maximum(np.linalg.eigvalsh(precision_of(pair)) / prior - 1, 0)
