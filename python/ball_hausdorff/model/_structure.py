@@ -149,7 +149,7 @@ class Structure:
     def directed(self, covariance: Covariance, is_bent: bool) -> Covariance:
         """Gives each field a free direction of its own, which starts at isotropy.
 
-        ``is_bent`` says whether a curved link is averaged over the rows' parts.
+        ``is_bent`` says whether a curved link is averaged over the parts of areas.
         """
         ratio = ANISOTROPY.parameter(start=1.0)
         if is_bent:
