@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _core
-from .._base import Floats, Indices, Job, cached_property
+from .._base import Flags, Floats, Indices, Job, cached_property
 from ._evaluation import Bound
 from ._kernel import Kernel
 from ._parameters import Parameter
@@ -126,6 +126,11 @@ class Covariance:
     def family_values(self) -> dict[str, Floats]:
         """Each source's value of each parameter of the family, under the family's names."""
         return {own: np.array([self[n] for n in names]) for own, names in self.family.items()}
+
+    @property
+    def is_of_family(self) -> Flags:
+        """Whether each free parameter belongs to the family or its link."""
+        return np.isin(list(self.free), self.family_names)
 
     @cached_property
     def directions(self) -> list[tuple[int, int]]:

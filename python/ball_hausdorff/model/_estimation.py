@@ -110,8 +110,8 @@ def solve(model: Model, training: TrainingData, job: Job, is_strict: bool = True
         observations = replace(observations, shifts=np.zeros(len(rows)))
     else:
         approximation = replace(approximation, support=None)
-    is_bent = approximation.support is not None and bool(rows.balls.has_area.any())
-    directed = partial(structure.directed, is_bent=is_bent)
+    has_curved_means = approximation.support is not None and bool(rows.balls.has_area.any())
+    directed = partial(structure.directed, has_curved_means=has_curved_means)
     with naming_singular(observations, rows.positions, training.index):
         return estimate(
             observations,

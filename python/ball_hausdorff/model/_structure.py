@@ -43,7 +43,7 @@ _START_NOISE = (0.03, 0.2, 0.75)
 #: The scale of the field of short range, as a share of a typical row's radius.
 _SHORT_SCALE = 0.16
 #: A greater anisotropy opens gaps between a row's parts, where a curved link could hide any mass.
-_MOST_BENT_RATIO = 4.0
+_MOST_CURVED_ANISOTROPY = 4.0
 _DIRECTION = ("anisotropy", "angle")
 
 #: For each source, the parameters whose product is its loading on a term.
@@ -80,7 +80,7 @@ class Structure:
         self.standing = self._standing(observations.distinct.sources)
         variances = self._source_variances(observations, residuals)
         self.variances = variances * (variances[self.reference] / variances) ** (1 - self.standing)
-        #: A scarce source that varies more than the reference may be that much noisier.
+        #: The unit of each nugget. A scarce source that varies widely may be that much noisier.
         self.noise_units = np.maximum(variances, self.variances)
         self.correlations = self._source_correlations(residuals, job)
 
@@ -146,14 +146,14 @@ class Structure:
         is_flat = is_surface(space, centers.shape[1]) and self.reach > 0
         return self.model.kernel is None and is_flat and is_regional(centers, space)
 
-    def directed(self, covariance: Covariance, is_bent: bool) -> Covariance:
+    def directed(self, covariance: Covariance, has_curved_means: bool) -> Covariance:
         """Gives each field a free direction of its own, which starts at isotropy.
 
-        ``is_bent`` says whether a curved link is averaged over the parts of areas.
+        ``has_curved_means`` says whether a curved link is averaged over the parts of areas.
         """
         ratio = ANISOTROPY.parameter(start=1.0)
-        if is_bent:
-            ratio = replace(ratio, limits=(1.0, _MOST_BENT_RATIO))
+        if has_curved_means:
+            ratio = replace(ratio, limits=(1.0, _MOST_CURVED_ANISOTROPY))
         parameters = dict(covariance.parameters)
         terms = []
         for term in covariance.terms:
@@ -197,14 +197,14 @@ class Structure:
                 self.parameters[name] = replace(nugget, value=float(variance))
                 self._varied[name] = "noise"
 
-    def _standing(self, sites: Codes) -> Floats:
-        """A source that the user names stands apart, if it has priors to make up for few rows.
+    def _standing(self, site_sources: Codes) -> Floats:
+        """How far each source stands apart from the reference, given each distinct site's source.
 
-        ``sites`` holds the source of each distinct site.
+        One that the user names stands wholly apart, if it has priors to make up for few rows.
         """
         standing = np.ones(len(self.labels))
         if len(self.labels) > 1 and (self.model.source is None or not self.settings.has_priors):
-            standing = _priors.standing(np.bincount(sites, minlength=len(standing)))
+            standing = _priors.standing(np.bincount(site_sources, minlength=len(standing)))
             standing[self.reference] = 1
         return standing
 

@@ -38,7 +38,7 @@ _RESTART = 3.0
 #: With a larger nugget than this, a gamma factor often comes near 0.
 _OVERDISPERSED = 0.5
 #: A gamma factor must beat a power by this much, since a tail that is too long is the worse error.
-_CLEAR = 1.0
+_GAMMA_MARGIN = 1.0
 #: Renewed observations have settled when none moves its row by more sds than this.
 _SETTLED = 0.02
 _RENEWALS = 40
@@ -94,14 +94,14 @@ def estimate(
     """
     likelihood = Likelihood(observations, is_restricted)
     search = _Search(likelihood, starts[0][0], choose, job, limit, approximation)
-    quiet = copy(search)
+    low_noise = copy(search)
     search.start(starts)
     if search.is_overdispersed:
         # Zeros may come from a gamma factor, or from a rough field under a power. No path uphill
         # leads from one to the other, so the search starts again with the least noise.
-        quiet.start([row[:1] for row in starts])
-        if search.peak.value < quiet.peak.value + _CLEAR:
-            search = quiet
+        low_noise.start([row[:1] for row in starts])
+        if search.peak.value < low_noise.peak.value + _GAMMA_MARGIN:
+            search = low_noise
     search.pool_crowds()
     if directed is None:
         return search.finish(tolerance, has_uncertainty)
@@ -214,8 +214,8 @@ class _Search:
         secants, self.secants = self.secants, ()
         free = self.maximise(directed, *budget)
         self.reach = reach
-        is_held = np.isin(list(directed.free), directed.family_names)
-        is_held |= is_pressed(directed.at(free.objective.unconstrained), free.objective.gradient)
+        is_at_limit = is_pressed(directed.at(free.objective.unconstrained), free.objective.gradient)
+        is_held = directed.is_of_family | is_at_limit
         peak = free.objective._replace(gradient=np.where(is_held, 0, free.objective.gradient))
         earned = earned_directions(directed, peak, plain.value, weights)
         self.secants = () if earned.directions else secants
@@ -257,7 +257,7 @@ class _Search:
         The search's own knows those only by their effect on a row's mean and variance.
         """
         covariance = self.covariance
-        is_own = np.isin(list(covariance.free), covariance.family_names)
+        is_own = covariance.is_of_family
         numbers = np.flatnonzero(is_own & ~is_pressed(covariance, self.peak.gradient)).tolist()
         if not numbers:
             return self.peak.information
@@ -375,7 +375,7 @@ class _Search:
         self, start: Covariance, tolerance: float, steps: int, is_whole: bool = False
     ) -> Optimum:
         # Pseudo-observations stand for the true likelihood only near where they were made.
-        is_own = np.isin(list(start.free), start.family_names)
+        is_own = start.is_of_family
         reach = np.inf if self.approximation.is_exact else np.where(is_own, self.reach, np.inf)
         found = maximise(
             lambda unconstrained: self.objective(start.at(unconstrained), is_whole=is_whole),
