@@ -304,7 +304,7 @@ def test_a_kernel_between_points_may_be_shorter_than_the_pieces(rng):
 
 
 def test_a_search_cut_short_says_so(coarse, fine):
-    with pytest.warns(bh.ConvergenceWarning):
+    with pytest.warns(bh.ConvergenceWarning, match="'v' did not converge in 0 .* max_iterations"):
         assert not bh.downscale(coarse, "v", fine, max_iterations=0).attrs["converged"]
 
 

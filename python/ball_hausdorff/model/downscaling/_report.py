@@ -12,7 +12,8 @@ import pandas as pd
 from ..._base import Floats, MissingWarning, warn
 from ...families import Power
 from ...geometry import SLIVER, CoverageWarning
-from .._fitted import ConvergenceWarning
+from .._fit import internals
+from .._fitted import ConvergenceWarning, unconverged
 from .._pieces import ratio, totals
 from ._bounds import Bounds
 from ._sharing import Sharing
@@ -99,8 +100,9 @@ class Notes(dict[type[Warning], dict[str, None]]):
                 "NaN; give more zones, or bounds="
             )
         if not result.attrs["converged"]:
-            remedy = "raise max_iterations, or hold a parameter fixed"
-            self.add(f"the fit of {name!r} did not converge; {remedy}", ConvergenceWarning)
+            fitted = internals(sharing.surface.fit)  # type: ignore[union-attr]
+            text = unconverged(fitted.model, fitted.solution)
+            self.add(f"the fit of {name!r} {text}", ConvergenceWarning)
 
     def warn(self) -> None:
         """Gives the warnings."""
