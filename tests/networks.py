@@ -36,6 +36,7 @@ def covariance(p, a, b):
     return (
         p["variance"] * np.exp(-distances / p["scale"] - lags / p["time_scale"])
         + p["lasting_variance"] * np.exp(-distances / p["lasting_scale"])
+        + p["lasting_nugget"] * (distances == 0)
         + p["temporal_variance"] * np.exp(-lags / p["temporal_scale"])
     )
 

@@ -146,6 +146,7 @@ def vecchia_sums(
     graph: Graph,
     data: Floats,
     derivatives: Sequence[tuple[int, int, Floats, Floats | None]],
+    levels: tuple[NDArray[np.uintp], Floats],
     out: Floats,
     job: Job,
 ) -> tuple[float, Floats, Floats]: ...

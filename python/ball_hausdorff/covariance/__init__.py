@@ -8,7 +8,7 @@ from ._parameters import ANGLE, ANISOTROPY, SCALE, VARIANCE, Declaration, Parame
 from ._parts import Resolution, cut_periods, split
 from ._radial import Exponential, Matern, PoweredExponential, SmoothMatern
 from ._sites import SHAPE, Parts, Sites, lifted, spread_area
-from ._terms import Coincident, Covariance, Derivative, Derivatives, Term
+from ._terms import Coincident, Covariance, Derivative, Derivatives, Microscale, Term
 from ._validity import Cnd, Validity, check_cnd, check_validity, validity_scan
 
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "Exponential",
     "Kernel",
     "Matern",
+    "Microscale",
     "Parameter",
     "Parts",
     "PoweredExponential",

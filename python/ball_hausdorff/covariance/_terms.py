@@ -15,7 +15,7 @@ from .._base import Flags, Floats, Indices, Job, cached_property
 from ._evaluation import Bound
 from ._kernel import Kernel
 from ._parameters import Parameter
-from ._sites import Sites
+from ._sites import SHAPE, Sites
 
 #: The least anisotropy of a free direction. At exactly 1 the angle would have no derivative.
 _NEARLY_ISOTROPIC = 1 + 1e-8
@@ -24,6 +24,16 @@ _NEARLY_ISOTROPIC = 1 + 1e-8
 @dataclass(frozen=True)
 class Coincident(Kernel):
     """A correlation of 1 between observations of one geometry, and otherwise 0."""
+
+
+@dataclass(frozen=True)
+class Microscale(Kernel):
+    """A field of no range: 1 between readings of one point, and 0 for any line or area."""
+
+    @property
+    def support(self) -> str:
+        """Several points in one row each have their own value."""
+        return SHAPE
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from ..covariance import (
     Covariance,
     Declaration,
     Kernel,
+    Microscale,
     Parameter,
     Term,
     is_regional,
@@ -92,7 +93,7 @@ class Structure:
         terms += self._own_fields(terms[0])
         if self.settings.has_extra_terms:
             terms += [*self._time_invariant_field(terms[0]), *self._common_noise(model)]
-            terms += self._space_invariant_field(terms[0])
+            terms += [*self._space_invariant_field(terms[0]), *self._station_offsets()]
         # A family's dispersion takes the name, where it takes the place.
         nugget = "nugget" if model.family_class.dispersion_name is None else ZERO
         nuggets = self._by_source(nugget, self.nugget, _priors.NUGGET, "noise")
@@ -397,6 +398,25 @@ class Structure:
         names["scale"] = self._scale("lasting_scale", shared.kernel, 0.25)
         loadings = self._loadings("lasting_variance", "lasting_loading", _priors.MINOR_VARIANCE)
         return [Term(shared.kernel, names, loadings)]
+
+    def _station_offsets(self) -> list[Term]:
+        """What each point keeps at all times, and shares with no other however near."""
+        sites = self.sites
+        if not self._has_several_times:
+            return []
+        places = places_of(sites.balls, sites.sources)
+        assert sites.times is not None
+        is_later = sites.times[:, 0] != sites.times[firsts_of(places)[places], 0]
+        is_repeat = is_later & (sites.balls.radii == 0)
+        loadings: list[tuple[str, ...] | None] = [None] * len(self.labels)
+        for source in np.unique(sites.sources[is_repeat]).tolist():
+            stations = len(np.unique(places[is_repeat & (sites.sources == source)]))
+            typical = self.variances[source] * float(_priors.standing(stations)) ** 2
+            name = "lasting_nugget" + f"[{self.labels[source]}]" * (len(loadings) > 1)
+            loadings[source] = (self._add(name, _priors.NUGGET, typical, "signal", 0.05),)
+        if not any(loadings):
+            return []
+        return [Term(Microscale(), {}, tuple(loadings), is_separate=len(loadings) > 1)]
 
     def _space_invariant_field(self, shared: Term) -> list[Term]:
         """What all places share at one time, such as a good year or an epidemic's wave."""

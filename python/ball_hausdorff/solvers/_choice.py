@@ -8,6 +8,7 @@ from .._base import Floats, Job, count, require_memory
 from ..covariance import Covariance, Sites
 from ._dense import Dense, exact_draws, require_dense
 from ._graph import Neighborhoods
+from ._levels import with_exact_levels
 from ._solver import Solver
 from ._vecchia import Vecchia, local_draws
 
@@ -45,7 +46,8 @@ def solver_for(sites: Sites, neighbors: int | None, covariance: Covariance, job:
     """With any ``neighbors`` the nearest under ``covariance``."""
     if neighbors is None:
         return Dense(sites)
-    return Vecchia(Neighborhoods.under(covariance, sites, job), neighbors)
+    vecchia = Vecchia(Neighborhoods.under(covariance, sites, job), neighbors)
+    return with_exact_levels(vecchia, covariance)
 
 
 def field_draws(

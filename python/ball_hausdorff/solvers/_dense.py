@@ -26,8 +26,10 @@ class Dense(Solver):
     """Its information is the average of the observed and the expected, which costs n²
     operations where either alone costs n³ for each parameter."""
 
-    def __init__(self, sites: Sites) -> None:
+    def __init__(self, sites: Sites, errors: Floats | None = None) -> None:
+        """``errors`` is the covariance of any further errors, which no parameter changes."""
         self.sites = sites
+        self.errors = errors
 
     def sums(
         self, system: KrigingSystem, slopes: Derivatives | None, job: Job
@@ -85,6 +87,8 @@ class Dense(Solver):
     def _factor(self, system: KrigingSystem, job: Job) -> Floats:
         """The lower Cholesky factor."""
         matrix = system.covariance.matrix(self.sites, self.sites, job)
+        if self.errors is not None:
+            matrix += self.errors
         variances = matrix.diagonal() + system.noise
         np.fill_diagonal(matrix, variances)
         lower, failed_at = linalg.lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,9 @@ from ..geometry import Euclidean, Space, native_space
 _REWEIGH = 2.0
 _RESTRETCH = 1.25
 #: Under a term that lasts, times only break the ties among a place's readings.
-LASTING = 1e-4
+_TIES = 1e-4
+#: One neighbour in so many is chosen under such a term.
+FOR_LASTING = 4
 
 
 Ranks = NDArray[np.uint32]
@@ -107,8 +110,9 @@ class Metric(NamedTuple):
 
 
 def has_own_fields(covariance: Covariance) -> bool:
-    """Whether some term is not shared by all the sources."""
-    return any(term.is_separate or None in term.loadings for term in covariance.terms)
+    """Whether some field is not shared by all the sources."""
+    fields = [term for term in covariance.terms if term.is_spatial]
+    return any(term.is_separate or None in term.loadings for term in fields)
 
 
 def has_lasting_field(covariance: Covariance) -> bool:
@@ -146,7 +150,7 @@ class Neighborhoods:
         self._quiet = Job(job.workers)
         self.tree = _core.Tree(native, metric.weight, sites.sources, job.silent())
         self._is_mixed = bool((sites.sources != sites.sources[:1]).any())
-        slow = metric._replace(speed=LASTING * metric.speed)
+        slow = metric._replace(speed=_TIES * metric.speed)
         self._lasting = Neighborhoods(sites, slow, job) if lasts else None
 
     @classmethod
@@ -156,12 +160,15 @@ class Neighborhoods:
         lasts = bool(metric.speed) and has_lasting_field(covariance)
         return cls(sites, metric, job, has_own_fields(covariance), lasts)
 
+    def passing(self) -> Neighborhoods:
+        """A copy that keeps no neighbours for what lasts."""
+        other = copy(self)
+        vars(other)["_lasting"] = None
+        return other
+
     def ranks(self, job: Job) -> Ranks:
-        """Each site's place in the maximin order. A single source is sorted by time first."""
+        """Each site's place in the maximin order."""
         order = self.tree.maximin_order(job.silent())
-        if self._lasting is not None and self.sites.times is not None and not self._is_mixed:
-            # Each place was then read just before, so what lasts there cancels in a difference.
-            order = order[self.sites.times[order, 0].argsort(kind="stable")]
         if self.has_own:
             tiers = np.argsort(-np.bincount(self.sites.sources), kind="stable").argsort()
             order = order[tiers[self.sites.sources[order]].argsort(kind="stable")]
@@ -182,7 +189,7 @@ class Neighborhoods:
         """For each target. With ``ranks`` for the sites and for the targets, only earlier ones."""
         found = np.full((len(targets), count), -1, np.int32)
         room = count
-        if self._lasting is not None and (kept := count // 4):
+        if self._lasting is not None and (kept := count // FOR_LASTING):
             found[:, :kept], room = self._lasting.of(targets, kept, job, ranks), count - kept
         own = others = room // 4 * self._is_mixed
         companions = np.empty(0, np.int32)

@@ -53,7 +53,7 @@ class Records:
         spanning_work = len(sites) * len(self.spanning) * max(len(self.spanning), 2 * size)
         #: Whether a pass over all the records is quick enough to serve even a single day's map.
         self.is_quick = len(brief) * width**2 + len(middles) * _WORK_A_TIME <= _QUICK
-        is_mean = [term.kernel.is_mean for term in covariance.terms if not term.is_noise]
+        is_mean = [term.kernel.is_mean for term in covariance.terms if term.is_spatial]
         self.is_possible = bool(
             # Places are read again and again, at times that do not overlap.
             0 < count < len(brief)

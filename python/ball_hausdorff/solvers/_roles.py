@@ -17,7 +17,7 @@ def exchanged(covariance: Covariance, start: Covariance, source: int) -> Covaria
     shared = covariance.terms[0]
     for own in covariance.terms:
         loadings = shared.loadings[source], own.loadings[source]
-        if None not in own.loadings or not (loadings[0] and loadings[1]):
+        if None not in own.loadings or not (own.is_spatial and loadings[0] and loadings[1]):
             continue
         pairs = [(loadings[0][0], loadings[1][0])]
         pairs += [(name, own.names[k]) for k, name in shared.names.items() if name != own.names[k]]

@@ -65,9 +65,19 @@ class Vecchia(Solver):
         self._others: Codes | None = None
 
     def sums(
-        self, system: KrigingSystem, slopes: Derivatives | None, job: Job
+        self,
+        system: KrigingSystem,
+        slopes: Derivatives | None,
+        job: Job,
+        levels: tuple[Indices, Floats] | None = None,
     ) -> SufficientStatistics:
+        """``levels`` are each site's place, and the covariance of the errors in the places' levels.
+
+        The traces then have the slopes of the log determinant of the levels' precision too.
+        """
         used, sites, groups = self._prepared(job)
+        places, errors = (used[:0], np.empty((0, 0))) if levels is None else levels
+        native = places[used[: len(places)]].astype(np.uintp), errors
         field = system.covariance.field(sites, system.noise[used], [self.sites], slopes)
         given = slopes.derivatives if slopes else []
         derivatives = [d if d.shape is None else d._replace(shape=d.shape[used]) for d in given]
@@ -84,7 +94,9 @@ class Vecchia(Solver):
                 some = rows[start : start + step], neighbors[start : start + step]
                 out = np.empty((len(some[0]), len(products)))
                 try:
-                    found = _core.vecchia_sums(field, some, data, derivatives, out, job.silent())
+                    found = _core.vecchia_sums(
+                        field, some, data, derivatives, native, out, job.silent()
+                    )
                 except _core.RowError as error:
                     raise SingularError(int(used[error.args[0]])) from None
                 logs += weight * found[0]
@@ -96,6 +108,21 @@ class Vecchia(Solver):
         return SufficientStatistics(
             logs, products[:q], traces, products[q:].reshape(p, q, q), lambda _: information
         )
+
+    def whitening(self, system: KrigingSystem, job: Job) -> sparse.csr_array:
+        """The matrix that gives each site's error of prediction from its neighbours, in sds."""
+        used, sites, ((_, rows, neighbors),) = self._prepared(job)
+        field = system.covariance.field(sites, system.noise[used], [self.sites])
+        weights, variances = _core.conditionals(field, (rows, neighbors), job.silent())
+        variances += system.noise[used[rows]]
+        if not variances.all():
+            raise SingularError(int(used[rows[variances.argmin()]]))
+        entries = np.column_stack([np.ones(len(rows)), -weights.reshape(neighbors.shape)])
+        entries /= np.sqrt(variances)[:, None]
+        # A missing neighbour has no weight.
+        members = used[np.column_stack([rows, neighbors])]
+        starts = np.arange(0, members.size + 1, members.shape[1])
+        return sparse.csr_array((entries.ravel(), members.ravel(), starts), (len(rows),) * 2)
 
     def held_out(self, system: KrigingSystem, job: Job) -> Kriged:
         n = len(self.sites)
@@ -116,7 +143,7 @@ class Vecchia(Solver):
             found.columns[rows] = weights @ system.columns
         return found
 
-    def thinned(self, leverages: Floats, job: Job) -> Solver:
+    def thinned(self, leverages: Floats, job: Job) -> Vecchia:
         sizes = np.bincount(self.sites.sources)
         if sizes.max() < 5 * THINNED:
             return self
@@ -127,7 +154,7 @@ class Vecchia(Solver):
         strides[leverages * strides > 0.1] = 1
         return Vecchia(self.near, self.count, ranks, strides)
 
-    def reweighted(self, sites: Sites) -> Solver:
+    def reweighted(self, sites: Sites) -> Vecchia:
         other = copy(self)
         other.sites = sites
         if self._factors is not None:
@@ -135,7 +162,7 @@ class Vecchia(Solver):
             vars(other)["_factors"] = own
         return other
 
-    def suited(self, covariance: Covariance, job: Job) -> Solver:
+    def suited(self, covariance: Covariance, job: Job) -> Vecchia:
         if self.near.metric.is_like(Metric.for_likelihood(covariance, self.sites)):
             return self
         # The order hardly depends on the metric, and takes the longest to find.

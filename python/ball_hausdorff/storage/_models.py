@@ -37,7 +37,7 @@ KERNEL = Call(
     kernels,
     (
         *("AveragedMatern", "Exponential", "Matern", "PoweredExponential", "SmoothMatern"),
-        *("BlockAverage", "Sum", "Coincident"),
+        *("BlockAverage", "Sum", "Coincident", "Microscale"),
     ),
 )
 _OPTIONS = Fields(

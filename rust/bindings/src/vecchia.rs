@@ -5,7 +5,7 @@ use numpy::PyReadwriteArray2;
 use pyo3::prelude::*;
 
 use crate::covariance::Field;
-use crate::input::{Codes, Matrix, Vector};
+use crate::input::{Codes, Matrix, Offsets, Vector};
 use crate::output::Array;
 use crate::runtime::Job;
 
@@ -41,6 +41,7 @@ pub fn vecchia_sums(
     graph: Graph<'_>,
     data: Matrix<'_>,
     derivatives: Vec<Change<'_>>,
+    levels: (Offsets<'_>, Matrix<'_>),
     mut out: PyReadwriteArray2<'_, f64>,
     job: Job,
 ) -> PyResult<(f64, Array, Array)> {
@@ -48,8 +49,13 @@ pub fn vecchia_sums(
     let graph = graph.view();
     let data = &*data;
     let derivatives = Vec::from_iter(derivatives.iter().map(Change::view));
+    let levels = vecchia::Levels {
+        places: &levels.0,
+        covariance: &levels.1,
+    };
     let out = out.as_slice_mut()?;
-    let sums = job.run(|control| vecchia::sums(&field, graph, data, &derivatives, out, control))?;
+    let sums =
+        job.run(|control| vecchia::sums(&field, graph, data, &derivatives, levels, out, control))?;
     Ok((
         sums.log_determinant,
         Array(sums.traces),

@@ -78,8 +78,9 @@ impl Correlation {
         )?;
         let kernel: Arc<dyn Kernel> = match name {
             "AveragedMatern" => Arc::new(AveragedMatern::new(scale, nu)),
-            "Coincident" => Arc::new(Step { is_local: true }),
-            "Everywhere" => Arc::new(Step { is_local: false }),
+            "Coincident" => Arc::new(Step::Coincident),
+            "Microscale" => Arc::new(Step::Microscale),
+            "Everywhere" => Arc::new(Step::Everywhere),
             _ => Arc::new(Radial::named(name, scale, nu, weight)?),
         };
         let wanted: Vec<_> = wanted.iter().map(position).collect::<Result<_>>()?;
@@ -312,9 +313,15 @@ pub fn correlate(
     })
 }
 
-/// 1 between equal balls. Between others it is 1 too, unless it is local, and then 0.
-struct Step {
-    is_local: bool,
+/// A correlation that is either 0 or 1.
+#[derive(PartialEq)]
+enum Step {
+    /// 1 between any balls.
+    Everywhere,
+    /// 1 between equal balls.
+    Coincident,
+    /// 1 between equal points. It averages away over any larger ball.
+    Microscale,
 }
 
 impl Kernel for Step {
@@ -326,8 +333,12 @@ impl Kernel for Step {
         derivatives: Option<Derivatives<'_>>,
     ) {
         out.fill(1.0);
-        if self.is_local {
+        if *self != Self::Everywhere {
             (0..=space.width()).for_each(|column| keep_equal(pairs, column, out));
+        }
+        if *self == Self::Microscale {
+            let at_points = |own, [radius]: [f64; 1], _| if radius == 0.0 { own } else { 0.0 };
+            pairs.update(space.width(), out, at_points);
         }
         if let Some(Derivatives { scale, nu, size }) = derivatives {
             [Some(scale), nu, size]
@@ -339,5 +350,9 @@ impl Kernel for Step {
 
     fn suits(&self, _: &dyn Space) -> bool {
         true
+    }
+
+    fn is_correlation(&self) -> bool {
+        *self != Self::Microscale
     }
 }

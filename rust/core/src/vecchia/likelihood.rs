@@ -51,6 +51,17 @@ pub enum Derivative<'a> {
     },
 }
 
+/// Normal effects of the rows' places, which the caller integrates out given the data.
+///
+/// That adds ln det of their precision to the log determinant, and [`sums`] adds its derivatives.
+#[derive(Clone, Copy, Default)]
+pub struct Levels<'a> {
+    /// The number of each row's place, or empty for no effects.
+    pub places: &'a [usize],
+    /// The covariance of the effects given the data, row by row.
+    pub covariance: &'a [f64],
+}
+
 /// Totals over the rows, for P derivatives.
 pub struct SufficientStatistics {
     /// ln det of the covariance.
@@ -73,6 +84,7 @@ pub fn sums(
     graph: Graph<'_>,
     data: &[f64],
     derivatives: &[Derivative<'_>],
+    levels: Levels<'_>,
     out: &mut [f64],
     control: &Control,
 ) -> Result<SufficientStatistics> {
@@ -95,6 +107,11 @@ pub fn sums(
     require(
         fits && q > 0 && out.len() == rows.len() * width,
         "the data or the derivatives do not match the rows",
+    )?;
+    let places = levels.covariance.len().isqrt();
+    require(
+        [0, n].contains(&levels.places.len()) && simd::all(levels.places, |own| own < places),
+        "the levels do not match the rows",
     )?;
     let grain = rows
         .len()
@@ -121,6 +138,9 @@ pub fn sums(
                 || {
                     pass.add(field, derivatives, control)?;
                     pass.whiten(data, q, width, out);
+                    if p > 0 && !levels.places.is_empty() {
+                        pass.add_levels(levels, places);
+                    }
                     Ok(())
                 },
             )?;
@@ -303,6 +323,35 @@ impl Pass {
             for &j in &self.active {
                 write(1 + j, inner(values, &self.effects[j * size..]));
             }
+        }
+    }
+
+    /// Adds to each trace the derivative of z², averaged over the errors of so many `places`'
+    /// levels. It takes the derivatives of u from [`Pass::whiten`].
+    #[inline(always)]
+    fn add_levels(&mut self, levels: Levels<'_>, places: usize) {
+        let size = self.local.size;
+        let [u, spread, _] = &mut self.vectors;
+        for lane in 0..LANES {
+            // A missing member has no weight, so any place will do.
+            let place = |rows: &[i32; LANES]| levels.places[rows[lane].max(0) as usize];
+            let own = Vec::from_iter(self.local.members.iter().map(place));
+            let mut sums = vec![0.0; size];
+            for (&place, weight) in own.iter().zip(u.iter()) {
+                let row = &levels.covariance[place * places..][..places];
+                for (sum, &other) in sums.iter_mut().zip(&own) {
+                    *sum += weight[lane] * row[other];
+                }
+            }
+            for (entry, sum) in spread.iter_mut().zip(sums) {
+                // A spare lane has no row.
+                let is_row = self.local.members[size - 1][lane] >= 0;
+                entry[lane] = if is_row { 2.0 * sum } else { 0.0 };
+            }
+        }
+        for &j in &self.active {
+            let slope = inner(spread, &self.effects[j * size..]);
+            self.totals[1 + j] = self.totals[1 + j].sub(slope);
         }
     }
 }

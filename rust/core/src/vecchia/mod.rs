@@ -4,7 +4,7 @@ mod lanes;
 mod likelihood;
 mod local;
 
-pub use likelihood::{Derivative, SufficientStatistics, sums};
+pub use likelihood::{Derivative, Levels, SufficientStatistics, sums};
 
 use rayon::prelude::*;
 

@@ -139,6 +139,7 @@ impl Problem {
                 graph,
                 &self.data,
                 &derivatives,
+                vecchia::Levels::default(),
                 &mut out,
                 &Control::default(),
             )
