@@ -283,9 +283,10 @@ def test_a_table_and_the_zones_weights_reach_a_raster_as_its_cells(tiled, is_laz
     assert float(found["some"]["mean"].sum()) == pytest.approx(coarse["some"].sum(), rel=1e-9)
 
 
-def test_on_a_cluster(tiled):
+@pytest.mark.parametrize("kind", ["share", "count"])
+def test_on_a_cluster(tiled, kind):
     tiled()
-    raster, (response, options) = peopled(grid(40, 50)), KINDS["share"]
+    raster, (response, options) = peopled(grid(40, 50)), KINDS[kind]
     coarse = zones_on(raster)
     with Client(n_workers=1, threads_per_worker=2, dashboard_address=None):
         found = bh.downscale(coarse, response, raster.chunk(20).persist(), **options).compute()

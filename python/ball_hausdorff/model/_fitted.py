@@ -91,7 +91,9 @@ class Fitted:
             training = training.with_effects()
             solution = solve(model, training, job, is_strict)
         if not solution.converged:
-            warn(f"the fit {unconverged(model, solution)}", ConvergenceWarning)
+            warn(
+                f"the fit of {model.response!r} {unconverged(model, solution)}", ConvergenceWarning
+            )
         return cls(model, training, solution, frame)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -102,7 +104,10 @@ class Fitted:
         if "_predictor" not in vars(self):
             found = self.solution
             neighbors = self.model.prediction_neighbors(found.neighbors, len(found.observations))
-            made = Predictor(found.observations, neighbors, found.estimate, job, found.uncertainty)
+            tile = self.model.settings.tile
+            made = Predictor(
+                found.observations, neighbors, found.estimate, job, found.uncertainty, tile
+            )
             # Of threads that start together, all keep the first. A lock could hang a forked child.
             vars(self).setdefault("_predictor", made)
         yield vars(self)["_predictor"]

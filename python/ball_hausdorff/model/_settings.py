@@ -33,6 +33,8 @@ class Settings:
     short_range_variance: float | None = None
     #: In place of the usual prior on the coefficients, one over the sd of each slope's.
     slope_precisions: tuple[float, ...] = ()
+    #: The neighbours of a tile of predictions, where fewer than usual will do.
+    tile: int | None = None
 
 
 #: The paper's method. Its tolerance leaves each estimate within 0.005 standard errors.

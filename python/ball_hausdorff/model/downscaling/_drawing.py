@@ -1,133 +1,146 @@
-"""What the way that units were drawn says about the density of a count.
+"""The covariates of the pieces, and what the way that units were drawn says about a count.
 
 Census units are drawn to hold alike, so large ones are sparse. Town limits are drawn around people,
-so the gaps between them are sparse. Grids and points say nothing.
+so the gaps between them are sparse. Grids and points say nothing. Both slopes are seen *between*
+zones. Within a zone, each is trusted as far as nothing else could have made it.
 """
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..._base import Floats
-from ...geometry import Balls
+from ..._base import Codes, Floats, Indices
 from ...solvers import Solution
+from .._design import Design
 from .._estimation import COEFFICIENT_SD
-from .._pieces import parts_of, ratio
+from .._model import Model
 from .._priors import neighbors_of
+from ._zones import Zones
 
-#: Units within this share of the largest one's area are like it.
-_ALIKE = 0.2
-#: The sd of the prior on the power of a zone's size, and on that of a unit's. Where the two
-#: cannot be told apart, as when all zones hold as many units, the units get the credit.
-_ZONE_SD = 0.3
+#: The log size of a unit, and that of its zone. Zones can be drawn to hold alike too, which must
+#: not be credited to their fragments.
+_SIZE, _ZONE_SIZE = "size_power_between", "zone_size_power"
+#: The sd of the prior on each slope. Where the two cannot be told apart, as when all zones hold as
+#: many units, the units get the credit.
 _UNIT_SD = 1.0
+_ZONE_SD = 0.3
 #: The odds beforehand that units with gaps between them were drawn around what is counted.
 _COVER_ODDS = 0.1
-#: Log sizes that the other regressors explain to within this add nothing.
+#: A size that the other covariates explain to within this adds nothing.
 _ROUNDING = 1e-4
 
 
-class Effect(NamedTuple):
-    """The slope of the log density on something about the units, within a zone."""
+class Covariates:
+    """The design of a response, at any pieces. A blank takes the mean of its zone."""
 
-    mean: float = 0.0
-    variance: float = 0.0
+    def __init__(self, model: Model, zones: Zones, pieces: pd.DataFrame) -> None:
+        """Learn the user's covariates from the zones' ``pieces``."""
+        self.model = model
+        self.zones = zones
+        self.pieces = pieces
+        #: The means and the variances of two slopes within zones: on a unit's log size, and on
+        #: being in a unit.
+        self.effects = np.zeros((2, 2))
+        self._learn({})
+        #: How many columns the intercept and the user's linear covariates make.
+        self.count = len(self.design.names)
 
-    @classmethod
-    def within(
-        cls, between: float, variance: float, mimic: float, sd: float, odds: float
-    ) -> Effect:
-        """From the slope ``between`` zones and its ``variance``.
+    def add_sizes(self, used: Indices) -> None:
+        """Adds the sizes as covariates, if the ``used`` zones can show them with two to spare."""
+        sds = {_SIZE: _UNIT_SD, _ZONE_SIZE: _ZONE_SD}
+        if self.zones.names.weights is None:
+            # Units that each hold little of a zone are no fragments: the zone was built from them.
+            shares = self.pieces.groupby(["row", "unit"])["cover"].sum()
+            sds[_ZONE_SIZE] *= (shares**2).sum() / len(used)
+        self._learn(sds)
+        news = np.linalg.qr(self.typical[used])[1].diagonal()[self.count : len(used) - 2]
+        shown = np.cumprod(np.abs(news[:2]) > _ROUNDING).sum()
+        if shown < 2:
+            self._learn(dict(list(sds.items())[:shown]))
 
-        Whatever else sets the zones apart could go with the regressor, so the slopes between and
-        within them differ by the variance ``mimic``: the unexplained one over the regressor's.
-        Beforehand there is a slope with that ``sd`` at those ``odds``, and otherwise none.
+    def matrix(self, pieces: pd.DataFrame) -> Floats:
+        """A row for each piece."""
+        matrix = self.design.matrix(*self._table(pieces))
+        return np.where(np.isnan(matrix), self.typical[pieces["row"]], matrix)
+
+    def within_zones(self, pieces: pd.DataFrame) -> tuple[Floats, Floats]:
+        """The :meth:`matrix` with each zone's own size, and the covariates of the ``effects``."""
+        matrix = self.matrix(pieces)
+        gaps = np.zeros((len(pieces), 2))
+        if self.sds:
+            gaps[:, 0] = matrix[:, self.count] - self.typical[pieces["row"], self.count]
+            matrix[:, self.count] -= gaps[:, 0]
+        gaps[:, 1] = np.nan_to_num(pieces["is_known"] - self.zones.tiled[pieces["row"]])
+        return matrix, gaps
+
+    def learn_effects(self, solution: Solution, log_densities: Floats | None) -> None:
+        """Learns that of size from the fit, and that of being in a unit from any densities."""
+        if self.sds:
+            _, coefficients, factor, _ = solution.estimate
+            seen = solution.observations
+            assert seen.errors is not None, "pseudo-observations have variances"
+            residuals = seen.values - seen.regressors @ coefficients
+            unexplained = residuals.var(ddof=len(self.design.names)) - np.median(seen.errors)
+            mimic = max(unexplained, 0) / seen.regressors[:, self.count].var()
+            variance = factor[self.count] @ factor[self.count]
+            self.effects[:, 0] = self._within(
+                coefficients[self.count], variance, mimic, _UNIT_SD, 1
+            )
+            # At -1 all units hold the same, and none holds less for being larger.
+            self.effects[0, 0] = max(self.effects[0, 0], -1)
+        if log_densities is not None:
+            # Neighbours are compared, apart from the fit. There the size of a zone would take the
+            # credit, though zones are small because their towns are dense.
+            both = np.array([self.zones.tiled, log_densities])
+            used = np.flatnonzero(~np.isnan(both.sum(axis=0)))
+            balls = self.zones.balls
+            first, second = used[neighbors_of(balls.centers[used], balls.space)]
+            x, y = both[:, first] - both[:, second]
+            if x.any():
+                slope = x @ y / (x @ x)
+                # The 1 keeps two or three zones from seeming to fit a line exactly.
+                mimic = (1 + np.sum((y - slope * x) ** 2)) / (x @ x)
+                self.effects[:, 1] = self._within(
+                    slope, mimic / len(used), mimic, COEFFICIENT_SD, _COVER_ODDS
+                )
+
+    def _within(
+        self, between: float, variance: float, mimic: float, sd: float, odds: float
+    ) -> tuple[float, float]:
+        """The mean and the variance of a slope within zones, from those ``between`` them.
+
+        Whatever else sets the zones apart could go with the covariate, so the two slopes differ by
+        the variance ``mimic``: the unexplained one over the covariate's. Beforehand there is a
+        slope with that ``sd`` at those ``odds``, and otherwise none.
         """
-        uncertainty = variance + mimic
-        trust = 1 / (1 + uncertainty / sd**2)
+        doubt = variance + mimic
+        trust = 1 / (1 + doubt / sd**2)
         share = variance / (variance + sd**2)
         evidence = (np.log(share) + (1 - share) * between**2 / variance) / 2
-        chance = special.expit(np.log(odds) + evidence)
-        return cls(trust * between, trust * uncertainty).at_chance(chance)
+        chance = self.zones.irregularity * special.expit(np.log(odds) + evidence)
+        mean = trust * between
+        return chance * mean, chance * (trust * doubt + (1 - chance) * mean**2)
 
-    def at_chance(self, chance: float) -> Effect:
-        """This effect with that ``chance``, and otherwise none."""
-        return Effect(chance * self.mean, chance * (self.variance + (1 - chance) * self.mean**2))
+    def _learn(self, sds: dict[str, float]) -> None:
+        """Learns the design with the sizes that have ``sds``, and each zone's ``typical`` row."""
+        self.sds = sds
+        table = self._table(self.pieces)
+        self.design = Design.learn(*table, [*self.model.covariates, *sds], smooth=self.model.smooth)
+        matrix = pd.DataFrame(self.design.matrix(*table), self.pieces["row"])
+        sums, weights = (
+            own.mul(self.pieces["weight"].array, axis=0).groupby("row").sum()
+            for own in (matrix, matrix.notna())
+        )
+        means = (sums / weights).reindex(range(len(self.zones.areas)))
+        self.typical = means.fillna(sums.sum() / weights.sum()).to_numpy()
 
-
-def irregularity(areas: Floats) -> float:
-    """1 for units that may be drawn to hold alike, falling to 0 for a grid, clipped or not.
-
-    It falls as the units like the largest come to cover from a quarter to half of the map.
-    """
-    if not areas.any():
-        return 0.0
-    alike = areas[areas > (1 - _ALIKE) * areas.max()].sum() - areas.max()
-    return float(np.clip(2 - 4 * alike / areas.sum(), 0, 1))
-
-
-def size_columns(
-    pieces: pd.DataFrame, regressors: Floats, is_by_area: bool
-) -> tuple[pd.DataFrame, list[float]]:
-    """The log size of each piece's zone and unit where the zones can show their powers, and the
-    sd of the prior on each.
-    """
-    zones = pd.factorize(pieces["row"])[0]
-    weights = pieces["weight"]
-    means = parts_of(pieces, weights, zones).means
-    sizes = pieces["covariate_size"]
-    is_known = pieces["is_known"]
-    typical = ratio(means @ (sizes * is_known), means @ is_known)
-    # Zones can be drawn to hold alike too, which must not be credited to their fragments.
-    found = pd.DataFrame(
-        {
-            "zone_size_power": np.log(np.bincount(zones, weights))[zones],
-            "size_power_between": np.where(is_known, sizes, typical[zones]),
-        }
-    )
-    sds = [_ZONE_SD, _UNIT_SD]
-    if is_by_area:
-        # Units that each hold little of a zone are no fragments: the zone was built from them.
-        shares = pieces.groupby(["row", "unit"])["cover"].sum()
-        sds[0] *= (shares**2).sum() / len(typical)
-    for first in range(2):
-        x = np.hstack([np.linalg.qr(means @ regressors)[0], means @ found.iloc[:, first:]])
-        if len(x) - 1 > x.shape[1] == np.linalg.matrix_rank(x, _ROUNDING):
-            return found.iloc[:, first:], sds[first:]
-    return found.iloc[:, :0], []
-
-
-def size_effect(solution: Solution, column: int) -> Effect:
-    """The power of a unit's size, from a fit in which that is the last fixed ``column``."""
-    coefficients = solution.estimate.coefficients
-    errors = solution.estimate.factor[column]
-    seen = solution.observations
-    assert seen.errors is not None, "pseudo-observations have variances"
-    residuals = seen.values - seen.regressors @ coefficients
-    unexplained = residuals @ residuals / (len(seen) - column - 1) - np.median(seen.errors)
-    mimic = max(unexplained, 0) / seen.regressors[:, column].var()
-    found = Effect.within(coefficients[column], errors @ errors, mimic, _UNIT_SD, 1)
-    # At -1 all units hold the same, and none holds less for being larger.
-    return found._replace(mean=max(found.mean, -1))
-
-
-def cover_effect(covers: Floats, logs: Floats, balls: Balls) -> Effect:
-    """The log of how much denser the units are than the gaps between them.
-
-    It compares neighbouring zones, of which the units take up those ``covers``, and which have
-    those ``logs`` of their densities. A zone with NaN in either is left out.
-    """
-    zones = np.flatnonzero(~np.isnan(covers + logs))
-    first, second = zones[neighbors_of(balls.centers[zones], balls.space)]
-    x = covers[first] - covers[second]
-    y = logs[first] - logs[second]
-    if not x.any():
-        return Effect()
-    between = x @ y / (x @ x)
-    # The 1 keeps two or three zones from seeming to fit a line exactly.
-    mimic = (1 + np.sum((y - between * x) ** 2)) / (x @ x)
-    return Effect.within(between, mimic / len(zones), mimic, COEFFICIENT_SD, _COVER_ODDS)
+    def _table(self, pieces: pd.DataFrame) -> tuple[pd.DataFrame, Codes]:
+        """The covariates, with NaN where no unit gives them, and the source of each piece."""
+        table = self.zones.names.values(pieces)
+        if self.sds:
+            table[_SIZE] = pieces["covariate_size"].array
+            table[_ZONE_SIZE] = np.log(self.zones.weights.clip(1e-300))[pieces["row"]]
+        table.loc[~pieces["is_known"].to_numpy(), table.columns != _ZONE_SIZE] = np.nan
+        return table, np.zeros(len(pieces), np.int32)

@@ -3,40 +3,49 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..._base import Floats
+from ..._base import Flags, Floats
 from .._pieces import ratio, totals
 from ._bounds import Bounds
 
 #: A limit that lies this many sds away is as good as none.
 _FAR = 1e5
+#: The arrays that ``_sharing`` describes, and the amounts in each of any ``draws``.
+Pairs = dict[str, Any]
 
 
-def columns_of(
-    pairs: pd.DataFrame, level_variances: Floats, grain: float | None, z: float
-) -> dict[str, Floats]:
-    """The units' columns from their ``pairs``, with the limits at ``z`` normal deviates."""
-    by_unit = partial(totals, pairs["unit"].to_numpy(), count=len(level_variances))
-    amounts = pairs[["least", "mean", "most", "slope", "variance", "rate", "area"]].to_numpy().T
+def by_zone(pairs: Pairs) -> Any:
+    """Each zone, with the positions of its pairs."""
+    return pd.Series(pairs["row"]).groupby(pairs["row"]).indices.items()
+
+
+def columns_of(pairs: Pairs, grain: float, level_variances: Floats, z: float, count: int) -> Floats:
+    """The units' draws, after the first ``count`` of their mean, sd, lower, upper and rate.
+
+    The limits lie at ``z`` normal deviates.
+    """
+    by_unit = partial(totals, pairs["unit"], count=len(level_variances))
+    amounts = [pairs[n] for n in ("least", "mean", "most", "slope", "variance", "rate", "area")]
     floor, mean, ceiling, slope, variance, rate, area = map(by_unit, amounts)
     sd = np.sqrt(slope**2 * level_variances + variance)
     sd, lower, upper = spread(mean, sd, floor, ceiling, z)
-    if grain is not None:
+    if grain:
         below, above = np.diff(amounts[:3], axis=0)
-        noise = by_unit(grain * below * (1 - ratio(below, below + above)))
-        lower, upper = floor + _with_counting(mean - floor, lower - floor, upper - floor, noise, z)
-        sd = np.hypot(sd, np.sqrt(noise))
-    return {
-        "mean": mean,
-        "sd": sd,
-        "lower": lower.clip(floor, mean),
-        "upper": upper.clip(mean, ceiling),
-        "rate": ratio(rate, area),
-    }
+        noise = np.sqrt(by_unit(grain * below * (1 - ratio(below, below + above))))
+        sd = np.hypot(sd, noise)
+        # Counting adds on the scale of square roots, where it has one variance at any mean.
+        root, low, high = np.sqrt(np.maximum([mean, lower, upper] - floor, 0))
+        half = z / 2 * ratio(noise, root)
+        # Without the last term, a count of 0 would be ruled out wherever 1 is expected.
+        lower = floor + np.maximum(root - np.hypot(root - low, half), 0) ** 2 - half**2
+        upper = floor + (root + np.hypot(high - root, half)) ** 2
+    rows = [mean, sd, lower.clip(floor, mean), upper.clip(mean, ceiling), ratio(rate, area)]
+    return np.where(area > 0, [*rows[:count], *map(by_unit, pairs["draws"])], np.nan)
 
 
 def spread(
@@ -66,27 +75,15 @@ def spread(
     return width * np.sqrt(weights @ heights * top / (4 * np.pi)), lower, upper
 
 
-def _with_counting(
-    mean: Floats, lower: Floats, upper: Floats, noise: Floats, z: float
-) -> tuple[Floats, Floats]:
-    """The limits of a count, widened for counting of variance ``noise``.
-
-    The two add on the scale of square roots, where counting has one variance at any mean.
-    """
-    root = np.sqrt(mean)
-    half = z / 2 * np.sqrt(np.divide(noise, mean, out=np.zeros_like(mean), where=mean > 0))
-    below = np.hypot(root - np.sqrt(lower.clip(0)), half)
-    above = np.hypot(np.sqrt(upper) - root, half)
-    # Without the last term, a count of 0 would be ruled out wherever 1 is expected.
-    return np.maximum(root - below, 0) ** 2 - half**2, (root + above) ** 2
-
-
 def dealt(
-    expected: Floats, pairs: pd.DataFrame, bounds: Bounds, grain: float, rng: np.random.Generator
+    expected: Floats,
+    sizes: Floats,
+    tiles: Flags,
+    bounds: Bounds,
+    grain: float,
+    rng: np.random.Generator,
 ) -> Floats:
-    """The counts of one zone's ``pairs`` in each draw, once its own is dealt out by chance."""
-    tiles = pairs["is_tile"].to_numpy()
-    sizes = pairs["size"].to_numpy()
+    """The counts of one zone's pairs in each draw, once its own is dealt out by chance."""
     start = bounds.low * sizes
     is_capped = bounds.high < np.inf
     if is_capped and expected[0] @ tiles > (start + 0.501 * bounds.unit * sizes) @ tiles:

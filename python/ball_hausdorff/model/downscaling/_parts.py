@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,8 @@ from ...geometry import Balls
 from .._field import simulate
 from .._pieces import ratio
 from .._priors import neighbors_of
-from ._table import ROUNDING, grain_of
+from ._intervals import Pairs, by_zone
+from ._table import ROUNDING, Table, grain_of
 
 #: A count that passes its whole is given a ceiling this many times its highest ratio to it.
 _NO_CEILING = 1e3
@@ -27,26 +28,26 @@ _TURNS = 20
 class Parts:
     """The parts of one whole. A share varies within a zone as it does between neighbours."""
 
-    def __init__(self, whole: Floats, parts: Floats, balls: Balls) -> None:
-        """Each zone has one of the ``balls``, a ``whole``, and a row of ``parts``."""
+    def __init__(self, table: Table, name: Hashable, names: list[Hashable], balls: Balls) -> None:
+        """The whole has that ``name``, and each zone has one of the ``balls``."""
+        #: For each zone and last for none.
+        self.wholes = whole = table.values[name]
+        parts = np.column_stack([table.values[name] for name in names])
         self.grains = np.array([grain_of(part) for part in parts.T])
         shares = ratio(parts, whole[:, None]) + 0 * parts
         highest = np.nanmax(shares, axis=0)
         #: The most of each part that one of the whole can hold.
         self.caps = np.where(highest > 1 + ROUNDING, _NO_CEILING * highest, np.maximum(highest, 1))
-        #: For each zone and last for none: its whole, and each part's share of its cap.
-        self.wholes = np.append(whole, 0)
-        self.shares = np.vstack(
-            [np.minimum(shares / self.caps, 1), np.full(len(self.caps), np.nan)]
-        )
+        #: Each part's share of its cap in each zone, or NaN.
+        self.shares = np.minimum(shares / self.caps, 1)
         self.space = balls.space
         self.radius = float(np.median(balls.radii))
 
         zones = np.flatnonzero(whole > 0)
         first, second = zones[neighbors_of(balls.centers[zones], balls.space)]
         # A blank counts as the mean share, which keeps the sums only of columns without blanks.
-        shares = pd.DataFrame(self.shares[:-1]).fillna(pd.DataFrame(self.shares[zones]).mean())
-        shares = shares.fillna(0).to_numpy()
+        shares = pd.DataFrame(self.shares)
+        shares = shares.fillna(shares.iloc[zones].mean()).fillna(0).to_numpy()
         middles = (shares[first] + shares[second]) / 2
         # Each pair of neighbours counts by the harmonic mean of its wholes.
         sizes = 2 / (1 / whole[first] + 1 / whole[second])
@@ -63,48 +64,43 @@ class Parts:
         self.sums = self.caps[:, None] * linalg.null_space(differences, ROUNDING**2)
 
     def following(
-        self, pairs: pd.DataFrame, drawn: Floats, rng: np.random.Generator, job: Job
-    ) -> Iterator[tuple[pd.DataFrame, float, Floats]]:
-        """Each part's pairs, its grain and its draws, from those of the whole."""
-        rows = pairs["row"].to_numpy()
-        whole = {name: column.to_numpy() for name, column in pairs.items()}
-        drawn_shares = self._drawn_shares(pairs, drawn, rng, job)
+        self, pairs: Pairs, rng: np.random.Generator, job: Job
+    ) -> Iterator[tuple[Pairs, float]]:
+        """Each part's pairs and its grain, from the ``pairs`` of the whole."""
+        rows = pairs["row"]
+        wholes = np.nan_to_num(self.wholes[rows])
+        drawn = self._drawn_shares(pairs, rng, job)
         for k, cap in enumerate(self.caps):
-            is_known = ~np.isnan(self.shares[rows, k])
             share = np.nan_to_num(self.shares[rows, k])
             factor = cap * share
-            total = factor * self.wholes[rows]
-            mean = factor * whole["mean"]
-            doubt = self.doubts[k] * share * (1 - share) * whole["contrast"]
-            own = {name: factor * whole[name] for name in ("rate", "slope")} | {
-                "unit": whole["unit"],
-                "area": is_known * whole["area"],
-                "mean": mean,
-                "least": np.clip(total - cap * (self.wholes[rows] - whole["least"]), 0, mean),
-                "most": np.maximum(np.minimum(total, cap * whole["most"]), mean),
-                "variance": factor**2 * whole["variance"] + doubt * (cap * whole["mean"]) ** 2,
-            }
-            yield pd.DataFrame(own), self.grains[k], cap * drawn * drawn_shares[..., k]
+            own = pairs | {name: factor * pairs[name] for name in ("mean", "rate", "slope")}
+            total = factor * wholes
+            doubt = self.doubts[k] * share * (1 - share) * pairs["contrast"]
+            own["area"] = pairs["area"] * ~np.isnan(self.shares[rows, k])
+            own["least"] = np.clip(total - cap * (wholes - pairs["least"]), 0, own["mean"])
+            own["most"] = np.maximum(np.minimum(total, cap * pairs["most"]), own["mean"])
+            own["variance"] = factor**2 * pairs["variance"] + doubt * (cap * pairs["mean"]) ** 2
+            own["draws"] = cap * pairs["draws"] * drawn[..., k]
+            yield own, self.grains[k]
 
-    def _drawn_shares(
-        self, pairs: pd.DataFrame, drawn: Floats, rng: np.random.Generator, job: Job
-    ) -> Floats:
-        """The shares in each draw, pair and part, where the whole has those amounts."""
-        found = np.zeros((*drawn.shape, len(self.caps)))
+    def _drawn_shares(self, pairs: Pairs, rng: np.random.Generator, job: Job) -> Floats:
+        """The shares in each draw, pair and part."""
+        drawn = pairs["draws"]
+        found: Floats = np.zeros((*drawn.shape, 1)) + np.nan_to_num(self.shares[pairs["row"]])
         if not drawn.size or not self.mixing.size:
-            return np.asarray(found + np.nan_to_num(self.shares[pairs["row"]]))
+            return found
         fields = simulate(
-            pairs[["x", "y"]].to_numpy(),
+            np.column_stack([pairs["x"], pairs["y"]]),
             Exponential(self.radius / 2),
             len(drawn) * len(self.mixing),
             seed=rng,
             space=self.space,
             workers=job.workers or None,
         )
-        deviates = fields.reshape(len(drawn), -1, len(pairs)).swapaxes(1, 2) @ self.mixing
-        for zone, at in pairs.groupby("row").indices.items():
+        deviates = fields.reshape(len(drawn), -1, drawn.shape[1]).swapaxes(1, 2) @ self.mixing
+        for zone, at in by_zone(pairs):
             if self.wholes[zone] > 0:
-                tiles = pairs["is_tile"].to_numpy()[at]
+                tiles = pairs["is_tile"][at]
                 found[:, at] = self._in_zone(zone, drawn[:, at, None], tiles, deviates[:, at])
         return found
 

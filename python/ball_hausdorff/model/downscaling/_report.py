@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,12 @@ import pandas as pd
 from ..._base import Floats, MissingWarning, warn
 from ...families import Power
 from ...geometry import SLIVER, CoverageWarning
-from .._fit import internals
-from .._fitted import ConvergenceWarning, unconverged
-from .._pieces import ratio, totals
+from .._fit import Fit
+from .._pieces import ratio
 from ._bounds import Bounds
 from ._sharing import Sharing
-from ._surface import Surface
 from ._table import Table
-from ._zones import Zones, named, tally
+from ._zones import Zones, tally
 
 _LOST = (
     "the fine map covers only part of it, and the rest keeps its share unless you pass "
@@ -40,7 +38,7 @@ class Notes(dict[type[Warning], dict[str, None]]):
     def add_whole_numbers(self, table: Table) -> None:
         """Names the means that may be totals."""
         for name, values in table.values.items():
-            if name not in table.counts and not ((values % 1 > 0) | (values < 0)).any():
+            if not table.is_count(name) and not ((values % 1 > 0) | (values < 0)).any():
                 self.add(
                     f"{name!r} holds only whole numbers, and is taken to be a mean; pass "
                     "counts=True if it is a total, or counts=False if it is a mean"
@@ -48,43 +46,43 @@ class Notes(dict[type[Warning], dict[str, None]]):
 
     def add_rows(self, table: Table, index: pd.Index, zones: Zones) -> None:
         """Names the zones that have a blank, and the units that are missing or not covered."""
-        maps = {"coarse": named([tally(table.has_blank, index)]), "fine": zones.missing}
+        missing, untouched, partial = map(_named, zones.tallies)
+        maps = {"coarse": _named([tally(table.has_blank, index)]), "fine": missing}
         if where := ", and ".join(f"in {name} at {rows}" for name, rows in maps.items() if rows):
             text = f"a geometry or a value is missing {where}; those rows are left out"
             self.add(text, MissingWarning)
-        if zones.untouched:
-            text = f"fine at {zones.untouched}: no coarse unit touches it, so it gets NaN"
+        if untouched:
+            text = f"fine at {untouched}: no coarse unit touches it, so it gets NaN"
             self.add(text, CoverageWarning)
-        if zones.partial and table.counts:
+        if partial and (table.counts or table.carrier is not None):
             problem = "the coarse map covers only part of it, so its count is for that part"
-            self.add(f"fine at {zones.partial}: {problem}", CoverageWarning)
+            self.add(f"fine at {partial}: {problem}", CoverageWarning)
 
-    def add_gaps(self, sharing: Sharing, values: Floats, are_empty: bool) -> Iterator[str]:
+    def add_gaps(self, sharing: Sharing, values: Floats, are_empty: bool) -> list[str]:
         """Lines for the summary, on how much of the zones' ``values`` lies in the units' gaps."""
-        describe = sharing.zones.shapes.describe
-        pieces = sharing.zones.pieces
-        known, whole = (
-            totals(pieces["row"], pieces["cover"] * pieces[name], len(values))
-            for name in ("is_known", "is_tile")
-        )
+        zones = sharing.zones
+        known = zones.covers
+        lines = []
         if len(missed := np.flatnonzero((known == 0) & ~np.isnan(values))):
-            text = f"coarse at {describe(missed)}: no fine unit touches it, so none gets its value"
+            where = zones.shapes.describe(missed)
+            text = f"coarse at {where}: no fine unit touches it, so none gets its value"
             self.add(text, CoverageWarning)
-        amounts = np.nan_to_num(sharing.weights[:-1] if sharing.grain is None else values)
+        amounts = np.nan_to_num(values if sharing.grain else sharing.weights)
         for cause, gaps, least in (
-            (_LOST, 1 - ratio(known, whole), 0),
-            (_MOVED, 1 - whole, 1 if are_empty else SLIVER),
+            (_LOST, 1 - ratio(known, zones.wholes), 0),
+            (_MOVED, 1 - zones.wholes, 1 if are_empty else SLIVER),
         ):
             shares = np.where((known > 0) & (amounts > 0) & (gaps > 1e-6), gaps, 0)
             if shares.any():
                 text = (
-                    f"coarse at {describe([int(shares.argmax())])}: {cause}. That is "
+                    f"coarse at {zones.shapes.describe([int(shares.argmax())])}: {cause}. That is "
                     f"{_percent(shares.max())} of this zone, the most of any, and all such gaps "
                     f"hold {_percent(np.average(shares, weights=amounts))} of the total"
                 )
-                yield f"Gaps in {text}"
+                lines.append(f"Gaps in {text}")
                 if shares.max() > least:
                     self.add(text, CoverageWarning)
+        return lines
 
     def add_result(self, name: Hashable, result: Any, sharing: Sharing, is_positive: bool) -> None:
         """Says what is amiss with a ``result``, whose means may be expected to be positive."""
@@ -94,15 +92,11 @@ class Notes(dict[type[Warning], dict[str, None]]):
                 "total, pass counts=True, and if it is a rate that cannot be, bounds=(0, None), "
                 "or for a percentage bounds=(0, 100)"
             )
-        if not isinstance(sharing.surface, Surface) and sharing.bounds.scale is None:
+        if np.isnan(sharing.surface.unit_variance):
             self.add(
                 f"one zone cannot show how much {name!r} varies, so the sd and the limits are "
                 "NaN; give more zones, or bounds="
             )
-        if not result.attrs["converged"]:
-            fitted = internals(sharing.surface.fit)  # type: ignore[union-attr]
-            text = unconverged(fitted.model, fitted.solution)
-            self.add(f"the fit of {name!r} {text}", ConvergenceWarning)
 
     def warn(self) -> None:
         """Gives the warnings."""
@@ -110,15 +104,16 @@ class Notes(dict[type[Warning], dict[str, None]]):
             warn(".\n".join(texts), category)
 
 
-def attributes(
+def describe(
+    results: dict[Hashable, Any],
     table: Table,
     whole: Hashable,
     parts: list[Hashable],
     sharing: Sharing,
     bounds: Bounds | None,
     gaps: list[str],
-) -> dict[Hashable, dict[str, Any]]:
-    """For a response and each of its parts, plain numbers and text that any file can keep."""
+) -> None:
+    """Gives the results of a response and its parts ``attrs`` that their files can keep."""
     found: dict[str, Any] = {"params": {}, "log_likelihood": np.nan, "converged": True}
     lines = []
     if parts:
@@ -136,10 +131,11 @@ def attributes(
             f"Link: the log is bent to a power of {link.power:.2f} by zones near the bound"
         )
     lines += gaps
-    if isinstance(surface := sharing.surface, Surface):
-        fit = surface.fit
+    if (surface := sharing.surface).fitted:
+        fit = Fit(surface.fitted)
         estimates = fit.estimates.drop(["nugget", "short_nu"], errors="ignore").rename(_NAMES)
-        for name, mean, variance in zip(("size_power", "in_unit"), *surface.effects, strict=True):
+        effects = surface.covariates.effects
+        for name, mean, variance in zip(("size_power", "in_unit"), *effects, strict=True):
             if variance:
                 estimates.loc[name] = mean, np.sqrt(variance), "within zones, where it is used"
         found["params"] = estimates["estimate"].to_dict()
@@ -147,28 +143,34 @@ def attributes(
         found["converged"] = bool(fit.converged)
         state = "converged" if fit.converged else "did not converge"
         lines += [
-            f"Fitted to {len(surface.predictor.observations):,} zones; {state}",
+            f"Fitted to {len(surface.fitted.training.rows):,} zones; {state}",
             f"Log-likelihood: {fit.log_likelihood:.2f}\n",
             estimates.to_string(float_format="{:.5g}".format, na_rep=""),
         ]
-    is_count = whole in table.counts
-
-    def of(name: Hashable) -> dict[str, Any]:
+    if not isinstance(results[whole], pd.DataFrame):
+        # A NetCDF file cannot hold a dict or a bool.
+        found |= {"params": json.dumps(found["params"]), "converged": int(found["converged"])}
+    is_count = table.is_count(whole)
+    for name in (whole, *parts):
         zones = np.count_nonzero(~np.isnan(table.values[name]))
-        heading = [
+        heading = (
             f"Response: {name}, a {'count' if is_count else 'mean'} on the "
-            f"{sharing.bounds.scale or 'linear'} scale",
-            f"Zones: {zones:,}; {len(table.has_blank) - zones:,} missing and left out",
-        ]
-        summary = "\n".join(heading + lines)
-        return found | {"summary": summary, "quantity": str(name), "counts": int(is_count)}
+            f"{sharing.bounds.scale or 'linear'} scale\n"
+            f"Zones: {zones:,}; {len(table.has_blank) - zones:,} missing and left out\n"
+        )
+        results[name].attrs |= found | {
+            "summary": heading + "\n".join(lines),
+            "quantity": str(name),
+            "counts": int(is_count),
+        }
 
-    return {name: of(name) for name in (whole, *parts)}
 
-
-def for_raster(attrs: dict[str, Any]) -> dict[str, Any]:
-    """The ``attrs`` without a dict or a bool, which a NetCDF file cannot hold."""
-    return attrs | {"params": json.dumps(attrs["params"]), "converged": int(attrs["converged"])}
+def _named(tallies: Iterable[tuple[int, str]]) -> str:
+    """Words that name the rows of all batches, or nothing if there are none."""
+    sizes, texts = zip(*tallies, strict=True)
+    first = np.argmax(np.sign(sizes))
+    more = sum(sizes) - min(sizes[first], 5)
+    return str(texts[first] + f" and {more} more" * bool(more) if any(sizes) else "")
 
 
 def _percent(share: float) -> str:

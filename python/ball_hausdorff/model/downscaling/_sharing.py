@@ -1,7 +1,7 @@
 """Shares each zone's value among its pieces, and sums those to the units.
 
 A piece's value is on the standard range of :class:`Bounds`. A *pair* is what one zone and one unit
-have in common, and the table of a batch's pairs is on the user's scale:
+have in common. A batch's pairs are these arrays, on the user's scale:
 
 =================  =====================================================================
 row, unit          Their positions, or -1 for none.
@@ -21,7 +21,6 @@ variance           That of its amount, beside the field's and that of counting.
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from functools import partial
 from mmap import mmap
 from typing import Any
@@ -34,10 +33,11 @@ from ..._base import Floats, Job
 from ...solvers import require_draws
 from ...tables import FineMap
 from .._pieces import ratio, totals
-from ._bounds import Bounds
-from ._intervals import columns_of, dealt
+from ._bounds import Bounds, shifts
+from ._intervals import Pairs, by_zone, columns_of, dealt
 from ._parts import Parts
-from ._surface import Flat, Surface, followed
+from ._surface import Surface, ZoneModel
+from ._table import ROUNDING, Table, grain_of
 from ._zones import Zones, in_unit
 
 #: Shares of a zone this close to 1 are all of it.
@@ -46,40 +46,81 @@ _WHOLE = 1e-9
 _KNOTS = 64
 
 
-@dataclass(eq=False)
 class Sharing:
-    """Shares out one response and its parts. Only the levels that it keeps grow with a raster."""
+    """Shares out one response. Only the levels that it keeps grow with a raster."""
 
-    zones: Zones
-    surface: Surface | Flat
-    bounds: Bounds
-    #: For each zone and last for none: its standard mean or NaN, and its area.
-    means: Floats
-    areas: Floats
-    #: The amount that one counted thing adds to a total, or None for a mean.
-    grain: float | None
-    #: The zones' own total weights, with NaN where they give none.
-    stated_weights: Floats
-    #: The surface of those, if the units have no weights.
-    carrier: Surface | Flat | None = None
-    parts: Parts | None = None
+    def __init__(
+        self,
+        model: ZoneModel,
+        zones: Zones,
+        table: Table,
+        bounds: Bounds | None,
+        carrier: Surface | None,
+        job: Job,
+    ) -> None:
+        """Fit the response. Within each zone, the weights follow any ``carrier``."""
+        self.zones = zones
+        self.carrier = carrier
+        self.stated_weights = table.weights
+        name = model.response
+        is_count = table.is_count(name)
+        # Points leave nothing of a zone that holds none of them.
+        values = np.where(zones.areas > 0, table.values[name], np.nan)
+        pieces = self._carried(zones.pieces[~np.isnan(values)[zones.pieces["row"]]], job)
+        if not pieces["is_known"].any():
+            raise ValueError(f"no zone that the fine map touches has a value of {name!r}")
+        is_empty = zones.weights == 0
+        zones.refuse(
+            is_empty & (values > 0 if is_count else ~np.isnan(values)),
+            "the weights are all zero within the zone",
+            "its value belongs to nobody, so correct the weights, or drop that zone",
+        )
+        means = values / np.where(is_empty, 1, zones.weights) if is_count else values
+        if bounds is None:
+            is_ceiling = zones.are_whole and np.nanmax(means) <= 1 + ROUNDING
+            bounds = Bounds((0, 1 if is_ceiling else None)) if is_count else Bounds()
+        self.bounds = bounds
+        given = (means - bounds.origin) / bounds.unit
+        #: For each zone and last for none, its standard mean or NaN.
+        self.means = given.clip(*bounds.standard)
+        zones.refuse(
+            (np.abs(given - self.means) > ROUNDING * is_count) & ~is_empty,
+            f"the response {name!r}{' ÷ its weight' * is_count} lies outside {bounds.low:g} to "
+            f"{bounds.high:g}",
+            "blank any code for missing data, or widen bounds=",
+        )
+        #: The amount that one counted thing adds to a total, or 0 for a mean.
+        self.grain = grain_of(values) * is_count
+        sizes = zones.weights * bounds.unit / self.grain if is_count else None
+        self.surface = Surface(model, zones, pieces, self.means, bounds.scale, sizes, job)
 
-    def on(self, fine: FineMap, level: float, draws: int, seed: Any, job: Job) -> list[Any]:
-        """The maps of the response and of each part, once a first pass has found the shifts."""
+    def on(
+        self, fine: FineMap, parts: Parts | None, level: float, draws: int, seed: Any, job: Job
+    ) -> list[Any]:
+        """The maps of the response and of any ``parts``, once a first pass has found the shifts."""
+        self._parts = parts
+        self._draws = draws
+        self._seed = np.random.default_rng(seed).integers(2**63)
+        self._z = special.ndtri((1 + level) / 2)
+        self._labels = ["mean", "sd", "lower", "upper"]
+        if self.grain and self.zones.names.weights is not None:
+            self._labels.append("rate")
         # Each batch's levels are kept from the first pass to the second, unless that is lazy.
         self._kept: dict[Hashable, Floats] | None = None if fine.is_lazy else {}
-        rows, knots, weights = pd.concat(fine.each(self._binned, job)).reset_index().to_numpy().T
+        rows, knots, weights = np.hstack(fine.each(self._binned, job))
         rows = rows.astype(np.intp)
         #: The sum of the weights of each zone's pieces.
         self.weights = totals(rows, weights, len(self.means))
-        self._shifts = self.bounds.shifts(self.surface.link, knots, rows, weights, self.means)
-        labels = ["mean", "sd", "lower", "upper"]
-        if self.grain is not None and self.zones.names.weights is not None:
-            labels.append("rate")
-        seed = np.random.default_rng(seed).integers(2**63) if draws else None
-        work = partial(self._estimates, labels, special.ndtri((1 + level) / 2), draws, seed)
-        maps = 1 if self.parts is None else 1 + len(self.parts.grains)
-        return fine.mapped(work, labels + [f"draw_{i}" for i in range(draws)], maps, job)
+        self._shifts = shifts(self.surface.link, knots, rows, weights, self.means)
+        names = self._labels + [f"draw_{i}" for i in range(draws)]
+        return fine.mapped(self._estimates, names, 1 + len(parts.caps if parts else ()), job)
+
+    def _carried(self, pieces: pd.DataFrame, job: Job) -> pd.DataFrame:
+        """The ``pieces``, weighted within each zone by the density of any carrier."""
+        if self.carrier is None:
+            return pieces
+        levels = self.carrier.moments(pieces, pieces["area"], np.arange(len(pieces)), job)[0]
+        return pieces.assign(weight=pieces["weight"] * np.exp(levels))
 
     def _pieces(
         self, key: Hashable, units: pd.DataFrame, pieces: pd.DataFrame, job: Job
@@ -88,7 +129,7 @@ class Sharing:
 
         Each gains the number of its ``pair``, and its ``level`` with the ``variance`` of that.
         """
-        pieces = followed(self.carrier, self.zones.read(units, pieces), job)
+        pieces = self._carried(self.zones.read(units, pieces), job)
         has_value = ~np.isnan(self.means)[pieces["row"]]
         pieces["row"] = pieces["row"].where(has_value, -1)
         pieces["unit"] = pieces["unit"].where(pieces["is_known"], -1)
@@ -101,43 +142,34 @@ class Sharing:
         if key not in kept:
             # A zone that lies whole in one unit needs no field.
             held = np.bincount(pairs, pieces["area"] * pieces["is_tile"] * pieces["is_known"])
-            rows = np.flatnonzero(held[pairs] < (1 - _WHOLE) * self.areas[pieces["row"]])
+            rows = np.flatnonzero(held[pairs] <= (1 - _WHOLE) * self.zones.areas[pieces["row"]])
             # Unlike the allocator's, this memory returns to the system as the result fills.
             zeros = mmap(-1, 16 * len(pieces) + 1)
             kept[key] = np.frombuffer(zeros, count=2 * len(pieces)).reshape(2, -1)
-            kept[key][:, rows] = self.surface.moments(
-                pieces.iloc[rows], np.ones(len(rows)), rows, job
-            )
+            kept[key][:, rows] = self.surface.moments(pieces.iloc[rows], 1 + 0 * rows, rows, job)
         return pieces.assign(pair=pairs, level=kept[key][0], variance=kept[key][1])
 
-    def _knots(self, levels: Floats) -> tuple[Floats, Floats]:
-        """The knots below and above each level, and its weight at each."""
+    def _knots(self, pieces: pd.DataFrame) -> tuple[Floats, Floats]:
+        """The knots below and above each piece's level, and its weight at each."""
         step = 1 / _KNOTS if self.bounds.scale else np.nanmax(np.abs(self.means)) or 1.0
-        below, along = np.divmod(levels / step, 1)
+        below, along = np.divmod(pieces["level"] / step, 1)
         return np.array([below, below + 1]) * step, np.array([1 - along, along])
 
-    def _binned(self, *batch: Any) -> pd.Series:
-        """A batch's weight at each zone and knot.
+    def _binned(self, *batch: Any) -> Floats:
+        """As three rows: zones, knots, and a batch's weight at each.
 
         A piece's value lies on the line between two knots, so a zone's sum over its knots is
         exactly that over its pieces, however many there are.
         """
         pieces = self._pieces(*batch)
         pieces = pieces[pieces["is_tile"]]
-        knots, shares = self._knots(pieces["level"].to_numpy())
+        knots, shares = self._knots(pieces)
         weights = pd.Series(np.ravel(shares * pieces["weight"].to_numpy()))
-        return weights.groupby([np.tile(pieces["row"], 2), knots.ravel()], sort=False).sum()
+        sums = weights.groupby([np.tile(pieces["row"], 2), knots.ravel()], sort=False).sum()
+        return np.transpose(sums.reset_index().to_numpy(float))
 
     def _estimates(
-        self,
-        labels: list[str],
-        z: float,
-        draws: int,
-        seed: Any,
-        key: Hashable,
-        units: pd.DataFrame,
-        pieces: pd.DataFrame,
-        job: Job,
+        self, key: Hashable, units: pd.DataFrame, pieces: pd.DataFrame, job: Job
     ) -> Floats:
         """For each map, a row for each label and draw. Each of the ``units`` is a column."""
         pieces = self._pieces(key, units, pieces, job)
@@ -145,22 +177,32 @@ class Sharing:
             del self._kept[key]
         pieces["size"] = self._sizes(pieces)
         pairs, slopes = self._pairs(pieces)
-        variances = self._level_variances(pieces, slopes, len(units), job)
-        rng = np.random.default_rng(seed)
-        drawn = self._draws(pieces, pairs, draws, rng, job) if draws else np.empty((0, len(pairs)))
-        responses = [(pairs, self.grain, drawn)]
-        if self.parts is not None:
-            responses += self.parts.following(pairs, drawn, rng, job)
-        found = []
-        for own, grain, amounts in responses:
-            by_unit = partial(totals, own["unit"].to_numpy(), count=len(units))
-            columns = columns_of(own, variances, grain, z)
-            rows = np.array([*(columns[label] for label in labels), *map(by_unit, amounts)])
-            if grain is None:
-                # A unit's shares of a mean add up to 1 only to rounding. The second row is the sd.
-                rows = np.insert(np.delete(rows, 1, 0).clip(*self.bounds), 1, rows[1], 0)
-            found.append(np.where(by_unit(own["area"]) > 0, rows, np.nan))
-        return np.vstack(found)
+        # The variance of a unit's level, in which its pieces count by their slopes.
+        at = pieces["unit"].to_numpy()
+        is_free = (slopes > 0) & (at >= 0)
+        variances = totals(at, pieces["variance"] * is_free, len(units))
+        several = is_free & (in_unit(pieces, is_free) > 1)
+        moments = self.surface.moments(pieces[several], slopes[several], at[several], job)
+        variances[np.unique(at[several])] = moments[1]
+
+        rng = np.random.default_rng(self._seed)
+        pairs["draws"] = np.empty((0, len(pairs["row"])))
+        if self._draws:
+            pairs["draws"] = self._drawn(pieces, pairs, rng, job)
+        responses = [(pairs, self.grain)]
+        if self._parts:
+            responses += self._parts.following(pairs, rng, job)
+        found = np.vstack(
+            [
+                columns_of(own, grain, variances, self._z, len(self._labels))
+                for own, grain in responses
+            ]
+        )
+        if not self.grain:
+            # A unit's shares of a mean add up to 1 only to rounding. The second row is the sd.
+            for row in (found[0], *found[2:]):
+                row.clip(self.bounds.low, self.bounds.high, row)
+        return found
 
     def _sizes(self, pieces: pd.DataFrame) -> pd.Series:
         """What each piece adds to its unit for a value of 1.
@@ -168,27 +210,24 @@ class Sharing:
         A count is for the part of its unit that the zones cover, and a mean for all of it.
         """
         weights = pieces["weight"]
-        if self.grain is not None:
+        if self.grain:
             return weights * (pieces["row"] >= 0)
-        stated = np.append(self.stated_weights, np.nan)
+        stated = self.stated_weights
         weights = weights * np.where(stated >= 0, ratio(stated, self.weights), 1)[pieces["row"]]
         weights = weights.where(in_unit(pieces, weights) > 0, pieces["area"])
         return weights / in_unit(pieces, weights)
 
-    def _pairs(self, pieces: pd.DataFrame) -> tuple[pd.DataFrame, Floats]:
-        """The table of pairs, and each piece's share of its pair's slope."""
+    def _pairs(self, pieces: pd.DataFrame) -> tuple[Pairs, Floats]:
+        """The pairs, and each piece's share of its pair's slope."""
         bounds = self.bounds
         link = self.surface.link
-        rows = pieces["row"].to_numpy()
-        knots, along = self._knots(pieces["level"].to_numpy())
-        values = (along * link.inverse(knots + self._shifts[rows])).sum(axis=0)
-        # No finite shift reaches a bound.
-        values = np.where(np.isin(self.means, bounds.standard)[rows], self.means[rows], values)
+        knots, along = self._knots(pieces)
+        values = (along * link.inverse(knots + self._shifts[pieces["row"]])).sum(axis=0)
 
-        by_pair = partial(np.bincount, pieces["pair"].to_numpy())
+        by_pair = partial(np.bincount, pieces["pair"])
         is_first = np.diff(pieces["pair"], prepend=-1) > 0
-        pairs = pieces.loc[is_first, ["row", "unit", "is_tile", "x", "y"]]
-        zones = rows[is_first]
+        pairs = {n: pieces[n].to_numpy()[is_first] for n in ("row", "unit", "is_tile", "x", "y")}
+        zones = pairs["row"]
         sizes = by_pair(pieces["size"])
         means = self.means[zones]
         shares = ratio(by_pair(pieces["weight"]), self.weights[zones])
@@ -202,66 +241,45 @@ class Sharing:
         least, most = np.sort(sizes * bounds.unscaled(ends), axis=0)
         slopes[is_fixed[pieces["pair"]]] = 0
 
-        portions = ratio(by_pair(pieces["weight"] * values), (self.weights * self.means)[zones])
-        portions = np.nan_to_num(portions)
+        portions = by_pair(pieces["weight"] * values) * (zones >= 0)
+        portions = ratio(portions, np.nan_to_num(self.weights * self.means)[zones])
         squares = totals(zones, portions**2 * pairs["is_tile"], len(self.means))
         contrasts = np.maximum(1 - 2 * portions + squares[zones], 0) * ~is_fixed
         values = bounds.unscaled(values)
-        areas = pieces["area"] * (rows >= 0)
-        pairs = pairs.assign(
-            area=by_pair(areas),
-            size=sizes,
-            mean=by_pair(pieces["size"] * values).clip(least, most),
-            least=least,
-            most=most,
-            rate=by_pair(areas * values),
-            slope=by_pair(slopes),
-            contrast=contrasts,
-            variance=np.where(
+        areas = pieces["area"] * (pieces["row"] >= 0)
+        return pairs | {
+            "area": by_pair(areas),
+            "size": sizes,
+            "mean": by_pair(pieces["size"] * values).clip(least, most),
+            "least": least,
+            "most": most,
+            "rate": by_pair(areas * values),
+            "slope": by_pair(slopes),
+            "contrast": contrasts,
+            "variance": np.where(
                 is_fixed, 0, by_pair(slopes) ** 2 * contrasts * self.surface.unit_variance
             ),
-        )
-        return pairs, slopes
+        }, slopes
 
-    def _level_variances(
-        self, pieces: pd.DataFrame, slopes: Floats, count: int, job: Job
-    ) -> Floats:
-        """The variance of each unit's level, in which its pieces count by their ``slopes``."""
-        at = pieces["unit"].to_numpy()
-        is_free = (slopes > 0) & (at >= 0)
-        variances = totals(at, pieces["variance"].where(is_free, 0), count)
-        several = is_free & (in_unit(pieces, is_free) > 1)
-        found = self.surface.moments(pieces[several], slopes[several], at[several], job)
-        variances[np.unique(at[several])] = found[1]
-        return variances
-
-    def _draws(
-        self,
-        pieces: pd.DataFrame,
-        pairs: pd.DataFrame,
-        draws: int,
-        rng: np.random.Generator,
-        job: Job,
+    def _drawn(
+        self, pieces: pd.DataFrame, pairs: Pairs, rng: np.random.Generator, job: Job
     ) -> Floats:
         """A row of the pairs' amounts for each draw, which keeps every zone's value."""
-        require_draws(draws, len(pieces))
-        bounds = self.bounds
+        require_draws(self._draws, len(pieces))
         link = self.surface.link
         rows = pieces["row"].to_numpy()
         tiles = pieces["is_tile"].to_numpy()
-        weights = pieces["weight"].to_numpy()
-        levels = pieces["level"].to_numpy() + self._shifts[rows]
-        own = rng.normal(0, np.sqrt(self.surface.unit_variance), (draws, len(pairs)))
-        errors = self.surface.errors(pieces, draws, rng, job) + own[:, pieces["pair"]]
+        levels, variances, weights = pieces[["level", "variance", "weight"]].to_numpy().T
         # Errors would raise the mean of a curved function, so the draws start that much lower.
-        levels += levels - link.forward(link.moments(levels, pieces["variance"].to_numpy())[0])
+        levels = 2 * levels - link.forward(link.moments(levels, variances)[0])
         found = []
-        for drawn in levels + errors:
-            shifts = bounds.shifts(link, drawn[tiles], rows[tiles], weights[tiles], self.means)
-            values = bounds.unscaled(link.inverse(drawn + shifts[rows]))
+        for drawn in levels + self.surface.errors(pieces, self._draws, rng, job):
+            drawn += shifts(link, drawn[tiles], rows[tiles], weights[tiles], self.means)[rows]
+            values = self.bounds.unscaled(link.inverse(drawn))
             found.append(np.bincount(pieces["pair"], pieces["size"] * values))
-        amounts: Floats = np.clip(found, *pairs[["least", "most"]].to_numpy().T)
-        for zone, at in pairs.groupby("row").indices.items():
-            if self.grain is not None and 0 < self.means[zone] < bounds.standard[1]:
-                amounts[:, at] = dealt(amounts[:, at], pairs.iloc[at], bounds, self.grain, rng)
+        amounts: Floats = np.clip(found, pairs["least"], pairs["most"])
+        for zone, at in by_zone(pairs):
+            if self.grain and 0 < self.means[zone] < self.bounds.standard[1]:
+                own = amounts[:, at], pairs["size"][at], pairs["is_tile"][at]
+                amounts[:, at] = dealt(*own, self.bounds, self.grain, rng)
         return amounts

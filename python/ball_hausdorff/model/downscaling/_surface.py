@@ -1,37 +1,33 @@
-"""The model of one response on the zones, and its level at any pieces."""
+"""The fit of one response to the zones, and its level at any pieces."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from dataclasses import dataclass, replace
+from functools import reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..._base import Floats, Job
-from ...covariance import (
-    BlockAverage,
-    Resolution,
-    Sites,
-)
-from ...families import LINKS, Family, Link
+from ...covariance import BlockAverage, Parts, Resolution, Sites
+from ...families import LINKS, Family, Link, Power
 from ...solvers import Predictor
-from .._design import Covariate
-from .._estimation import COEFFICIENT_SD, solve
+from .._estimation import COEFFICIENT_SD
 from .._fine import with_pieces
-from .._fit import Fit
-from .._fitted import Fitted
+from .._fitted import ONLY_DRAW, Fitted
 from .._model import Model, TrainingData
-from .._pieces import parts_of, ratio, totals, with_parts
+from .._pieces import parts_of, ratio, with_parts
 from .._rows import Rows
 from .._settings import Settings
-from ._drawing import Effect, cover_effect, size_columns, size_effect
+from ._drawing import Covariates
 from ._zones import Zones
 
+#: The share of a response that the fit takes to be spread evenly. Without it, an empty zone such as
+#: an airport lies so far down a log scale that it alone sets the variance of the field.
+_BACKGROUND = 0.01
 #: So many zones take the usual tolerance for their parts. Fewer can afford finer parts, which
 #: they need since a piece is small beside its zone.
 _MANY_ZONES = 400
@@ -48,225 +44,174 @@ _UNSEEN = 0.3
 #: A border that was drawn around people keeps this share of the variance within zones from
 #: averaging out, as it would over a shape that was placed by chance.
 _DRAWN = 0.25
+#: The family of a count, by its link.
+_FAMILIES: dict[str | None, str] = {"log": "poisson", "logit": "binomial"}
 
 
 @dataclass(frozen=True)
 class ZoneModel(Model):
     """The model of :func:`fit`, for values that are exact over zones."""
 
-    own_settings: Settings = field(default_factory=Settings)
+    settings: Settings = Settings()  # noqa: RUF009
     #: It is held, and may be a power where its name is the log.
     link: Link = LINKS[None]
 
-    def links(self, sources: tuple[Hashable, ...]) -> tuple[str | None, ...]:
-        return (self.transform or self.family_class.link_name,)  # type: ignore[return-value]
-
-    def family_of(self, *arguments: Any, **options: Any) -> Family:
-        return replace(super().family_of(*arguments, **options), link=self.link)
-
-    @property
-    def settings(self) -> Settings:
-        return self.own_settings
+    def family_of(self, *arguments: Any) -> Family:
+        return replace(super().family_of(*arguments), link=self.link)
 
     def resolution(self, training: TrainingData) -> Resolution:
         """The zones' parts are finer than usual already, and are not to be merged."""
         return Resolution(training.rows.balls.centers, training.rows.balls.space)
 
 
-@dataclass(frozen=True, eq=False)
 class Surface:
-    """Predicts the field given each zone's own mean, which the zone's shift then makes exact."""
+    """The level of the field and the covariates, apart from what a zone's pieces all share."""
 
-    zones: Zones
-    link: Link
-    #: The variance of the level that each unit has of its own in each zone.
-    unit_variance: float
-    fit: Fit
-    predictor: Predictor
-    #: For each zone and last for none, the regressors of :func:`size_columns`.
-    sizes: Floats
-    #: The means and the variances of the effects of a unit's log size, and of being in a unit.
-    effects: Floats
+    #: None where the zones can show no field, which leaves every level at 0.
+    fitted: Fitted | None = None
+
+    def __init__(
+        self,
+        model: ZoneModel,
+        zones: Zones,
+        pieces: pd.DataFrame,
+        means: Floats,
+        scale: str | None,
+        sizes: Floats | None,
+        job: Job,
+    ) -> None:
+        """Fit the ``means`` of the zones that have ``pieces``, on the named ``scale``.
+
+        A count's zones have ``sizes``, which are their offsets or trials.
+        """
+        self.link = LINKS[scale]
+        #: The variance of the level that each unit has of its own in each zone.
+        self.unit_variance = _UNSEEN if scale else np.nan
+        self.covariates = covariates = Covariates(model, zones, pieces)
+        overall = np.nansum(zones.weights * means) / zones.weights[~np.isnan(means)].sum()
+        is_counted = sizes is not None
+        is_by_area = is_counted and zones.names.weights is None
+        pieces = pieces[pieces["is_tile"] & (pieces["weight"] > 0)]
+        # Zones that the units miss are fitted too, unless they lack something that the units give.
+        if model.predictors or is_counted != is_by_area:
+            is_seen = zones.covers >= _SEEN
+            is_used = is_seen if is_seen.sum() > covariates.count else zones.covers > 0
+            pieces = pieces[is_used[pieces["row"]]]
+        used = pieces["row"].unique()
+        if len(used) == covariates.count == 1 or np.isinf(self.link.forward(overall)):
+            return
+        if is_counted and zones.irregularity:
+            covariates.add_sizes(used)
+
+        if scale:
+            means = means + _BACKGROUND * (overall - means)
+        if scale == "log" and not is_counted:
+            # Under the log, the edges of dry ground would set the variance of the wet. So the link
+            # is a power, which reaches the square root once a quarter of the zones are dry.
+            dry = np.nanmean(_BACKGROUND * overall / means)
+            self.link = Power(min(2 * dry, 0.5), overall, rounding=0)
+        exposures = np.nan * used if sizes is None else sizes[used]
+        values = means[used] * (exposures if is_counted else 1)
+        matrix = covariates.matrix(pieces)
+        balls = zones.balls[used]
+        sources = np.zeros(len(used), np.int32)
+        rows = Rows(used, balls, zones.shapes[used], sources, matrix, exposures, values=values)
+        resolution = Resolution(balls.centers, balls.space)
+        fineness = min(len(used) / _MANY_ZONES, 1)
+        rows = with_pieces(rows, pieces, matrix, resolution, True, job, fineness)
+
+        basis = covariates.design.basis(rows.regressors)
+        basis = rows.regressors[:, : len(basis)] @ basis
+        slopes = _slope_precisions(self.link, means[used], basis, matrix[:, 1 : covariates.count])
+        precisions = (*slopes, *np.reciprocal(list(covariates.sds.values())))
+        family = _FAMILIES[scale] if is_counted else "gaussian"
+        summands = model.kernel_in(balls.space).summands
+        model = replace(
+            model,
+            family=family,
+            transform=None if family == "binomial" else scale,
+            link=self.link,
+            kernel=reduce(add, (k if k.is_mean else BlockAverage(k) for k in summands)),
+            nugget=0.0,
+            neighbors="auto" if len(used) <= _EXACT_ZONES else _NEIGHBORS,
+            settings=Settings(
+                has_short_range=True,
+                short_range_variance=model.nugget,
+                slope_precisions=precisions,
+                tile=_TILE,
+            ),
+        )
+        training = TrainingData(covariates.design, rows, zones.shapes.index)
+        self.fitted = fitted = Fitted.to(training, model, job)
+        if is_counted and zones.irregularity:
+            covariates.learn_effects(fitted.solution, np.log(means) if is_by_area else None)
+        short_variance = fitted.parameters(0)["short_variance"]
+        self.unit_variance = is_by_area * _DRAWN * zones.irregularity * short_variance
+        #: The sd of each zone's own level, which counting leaves in doubt.
+        self._sds = np.zeros(len(zones.areas))
+        if is_counted:
+            seen = fitted.solution.observations
+            self._sds[used] = np.sqrt(
+                self._predictor(job).moments(seen.sites, seen.regressors, job)[1]
+            )
 
     def moments(
         self, pieces: pd.DataFrame, weights: ArrayLike, owners: ArrayLike, job: Job
     ) -> Floats:
         """The mean and the variance of the level, for the weighted pieces of each sorted owner."""
-        sites, regressors, gaps = self._targets(pieces, weights, owners)
-        mean, variance, _ = self.predictor.moments(sites, regressors, job.silent())
-        return np.array([mean + gaps @ self.effects[0], variance + gaps**2 @ self.effects[1]])
+        parts = parts_of(pieces, weights, owners)
+        if self.fitted is None:
+            return np.zeros((2, len(parts)))
+        sites, regressors, gaps = self._targets(pieces, parts)
+        mean, variance, _ = self._predictor(job).moments(sites, regressors, job.silent())
+        variance = np.maximum(variance - (parts.means @ self._sds[pieces["row"]]) ** 2, 0)
+        slopes, doubts = self.covariates.effects
+        return np.array([mean + gaps @ slopes, variance + gaps**2 @ doubts])
 
     def errors(
         self, pieces: pd.DataFrame, draws: int, rng: np.random.Generator, job: Job
     ) -> Floats:
         """Joint draws of the errors of the pieces' levels, a row each."""
-        sites, regressors, gaps = self._targets(pieces, pieces["area"], np.arange(len(pieces)))
-        pairs = self._targets(pieces, pieces["area"], pieces["pair"])
-        inflation = self.predictor.moments(*pairs[:2], job.silent())[2][pieces["pair"]]
-        errors = self.predictor.errors(sites, regressors, draws, rng, job)
-        slopes = rng.normal(0, np.sqrt(self.effects[1]), (draws, 2))
-        return np.asarray(np.sqrt(inflation) * errors.T + slopes @ gaps.T)
+        pairs = pieces["pair"]
+        found = rng.normal(0, np.sqrt(self.unit_variance), (draws, len(pieces)))[:, pairs]
+        if self.fitted is not None:
+            sites, regressors, _ = self._targets(pieces, parts_of(pieces, pieces["area"], pairs))
+            inflation = self._predictor(job).moments(sites, regressors, job.silent())[2][pairs]
+            parts = parts_of(pieces, pieces["area"], np.arange(len(pieces)))
+            sites, regressors, gaps = self._targets(pieces, parts)
+            errors = self._predictor(job).errors(sites, regressors, draws, rng, job)
+            found += np.sqrt(inflation) * errors.T
+            found += rng.normal(0, np.sqrt(self.covariates.effects[1]), (draws, 2)) @ gaps.T
+        return found
 
-    def _targets(
-        self, pieces: pd.DataFrame, weights: ArrayLike, owners: ArrayLike
-    ) -> tuple[Sites, Floats, Floats]:
-        """The owners' sites, their regressors, and their gaps from their zones in ``effects``."""
-        parts = parts_of(pieces, weights, owners)
-        space = self.zones.shapes.space
+    def _predictor(self, job: Job) -> Predictor:
+        assert self.fitted is not None
+        return next(self.fitted.predictors(ONLY_DRAW, job))
+
+    def _targets(self, pieces: pd.DataFrame, parts: Parts) -> tuple[Sites, Floats, Floats]:
+        """The sites and regressors of the ``parts``, and their gaps from their zones'."""
+        assert self.fitted is not None
+        effects = self.fitted.training.effects
+        assert effects is not None
+        space = self.fitted.training.rows.balls.space
         sites = Sites(space, parts.merged(space), np.zeros(len(parts), np.int32), is_latent=True)
-        sizes = self.sizes[pieces["row"]]
-        gaps = np.zeros((len(pieces), 2))
-        if sizes.size:
-            gaps[:, 0] = np.where(pieces["is_known"], pieces["covariate_size"] - sizes[:, -1], 0)
-        gaps[:, 1] = np.nan_to_num(pieces["is_known"] - self.zones.covers[pieces["row"]])
-        linear, curves = np.hsplit(self.zones.regressors(pieces), [len(self.zones.design.names)])
-        regressors = np.hstack([linear, sizes, curves])
-        return (
-            with_parts(sites, parts, self.fit.kernel),
-            parts.means @ regressors,
-            parts.means @ gaps,
-        )
+        matrix, gaps = self.covariates.within_zones(pieces)
+        regressors = effects.expanded(matrix, np.zeros(len(matrix), np.int32))
+        sites = with_parts(sites, parts, self.fitted.model.kernel_in(space))
+        return sites, parts.means @ regressors, parts.means @ gaps
 
 
-class Flat(NamedTuple):
-    """Stands for the :class:`Surface` of a lone zone, which shows no field."""
-
-    link: Link
-    unit_variance: float
-
-    def moments(
-        self, pieces: pd.DataFrame, weights: ArrayLike, owners: ArrayLike, job: Job
-    ) -> Floats:
-        """A level of exactly 0 for each owner."""
-        return np.zeros((2, len(np.unique(owners))))
-
-    def errors(
-        self, pieces: pd.DataFrame, draws: int, rng: np.random.Generator, job: Job
-    ) -> Floats:
-        """None in any draw."""
-        return np.zeros((draws, len(pieces)))
-
-
-def followed(carrier: Surface | Flat | None, pieces: pd.DataFrame, job: Job) -> pd.DataFrame:
-    """The ``pieces``, weighted within each zone by the density of any ``carrier``."""
-    if carrier is None:
-        return pieces
-    levels = carrier.moments(pieces, pieces["area"], np.arange(len(pieces)), job)[0]
-    return pieces.assign(weight=pieces["weight"] * carrier.link.inverse(levels))
-
-
-def fit_surface(
-    model: ZoneModel,
-    zones: Zones,
-    pieces: pd.DataFrame,
-    values: Floats,
-    sizes: Floats | None,
-    job: Job,
-) -> Surface | Flat:
-    """Fits the ``values`` of the zones that have ``pieces``, with any offsets or trials.
-
-    The model's ``nugget`` is the variance of a second field, of short range, which unlike noise
-    has a finite mean over any area.
-    """
-    shapes = zones.shapes
-    columns = len(zones.design.names)
-    link = model.link
-    is_by_area = sizes is not None and zones.names.weights is None
-    pieces, is_sized = _evidence(zones, pieces, sizes is not None)
-    used = pieces["row"].unique()
-    if len(used) == columns == 1:
-        return Flat(link, np.nan if link.is_identity else _UNSEEN)
-
-    linear, curves = np.hsplit(zones.regressors(pieces), [columns])
-    added, sds = size_columns(pieces, linear, is_by_area) if is_sized else (pieces[[]], [])
-    regressors = np.hstack([linear, added, curves])
-    sized = slice(columns, columns + added.shape[1])
-    terms = (*zones.design.covariates, *(Covariate(name, None, (0,)) for name in added))
-    design = replace(zones.design, covariates=terms)
-
-    balls = zones.balls[used]
-    sources = np.zeros(len(used), np.int32)
-    offsets = np.full(len(used), np.nan) if sizes is None else sizes[used]
-    rows = Rows(used, balls, shapes[used], sources, regressors, offsets, values=values[used])
-    fineness = min(len(used) / _MANY_ZONES, 1)
-    resolution = Resolution(balls.centers, balls.space)
-    rows = with_pieces(rows, pieces, regressors, resolution, True, job, fineness)
-    neighbors = None if len(used) <= _EXACT_ZONES else _NEIGHBORS
-    summands = model.kernel_in(shapes.space).summands
-    kernel = reduce(add, (k if k.is_mean else BlockAverage(k) for k in summands))
-    levels = model.family_of(rows, design.sources).start(values[used])[0]
-    basis = rows.regressors[:, : sized.stop] @ design.basis(rows.regressors)
-    slopes = _slope_precisions(levels, basis, linear, link)
-    settings = Settings(
-        has_short_range=True,
-        short_range_variance=model.nugget,
-        slope_precisions=(*slopes, *np.reciprocal(sds)),
-    )
-    model = replace(model, kernel=kernel, nugget=0.0, neighbors=neighbors, own_settings=settings)
-    training = TrainingData(design, rows, shapes.index, effects=zones.effects)
-    solution = solve(model, training, job)
-    fit = Fit(Fitted(model, training, solution))
-
-    observations = solution.observations
-    predictor = partial(
-        Predictor, neighbors=_NEIGHBORS, draw=solution.estimate, job=job, size=_TILE
-    )
-    uncertainty = solution.uncertainty
-    if not link.is_identity:
-        # Kriging from the zones' posterior means gives the same levels, and variances that
-        # leave out what a zone's units share.
-        means = predictor(observations).moments(observations.sites, observations.regressors, job)[0]
-        observations = observations.with_values(means, None)
-        if uncertainty is not None:
-            draws = tuple(draw._replace(readings=None) for draw in uncertainty.draws)
-            uncertainty = uncertainty._replace(draws=draws)
-    exact = predictor(observations, uncertainty=uncertainty)
-    typical = np.tile(observations.regressors[:, sized].mean(axis=0), (len(shapes) + 1, 1))
-    typical[used] = observations.regressors[:, sized]
-    power = size_effect(solution, sized.stop - 1) if added.size else Effect()
-    cover = Effect()
-    own = 0.0
-    if is_by_area and sizes is not None:
-        cover = cover_effect(zones.covers, np.log((values + 0.5) / sizes.clip(1e-300)), zones.balls)
-        own = _DRAWN * zones.irregularity * solution.estimate.covariance["short_variance"]
-    effects = np.transpose([effect.at_chance(zones.irregularity) for effect in (power, cover)])
-    return Surface(zones, link, own, fit, exact, typical, effects)
-
-
-def _evidence(zones: Zones, pieces: pd.DataFrame, are_counts: bool) -> tuple[pd.DataFrame, bool]:
-    """The pieces to fit, and whether the units map the zones well enough to show their sizes.
-
-    Zones that the units miss are fitted too, unless they lack something that the units give.
-    """
-    names = zones.names
-    columns = len(zones.design.names)
-    known = pieces["cover"] * pieces["is_known"]
-    seen, tiled = (
-        totals(pieces["row"], own, len(zones.shapes)) for own in (known, known * pieces["is_tile"])
-    )
-    is_sized = (
-        are_counts
-        and zones.irregularity > 0
-        and (tiled >= _SEEN).sum() > max(columns + 2, (seen > 0).sum() / 2)
-    )
-    is_used = pieces["is_tile"] & (pieces["weight"] > 0)
-    if is_sized or names.covariates or (are_counts and names.weights is not None):
-        is_read = (tiled if is_sized else seen) >= _SEEN
-        is_used &= (is_read if is_read.sum() > columns else seen > 0)[pieces["row"]]
-    return pieces[is_used], is_sized
-
-
-def _slope_precisions(levels: Floats, basis: Floats, pieces: Floats, link: Link) -> Floats:
-    """One over the sd of each slope's prior, from the regressors of the ``pieces``.
+def _slope_precisions(link: Link, means: Floats, basis: Floats, columns: Floats) -> Floats:
+    """One over the sd of the prior on the slope of each of the pieces' ``columns``.
 
     A covariate that varies mostly within zones is hardly seen, so a loose slope would do real harm.
-    It may move the level by about the sd of the zones' ``levels``, and by more as it explains them.
+    It may move the level by about the sd of the zones' levels, and by more as it explains them.
     The ``basis`` holds the zones' regressors, made orthonormal.
     """
+    levels = link.forward(means)
     residuals = levels - basis @ (basis.T @ levels)
-    unexplained = residuals @ residuals / (len(basis) - basis.shape[1])
-    tightness = ratio(unexplained, 2 * np.std(levels, ddof=1) ** 3)
+    tightness = ratio(residuals.var(ddof=basis.shape[1]), 2 * levels.std(ddof=1) ** 3)
     if not link.is_identity:
         tightness = np.maximum(tightness, 1 / COEFFICIENT_SD)
-    spreads = np.where(np.isin(pieces, (0, 1)).all(axis=0), 1, 2 * pieces.std(axis=0))
-    return np.asarray(tightness * spreads[1:])
+    spreads = np.where(np.isin(columns, (0, 1)).all(axis=0), 1, 2 * columns.std(axis=0))
+    return np.asarray(tightness * spreads)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from ..._base import Flags, Floats, Indices
+from ..._base import Floats
+from ...geometry import read
 from ...tables import columns, warn_of_codes
 from .._model import refuse
 
@@ -17,75 +19,88 @@ from .._model import refuse
 ROUNDING = 1e-6
 
 
-class Table(NamedTuple):
+class Table:
     """The columns that a call names, in the zones that have a value of any response."""
 
-    #: The position of each of those zones, and which of all the rows lack something.
-    positions: Indices
-    has_blank: Flags
-    values: dict[Hashable, Floats]
-    #: The names of those that are totals.
-    counts: list[Hashable]
-    #: The zones' own weights, with NaN where they give none.
-    weights: Floats
-    #: The name of those, if the units have none. It is then among the ``counts``.
-    carrier: Hashable | None
-
-    @classmethod
-    def read(
-        cls,
+    def __init__(
+        self,
         coarse: gpd.GeoDataFrame,
-        is_missing: Flags,
         responses: list[Hashable],
-        counts: list[Hashable],
+        counts: Any,
         weights: Hashable | None,
-        carrier: Hashable | None,
-    ) -> Table:
-        """The ``responses``, of which some are ``counts``, less the rows that are missing."""
+        is_in_units: bool,
+    ) -> None:
+        """Read the ``responses``, and any ``weights``, which the units may have too."""
+        if not len(columns.require_table("coarse", coarse)):
+            raise ValueError("coarse has no rows; check the filter or join that made it")
+        if not responses:
+            raise ValueError("the list of responses is empty; name a column of coarse")
+        shapes = replace(read(coarse, name="coarse"), noun="coarse's geometry")
+        is_missing = shapes.missing
+
+        def column(name: Hashable, role: str) -> Floats:
+            given = columns.column(coarse, name, role)
+            values = np.where(is_missing, np.nan, columns.numbers(given, role))
+            if np.isnan(values).all():
+                raise ValueError(
+                    f"no row has both a geometry and a value of {name!r}; check the join that "
+                    "made it"
+                )
+            if role != "response":
+                refuse(values < 0, given, role, "is negative", "blank any code for missing data")
+            warn_of_codes(given, role)
+            return values
+
+        #: The responses that are totals, and whether all are.
+        self.counts = _totals_among(responses, counts)
+        self.are_counts = self.counts == responses
+        #: The name of the weights, if only the zones have them. They are then fitted as a count.
+        self.carrier = weights if weights in coarse and not is_in_units else None
         stated = np.full(len(coarse), np.nan)
-        # A count needs only the weights within each zone.
-        if weights in coarse and (carrier is not None or counts != responses):
-            stated = _column(coarse, weights, "weight", is_missing)
         values = {}
-        if carrier is not None:
+        if self.carrier is not None:
+            stated = values[weights] = column(weights, "weight")
             is_missing = np.isnan(stated)
-            values[carrier] = stated
-            counts = [carrier, *(name for name in counts if name != carrier)]
+        elif weights in coarse and not self.are_counts:
+            stated = column(weights, "weight")
         for name in responses:
-            is_count = name in counts
-            values[name] = _column(coarse, name, "count" if is_count else "response", is_missing)
-            is_held = values[name] > 0 if is_count else ~np.isnan(values[name])
-            if carrier is not None:
+            is_count = name in self.counts
+            values[name] = own = column(name, "count" if is_count else "response")
+            if self.carrier is not None:
+                is_held = own > 0 if is_count else ~np.isnan(own)
                 remedy = f"{name!r} belongs to nobody there, so correct the weight or blank that"
-                refuse((stated == 0) & is_held, coarse[carrier], "weight", "is zero", remedy)
+                refuse((stated == 0) & is_held, coarse[weights], "weight", "is zero", remedy)
         is_blank = np.isnan([values[name] for name in responses])
         kept = np.flatnonzero(~is_blank.all(axis=0))
-        values = {name: own[kept] for name, own in values.items()}
-        return cls(kept, np.asarray(is_blank.any(axis=0)), values, counts, stated[kept], carrier)
+        #: Which of all the rows lack something.
+        self.has_blank = np.asarray(is_blank.any(axis=0))
+        self.shapes = shapes[kept]
+        #: For each zone and last for none: each column, and the zones' own weights, or NaN.
+        self.values = {name: np.append(own[kept], np.nan) for name, own in values.items()}
+        self.weights = np.append(stated[kept], np.nan)
 
     def wholes(self, may_follow: bool) -> dict[Hashable, list[Hashable]]:
         """The columns to fit, each with the counts that follow it. The counts come first."""
-        found: dict[Hashable, list[Hashable]] = {}
-        if self.carrier is not None:
-            found[self.carrier] = self.counts[1:]
-        else:
-            for name in sorted(self.counts, key=lambda name: -np.nansum(self.values[name])):
-                wholes = [whole for whole in found if may_follow and self._holds(whole, name)]
-                if wholes:
-                    found[wholes[0]].append(name)
-                else:
-                    found[name] = []
-        return found | {name: [] for name in self.values if name not in self.counts}
+        found: dict[Hashable, list[Hashable]] = {} if self.carrier is None else {self.carrier: []}
+        for name in sorted(self.counts, key=lambda name: -np.nansum(self.values[name])):
+            own = self.values[name]
+            for whole, parts in found.items():
+                is_held = (own <= (1 + ROUNDING) * self.values[whole]) | np.isnan(own)
+                if whole == self.carrier or (may_follow and is_held.all()):
+                    parts += [name] * (name != whole)
+                    break
+            else:
+                found[name] = []
+        return found | {name: [] for name in self.values if not self.is_count(name)}
 
-    def _holds(self, whole: Hashable, part: Hashable) -> bool:
-        """Whether one count is at least another, in every zone that has the second."""
-        values = self.values[part]
-        return bool((values <= (1 + ROUNDING) * self.values[whole])[~np.isnan(values)].all())
+    def is_count(self, name: Hashable) -> bool:
+        """Whether a column is a total."""
+        return name in self.counts or name == self.carrier
 
 
-def totals_among(responses: list[Hashable], counts: Any) -> list[Hashable]:
+def _totals_among(responses: list[Hashable], counts: Any) -> list[Hashable]:
     """The responses that the option ``counts`` says are totals."""
-    if counts is None or isinstance(counts, bool | np.bool_):
+    if isinstance(counts, bool | np.bool_ | None):
         return responses if counts else []
     if not pd.api.types.is_list_like(counts) or isinstance(counts, Mapping):
         raise TypeError(
@@ -107,17 +122,3 @@ def grain_of(counts: Floats) -> float:
     is_whole = np.abs(things - things.round()) <= ROUNDING * things
     row = (is_whole.sum(axis=1) >= 0.75 * len(counts)).argmax()
     return float(counts[0] / things[row, 0]) if len(counts) else 1.0
-
-
-def _column(coarse: gpd.GeoDataFrame, name: Hashable, role: str, is_missing: Flags) -> Floats:
-    """A response, a count or a weight as numbers, with NaN in the missing rows."""
-    given = columns.column(coarse, name, role)
-    values = np.where(is_missing, np.nan, columns.numbers(given, role))
-    if np.isnan(values).all():
-        raise ValueError(
-            f"no row has both a geometry and a value of {name!r}; check the join that made it"
-        )
-    if role != "response":
-        refuse(values < 0, given, role, "is negative", "blank any code for missing data")
-    warn_of_codes(given, role)
-    return values
