@@ -16,6 +16,7 @@ from ...solvers import Solution
 from .._design import Design
 from .._estimation import COEFFICIENT_SD
 from .._model import Model
+from .._pieces import ratio
 from .._priors import neighbors_of
 from ._zones import Zones
 
@@ -128,13 +129,14 @@ class Covariates:
         self.sds = sds
         table = self._table(self.pieces)
         self.design = Design.learn(*table, [*self.model.covariates, *sds], smooth=self.model.smooth)
-        matrix = pd.DataFrame(self.design.matrix(*table), self.pieces["row"])
-        sums, weights = (
-            own.mul(self.pieces["weight"].array, axis=0).groupby("row").sum()
-            for own in (matrix, matrix.notna())
+        columns = self.design.matrix(*table).T
+        weights = self.pieces["weight"].to_numpy() * ~np.isnan(columns)
+        sums, wholes = (
+            np.transpose([self.zones.totals(self.pieces, column) for column in own])
+            for own in (weights * np.nan_to_num(columns), weights)
         )
-        means = (sums / weights).reindex(range(len(self.zones.areas)))
-        self.typical = means.fillna(sums.sum() / weights.sum()).to_numpy()
+        overall = ratio(sums.sum(axis=0), wholes.sum(axis=0))
+        self.typical = np.where(wholes > 0, ratio(sums, wholes), overall)
 
     def _table(self, pieces: pd.DataFrame) -> tuple[pd.DataFrame, Codes]:
         """The covariates, with NaN where no unit gives them, and the source of each piece."""
