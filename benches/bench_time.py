@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import shapely
 from networks import Study, network, rms, surveys, table
+from scipy import stats
 
 import ball_hausdorff as bh
 from ball_hausdorff.solvers import _records
@@ -98,14 +99,18 @@ def test_stations_that_stop(report, real_map):
 
 
 def test_a_yearly_index(report, rng):
-    passed = np.zeros(2)
+    runs = []
     for _ in range(200):
         data, variance = surveys(rng, 0.5)
         model = bh.fit(data, "y", covariates="index", time="year")
-        estimate, error = model.estimates.loc["index", ["estimate", "se"]]
-        passed += np.abs(estimate) > 1.96 * np.array([error, np.sqrt(variance)])
-    measured = "{:.1%}, and {:.1%} with the true standard error".format(*passed / 200)
-    report("An index over 8 years that has no effect is significant", measured, "5%")
+        runs.append([*model.estimates.loc["index", ["estimate", "se"]], np.sqrt(variance)])
+    estimates, errors, truths = np.transpose(runs)
+    counted = [np.mean(np.abs(estimates) > 1.96 * own) for own in (errors, truths)]
+    # An estimate is normal with the true standard error, so this leaves out the luck of its draw.
+    chance = np.mean(2 * stats.norm.sf(1.96 * errors / truths))
+    measured = "{:.1%}; counted, {:.1%}, and {:.1%} with the true standard error"
+    work = "An index over 8 years that has no effect is significant"
+    report(work, measured.format(chance, *counted), "5%")
 
 
 def test_dioxin_along_a_road(report, real_map):

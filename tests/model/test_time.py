@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from networks import Study, rms, surveys, table
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import ball_hausdorff as bh
 from ball_hausdorff.solvers import _records
@@ -77,14 +78,26 @@ def test_what_a_day_shares_does_not_take_the_regional_weather(real_map):
     assert found > held - 0.02 * len(data)
 
 
-def test_a_yearly_index_has_the_standard_error_of_so_few_years(rng):
+def test_a_yearly_index_has_the_interval_of_so_few_years(rng):
     ratios = []
     for _ in range(10):
         data, variance = surveys(rng, 1.0)
         model = bh.fit(data, "y", covariates="index", time="year")
-        ratios.append(model.estimates.loc["index", "se"] ** 2 / variance)
+        ratios.append((1.96 * model.estimates.loc["index", "se"]) ** 2 / variance)
     # With 6 degrees of freedom in each of 10 fits, an honest ratio is 1 ± 0.18.
-    assert np.mean(ratios) == pytest.approx(1, abs=0.45)
+    assert np.mean(ratios) / stats.t.ppf(0.975, 6) ** 2 == pytest.approx(1, abs=0.45)
+
+
+@pytest.mark.parametrize("rows", [8, 30])
+def test_a_slope_in_pure_noise_has_students_interval(rng, rows):
+    data = table(rng.uniform(0, 100, (rows, 2)), x=rng.normal(size=rows), y=rng.normal(size=rows))
+    model = bh.fit(data, "y", covariates="x", kernel=bh.AveragedMatern(1, 0.5, 1e-9))
+    expected = stats.t.ppf(0.975, rows - 2) * stats.linregress(data["x"], data["y"]).stderr
+    # The nugget's prior moves its logarithm by up to a tenth. Normal intervals are 20% short at 8.
+    assert 1.96 * model.estimates.loc["x", "se"] == pytest.approx(expected, rel=0.8 / rows)
+    assert model.coefficient_covariance.loc["x", "x"] ** 0.5 == pytest.approx(
+        model.estimates.loc["x", "se"]
+    )
 
 
 def test_what_a_time_shares_shrinks_away_where_the_data_show_none(rng):

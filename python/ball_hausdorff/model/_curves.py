@@ -28,7 +28,7 @@ def effect_table(fitted: Fitted, name: Hashable, level: float) -> pd.DataFrame:
         else:
             values, regressors = _penalised(fitted, number - len(design.covariates))
         mean = regressors @ estimate.coefficients
-        sd = np.linalg.norm(regressors @ estimate.factor, axis=1)
+        sd = np.linalg.norm(fitted.solution.factor_of(regressors), axis=1)
         half = special.ndtri((1 + level) / 2) * sd
         index = pd.Index(covariate.levels or values, name=name, tupleize_cols=False)
         columns = {"mean": mean, "sd": sd, "lower": mean - half, "upper": mean + half}

@@ -76,7 +76,8 @@ class Fit:
     def coefficient_covariance(self) -> pd.DataFrame:
         """The covariance of the intercepts and slopes, labelled as in ``params``."""
         names = self.estimates.index[: len(self._fitted.training.design.names)]
-        factor = self._fitted.solution.estimate.factor[: len(names)]
+        solution = self._fitted.solution
+        factor = solution.factor_of(np.eye(len(names), len(solution.estimate.coefficients)))
         return pd.DataFrame(factor @ factor.T, names, names)
 
     def effect(self, name: Hashable, *, level: float = 0.95) -> pd.DataFrame:

@@ -34,7 +34,7 @@ def estimates_table(
     regressors: Sequence[str], labels: Sequence[Hashable], found: Solution, summands: int = 1
 ) -> pd.DataFrame:
     """Each coefficient and covariance parameter, with its standard error and any note."""
-    covariance, coefficients, factor, _ = found.estimate
+    covariance, coefficients, *_ = found.estimate
     errors = dict(zip(covariance.free, found.standard_errors, strict=True))
     angles = {term.names.get("angle") for term in covariance.terms}
     # The kernel of a noise term has nothing to estimate or to show.
@@ -54,7 +54,8 @@ def estimates_table(
     }
     rows = {name: row for name, row in rows.items() if name not in hidden}
     names = coefficient_names(regressors, rows)
-    coefficients, spreads = coefficients[: len(names)], np.linalg.norm(factor[: len(names)], axis=1)
+    spreads = np.linalg.norm(found.factor_of(np.eye(len(names), len(coefficients))), axis=1)
+    coefficients = coefficients[: len(names)]
     linear = {n: (b, e, "") for n, b, e in zip(names, coefficients, spreads, strict=True)}
     return pd.DataFrame.from_dict(linear | rows, "index", columns=["estimate", "se", "note"])
 

@@ -62,6 +62,16 @@ class Solution:
     converged: bool
     uncertainty: ParameterUncertainty | None = None
 
+    def factor_of(self, combinations: Floats) -> Floats:
+        """F, where F·Fᵀ is the covariance of some ``combinations`` of the coefficients, a row each.
+
+        It allows for the uncertainty of the other parameters.
+        """
+        factor = combinations @ self.estimate.factor
+        if self.uncertainty is None:
+            return factor
+        return np.asarray(factor * self.uncertainty.of_coefficients(combinations)[:, None])
+
 
 def estimate(
     observations: Observations,

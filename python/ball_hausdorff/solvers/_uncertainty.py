@@ -22,6 +22,10 @@ _MOST_AXES = 12
 _FAR = 6.0
 #: The fastest that the logarithm of an error is taken to grow, for each sd.
 _STEEPEST = 1.5
+#: A coefficient's standard error is the one whose normal interval is right up to this quantile.
+_QUANTILE = 0.975
+#: With fewer degrees of freedom, Student's tails are far longer than the priors allow.
+_LEAST_FREEDOM = 2
 
 
 class ParameterValues(NamedTuple):
@@ -60,6 +64,22 @@ class ParameterUncertainty(NamedTuple):
         rates = np.clip(np.log(ratios) / self.steps.reshape(-1, 1), -_STEEPEST, _STEEPEST)
         halves = self.weights.reshape(-1, 1) * special.erfcx(-rates / np.sqrt(2))
         return np.asarray((halves[::2] + halves[1::2]).prod(axis=0))
+
+    def of_coefficients(self, combinations: Floats) -> Floats:
+        """The factor on the standard error of each of some ``combinations``, a row each.
+
+        It adds how the estimate moves with the parameters, after Kenward and Roger. And it turns
+        a normal 95% interval into Student's, with Satterthwaite's degrees of freedom.
+        """
+        means = np.array([combinations @ own.coefficients for own in self.draws])
+        variances = np.array([((combinations @ own.factor) ** 2).sum(axis=1) for own in self.draws])
+        variances = np.maximum(variances, np.finfo(float).tiny)
+        weights = (self.weights / self.steps**2).ravel()
+        moved = weights @ (means[1:] - means[0]) ** 2 / variances[0]
+        spread = weights @ np.log(variances[1:] / variances[0]) ** 2
+        freedom = 2 / np.clip(spread, np.finfo(float).eps, 2 / _LEAST_FREEDOM)
+        student = special.stdtrit(freedom, _QUANTILE) / special.ndtri(_QUANTILE)
+        return np.asarray(np.sqrt(1 + moved) * student)
 
 
 def uncertainty(
