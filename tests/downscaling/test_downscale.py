@@ -145,6 +145,16 @@ def test_many_zones_are_fitted_another_way_to_the_same_end(monkeypatch, coarse, 
     assert_allclose(found["sd"], wanted["sd"], rtol=0.15)
 
 
+def test_a_thousand_zones_leave_no_doubt_about_the_covariance(monkeypatch, rng):
+    zones, units = squares(32), squares(21, 32 / 21)
+    zones["v"] = bh.simulate(zones, bh.AveragedMatern(5, 0.5), seed=rng)[0]
+    found = bh.downscale(zones, "v", units)
+    monkeypatch.setattr(_surface, "_SURE_ZONES", len(zones))
+    wanted = bh.downscale(zones, "v", units)
+    assert not found.equals(wanted)
+    assert_allclose(found["sd"], wanted["sd"], rtol=0.02)
+
+
 def test_whole_numbers_are_not_averaged_in_silence(coarse, fine):
     with pytest.warns(UserWarning, match="whole numbers.*counts=True.*counts=False"):
         bh.downscale(coarse.assign(v=coarse["v"].round()), "v", fine)

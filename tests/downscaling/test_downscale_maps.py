@@ -87,6 +87,20 @@ def test_a_unit_that_lacks_a_value_is_a_gap(rng, role):
     assert found["mean"].sum() == pytest.approx(zones["n"].sum())
 
 
+@pytest.mark.parametrize("kind", [bool, str, "category"])
+def test_a_gap_is_like_the_labels_around_it(kind):
+    """Each zone has one label, so its gap is as dense as its units."""
+    zones = squares(4, 3).assign(is_town=np.arange(16) % 3 == 0)
+    zones["n"] = np.where(zones["is_town"], 9000, 900)
+    cells = squares(12).sjoin(zones, predicate="within").assign(w=1.5)
+    cells = cells.assign(
+        is_town=cells["is_town"].astype(kind), w=cells["w"].mask(cells.index % 7 == 0)
+    )
+    with pytest.warns(bh.MissingWarning):
+        found = bh.downscale(zones, "n", cells, counts=True, weights="w", covariates="is_town")
+    assert_allclose(found["mean"], (cells["n"] / 9).where(cells["w"].notna()), rtol=0.01)
+
+
 def test_untouched_units_are_reported(rng):
     zones, cells = squares(3, 2).assign(v=rng.normal(size=9)), squares(6)
     first = cells.within(zones.geometry[0])

@@ -120,13 +120,11 @@ def outside(zones: Geometries, extent: shapely.Geometry, job: Job) -> Overlay:
 def _candidates(a: Geometries, b: Geometries, least: float = 0) -> tuple[Indices, Indices]:
     """Pairs of rows whose boxes share more than the ``least`` share of the smaller polygon."""
     i, j = shapely.STRtree(b).query(a)
-    boxes = np.array([shapely.bounds(a)[i], shapely.bounds(b)[j]])
-    sides = boxes[..., 2:].min(axis=0) - boxes[..., :2].max(axis=0)
-    kept = sides.prod(axis=1) > least * np.minimum(shapely.area(a)[i], shapely.area(b)[j])
+    first, second = shapely.bounds(a).T[:, i], shapely.bounds(b).T[:, j]
+    width, height = np.minimum(first[2:], second[2:]) - np.maximum(first[:2], second[:2])
+    kept = width * height > least * np.minimum(shapely.area(a)[i], shapely.area(b)[j])
     # The tree's own order would make sums depend on how it was packed.
-    order = np.lexsort((j, i))
-    order = order[kept[order]]
-    return i[order], j[order]
+    return np.divmod(np.sort(i[kept] * len(b) + j[kept]), len(b))
 
 
 def require_apart(coarse: Shapes, zones: Geometries, job: Job) -> None:
@@ -152,6 +150,8 @@ def require_apart(coarse: Shapes, zones: Geometries, job: Job) -> None:
 
 def _unions(pieces: Geometries, owners: Indices, rows: Indices, job: Job) -> Geometries:
     """The union of the pieces of each of the owners ``rows``."""
+    is_wanted = np.isin(owners, rows)
+    pieces, owners = pieces[is_wanted], owners[is_wanted]
     members = pd.Series(owners).groupby(owners).indices
     found = np.full(len(rows), shapely.Polygon())
     for at in np.flatnonzero(np.isin(rows, owners)):

@@ -141,8 +141,8 @@ class Covariates:
     def _table(self, pieces: pd.DataFrame) -> tuple[pd.DataFrame, Codes]:
         """The covariates, with NaN where no unit gives them, and the source of each piece."""
         table = self.zones.names.values(pieces)
-        if self.sds:
-            table[_SIZE] = pieces["covariate_size"].array
-            table[_ZONE_SIZE] = np.log(self.zones.weights.clip(1e-300))[pieces["row"]]
-        table.loc[~pieces["is_known"].to_numpy(), table.columns != _ZONE_SIZE] = np.nan
+        table[_SIZE] = np.asarray(pieces.get("covariate_size", np.nan))
+        table = table.where(pieces["is_known"].reset_index(drop=True), axis=0)
+        weights = pd.Series(self.zones.weights[pieces["row"]])
+        table[_ZONE_SIZE] = np.log(weights.where(weights > 0))
         return table, np.zeros(len(pieces), np.int32)

@@ -140,9 +140,11 @@ class Sharing:
         pairs = pd.factorize(pieces["pair"])[0]
         kept = {} if self._kept is None else self._kept
         if key not in kept:
-            # A zone that lies whole in one unit needs no field.
+            # A zone needs no field if it lies whole in one unit, or in none.
+            areas = np.where(self.zones.covers > 0, (1 - _WHOLE) * self.zones.areas, 0)
             held = np.bincount(pairs, pieces["area"] * pieces["is_tile"] * pieces["is_known"])
-            rows = np.flatnonzero(held[pairs] <= (1 - _WHOLE) * self.zones.areas[pieces["row"]])
+            areas[-1] = np.inf
+            rows = np.flatnonzero(held[pairs] < areas[pieces["row"]])
             # Unlike the allocator's, this memory returns to the system as the result fills.
             zeros = mmap(-1, 16 * len(pieces) + 1)
             kept[key] = np.frombuffer(zeros, count=2 * len(pieces)).reshape(2, -1)

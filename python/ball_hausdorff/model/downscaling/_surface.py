@@ -33,6 +33,8 @@ _BACKGROUND = 0.01
 _MANY_ZONES = 400
 #: Beyond so many zones the fit takes neighbours.
 _EXACT_ZONES = 200
+#: Beyond so many, the doubt about the covariance moves an sd by about 1% at most, and is left out.
+_SURE_ZONES = 1000
 #: The neighbours of a zone in the fit, and of a tile of predictions. Exact areas screen each
 #: other, so few are needed.
 _NEIGHBORS = 10
@@ -139,6 +141,7 @@ class Surface:
                 short_range_variance=model.nugget,
                 slope_precisions=precisions,
                 tile=_TILE,
+                has_uncertainty=len(used) <= _SURE_ZONES,
             ),
         )
         training = TrainingData(covariates.design, rows, zones.shapes.index)
