@@ -15,7 +15,7 @@ from ...tables import Cutting, cut, opened_map
 from .._pieces import FineColumns
 from ._bounds import Bounds
 from ._parts import Parts
-from ._report import Notes, describe
+from ._report import Report
 from ._sharing import Sharing
 from ._surface import ZoneModel
 from ._table import Table
@@ -111,7 +111,6 @@ def downscale(
         raise TypeError("response is a table; call downscale(coarse, 'column', fine)")
     is_list = pd.api.types.is_list_like(response) and not isinstance(response, pd.Series | tuple)
     keys: list[Any] = list(response) if is_list else [response]  # type: ignore[arg-type]
-    notes = Notes()
     found: dict[Hashable, Any] = {}
     with (
         opened_map(fine) as opened,
@@ -128,8 +127,6 @@ def downscale(
                     "for counts, bounds limit count ÷ weight; give weights= as a column of fine, "
                     "or leave out bounds="
                 )
-        if counts is None and bounds is None:
-            notes.add_whole_numbers(table)
 
         # Joint draws need every unit at once.
         cutting = Cutting(
@@ -141,12 +138,12 @@ def downscale(
         )
         units = cut(opened, cutting, job)
         zones = Zones(names, table.shapes, units, gaps_are_empty, job)
-        notes.add_rows(table, coarse.index, zones)
+        report = Report(table, zones, coarse.index, gaps_are_empty, counts is None and not limits)
 
         carrier = None
         # A part could fall below a least rate that its whole keeps.
         for whole, parts in table.wholes(not (rate_limits and rate_limits.low)).items():
-            given = rate_limits if table.is_count(whole) else limits
+            given = rate_limits if whole in table.counts else limits
             own = replace(model, response=whole)
             sharing = Sharing(own, zones, table, given, carrier, job.silent())
             if whole == table.carrier:
@@ -154,15 +151,11 @@ def downscale(
             if not parts and whole not in keys:
                 continue
             followers = Parts(table, whole, parts, zones.balls) if parts else None
-            results = sharing.on(units, followers, level, draws, seed, job)
-            gaps = notes.add_gaps(sharing, table.values[whole], gaps_are_empty)
-            for name, result in zip([whole, *parts], results, strict=True):
-                found[name] = result
-                if name != whole == table.carrier:
-                    people = found[whole]["mean"]
-                    result["rate"] = result["mean"] / people.where(people > 0)
-            describe(found, table, whole, parts, sharing, given, gaps)
-            is_checked = not (given or units.is_lazy or any(table.values[whole] < 0))
-            notes.add_result(whole, found[whole], sharing, is_checked)
-    notes.warn()
+            maps = sharing.on(units, followers, level, draws, seed, job)
+            results = dict(zip([whole, *parts], maps, strict=True))
+            for result in maps[1:] if whole == table.carrier else ():
+                result["rate"] = result["mean"] / maps[0]["mean"].where(maps[0]["mean"] > 0)
+            report.add(results, sharing, given is not None, units.is_lazy)
+            found |= results
+    report.warn()
     return {key: found[key] for key in keys} if is_list else found[keys[0]]

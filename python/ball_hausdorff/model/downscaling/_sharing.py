@@ -63,7 +63,7 @@ class Sharing:
         self.carrier = carrier
         self.stated_weights = table.weights
         name = model.response
-        is_count = table.is_count(name)
+        is_count = name in table.counts
         # Points leave nothing of a zone that holds none of them.
         values = np.where(zones.areas > 0, table.values[name], np.nan)
         pieces = self._carried(zones.pieces[~np.isnan(values)[zones.pieces["row"]]], job)
@@ -141,14 +141,16 @@ class Sharing:
         kept = {} if self._kept is None else self._kept
         if key not in kept:
             # A zone needs no field if it lies whole in one unit, or in none.
-            areas = np.where(self.zones.covers > 0, (1 - _WHOLE) * self.zones.areas, 0)
-            held = np.bincount(pairs, pieces["area"] * pieces["is_tile"] * pieces["is_known"])
+            areas = (1 - _WHOLE) * self.zones.areas * (self.zones.covers > 0)
             areas[-1] = np.inf
+            held = np.bincount(pairs, pieces["area"] * pieces["is_tile"] * pieces["is_known"])
             rows = np.flatnonzero(held[pairs] < areas[pieces["row"]])
             # Unlike the allocator's, this memory returns to the system as the result fills.
             zeros = mmap(-1, 16 * len(pieces) + 1)
             kept[key] = np.frombuffer(zeros, count=2 * len(pieces)).reshape(2, -1)
-            kept[key][:, rows] = self.surface.moments(pieces.iloc[rows], 1 + 0 * rows, rows, job)
+            kept[key][:, rows] = self.surface.moments(
+                pieces.iloc[rows], np.ones(len(rows)), rows, job
+            )
         return pieces.assign(pair=pairs, level=kept[key][0], variance=kept[key][1])
 
     def _knots(self, pieces: pd.DataFrame) -> tuple[Floats, Floats]:

@@ -61,10 +61,6 @@ class ZoneModel(Model):
     def family_of(self, *arguments: Any) -> Family:
         return replace(super().family_of(*arguments), link=self.link)
 
-    def resolution(self, training: TrainingData) -> Resolution:
-        """The zones' parts are finer than usual already, and are not to be merged."""
-        return Resolution(training.rows.balls.centers, training.rows.balls.space)
-
 
 class Surface:
     """The level of the field and the covariates, apart from what a zone's pieces all share."""
@@ -95,7 +91,7 @@ class Surface:
         is_by_area = is_counted and zones.names.weights is None
         pieces = pieces[pieces["is_tile"] & (pieces["weight"] > 0)]
         # Zones that the units miss are fitted too, unless they lack something that the units give.
-        if model.predictors or is_counted != is_by_area:
+        if model.predictors or (is_counted and not is_by_area):
             is_seen = zones.covers >= _SEEN
             is_used = is_seen if is_seen.sum() > covariates.count else zones.covers > 0
             pieces = pieces[is_used[pieces["row"]]]
@@ -112,7 +108,7 @@ class Surface:
             # is a power, which reaches the square root once a quarter of the zones are dry.
             dry = np.nanmean(_BACKGROUND * overall / means)
             self.link = Power(min(2 * dry, 0.5), overall, rounding=0)
-        exposures = np.nan * used if sizes is None else sizes[used]
+        exposures = np.full(len(used), np.nan) if sizes is None else sizes[used]
         values = means[used] * (exposures if is_counted else 1)
         matrix = covariates.matrix(pieces)
         balls = zones.balls[used]

@@ -51,7 +51,7 @@ class Table:
             warn_of_codes(given, role)
             return values
 
-        #: The responses that are totals, and whether all are.
+        #: The columns that are totals, and whether all the responses are.
         self.counts = _totals_among(responses, counts)
         self.are_counts = self.counts == responses
         #: The name of the weights, if only the zones have them. They are then fitted as a count.
@@ -61,6 +61,7 @@ class Table:
         if self.carrier is not None:
             stated = values[weights] = column(weights, "weight")
             is_missing = np.isnan(stated)
+            self.counts = [weights, *(name for name in self.counts if name != weights)]
         elif weights in coarse and not self.are_counts:
             stated = column(weights, "weight")
         for name in responses:
@@ -81,21 +82,19 @@ class Table:
 
     def wholes(self, may_follow: bool) -> dict[Hashable, list[Hashable]]:
         """The columns to fit, each with the counts that follow it. The counts come first."""
-        found: dict[Hashable, list[Hashable]] = {} if self.carrier is None else {self.carrier: []}
-        for name in sorted(self.counts, key=lambda name: -np.nansum(self.values[name])):
-            own = self.values[name]
-            for whole, parts in found.items():
-                is_held = (own <= (1 + ROUNDING) * self.values[whole]) | np.isnan(own)
-                if whole == self.carrier or (may_follow and is_held.all()):
-                    parts += [name] * (name != whole)
-                    break
-            else:
-                found[name] = []
-        return found | {name: [] for name in self.values if not self.is_count(name)}
-
-    def is_count(self, name: Hashable) -> bool:
-        """Whether a column is a total."""
-        return name in self.counts or name == self.carrier
+        found: dict[Hashable, list[Hashable]] = {}
+        if self.carrier is not None:
+            found[self.carrier] = self.counts[1:]
+        else:
+            for name in sorted(self.counts, key=lambda name: -np.nansum(self.values[name])):
+                own = self.values[name]
+                for whole, parts in found.items() if may_follow else ():
+                    if all((own <= (1 + ROUNDING) * self.values[whole]) | np.isnan(own)):
+                        parts.append(name)
+                        break
+                else:
+                    found[name] = []
+        return found | {name: [] for name in self.values if name not in self.counts}
 
 
 def _totals_among(responses: list[Hashable], counts: Any) -> list[Hashable]:
