@@ -68,6 +68,20 @@ def test_california(report, real_map):
     summarise(report, "4×4 to offset 3×3", [trial(coarse, "pm25", blocks(cells, 3, 1), KERNELS)])
 
 
+def test_what_makes_the_sds_wider_than_those_of_fit(report, real_map):
+    cells = california_cells(real_map("pm25_california"))
+    coarse = blocks(cells, 4)
+    tables = {
+        "`downscale`": bh.downscale(coarse, "pm25", cells),
+        "`downscale` with `nugget=0`": bh.downscale(coarse, "pm25", cells, nugget=0),
+        "`fit`": bh.fit(coarse, "pm25").predict(cells),
+    }
+    for name, table in tables.items():
+        sd, error = np.sqrt(np.mean(np.square([table["sd"], table["mean"] - cells["pm25"]]), 1))
+        covered = cells["pm25"].between(table["lower"], table["upper"]).mean()
+        report(f"4×4 blocks to cells: {name}", f"sd {sd:.2f}, RMSE {error:.2f}, {covered:.0%}")
+
+
 def test_glasgow(report, real_map):
     groupings = (glasgow_groups(real_map("glasgow_iz"), 25, seed) for seed in range(10))
     trials = [trial(groups, "incomedep", zones, KERNELS) for zones, groups in groupings]
