@@ -69,10 +69,13 @@ def test_a_few_places_give_a_direction_only_if_every_row_counts(fit, monkeypatch
 
 
 @pytest.mark.filterwarnings("ignore:the response")
-def test_two_huge_values_in_a_line_give_no_direction(rng):
-    xy = np.vstack([[[50, 40], [50, 44]], rng.uniform(0, 100, (300, 2))])
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("count", "gap"), [(2, 4), (3, 6)])
+def test_a_few_huge_values_in_a_line_give_no_direction(count, gap, seed):
+    rng = np.random.default_rng(seed)
+    xy = np.vstack([[[50, 40 + gap * i] for i in range(count)], rng.uniform(0, 100, (300, 2))])
     y = field(rng, xy, 15)
-    y[:2] = 100
+    y[:count] = 100
     assert ratios(bh.fit(table(xy, y=y), "y")).empty
 
 

@@ -1,9 +1,13 @@
 """What lasts at a place and what a whole time shares, against exact kriging."""
 
+from copy import copy
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
-from networks import Study, rms, surveys, table
+import shapely
+from networks import Study, network, rms, surveys, table
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -59,11 +63,50 @@ def test_a_saved_fit_predicts_the_same(study, tmp_path):
     assert opened.summary() == study.model.summary()
 
 
-def test_means_keep_the_levels_where_the_records_are_too_long(monkeypatch):
+@pytest.mark.parametrize(("stations", "days"), [(20, 120), (150, 20)])
+def test_means_keep_the_levels_where_the_records_are_too_long(monkeypatch, stations, days):
     monkeypatch.setattr(_records, "_QUICK", 0)
-    study = Study(20, 120, lost=0)
-    assert rms(study.gaps(study.all[study.is_out][::4])) < NEAR
-    assert rms(study.gaps(study.all.query("day == 0").assign(day=130.0))) < NEAR
+    study = Study(stations, days, lost=0.1)
+    assert rms(study.gaps(study.all[study.is_lost])) < NEAR
+    assert rms(study.gaps(study.all[study.is_out])) < NEAR
+    assert rms(study.gaps(study.all.query("day == 0").assign(day=days + 10.0))) < NEAR
+
+
+def exactly(model, new):
+    """The prediction with the same estimates, from one solve of all the rows."""
+    fitted = copy(model._fitted)
+    fitted.solution = replace(fitted.solution, neighbors=None, uncertainty=None)
+    fitted.model = replace(fitted.model, neighbors=None)
+    return bh.Fit(fitted).predict(new, target="latent")
+
+
+@pytest.mark.parametrize("kind", ["cells", "counts"])
+def test_fusions_and_families_are_near_exact_kriging(monkeypatch, rng, kind):
+    data = network(50, 30)
+    is_station = data["station"] < 20
+    options = {"family": "poisson"} if kind == "counts" else {}
+    if kind == "counts":
+        data["y"] = rng.poisson(5 * np.exp(0.3 * data["y"]))
+    else:
+        data.geometry = data.geometry.where(is_station, shapely.envelope(data.buffer(2).array))
+    is_out = is_station & (data["station"] % 4 == 0) & (data["day"] >= 18)
+    model = bh.fit(data[~is_out], "y", time="day", **options)
+    new = pd.concat(
+        [data[is_out], data[:20].assign(day=40.0), table(rng.random((20, 2)) * 100, day=9.0)]
+    )
+    exact = exactly(model, new)
+    for quick in (np.inf, 0):
+        monkeypatch.setattr(_records, "_QUICK", quick)
+        found = bh.Fit(copy(model._fitted)).predict(new, target="latent")
+        assert rms((found["mean"] - exact["mean"]) / exact["sd"]) < NEAR
+    # Tiles are no single solve, so the last comparison was not of a thing with itself.
+    assert not np.allclose(found["mean"], exact["mean"])
+
+
+def test_each_source_has_its_own_good_years(rng):
+    parts = [surveys(rng, shared)[0].assign(kind=kind) for kind, shared in (("a", 2.0), ("b", 0.0))]
+    found = bh.fit(pd.concat(parts), "y", source="kind", time="year").params
+    assert found["temporal_variance[a]"] > 10 * found["temporal_variance[b]"]
 
 
 def test_what_a_day_shares_does_not_take_the_regional_weather(real_map):

@@ -18,7 +18,7 @@ from ball_hausdorff.covariance import (
     Term,
     cut_periods,
 )
-from ball_hausdorff.solvers import _means, _records
+from ball_hausdorff.solvers import _levels, _means, _records
 from ball_hausdorff.solvers._kriging import Kriging
 from ball_hausdorff.solvers._solver import KrigingSystem
 
@@ -182,11 +182,14 @@ def test_a_period_in_pieces_has_the_variance_of_its_definition(kind, monkeypatch
     assert set(np.flatnonzero(weights)) <= set(kriging.used(target, JOB))
 
 
-def test_areas_have_means_unless_they_are_fused_with_points():
+def test_fused_areas_have_means_unless_they_are_too_many_for_exact_levels(monkeypatch):
     areas, points = (world(5, kind)[1] for kind in ("shapes", "instants"))
+    fused = Sites.joined([areas, points])
+    assert _means.Means(fused).firsts.min() < len(areas)
+    monkeypatch.setattr(_levels, "_WORK_A_ROW", 0)
     assert len(_means.Means(areas).firsts)
-    fused = _means.Means(Sites.joined([areas, points]))
-    assert min(fused.firsts.min(), fused.lone.min()) >= len(areas)
+    means = _means.Means(fused)
+    assert min(means.firsts.min(), means.lone.min()) >= len(areas)
 
 
 @pytest.mark.parametrize("starts", [[0, 0, 3], [0, 2], [0, 3], []])

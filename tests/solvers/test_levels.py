@@ -23,6 +23,8 @@ def problem(rng, neighbors, **options):
     data = network(9, 12).sample(90, replace=True, random_state=0).reset_index(drop=True)
     data = data.assign(x=rng.normal(size=90), height=data["station"] ** 2, se=rng.random(90))
     data["kind"] = (data["station"] + (data["day"] > 7) * (data["station"] == 0)) % 2
+    if options.get("source"):
+        data.geometry = data.geometry.where(data["kind"] == 0, data.buffer(20))
     model = Model("y", ["x", "height"], time="day", **options)
     training = read_training(model, data)
     observations = observations_of(model, training, JOB)[0]
@@ -87,3 +89,17 @@ def test_a_stations_offset_is_in_a_point_and_averages_away_over_an_area(rng):
     assert_allclose(found[0]["mean"], found[1]["mean"], atol=0.01)
     # The true offsets have a variance of 1, which 40 stations show to within a fifth.
     assert_allclose(found[0]["sd"] ** 2 - found[1]["sd"] ** 2, 1, atol=0.5)
+
+
+@pytest.mark.parametrize("radius", [0, 9], ids=["points", "areas"])
+def test_with_every_neighbour_counts_have_the_estimates_of_the_dense_solver(rng, radius):
+    data = network(8, 12)
+    data["y"] = rng.poisson(3 * np.exp(0.3 * data["y"]))
+    if radius:
+        data.geometry = data.buffer(radius)
+    options = {"family": "poisson", "time": "day", "kernel": bh.AveragedMatern(nu=0.5)}
+    found, exact = (bh.fit(data, "y", neighbors=count, **options) for count in (95, None))
+    assert found.converged
+    gaps = (found.params - exact.params) / exact.estimates["se"]
+    # Each search ends within a twentieth of a standard error of its peak.
+    assert gaps.abs().max() < 0.1

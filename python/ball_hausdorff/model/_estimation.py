@@ -26,6 +26,7 @@ from ..solvers import (
     estimate,
     has_parts,
     pools_of,
+    with_directions,
 )
 from ._design import Design
 from ._family import family_parameters
@@ -111,12 +112,12 @@ def solve(model: Model, training: TrainingData, job: Job, is_strict: bool = True
     else:
         approximation = replace(approximation, support=None)
     has_curved_means = approximation.support is not None and bool(rows.balls.has_area.any())
-    directed = partial(structure.directed, has_curved_means=has_curved_means)
+    directed = partial(with_directions, has_curved_means=has_curved_means)
     with naming_singular(observations, rows.positions, training.index):
         return estimate(
             observations,
             approximation,
-            structure.starts(),
+            structure.parameters.starts(structure.covariance),
             model.neighbors_for,
             job,
             limit=model.max_iterations,

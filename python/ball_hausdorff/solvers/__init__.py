@@ -1,5 +1,6 @@
 """Likelihoods, estimates, predictions and draws, on arrays alone."""
 
+from ._anisotropy import with_directions
 from ._approximation import Approximation, Support
 from ._choice import (
     AUTO_NEIGHBORS,
@@ -66,4 +67,5 @@ __all__ = [
     "pools_of",
     "require_draws",
     "solver_for",
+    "with_directions",
 ]

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._base import Floats, Job
-from ..covariance import Covariance, Sites
+from ..covariance import ANGLE, ANISOTROPY, Covariance, Sites
 from ._graph import Metric, Neighborhoods
 from ._likelihood import Likelihood, Objective
 from ._observations import firsts_of, places_of
@@ -22,6 +22,32 @@ from ._vecchia import THINNED
 _PRIOR_ODDS = 1 / 4
 #: A place is compared with so many around it, since huge values that lie together hide each other.
 _AROUND = 9
+#: A greater anisotropy opens gaps between a row's parts, where a curved link could hide any mass.
+_MOST_CURVED_ANISOTROPY = 4.0
+_DIRECTION = ("anisotropy", "angle")
+
+
+def with_directions(covariance: Covariance, has_curved_means: bool) -> Covariance:
+    """Gives each field a free direction of its own, which starts at isotropy.
+
+    ``has_curved_means`` says whether a curved link is averaged over the parts of areas.
+    """
+    ratio = ANISOTROPY.parameter(start=1.0)
+    if has_curved_means:
+        ratio = replace(ratio, limits=(1.0, _MOST_CURVED_ANISOTROPY))
+    parameters = dict(covariance.parameters)
+    terms = []
+    for term in covariance.terms:
+        names = dict(term.names)
+        if term.is_spatial:
+            # Each is named as the field's scale is, such as own_angle[area].
+            names |= {own: names["scale"].replace("scale", own, 1) for own in _DIRECTION}
+            parameters[names["anisotropy"]] = ratio
+            parameters[names["angle"]] = ANGLE.parameter(np.degrees(1))
+        terms.append(replace(term, names=names))
+    directed = replace(covariance, parameters=parameters, terms=tuple(terms))
+    # This moves each ratio just off 1, where its angle would have no derivative.
+    return directed.at(directed.unconstrained)
 
 
 def evidence_weights(directed: Covariance, likelihood: Likelihood, job: Job) -> Floats:
@@ -100,6 +126,7 @@ def _effective_places(sites: Sites, residuals: Floats, sources: int, job: Job) -
         squares = (means[own] - means[own[nearest]].mean(axis=1)) ** 2
         if squares.any():
             shares = squares / squares.sum()
-            # Normal differences have a kurtosis of 3.
-            effective[source] = min(3 / (shares @ shares), len(own))
+            kish = 1 / (shares @ shares)
+            # That is a third of the places for normal differences, but all of a few that stand out.
+            effective[source] = min(kish * (1 + 6 * kish / len(own)), len(own))
     return effective

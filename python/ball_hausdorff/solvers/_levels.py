@@ -27,19 +27,24 @@ _READINGS = 4
 _WORK_A_ROW = 1e4
 
 
+def is_network(sites: Sites) -> bool:
+    """Whether the sites are few enough stations, read often enough, for exact levels.
+
+    A station is one geometry of one source, so it may be an area.
+    """
+    count = int(geometries_of(sites).max()) + 1
+    return _READINGS * count <= len(sites) and count**3 <= _WORK_A_ROW * len(sites)
+
+
 def with_exact_levels(vecchia: Vecchia, covariance: Covariance) -> Solver:
     """The solver for a network of stations, or ``vecchia`` itself for any other sites."""
     sites = vecchia.sites
-    if sites.times is None or not (sites.is_points and has_lasting_field(covariance)):
-        return vecchia
-    stations = geometries_of(sites)
-    count = int(stations.max()) + 1
-    if _READINGS * count > len(sites) or count**3 > _WORK_A_ROW * len(sites):
+    if sites.times is None or not (has_lasting_field(covariance) and is_network(sites)):
         return vecchia
     # The levels replace the neighbours that were kept for them, unless each site has them all.
     spared = vecchia.count // FOR_LASTING * (vecchia.count < len(sites) - 1)
     whole = Vecchia(vecchia.near.passing(), vecchia.count - spared)
-    return Levelled(vecchia, whole, whole, stations, sites[firsts_of(stations)], [])
+    return Levelled(vecchia, whole, whole, geometries_of(sites), [])
 
 
 class _Estimator(NamedTuple):
@@ -78,14 +83,15 @@ class Levelled(Solver):
     whole: Vecchia
     #: The same, or a thinned one. That keeps the latest estimator, since a new one takes all rows.
     vecchia: Vecchia
-    #: The number of each site's station, and a site of each.
+    #: The number of each site's station.
     stations: Indices
-    firsts: Sites
     #: The latest estimator, if any, in a list that the whole and the thinned solver share.
     latest: list[_Estimator]
 
     def __post_init__(self) -> None:
         self.sites = self.whole.sites
+        # Under a link, an area's parts weigh a little differently at each time. Its first serves.
+        self.firsts = self.sites[firsts_of(self.stations)]
 
     def sums(
         self, system: KrigingSystem, slopes: Derivatives | None, job: Job
@@ -131,8 +137,9 @@ class Levelled(Solver):
         return self.plain.held_out(system, job)
 
     def reweighted(self, sites: Sites) -> Solver:
-        # A point has no parts to weigh.
-        return self
+        whole = self.whole.reweighted(sites)
+        vecchia = whole if self.vecchia is self.whole else self.vecchia.reweighted(sites)
+        return replace(self, plain=self.plain.reweighted(sites), whole=whole, vecchia=vecchia)
 
     def thinned(self, leverages: Floats, job: Job) -> Solver:
         thinned = self.whole.thinned(leverages, job)
@@ -140,7 +147,10 @@ class Levelled(Solver):
 
     def suited(self, covariance: Covariance, job: Job) -> Solver:
         suited = self.plain.suited(covariance, job)
-        return self if suited is self.plain else with_exact_levels(suited, covariance)
+        if suited is self.plain:
+            return self
+        whole = Vecchia(suited.near.passing(), self.whole.count)
+        return Levelled(suited, whole, whole, self.stations, [])
 
 
 def _part(

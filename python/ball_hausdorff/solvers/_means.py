@@ -15,11 +15,12 @@ from scipy import sparse
 from .. import _core
 from .._base import Floats, Job
 from ..covariance import Parts, Sites
+from ._levels import is_network
 from ._observations import firsts_of, geometries_of
 from ._solver import KrigingSystem
 
 #: A station that starts late or stops early is compared with others over whole stretches only.
-_STRETCHES = 4
+_STRETCHES = 6
 #: Under a link, a row's parts weigh a little differently at each time, and a mean takes their
 #: average. This share of further noise hides that from a tile that has all the readings too.
 _SLACK = 0.01
@@ -43,8 +44,9 @@ class Extended(NamedTuple):
 class Means:
     """The means of some ``sites``, each of one source and geometry.
 
-    Areas that are fused with points get none. Their means would show every lasting detail of a
-    grid, while a few stations cannot show how much of such detail they share.
+    Areas that are fused with points get none if they are too many for a fit with exact levels.
+    Their means would show every lasting detail of a grid, and such a fit misjudges how much of
+    that the points share.
     """
 
     def __init__(self, sites: Sites) -> None:
@@ -55,7 +57,7 @@ class Means:
         pools = geometries_of(sites, np.floor(ranks[:, None] * _STRETCHES / len(moments)))
         firsts = firsts_of(pools)
         is_point = sites.balls.radii[firsts] == 0
-        is_wanted = is_point | ~is_point.any()
+        is_wanted = is_point | (not is_point.any() or is_network(sites))
         is_shared = is_wanted & (np.bincount(pools) > 1)
         #: The sites that stand for themselves, since their means would hold no other.
         self.lone = firsts[is_wanted & ~is_shared]

@@ -22,6 +22,9 @@ _CAPACITY = 0.3
 #: A smooth field carries slopes far into a hole, and they rest on many sites all round it. A tile
 #: there then takes this many times more.
 _DEEP = 5
+#: Where places keep their levels, a reading says most beside that place's others. So time counts
+#: for this share of what it does in the field that passes.
+_SLOWED = 1 / 3
 
 
 class Quota(NamedTuple):
@@ -60,6 +63,8 @@ class Tiling:
         capacity: int | None = None,
     ) -> None:
         self.metric = Metric.under(covariance, sites)
+        if means is not None:
+            self.metric = self.metric._replace(speed=_SLOWED * self.metric.speed)
         if sites.space.angular and self.metric.stretch is None:
             # With one axis pointing up, the cuts do not cross a region's surface at a slant.
             upright = Stretch(1.0, 0.0, middle(sites.balls.centers))
@@ -88,7 +93,7 @@ class Tiling:
             quotas.append(quota(np.append(means.lone, np.arange(len(sites), len(points))), size))
             quotas[-1].scales[-1] = 0
             # Even far from the data in time, a tile must have the means of all its own places.
-            quotas[-1] = quotas[-1]._replace(capacity=size)
+            quotas[-1] = quotas[-1]._replace(capacity=quotas[-1].nearest)
         # More neighbours cost more to factorise, so they must serve a larger tile.
         places = min(sum(own.nearest + own.spread for own in quotas), 5 * size // 3)
         deep = _DEEP * size * any(_is_smooth(covariance, term) for term in covariance.terms)
