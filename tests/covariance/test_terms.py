@@ -69,6 +69,15 @@ def test_a_separate_term_is_zero_between_sources(rng):
     assert_array_equal(correlations(KERNEL, sites, values, values, is_separate=True), expected)
 
 
+def test_the_table_is_within_its_stated_error(rng, at_each_simd_level):
+    sites = scattered(rng, 40, SURFACES[0], rng.integers(1, 4, 40), 2)
+    tabulated = replace(COVARIANCE, is_tabulated=True)
+    found, *others = at_each_simd_level(lambda: tabulated.matrix(sites, sites, Job()))
+    assert 0 < np.abs(found - whole(sites)).max() < 1e-10 * VALUES["shared"]
+    for other in others:
+        assert_array_equal(other, found)
+
+
 @pytest.mark.parametrize("space", SURFACES)
 def test_a_covariance_is_the_sum_of_its_terms(rng, space):
     sites = scattered(rng, 30, space, rng.integers(1, 4, 30), 2)[rng.integers(30, size=40)]

@@ -4,10 +4,12 @@ import pickle
 import geopandas as gpd
 import numpy as np
 import pytest
+import shapely
 from numpy.testing import assert_array_equal
 from zoo import mixed
 
 import ball_hausdorff as bh
+from ball_hausdorff.geometry import boxes, enclose
 
 
 @pytest.fixture
@@ -63,3 +65,11 @@ def test_the_table_keeps_the_index_and_crs(balls):
 def test_bad_balls_are_refused(centers, radii, options, message):
     with pytest.raises(ValueError, match=message):
         bh.Balls(centers, radii, **options)
+
+
+def test_a_cell_has_the_very_ball_of_its_polygon(rng):
+    corners = rng.normal(size=(5000, 2)) * 10 ** rng.uniform(-3, 7, (5000, 1))
+    bounds = np.column_stack([corners, corners + 10 ** rng.uniform(-3, 4, (5000, 2))])
+    cells, polygons = enclose(boxes(bounds, None)), bh.balls(shapely.box(*bounds.T))
+    assert_array_equal(cells.centers, polygons.centers)
+    assert_array_equal(cells.radii, polygons.radii)

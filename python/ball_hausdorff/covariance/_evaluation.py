@@ -28,6 +28,8 @@ class Bound(NamedTuple):
     has_periods: bool
     #: Whether it is 0 between sources.
     is_separate: bool
+    #: As in :class:`Covariance`.
+    is_tabulated: bool = False
 
     @classmethod
     def to(
@@ -63,6 +65,8 @@ class Bound(NamedTuple):
             # With no weight, the core does not look at the radii.
             family = self.kernel.point_family
             values["radius_weight"] = 0.0
+        elif self.is_tabulated and family == "AveragedMatern":
+            family = "TabulatedMatern"
         is_mean = self.has_periods and self.kernel.is_mean
         return _core.Correlation(family, list(values.items()), wanted, is_mean, self.is_separate)
 

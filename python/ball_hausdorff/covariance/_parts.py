@@ -98,6 +98,13 @@ class Resolution:
         inside -= self.moments.searchsorted(middles - halves)
         return np.asarray(np.clip(inside, 1, tolerance.periods))
 
+    def spacing(self, job: Job) -> float:
+        """The side of the square that a typical site has to itself."""
+        places = self._places[1]
+        # A sample of the rows would depend on their order.
+        some = places[np.lexsort(places.T)][:: len(places) // _SAMPLED + 1]
+        return float(_SPACING_PER_REACH * np.median(self._reach(some, job)))
+
     def group(
         self, pieces: Parts, is_observed: bool, job: Job, factor: float = 1
     ) -> tuple[Parts, Indices]:

@@ -105,6 +105,8 @@ class Covariance:
     repeats: tuple[str | None, ...]
     #: Under a family's name for each of its parameters, the name of each source's one.
     family: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    #: Whether kernels may be read from a table, whose error of 1e-10 any noise hides.
+    is_tabulated: bool = False
 
     @classmethod
     def of(cls, kernel: Kernel, nugget: float, sources: int = 1) -> Covariance:
@@ -215,7 +217,8 @@ class Covariance:
 
     def bound(self, term: Term, sides: Sequence[Sites]) -> Bound:
         """A term's kernel, for any matrix among the ``sides``."""
-        return Bound.to(sides, term.kernel, self.values(term), term.is_separate)
+        bound = Bound.to(sides, term.kernel, self.values(term), term.is_separate)
+        return bound._replace(is_tabulated=self.is_tabulated)
 
     def loadings(self, term: Term, is_latent: bool = False, by: str | None = None) -> Floats:
         """Each source's loading, or its derivative ``by`` a parameter's transform."""

@@ -33,6 +33,22 @@ class BoxesForm(Form):
     def coordinates(self) -> Floats:
         return self.bounds.take(_RING, axis=1).reshape(-1, 2)
 
+    def discs(self) -> tuple[Floats, Floats]:
+        """The centres and radii of their discs in the plane, by the core's own arithmetic.
+
+        A cell then coincides, to the last bit, with the same cell as a polygon.
+        """
+        centers = np.empty((len(self.bounds), 2))
+        squares = np.zeros(len(self.bounds))
+        for axis in range(2):
+            low, high = self.bounds[:, axis], self.bounds[:, 2 + axis]
+            middle = (low + high) / 2
+            below, above = low - middle, high - middle
+            rest = (below + above) / 2
+            centers[:, axis] = middle + rest
+            squares += np.maximum(rest - below, above - rest) ** 2
+        return centers, np.sqrt(squares)
+
     def geometries(self) -> Geometries:
         found: Geometries = shapely.box(*self.bounds.T)
         return found

@@ -7,9 +7,10 @@ import numpy as np
 from .._base import Spatial, running, warn_missing
 from ._arrow import enclose_column, is_arrow
 from ._balls import Balls, trusted_balls
+from ._boxes import BoxesForm
 from ._reading import read
 from ._shapes import Shapes
-from ._spaces import Space, native_space
+from ._spaces import Euclidean, Space, native_space
 
 
 def balls(
@@ -58,6 +59,8 @@ def enclose(x: Shapes, workers: int | None = None, progress: bool | None = None)
     """The balls of an input that has been read, with NaN at its missing rows."""
     if x.balls is not None:
         return x.balls
+    if isinstance(x.form, BoxesForm) and isinstance(x.space, Euclidean):
+        return trusted_balls(*x.form.discs(), np.ones(len(x), bool), x.space, x.crs, x.index)
     native = native_space(x.space, x.dimension)
     centers = np.empty((len(x), x.dimension))
     radii = np.empty(len(x))

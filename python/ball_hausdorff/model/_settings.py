@@ -23,6 +23,8 @@ class Settings:
     has_loadings: bool = True
     #: Whether to add a time-invariant field and correlated noise, where the data can show them.
     has_extra_terms: bool = True
+    #: Whether a model with noise reads its kernels from a table.
+    is_tabulated: bool = True
     #: The most sites that ``neighbors="auto"`` solves exactly.
     exact_sites: int = EXACT_SITES
     #: The gain in log-likelihood at which the search ends. None lets it grow with the data.
@@ -45,6 +47,7 @@ MAXIMUM_LIKELIHOOD = Settings(
     splits_shapes=False,
     has_loadings=False,
     has_extra_terms=False,
+    is_tabulated=False,
     exact_sites=EXACT_PLAIN_SITES,
     tolerance=1e-5,
 )

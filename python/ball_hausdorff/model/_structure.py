@@ -81,7 +81,10 @@ class Structure:
         self.parameters.added |= own.parameters
         self._vary_dispersions(own.family.get("nugget", ()), residuals)
         self._add_effects(observations.penalised, training.design.own_intercepts)
-        covariance = Covariance(self.parameters.added, tuple(terms), nuggets, repeats, own.family)
+        is_tabulated = settings.is_tabulated and model.nugget != 0
+        covariance = Covariance(
+            self.parameters.added, tuple(terms), nuggets, repeats, own.family, is_tabulated
+        )
         self.covariance = _priors.at_points(covariance, self.sites, self.reference, job)
         if settings.has_short_range:
             self.covariance = self._with_short_range(observations, residuals)

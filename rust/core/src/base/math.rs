@@ -50,7 +50,7 @@ pub const BLOCK: usize = 32;
 /// [`exp`] of each value. Taking each step for all of them in turn keeps the
 /// core busy, where one vector at a time waits on its own chain of products.
 #[inline(always)]
-fn exp_each<const N: usize>(mut x: [f64; N]) -> [f64; N] {
+pub fn exp_each<const N: usize>(mut x: [f64; N]) -> [f64; N] {
     const LOWEST: f64 = -708.396;
     // exp(r) for |r| ≤ ln(2)/2, from the highest power down.
     const TERMS: [f64; 12] = [

@@ -7,6 +7,7 @@
 use std::cell::RefCell;
 
 use super::mixture::{Mixture, TERMS, in_plane, mixture, on_sphere};
+use super::table::tabulated;
 use super::{Derivatives, Kernel};
 use crate::base::math::{BLOCK, exp};
 use crate::base::matrix::RUN;
@@ -23,16 +24,22 @@ pub struct AveragedMatern {
     scale: f64,
     /// At ν, and one step below and above it.
     mixtures: [Mixture; 3],
+    /// Whether to read it from the table in the plane, which is not valid to the last bit.
+    is_tabulated: bool,
 }
 
 impl AveragedMatern {
     /// In the logarithm of ν. Central differences are then good to 1e-10.
     const STEP: f64 = 1e-5;
 
-    /// `scale` is a length, and ν is between 0.01 and 100.
-    pub fn new(scale: f64, nu: f64) -> Self {
+    /// `scale` is a length, and ν is between 0.01 and 100. If it `may_tabulate`, ν must be fixed.
+    pub fn new(scale: f64, nu: f64, may_tabulate: bool) -> Self {
         let mixtures = [0.0, -Self::STEP, Self::STEP].map(|step| mixture(nu * exp(step)));
-        Self { scale, mixtures }
+        Self {
+            scale,
+            mixtures,
+            is_tabulated: may_tabulate && nu == 0.5,
+        }
     }
 }
 
@@ -106,7 +113,9 @@ impl AveragedMatern {
                 #[inline(always)]
                 || {
                     for at in 0..apart.len() {
-                        let found = if width == 2 {
+                        let found = if width == 2 && self.is_tabulated {
+                            tabulated::<_, DERIVATIVES>(&apart[at], &sums[at])
+                        } else if width == 2 {
                             in_plane::<_, DERIVATIVES>(mixture, &apart[at], &sums[at])
                         } else {
                             let given = [&apart[at], &sums[at], &products[at]];

@@ -11,13 +11,14 @@ use super::means::quantised;
 use crate::base::matrix::RUN;
 use crate::base::pairs::{Columns, Pairs};
 use crate::base::simd;
+use crate::base::vector::Vector;
 use crate::sites::Sites;
 use crate::{Control, Result};
 
 /// The size of the hash table that finds a row. One that is pushed out merely gets a new slot.
 const BUCKETS: usize = 4096;
-/// A row with this many balls fills vectors by itself.
-const MANY: u32 = 32;
+/// Balls of a row that are copied at once. Any beyond its last are written over.
+const STRIDE: usize = 8;
 const NONE: u32 = u32::MAX;
 
 /// Gives each row a slot, and each pair of slots a number, in order of first use.
@@ -98,8 +99,8 @@ struct Balls {
 }
 
 impl Balls {
-    fn balls(self) -> Range<u32> {
-        self.first..self.first + self.count
+    fn balls(self) -> Range<usize> {
+        self.first as usize..(self.first + self.count) as usize
     }
 }
 
@@ -108,22 +109,22 @@ impl Balls {
 pub(crate) struct Cache {
     /// For each slot, its balls in `columns`. A row that does not matter has none.
     rows: Vec<Balls>,
+    /// The columns of the sites and then the weights, each with [`STRIDE`] spare values.
     columns: Vec<Vec<f64>>,
-    weights: Vec<f64>,
     /// The correlation of each pair, and then each derivative.
     values: Vec<Vec<f64>>,
-    /// Pairs of balls that wait to fill a run, each with the number of the pair that it adds to.
-    waiting: Vec<[u32; 3]>,
+    /// The balls of each new pair of rows that are one ball each, and the number of that pair.
+    singles: Vec<[u32; 3]>,
+    /// A run of pairs of balls: each of the `columns` for either side, and then the outputs.
     run: Vec<f64>,
-    scratch: Vec<f64>,
+    /// Where each stretch of that run ends, and the number of the pair of rows that it adds to.
+    stretches: Vec<(usize, usize)>,
 }
 
 impl Cache {
     /// Forgets every row.
     pub(crate) fn clear(&mut self) {
         self.rows.clear();
-        self.weights.clear();
-        self.columns.iter_mut().for_each(Vec::clear);
         self.values.iter_mut().for_each(Vec::clear);
     }
 
@@ -139,52 +140,50 @@ impl Cache {
         matters: impl Fn(usize) -> bool,
         control: &Control,
     ) -> Result<&[Vec<f64>]> {
-        self.columns.resize(sites.columns(), Vec::new());
+        self.columns.resize(sites.columns() + 1, Vec::new());
         self.values.resize(correlation.outputs(), Vec::new());
+        self.run
+            .resize((2 * self.columns.len() + self.values.len()) * RUN, 0.0);
         for &member in &index.members[self.rows.len()..] {
-            let first = self.weights.len() as u32;
-            if matters(member) {
-                self.copy_balls(sites, member);
-            }
-            let count = self.weights.len() as u32 - first;
-            self.rows.push(Balls { first, count });
+            let own = sites.balls_of(member);
+            self.add_row(sites, if matters(member) { own } else { 0..0 });
         }
         let fresh = self.values[0].len()..index.pairs.len();
         for values in &mut self.values {
             values.resize(fresh.end, 0.0);
         }
         let of_sets = self.list_single_balls(&index.pairs, fresh);
-        self.flush(correlation, sites, false, control)?;
-        for number in of_sets {
-            let mut slots = index.pairs[number].map(|slot| slot as usize);
-            if self.rows[slots[0]].count > self.rows[slots[1]].count {
-                slots.reverse();
-            }
-            let [few, many] = slots.map(|slot| self.rows[slot]);
-            if many.count >= MANY {
-                let members = slots.map(|slot| index.members[slot]);
-                self.compute_alone(correlation, sites, members, number, control)?;
-                continue;
-            }
-            for a in few.balls() {
-                let pairs = many.balls().map(|b| [a, b, number as u32]);
-                self.waiting.extend(pairs);
-            }
-            if self.waiting.len() >= 8 * RUN {
-                self.flush(correlation, sites, true, control)?;
-            }
-        }
-        self.flush(correlation, sites, true, control)?;
+        self.compute_singles(correlation, sites, control)?;
+        self.compute_sets(correlation, sites, (&index.pairs, &of_sets), control)?;
         Ok(&self.values)
     }
 
-    /// Makes those of the `fresh` pairs wait whose rows are one ball each. Gives the numbers of
-    /// those with more.
+    fn add_row(&mut self, sites: &Sites, balls: Range<usize>) {
+        let first = self.rows.last().map_or(0, |last| last.balls().end);
+        for (k, column) in self.columns.iter_mut().enumerate() {
+            let is_weight = k == sites.columns();
+            let value = |ball| {
+                if is_weight {
+                    sites.weight(ball)
+                } else {
+                    sites.get(ball, k)
+                }
+            };
+            column.truncate(first);
+            column.extend(balls.clone().map(value));
+            column.extend([0.0; STRIDE]);
+        }
+        let (first, count) = (first as u32, balls.len() as u32);
+        self.rows.push(Balls { first, count });
+    }
+
+    /// Lists those of the `fresh` pairs whose rows are one ball each. Gives the numbers of those
+    /// with more.
     #[inline(never)]
     fn list_single_balls(&mut self, pairs: &[[u32; 2]], fresh: Range<usize>) -> Vec<usize> {
-        self.waiting.resize(fresh.len(), [0; 3]);
+        self.singles.resize(fresh.len(), [0; 3]);
         let rows = &self.rows[..];
-        let waiting = &mut self.waiting[..];
+        let listed = &mut self.singles[..];
         let mut of_sets = vec![0; fresh.len()];
         let mut singles = 0;
         let mut sets = 0;
@@ -192,92 +191,105 @@ impl Cache {
             let [left, right] = slots.map(|slot| rows[slot as usize]);
             let terms = u64::from(left.count) * u64::from(right.count);
             // Without a branch, which would often be guessed wrong.
-            waiting[singles] = [left.first, right.first, number as u32];
+            listed[singles] = [left.first, right.first, number as u32];
             singles += usize::from(terms == 1);
             of_sets[sets] = number;
             sets += usize::from(terms > 1);
         }
-        self.waiting.truncate(singles);
+        self.singles.truncate(singles);
         of_sets.truncate(sets);
         of_sets
     }
 
-    fn copy_balls(&mut self, sites: &Sites, row: usize) {
-        for ball in sites.balls_of(row) {
-            for (k, column) in self.columns.iter_mut().enumerate() {
-                column.push(sites.get(ball, k));
-            }
-            self.weights.push(sites.weight(ball));
-        }
-    }
-
-    /// Computes one pair of rows, the second of which has [`MANY`] balls.
-    fn compute_alone(
+    fn compute_singles(
         &mut self,
         correlation: &Correlation,
         sites: &Sites,
-        [few, many]: [usize; 2],
-        number: usize,
         control: &Control,
     ) -> Result<()> {
-        self.run.resize(self.run.len().max(self.values.len()), 0.0);
-        correlation.between(
-            (sites, few),
-            (sites, many..many + 1),
-            (&mut self.run, 1),
-            &mut self.scratch,
-            control,
-        )?;
-        for (values, &value) in self.values.iter_mut().zip(&self.run) {
-            values[number] = value;
-        }
-        Ok(())
-    }
-
-    /// Evaluates the waiting pairs of balls, which come from `sites`. Each is a term of
-    /// its rows' mean if `is_weighted`, and otherwise all of it.
-    fn flush(
-        &mut self,
-        correlation: &Correlation,
-        sites: &Sites,
-        is_weighted: bool,
-        control: &Control,
-    ) -> Result<()> {
-        let side = sites.columns() * RUN;
-        self.run.resize(2 * side + self.values.len() * RUN, 0.0);
-        let (left, rest) = self.run.split_at_mut(side);
-        let (right, found) = rest.split_at_mut(side);
-        for waiting in self.waiting.chunks(RUN) {
+        let [left, right, found] = sides(&mut self.run, self.columns.len());
+        for singles in self.singles.chunks(RUN) {
             control.check()?;
-            for (k, column) in self.columns.iter().enumerate() {
-                gather(column, waiting, &mut left[k * RUN..], &mut right[k * RUN..]);
+            for (k, column) in self.columns[..sites.columns()].iter().enumerate() {
+                gather(column, singles, &mut left[k * RUN..], &mut right[k * RUN..]);
             }
             let pairs = Pairs::zip(Columns::new(left, RUN), Columns::new(right, RUN));
-            correlation.evaluate(sites.space(), &pairs, waiting.len(), (found, RUN));
-            let weights = &mut left[..waiting.len()];
-            if is_weighted {
-                for (weight, &[a, b, _]) in weights.iter_mut().zip(waiting) {
-                    *weight = self.weights[a as usize] * self.weights[b as usize];
-                }
-            }
-            for (values, found) in self.values.iter_mut().zip(found.chunks_exact_mut(RUN)) {
+            correlation.evaluate(sites.space(), &pairs, singles.len(), (found, RUN));
+            for (values, found) in self.values.iter_mut().zip(found.chunks_exact(RUN)) {
                 let values = &mut values[..];
-                if is_weighted {
-                    simd::zip(found, weights, |value, weight| quantised(weight * value));
-                    let mut terms = found.iter();
-                    for own in waiting.chunk_by(|a, b| a[2] == b[2]) {
-                        values[own[0][2] as usize] += terms.by_ref().take(own.len()).sum::<f64>();
-                    }
-                } else {
-                    for (&value, &[_, _, number]) in found.iter().zip(waiting) {
-                        values[number as usize] = value;
-                    }
+                for (&value, &[_, _, number]) in found.iter().zip(singles) {
+                    values[number as usize] = value;
                 }
             }
         }
-        self.waiting.clear();
         Ok(())
     }
+
+    /// Computes the `pairs` of rows with those `numbers`, as means over their pairs of balls.
+    fn compute_sets(
+        &mut self,
+        correlation: &Correlation,
+        sites: &Sites,
+        (pairs, numbers): (&[[u32; 2]], &[usize]),
+        control: &Control,
+    ) -> Result<()> {
+        let mut used = 0;
+        for &number in numbers {
+            let [a, b] = pairs[number].map(|slot| self.rows[slot as usize]);
+            let (few, many) = if a.count <= b.count { (a, b) } else { (b, a) };
+            for ball in few.balls() {
+                for start in many.balls().step_by(STRIDE) {
+                    if used + STRIDE > RUN {
+                        control.check()?;
+                        self.stretches.push((std::mem::take(&mut used), number));
+                        self.add_run(correlation, sites);
+                    }
+                    let [left, right, _] = sides(&mut self.run, self.columns.len());
+                    for (k, column) in self.columns.iter().enumerate() {
+                        left[k * RUN + used..][..STRIDE].fill(column[ball]);
+                        right[k * RUN + used..][..STRIDE]
+                            .copy_from_slice(&column[start..][..STRIDE]);
+                    }
+                    used += STRIDE.min(many.balls().end - start);
+                }
+            }
+            self.stretches.push((used, number));
+        }
+        self.add_run(correlation, sites);
+        Ok(())
+    }
+
+    /// Evaluates the run, and adds each of its stretches to its pair of rows.
+    fn add_run(&mut self, correlation: &Correlation, sites: &Sites) {
+        let Some(&(count, _)) = self.stretches.last() else {
+            return;
+        };
+        let [left, right, found] = sides(&mut self.run, self.columns.len());
+        let pairs = Pairs::zip(Columns::new(left, RUN), Columns::new(right, RUN));
+        correlation.evaluate(sites.space(), &pairs, count, (found, RUN));
+        let weights = &mut left[sites.columns() * RUN..][..count];
+        simd::zip(weights, &right[sites.columns() * RUN..], |a, b| a * b);
+        for (values, found) in self.values.iter_mut().zip(found.chunks_exact_mut(RUN)) {
+            simd::zip(found, weights, |value, weight| quantised(weight * value));
+            let mut start = 0;
+            for &(end, number) in &self.stretches {
+                // Such sums are exact, so four of them may run side by side.
+                let (whole, rest) = found[start..end].as_chunks::<4>();
+                let sums = whole.iter().fold([0.0; 4], |sums, &terms| sums.add(terms));
+                values[number] += sums.iter().chain(rest).sum::<f64>();
+                start = end;
+            }
+        }
+        self.stretches.clear();
+    }
+}
+
+/// Divides a `run` into so many `columns` for each side, and the outputs.
+#[inline(always)]
+fn sides(run: &mut [f64], columns: usize) -> [&mut [f64]; 3] {
+    let (left, rest) = run.split_at_mut(columns * RUN);
+    let (right, found) = rest.split_at_mut(columns * RUN);
+    [left, right, found]
 }
 
 /// Writes the values in `column` of the two balls of each of the `pairs`.

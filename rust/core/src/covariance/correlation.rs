@@ -43,7 +43,8 @@ pub struct Correlation {
 impl Correlation {
     /// The kernel `name`, with its parameters' `values`, and derivatives by those `wanted`.
     ///
-    /// A kernel has the name of its class in Python. A value that is not given is 1. Under
+    /// A kernel has the name of its class in Python, and "TabulatedMatern" is a quicker
+    /// "AveragedMatern" for a model, whose noise outweighs an error of 1e-10. A value that is not given is 1. Under
     /// `anisotropy` r the centres must come stretched: divided by √r along their first axis, and
     /// multiplied by it along their second.
     ///
@@ -77,7 +78,11 @@ impl Correlation {
             "a kernel's parameter is out of range",
         )?;
         let kernel: Arc<dyn Kernel> = match name {
-            "AveragedMatern" => Arc::new(AveragedMatern::new(scale, nu)),
+            "AveragedMatern" => Arc::new(AveragedMatern::new(scale, nu, false)),
+            "TabulatedMatern" => {
+                let is_fixed = wanted.iter().all(|name| name.as_ref() != "nu");
+                Arc::new(AveragedMatern::new(scale, nu, is_fixed))
+            }
             "Coincident" => Arc::new(Step::Coincident),
             "Microscale" => Arc::new(Step::Microscale),
             "Everywhere" => Arc::new(Step::Everywhere),

@@ -222,12 +222,12 @@ fn exponent(nu: f64, t: f64, v: f64) -> (f64, f64) {
 }
 
 /// The Chebyshev nodes in [−1, 1].
-fn nodes<const N: usize>() -> [f64; N] {
+pub(super) fn nodes<const N: usize>() -> [f64; N] {
     from_fn(|i| libm::cos(PI * (i as f64 + 0.5) / N as f64))
 }
 
 /// Coefficients of the polynomial through each column of `values` at `nodes`, by Newton's form.
-fn interpolate<const N: usize, const M: usize>(
+pub(super) fn interpolate<const N: usize, const M: usize>(
     nodes: &[f64; N],
     mut values: [[f64; M]; N],
 ) -> [[f64; M]; N] {

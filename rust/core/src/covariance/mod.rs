@@ -17,6 +17,7 @@ mod radial;
 mod sample;
 mod series;
 mod split;
+mod table;
 mod time;
 
 pub(crate) use cache::{Cache, PairIndex};

@@ -29,11 +29,6 @@ pub fn add_covariances(
         let end = 1 + rows.iter().rposition(is_seen).unwrap_or(first);
         let weighted = |&row: &u32| (other.sites, row as usize, loading(row));
         let balls = other.sites.gather(rows[..end].iter().map(weighted));
-        // For each of those balls, the lane of its row.
-        let mut lanes = Vec::with_capacity(balls.ball_count());
-        for lane in 0..end {
-            lanes.resize(balls.balls_of(lane).end, lane);
-        }
         for (entry, &member) in members.iter().enumerate() {
             control.check()?;
             let own_loading = field.loading(term, member as usize);
@@ -44,6 +39,7 @@ pub fn add_covariances(
             }
             let own = term.sites.balls_of(member as usize);
             let wanted = balls.balls(skipped * LANES..end);
+            let mut lane = skipped * LANES;
             for start in wanted.clone().step_by(RUN) {
                 let run = start..wanted.end.min(start + RUN);
                 let correlate = |ball, out: &mut [f64]| {
@@ -65,8 +61,15 @@ pub fn add_covariances(
                     add_lanes(&mut strips[skipped..], entry, factor, sums, weights);
                     continue;
                 }
-                for ((lane, sum), weight) in lanes[run].iter().zip(sums).zip(weights) {
-                    strips[lane / LANES][entry].0[lane % LANES] += factor * *sum * weight;
+                simd::zip(sums, weights, move |sum, weight| factor * sum * weight);
+                let mut from = run.start;
+                while from < run.end {
+                    let last = balls.balls_of(lane).end;
+                    let to = last.min(run.end);
+                    let total = &mut strips[lane / LANES][entry].0[lane % LANES];
+                    *total = (sums[from - start..to - start].iter()).fold(*total, |a, b| a + b);
+                    lane += usize::from(to == last);
+                    from = to;
                 }
             }
         }
