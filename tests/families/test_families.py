@@ -184,7 +184,9 @@ def test_a_links_moments_match_quadrature(link, mean, sd):
 def test_a_new_response_has_the_distribution_of_its_draws(case, sd, rng):
     (family, _), (many, _) = one(case), one(case, 200_000)
     draws = many.draw(rng.normal(0.3, sd, 200_000), rng)
-    found = Responses(family.link, np.full((1, 1), 0.3), np.full((1, 1), sd**2), [family])
+    found = Responses(
+        family.link, np.full((1, 1), 0.3), np.full((1, 1), sd**2), [family], np.zeros(1, int)
+    )
     assert_allclose(np.ravel(found.moments()), [draws.mean(), draws.var()], rtol=0.06)
     # Four standard errors of a share of the draws.
     slack = 0.005 + (TWEEDIE_CDF if family.name == "tweedie" else 0)

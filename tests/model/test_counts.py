@@ -78,7 +78,9 @@ def test_a_counts_distribution_matches_a_fine_sum(is_binomial, sd):
     sizes, z = np.array([1.0, 6, 300]), np.linspace(-8, 8, 2001)
     kind = families.FAMILIES["binomial" if is_binomial else "poisson"]
     family = kind(families.LINKS[kind.link_name], sizes)
-    found = Responses(family.link, np.full((1, 3), -1.0), np.full((1, 3), sd**2), [family])
+    found = Responses(
+        family.link, np.full((1, 3), -1.0), np.full((1, 3), sd**2), [family], np.zeros(3, int)
+    )
     weights, values = stats.norm.pdf(z) / stats.norm.pdf(z).sum(), np.array([0.0, 2, 90])
     laws = law(sizes, inverse(-1 + sd * z)[:, None])
     assert_allclose(found.cdf(values), weights @ laws.cdf(values), atol=2e-3)

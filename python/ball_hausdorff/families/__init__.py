@@ -6,9 +6,8 @@ Each module here that defines a subclass of :class:`Family` adds a value of ``fa
 from importlib import import_module
 from pkgutil import iter_modules
 
-from ._family import FAMILIES, Family, Tilted, are_whole
+from ._family import BATCH, FAMILIES, Family, Tilted, are_whole
 from ._links import LINKS, Link, Log, Power, link_by_source
-from ._quadrature import BATCH, NODES, WEIGHTS
 
 for _module in iter_modules(__path__):
     import_module(f".{_module.name}", __name__)
@@ -17,8 +16,6 @@ __all__ = [
     "BATCH",
     "FAMILIES",
     "LINKS",
-    "NODES",
-    "WEIGHTS",
     "Family",
     "Link",
     "Log",

@@ -16,6 +16,10 @@ class Binomial(Family):
     link_name = "logit"
     size_option = "trials"
 
+    @property
+    def highest(self) -> Floats:
+        return self.sizes
+
     def faults(self, values: Floats) -> Iterator[Fault]:
         yield from super().faults(values)
         remedy = "name the column of trials with trials=, or correct those rows"
@@ -37,13 +41,13 @@ class Binomial(Family):
         return np.asarray(-special.betaln(values + 1, trials - values + 1) - np.log(trials + 1))
 
     def variance(self, eta: Floats) -> Floats:
-        return np.asarray(self.sizes * special.expit(eta) * special.expit(-eta))
+        odds = np.exp(-np.abs(eta))
+        return np.asarray(self.sizes * odds / (1 + odds) ** 2)
 
     def cdf(self, values: Floats, eta: Floats) -> Floats:
-        cases = np.floor(values)
-        is_all = cases >= self.sizes
-        others = np.where(is_all, 1, self.sizes - cases)
-        return np.where(is_all, 1, special.betainc(others, cases + 1, special.expit(-eta)))
+        is_all = values >= self.sizes
+        others = np.where(is_all, 1, self.sizes - values)
+        return np.where(is_all, 1, special.betainc(others, values + 1, special.expit(-eta)))
 
     def draw(self, eta: Floats, rng: np.random.Generator) -> Floats:
         trials = np.round(self.sizes).astype(np.int64)

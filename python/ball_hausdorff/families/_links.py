@@ -10,8 +10,11 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
+from .. import _core
 from .._base import Codes, Flags, Floats, Indices
-from ._quadrature import normal_moments
+
+#: The nodes and weights of Gauss and Legendre's rule, which can start at a link's corner.
+_LEGENDRE = np.column_stack(np.polynomial.legendre.leggauss(32))
 
 
 class Link(ABC):
@@ -160,7 +163,7 @@ class Logit(Link):
         return np.asarray(special.expit(eta))
 
     def moments(self, mean: Floats, variance: Floats) -> Floats:
-        return normal_moments(special.expit, mean, variance)
+        return _integrated(None, mean, variance)
 
 
 @dataclass(frozen=True)
@@ -196,25 +199,13 @@ class Power(Link):
         return np.asarray(values == 0)
 
     def logarithm(self, eta: Floats) -> Floats:
-        rise = self.power * (eta - np.log(self.centre))
-        if self.rounding:
-            start, gain = self._softplus
-            t = np.maximum(start + gain * rise, -700)
-            u = self.rounding * (np.maximum(t, 0) + np.log1p(np.exp(-np.abs(t))))
-        else:
-            u = np.maximum(1 + rise, 0)
-        with np.errstate(divide="ignore"):
-            return np.asarray(np.log(self.centre) + np.log(u) / self.power)
+        return _core.power_logarithms(self._native, np.ravel(eta)).reshape(np.shape(eta))
 
     def inverse(self, eta: Floats) -> Floats:
         return Log().inverse(self.logarithm(eta))
 
     def moments(self, mean: Floats, variance: Floats) -> Floats:
-        u = 1 + self.power * (mean - np.log(self.centre))
-        # How far above the mean the square of g⁻¹, times the normal density, has its peak.
-        peak = (np.sqrt(u**2 + 8 * self.power * variance) - u) / (2 * self.power)
-        floor = self.forward(np.zeros(1))[0]
-        return normal_moments(self.inverse, mean, variance, floor, np.minimum(peak, 20 * variance))
+        return _integrated(self._native, mean, variance)
 
     def _base(self, values: Floats) -> Floats:
         return np.asarray((np.abs(values) / self.centre) ** self.power)
@@ -224,6 +215,18 @@ class Power(Link):
         """The argument of the softplus at the centre, and its slope, which keep those of u."""
         start = float(_inverse_softplus(np.array(1 / self.rounding)))
         return start, (1 + np.exp(-start)) / self.rounding
+
+    @property
+    def _native(self) -> tuple[float, ...]:
+        """The link as the core takes it."""
+        softplus = self._softplus if self.rounding else (0, 0)
+        return self.power, np.log(self.centre), self.rounding, *softplus
+
+
+def _integrated(power: tuple[float, ...] | None, mean: Floats, variance: Floats) -> Floats:
+    """:meth:`Link.moments` by quadrature, under a ``power`` link or else under the logit."""
+    found = _core.link_moments(power, _LEGENDRE, mean.ravel(), variance.ravel())
+    return found.reshape(3, *mean.shape)
 
 
 def _inverse_softplus(values: Floats) -> Floats:

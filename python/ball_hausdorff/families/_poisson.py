@@ -47,7 +47,7 @@ class Poisson(Family):
     def cdf(self, values: Floats, eta: Floats) -> Floats:
         mean = self._mean(eta)
         chance = mean / (mean + self._shape)
-        return np.asarray(1 - special.betainc(np.floor(values) + 1, self._shape, chance))
+        return np.asarray(1 - special.betainc(values + 1, self._shape, chance))
 
     def draw(self, eta: Floats, rng: np.random.Generator) -> Floats:
         means = rng.gamma(self._shape, self._mean(eta) / self._shape)

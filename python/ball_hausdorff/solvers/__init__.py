@@ -18,9 +18,9 @@ from ._likelihood import Likelihood, Objective, Trend
 from ._linearisation import (
     Pieces,
     has_parts,
-    is_linear,
     linearise,
     matched,
+    unseen_variance,
 )
 from ._observations import Observations, firsts_of, groups, places_of, pools_of
 from ._predictor import Predictor
@@ -59,7 +59,6 @@ __all__ = [
     "firsts_of",
     "groups",
     "has_parts",
-    "is_linear",
     "left_out",
     "linearise",
     "matched",
@@ -67,5 +66,6 @@ __all__ = [
     "pools_of",
     "require_draws",
     "solver_for",
+    "unseen_variance",
     "with_directions",
 ]

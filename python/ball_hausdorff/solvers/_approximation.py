@@ -131,7 +131,10 @@ class Approximation:
         moved = [
             covariance.at(values) for values in steps + (signs - 1) * WIDTH * np.eye(len(steps))
         ]
-        withins = [within_variance(own, support.balls, job.silent()) for own in moved]
+        withins = [
+            within if is_own else within_variance(own, support.balls, job.silent())
+            for own, is_own in zip(moved, covariance.is_of_family, strict=True)
+        ]
         slopes = signs * (np.reshape(withins, (-1, len(within))) - within) / WIDTH
         if self.bend is None:
             return slopes, None
@@ -233,7 +236,11 @@ class Approximation:
         shares = support.sites.parts(SHAPE).shares if self.shares is None else self.shares
         shares = shares + stride * (rows.sites.parts(SHAPE).shares - shares)
         sites = support.observed(shares)
-        mean, variance, _ = predictor.moments(sites, regressors, job)
+        mean, variance = rows.eta
+        several = np.flatnonzero(np.isnan(mean))
+        mean[several], variance[several] = predictor.kriged(
+            sites[several], regressors[several], job
+        )
         zeros = np.zeros(len(mean))
         steps = (
             matched(link, rows.mean, rows.slope, mean, zeros, variance)[0] - mean - before.shifts

@@ -50,19 +50,14 @@ class Linearisation(NamedTuple):
     slope: Floats
     #: The variance of η at a point of the row.
     point_variance: Floats
+    #: The mean and the variance of η, as two rows, for a row of one part. NaN for any other.
+    eta: Floats
 
 
 def has_parts(covariance: Covariance, sites: Sites) -> bool:
     """Whether the field varies within any row. Under a set-indexed kernel it does not."""
     is_averaged = any(term.kernel.is_mean for term in covariance.terms)
     return is_averaged and (sites.has_periods or not sites.is_points)
-
-
-def is_linear(predictor: Predictor, sites: Sites, pieces: Pieces | None) -> bool:
-    """Whether nothing varies within the ``sites`` or within the observed rows."""
-    covariance, observations = predictor.draw.covariance, predictor.observations
-    has_pieces = pieces is not None or observations.shifts is not None
-    return not (has_pieces or any(has_parts(covariance, s) for s in (sites, observations.sites)))
 
 
 def linearise(
@@ -87,8 +82,12 @@ def linearise(
         homes = np.repeat(averaging.indptr[:-1], np.diff(pieces.offsets)) + pieces.parts
         weights = pieces.weights
         part_regressors = _means(homes, weights, len(parts)) @ pieces.regressors
-    mean, variance, inflation = predictor.moments(parts, part_regressors, job)
-    variance = np.maximum(variance / inflation + _unseen_variance(predictor, parts, job), 0)
+    mean, variance = predictor.kriged(parts, part_regressors, job)
+    eta = np.full((2, len(sites)), np.nan)
+    if pieces is None:
+        is_whole = shape.counts == 1
+        eta[:, is_whole] = mean[is_whole[owners]], variance[is_whole[owners]]
+    variance = np.maximum(variance + unseen_variance(predictor, parts, job), 0)
     if fresh_noise is not None:
         variance += fresh_noise[parts.sources]
     mean, variance, rows = mean[homes], variance[homes], owners[homes]
@@ -107,7 +106,8 @@ def linearise(
         sites = sites.with_shape(replace(shape, weights=shares))
     if pieces is not None:
         regressors = _means(rows, pulls, len(sites)) @ pieces.regressors
-    return Linearisation(sites, regressors, averaging @ expected, row_slopes, averaging @ variance)
+    at_point = averaging @ variance
+    return Linearisation(sites, regressors, averaging @ expected, row_slopes, at_point, eta)
 
 
 def matched(
@@ -132,13 +132,15 @@ def matched(
             longest = np.abs(gap) + np.sqrt(total)
             step = np.clip(np.where(np.isfinite(newton), newton, gap), -longest, longest)
             ratio = np.fmin(slopes[moving] / slope, 1)
-        is_moving = np.isfinite(step) & (np.abs(step) > 1e-7 * np.sqrt(total))
-        if not len(moving := moving[is_moving]):
-            break
-        mean[moving] += step[is_moving]
+        is_finite = np.isfinite(step)
+        mean[moving] += np.where(is_finite, step, 0)
         # The gain only shapes the interval, so it stops in time for the mean to arrive.
-        if turn < 15:
-            gain[moving] = (gain[moving] + ratio[is_moving]) / 2
+        is_gaining = (np.abs(ratio - gain[moving]) > 2e-3) & (variance[moving] > 0) & (turn < 15)
+        gain[moving] += np.where(is_finite & is_gaining, (ratio - gain[moving]) / 2, 0)
+        # Newton's step leaves an error of about its square.
+        is_far = np.abs(step) > 3e-4 * np.minimum(np.sqrt(total), 1)
+        if not len(moving := moving[is_finite & (is_far | is_gaining)]):
+            break
     return mean, gain
 
 
@@ -148,7 +150,7 @@ def _means(groups: Indices, weights: Floats, count: int) -> sparse.csr_array:
     return sparse.csr_array((shares, (groups, np.arange(len(groups)))), (count, len(groups)))
 
 
-def _unseen_variance(predictor: Predictor, parts: Sites, job: Job) -> Floats:
+def unseen_variance(predictor: Predictor, parts: Sites, job: Job) -> Floats:
     """The variance of η at a point about its mean over each part."""
     covariance, observations = predictor.draw.covariance, predictor.observations
     variance = within_variance(covariance, parts, job)

@@ -65,17 +65,26 @@ class Predictor:
 
         The variance has a reading's noise unless the targets are latent.
         """
+        mean, variance = self.kriged(targets, regressors, job)
+        inflation = self.inflation(targets, regressors, variance, job)
+        return mean, variance * inflation, inflation
+
+    def kriged(self, targets: Sites, regressors: Floats, job: Job) -> tuple[Floats, Floats]:
+        """The mean and the variance, with the covariance taken as known."""
         mean, variance = np.zeros((2, len(targets)))
-        inflation = np.ones(len(targets))
         if self.is_certain:
-            return regressors @ self.draw.coefficients, variance, inflation
+            return regressors @ self.draw.coefficients, variance
         for rows in self._batches(targets, regressors.shape[1], job):
             some = targets[rows]
             mean[rows], variance[rows] = self._universal.moments(some, regressors[rows], job)[0]
-            if self._widening is not None:
-                inflation[rows] = self._widening.of(some, regressors[rows], variance[rows], job)
             job.advance(len(some))
-        return mean, variance * inflation, inflation
+        return mean, variance
+
+    def inflation(self, targets: Sites, regressors: Floats, variance: Floats, job: Job) -> Floats:
+        """The factor that the parameters' uncertainty adds to a :meth:`kriged` ``variance``."""
+        if self.is_certain or self._widening is None or not len(targets):
+            return np.ones(len(targets))
+        return self._widening.of(targets, regressors, variance, job)
 
     def errors(
         self, targets: Sites, regressors: Floats, draws: int, rng: np.random.Generator, job: Job

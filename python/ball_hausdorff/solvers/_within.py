@@ -47,6 +47,8 @@ class Bend(NamedTuple):
 
 def within_variance(covariance: Covariance, sites: Sites, job: Job) -> Floats:
     """The variance of the field about its mean over each row."""
+    if sites.is_points and not sites.has_periods:
+        return np.zeros(len(sites))
     instants = None if sites.times is None else sites.times * [1, 0]
     centers = Parts(sites.balls.centers, 0 * sites.balls.radii)
     points = Sites(sites.space, centers, sites.sources, {}, instants, is_latent=True)

@@ -8,6 +8,7 @@ mod covariance;
 mod hausdorff;
 mod input;
 mod kriging;
+mod links;
 mod neighbors;
 mod output;
 mod runtime;
@@ -23,6 +24,7 @@ mod _core {
         covariance::{Correlation, correlate, covariances, group, sample, split},
         hausdorff::{Figures, ShapeTree, flatten},
         kriging::{Neighborhood, Tiles, Tiling},
+        links::{link_moments, power_logarithms},
         neighbors::Tree,
         runtime::{RowError, limit_simd, simd_levels},
         vecchia::{conditionals, propagate, vecchia_sums},

@@ -33,6 +33,7 @@ pub mod enclose;
 pub mod globe;
 pub mod hausdorff;
 pub mod kriging;
+pub mod links;
 pub mod neighbors;
 pub mod shapes;
 pub mod sites;

@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-const ORDER: [&str; 13] = [
+const ORDER: [&str; 14] = [
     "base",
+    "links",
     "shapes",
     "enclose",
     "globe",
