@@ -266,3 +266,34 @@ def test_thinning_keeps_each_row_s_moments(rng):
         return terms.mul(own["weight"], axis=0).groupby([own["row"], own["covariate_1"]]).sum()
 
     assert_allclose(moments(few), moments(pieces), rtol=1e-10)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_fit_remembers_the_weights_of_its_own_rows(fine, zones, family, tmp_path):
+    # Nearly everyone lives in the west of a zone, so means by area are far off.
+    fine["people"] *= np.where(np.arange(400) // 20 % 4 == 0, 100, 1)
+    rates = np.exp(np.sin(np.arange(400) // 20 / 3))
+    people = np.bincount(BLOCKS, fine["people"])
+    zones["n"] = by_people(fine, rates) * (people // 100 if family == "poisson" else 1)
+    bh.fit(zones, "n", family=family, fine=fine, weights="people").save(tmp_path / "fit")
+    model = bh.load(tmp_path / "fit")
+    # The order of the rows, and of their corners, does not matter.
+    found = model.predict(zones.geometry[::-1].reverse())[::-1]
+    assert_allclose(found["mean"], zones["n"], rtol=0.03)
+    assert_allclose(model.simulate(zones, 400, seed=0).mean(axis=0), found["mean"], rtol=0.01)
+
+    moved = zones.translate(1e-3)
+    with pytest.warns(bh.CoverageWarning, match="averaged by area; pass fine="):
+        by_area = model.predict(moved, target="latent")
+    own = model.predict(zones, target="latent")
+    assert np.abs(by_area["mean"] / own["mean"] - 1).max() > 0.1
+    with pytest.warns(bh.CoverageWarning, match="position 0"):
+        mixed = model.predict(pd.concat([moved[:1], zones.geometry[1:]]), target="latent")
+    assert_allclose(mixed["mean"], [by_area["mean"][0], *own["mean"][1:]], rtol=1e-6)
+
+
+def test_a_forecast_keeps_the_weights_of_its_districts(fine, zones, rng):
+    years = pd.concat([zones.assign(year=t, n=zones["n"] + rng.poisson(30, 25)) for t in range(3)])
+    model = bh.fit(years, "n", family="poisson", time="year", fine=fine, weights="people")
+    # The districts differ fivefold, and change by a few cases a year.
+    assert_allclose(model.predict(zones.assign(year=3))["mean"], zones["n"] + 30, rtol=0.1)

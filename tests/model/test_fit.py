@@ -351,3 +351,11 @@ def test_web_mercators_units_are_not_called_metres(data):
     assert not re.search(r"\d k?m$", bh.fit(far, "y").summary(), re.M)
     true = data.set_geometry(data.translate(5e5)).set_crs(32630, allow_override=True)
     assert re.search(r"\d k?m\b", bh.fit(true, "y").summary())
+
+
+def test_the_summary_names_the_method(rng):
+    points = shapely.points(rng.random((30, 2)))
+    data = gpd.GeoDataFrame({"y": rng.normal(size=30)}, geometry=points)
+    assert "Method: REML" in bh.fit(data, "y", kernel=bh.Exponential()).summary()
+    plain = bh.fit(data, "y", kernel=bh.Exponential(), by_source="variance")
+    assert "Method: maximum likelihood" in plain.summary()

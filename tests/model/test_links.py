@@ -240,3 +240,18 @@ def test_cross_validation_advises_on_negative_amounts(rng):
     data = table(xy, x=x, y=np.exp(x + rng.normal(0, 0.3, 100)))
     with pytest.warns(UserWarning, match="never negative.*transform='auto'"):
         bh.cross_validate(data, "y", covariates="x", folds=3)
+
+
+@pytest.mark.parametrize("family", ["poisson", "tweedie"])
+def test_without_a_field_a_few_skewed_rows_give_their_own_mean(rng, family):
+    data = table(rng.uniform(0, 100, (25, 2)), y=np.round(rng.gamma(0.25, 400, 25)))
+    model = bh.fit(data, "y", family=family, kernel=bh.Exponential(1, 1e-6))
+    found = model.predict([[50, 50]], target="latent")["mean"]
+    assert found[0] == pytest.approx(data["y"].mean(), rel=0.03)
+
+
+@pytest.mark.parametrize("busy", [20, 1000])
+def test_areas_that_are_empty_at_random_keep_nearly_their_total(rng, busy):
+    data = table(cells(5), y=rng.poisson(busy * rng.lognormal(0, 0.3, 25) * (rng.random(25) < 0.5)))
+    found = bh.fit(data, "y", family="poisson").predict(data)
+    assert 1 < found["mean"].sum() / data["y"].sum() < 1.3

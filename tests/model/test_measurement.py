@@ -247,6 +247,17 @@ def test_noise_shrinks_in_proportion_beyond_the_largest_row(rng):
     assert_allclose(reading - truth, 0.25 * np.array([1, 1, 1 / 4, 1 / 25]), rtol=0.02)
 
 
+def test_a_stations_noise_stays_in_a_small_cell_and_leaves_a_region(rng):
+    xy = grid(10)
+    data = table(xy, y=field(0, 30)(xy) + rng.normal(0, 0.5, 100))
+    model = bh.fit(data, "y", kernel=bh.AveragedMatern(30, 0.5, 1), nugget=0.25)
+    new = [shapely.box(0, 0, side, side) for side in (0.1, 5, 50, 100)]
+    reading, truth = (model.predict(new, target=t)["sd"] ** 2 for t in ("observed", "latent"))
+    # The regions hold 25 and 100 stations, and their noise is about that of so many readings' mean.
+    assert_allclose((reading - truth)[:2], 0.25)
+    assert_allclose((reading - truth)[2:], [0.25 / 25, 0.25 / 100], rtol=0.25)
+
+
 @pytest.mark.parametrize("neighbors", [None, 63])
 def test_a_survey_gets_fay_and_herriots_estimates(rng, neighbors):
     errors, kernel = rng.uniform(0.05, 1.5, 64), bh.Exponential(30, 1)

@@ -12,7 +12,6 @@ import numpy as np
 from .._base import Codes, Flags, Floats, Indices
 from ..covariance import Parameter
 from ._links import Link
-from ._quadrature import REACH
 
 #: Some rows of a response that a family cannot give, then the cause and the remedy.
 Fault = tuple[Flags, str, str]
@@ -20,6 +19,12 @@ Fault = tuple[Flags, str, str]
 FAMILIES: dict[str, type[Family]] = {}
 #: The places of a rule's nodes along its range.
 _STEPS = np.linspace(0, 1, 32)[:, None]
+#: The nodes and heights of Gauss and Hermite's rule, for a smooth function of a standard normal.
+_HERMITE = np.polynomial.hermite_e.hermegauss(24)
+#: A normal has next to nothing beyond so many sds.
+REACH = 6.5
+#: Rows integrated at once, which then stay in the cache.
+BATCH = 2**10
 
 
 class Tilted(NamedTuple):
@@ -79,7 +84,8 @@ class Family(ABC):
 
     def __getitem__(self, rows: slice | Indices) -> Family:
         parameters = {name: values[rows] for name, values in self.parameters.items()}
-        return type(self)(self.link[rows], self.sizes[rows], parameters, self.sides[rows])
+        censoring = None if self.censoring is None else self.censoring[rows]
+        return type(self)(self.link[rows], self.sizes[rows], parameters, censoring)
 
     @property
     def sides(self) -> Codes:
@@ -119,7 +125,10 @@ class Family(ABC):
 
     @abstractmethod
     def cdf(self, values: Floats, eta: Floats) -> Floats:
-        """The chance of a response at or below each value, from ``lowest`` up."""
+        """The chance of a response at or below each value, from ``lowest`` up.
+
+        For counts, it should pass smoothly from one whole number to the next.
+        """
 
     @abstractmethod
     def draw(self, eta: Floats, rng: np.random.Generator) -> Floats:
@@ -131,9 +140,24 @@ class Family(ABC):
         return self.sizes
 
     @property
+    def highest(self) -> Floats:
+        """The greatest response that each row can give."""
+        return np.full(len(self.sizes), np.inf)
+
+    @property
     def adds_noise(self) -> bool:
         """Whether a response is anything more than g⁻¹(η)."""
         return True
+
+    def mean_variance(self, mean: Floats, variance: Floats) -> Floats:
+        """The mean of a response's :meth:`variance` over a normal η."""
+        nodes, heights = _HERMITE
+        found = np.empty(len(mean))
+        for start in range(0, len(mean), 2 * BATCH):
+            rows = slice(start, start + 2 * BATCH)
+            eta = mean[rows] + np.sqrt(variance[rows]) * nodes[:, None]
+            found[rows] = np.einsum("i,ij->j", heights / heights.sum(), self[rows].variance(eta))
+        return found
 
     def is_exact(self, values: Floats) -> Flags:
         """Which responses have a likelihood that is already the normal one of :meth:`start`."""
@@ -146,6 +170,21 @@ class Family(ABC):
     def own_effect(self, values: Floats, eta: Floats) -> tuple[Floats, Floats]:
         """The mean and the shape of the gamma factor on each row's rate, given its response."""
         return np.ones_like(eta), np.full(len(values), 1e30)
+
+    def excess(self, values: Floats, precision: float) -> float:
+        """How much too high η is, for its posterior mean rate to be that of the ``values``.
+
+        The posterior mean is the sample's under a prior that is flat in the natural parameter
+        (Diaconis and Ylvisaker, 1979). One that is flat in η has a slope there, unless the two
+        are the same. The excess is that slope over the information, with a prior's ``precision``.
+        """
+        step = 1e-3
+        eta = np.full(len(values), self.overall(values)) + np.array([[0], [step]])
+        slopes = self.exposure / self.link.derivative(self.link.inverse(eta))
+        natural = slopes / self.variance(eta)
+        information = slopes[0] * natural[0]
+        tilt = np.average(np.log(natural[0] / natural[1]) / step, weights=information)
+        return float(tilt / (information.sum() + precision))
 
     def overall(self, values: Floats) -> float:
         """A rough estimate of η from all of the rows together, for a family of rates."""

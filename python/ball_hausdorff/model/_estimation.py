@@ -114,7 +114,7 @@ def solve(model: Model, training: TrainingData, job: Job, is_strict: bool = True
     has_curved_means = approximation.support is not None and bool(rows.balls.has_area.any())
     directed = partial(with_directions, has_curved_means=has_curved_means)
     with naming_singular(observations, rows.positions, training.index):
-        return estimate(
+        solution = estimate(
             observations,
             approximation,
             structure.parameters.starts(structure.covariance),
@@ -126,6 +126,11 @@ def solve(model: Model, training: TrainingData, job: Job, is_strict: bool = True
             has_uncertainty=model.settings.has_uncertainty,
             directed=directed if structure.may_turn else None,
         )
+    family = approximation.truth.family_at(solution.estimate.covariance)
+    if not family.is_rate:
+        return solution
+    excess = family.excess(approximation.truth.responses, COEFFICIENT_SD**-2)
+    return _lowered(solution, excess, training.design.intercepts)
 
 
 @contextmanager
@@ -167,6 +172,23 @@ def _with_shrunk_intercept(
     ]
     penalised = (*observations.penalised, INTERCEPT_VARIANCE)
     return replace(observations, basis=np.hstack(basis), penalised=penalised)
+
+
+def _lowered(solution: Solution, excess: float, intercepts: int) -> Solution:
+    """The same solution, with η lower by ``excess`` everywhere."""
+
+    def lowered(own: ParameterValues) -> ParameterValues:
+        coefficients = own.coefficients - excess * (np.arange(len(own.coefficients)) < intercepts)
+        readings = own.readings and (own.readings[0] - excess, *own.readings[1:])
+        return own._replace(coefficients=coefficients, readings=readings)
+
+    seen, doubt = solution.observations, solution.uncertainty
+    return replace(
+        solution,
+        observations=seen.with_values(seen.values - excess, seen.errors, seen.shifts),
+        estimate=lowered(solution.estimate),
+        uncertainty=doubt and doubt._replace(draws=tuple(map(lowered, doubt.draws))),
+    )
 
 
 def _certain(observations: Observations, structure: Structure, trend: Trend) -> Solution:

@@ -152,8 +152,8 @@ class Fit:
             Adds ``exceedance``, the chance of a value above it.
         fine, weights : optional
             As in :func:`fit`, for these rows. ``weights``, by default the fit's, makes each result
-            the weighted mean over its row, and adds ``weight``, the row's total. A fit does not
-            keep ``fine``, so without it each row is averaged by area.
+            the weighted mean over its row, and adds ``weight``, the row's total. Without ``fine``,
+            a row that was observed keeps its weights, and any other is averaged by area.
         """
         return Request.of(self._fitted, ONLY_DRAW, locals()).predict(new, level, above)
 
@@ -212,8 +212,12 @@ class Fit:
     def _lines(self) -> list[str]:
         fitted = self._fitted
         state = "yes" if self.converged else "NO, it did not converge, so do not rely on it;"
+        method = "maximum likelihood, with intervals that take the covariance as known"
+        if fitted.model.settings.is_restricted:
+            method = "REML with weak priors"
         return [
             *_summary.heading(fitted.model, fitted.training, self.neighbors),
+            f"Method: {method}",
             f"Converged: {state} after {self.iterations} iterations",
             f"Log-likelihood: {self.log_likelihood:.2f}    AIC: {self.aic:.2f}",
             *(

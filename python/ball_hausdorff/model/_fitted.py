@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import geopandas as gpd
@@ -30,7 +31,7 @@ from ..solvers import LeftOut, Predictor, Solution, left_out
 from . import _surveys
 from ._estimation import sites_of, solve
 from ._model import Model, TrainingData
-from ._normals import Normals, extents, noise_shares, normals
+from ._normals import Normals, noise_shares, noisy_extents, normals
 from ._predictive import Predictive
 from ._responses import Responses
 from ._risk import default_reference, risks
@@ -68,9 +69,10 @@ class Fitted:
     ) -> None:
         self.model = model
         self.sources = training.design.sources
-        self.training = replace(
-            training, rows=replace(training.rows, shapes=None, parts=None, pieces=None)
-        )
+        # With weights, the parts are all that tells where the quantity sits within a row.
+        parts = None if model.weights is None else training.rows.parts
+        rows = replace(training.rows, shapes=None, parts=parts, pieces=None)
+        self.training = replace(training, rows=rows)
         self.solution = solution
         #: The table's geometries. None where the balls' centres will do, and in older files.
         self.frame = frame
@@ -148,7 +150,7 @@ class Fitted:
         """The mixture over ``draws`` of the distribution at each of the ``rows``."""
         if self.training.effects is not None:
             rows = self.training.effects.applied(rows)
-        sites = sites_of(self.model, rows, self.resolution, False, job)
+        sites = self._sites(rows, job)
         each = [self._normals(p, rows, sites, is_latent, job) for p in self.predictors(draws, job)]
         means = np.array([own.mean for own in each])
         variances = np.array([own.variance for own in each])
@@ -163,7 +165,8 @@ class Fitted:
             return Predictive(family.link, means, variances)
         if family.is_normal and family.link.is_identity:
             return Predictive(family.link, means, variances + family.variance(means))
-        return Responses(family.link, means, variances, [self.family(rows, d) for d in draws])
+        families = [self.family(rows, draw) for draw in draws]
+        return Responses(family.link, means, variances, families, rows.sources)
 
     def simulated(
         self, rows: Rows, is_latent: bool, draws: Indices, rng: np.random.Generator, job: Job
@@ -174,7 +177,7 @@ class Fitted:
         if (effects := self.training.effects) is not None:
             levels = dict(effects.new_levels(rows))
             rows = effects.applied(rows)
-        sites = sites_of(self.model, rows, self.resolution, False, job)
+        sites = self._sites(rows, job)
         for draw, predictor in zip(distinct, self.predictors(distinct, job), strict=True):
             own = np.flatnonzero(draws == draw)
             found = self._normals(predictor, rows, sites, is_latent, job)
@@ -223,6 +226,18 @@ class Fitted:
                 UserWarning,
             )
 
+    def _sites(self, rows: Rows, job: Job) -> Sites:
+        """Those of some targets, with the weights of any observed twins."""
+        cut = partial(sites_of, self.model, resolution=self.resolution, is_observed=False, job=job)
+        parts = self.training.rows.parts
+        if parts is None or rows.twins is None or (rows.twins < 0).all():
+            return cut(rows)
+        known, others = np.flatnonzero(rows.twins >= 0), np.flatnonzero(rows.twins < 0)
+        sites = cut(replace(rows[known], parts=parts[rows.twins[known]]))
+        if not len(others):
+            return sites
+        return Sites.joined([sites, cut(rows[others])])[np.argsort(np.append(known, others))]
+
     def _normals(
         self, predictor: Predictor, rows: Rows, sites: Sites, is_latent: bool, job: Job
     ) -> Normals:
@@ -245,18 +260,14 @@ class Fitted:
 
     def _noise_shares(self, rows: Rows) -> Floats:
         kernels = self.model.kernel_in(rows.balls.space, rows.balls.centers.shape[1]).summands
-        if not any(kernel.is_mean for kernel in kernels):
+        is_point = not rows.balls.radii.any() and rows.times is None
+        if is_point or not any(kernel.is_mean for kernel in kernels):
             return np.ones(len(rows))
-        return noise_shares(rows, self._largest_extents)
+        return noise_shares(rows, self._noisy_extents)
 
     @cached_property
-    def _largest_extents(self) -> Floats:
-        rows = self.training.rows
-        each = extents(rows)
-        largest = np.zeros((len(each), len(self.sources)))
-        for by_source, own in zip(largest, each, strict=True):
-            np.maximum.at(by_source, rows.sources, own)
-        return largest
+    def _noisy_extents(self) -> Floats:
+        return noisy_extents(self.training.rows, len(self.sources), Job(1, None))
 
     @cached_property
     def _has_known_errors(self) -> Flags:

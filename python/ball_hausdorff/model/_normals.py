@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base import Floats, Indices, Job
-from ..covariance import Covariance, Sites
+from ..covariance import SHAPE, Covariance, Resolution, Sites
 from ..families import Link
-from ..solvers import Predictor, is_linear, linearise, matched
+from ..solvers import Predictor, linearise, matched, unseen_variance
 from ._rows import Rows
 
 
@@ -63,25 +63,24 @@ def normals(
     """
     covariance = predictor.draw.covariance
     regressors = rows.regressors
-    is_reading = bool((shares == 1).all())
-    gain = np.ones(len(sites))
-    if link.is_identity:
-        mean, variance = _moments(predictor, sites, regressors, shares, job)
-    elif is_reading and is_linear(predictor, sites, rows.pieces):
-        mean, variance, inflation = predictor.moments(sites, regressors, job)
-        mean = widened(link, mean, variance, inflation)
-    else:
+    noise = _noise(covariance)[sites.sources]
+    is_whole = rows.pieces is None and sites.parts(SHAPE).offsets is None
+    if not (link.is_identity or is_whole):
         # A reading can share its noise with an observed row, but a true value cannot.
-        is_shared = any(term.is_noise for term in covariance.terms)
-        fresh = _noise(covariance) if is_shared and not shares.any() else None
+        fresh = _noise(covariance) if _shares_noise(covariance) and not shares.any() else None
         linear = linearise(predictor, sites, regressors, rows.pieces, link, job.silent(), fresh)
-        sites = linear.sites
-        regressors = linear.regressors
-        mean, variance = _moments(predictor, sites, regressors, shares, job)
-        noise = np.minimum(shares * _noise(covariance)[sites.sources], variance)
-        mean, gain = matched(link, linear.mean, linear.slope, mean, variance - noise, noise)
+        sites, regressors, expected, slopes, *_ = linear
+    mean, variance, known = _moments(predictor, sites, regressors, shares, job)
+    gain = np.ones(len(sites))
+    if not link.is_identity:
+        if is_whole:
+            at_point = known + (1 - shares) * noise + unseen_variance(predictor, sites, job)
+            expected, _, slopes = link.moments(mean, np.maximum(at_point, 0))
+        noise = np.minimum(shares * noise, variance)
+        mean, gain = matched(link, expected, slopes, mean, variance - noise, noise)
         variance = gain**2 * (variance - noise) + noise
-    return Normals(mean, variance, replace(sites, is_latent=not is_reading), regressors, gain)
+    is_latent = bool((shares < 1).any())
+    return Normals(mean, variance, replace(sites, is_latent=is_latent), regressors, gain)
 
 
 def widened(link: Link, mean: Floats, variance: Floats, inflation: Floats) -> Floats:
@@ -96,32 +95,69 @@ def widened(link: Link, mean: Floats, variance: Floats, inflation: Floats) -> Fl
 def _moments(
     predictor: Predictor, sites: Sites, regressors: Floats, shares: Floats, job: Job
 ) -> Floats:
-    """The mean and the variance, at those ``shares`` of the way from the truth to a reading."""
-    moments = np.zeros((2, len(sites)))
+    """The mean and the variance, at those ``shares`` of the way from the truth to a reading.
+
+    A third row has the variance without the uncertainty of the parameters.
+    """
+    covariance = predictor.draw.covariance
+    # Unless it is shared with observed rows, a reading's noise only adds to the truth's variance.
+    truth = None
+    if not _shares_noise(covariance):
+        truth = predictor.kriged(replace(sites, is_latent=True), regressors, job.silent())
+    moments = np.zeros((3, len(sites)))
     for is_latent, weights in ((True, 1 - shares), (False, shares)):
-        if len(some := np.flatnonzero(weights)):
-            chosen: Indices | slice = some if len(some) < len(sites) else slice(None)
-            targets = replace(sites[chosen], is_latent=is_latent)
-            found = predictor.moments(targets, regressors[chosen], job.silent())
-            moments[:, chosen] += weights[chosen] * found[:2]
+        if not len(some := np.flatnonzero(weights)):
+            continue
+        chosen: Indices | slice = some if len(some) < len(sites) else slice(None)
+        targets = replace(sites[chosen], is_latent=is_latent)
+        if truth is None:
+            mean, known = predictor.kriged(targets, regressors[chosen], job.silent())
+        else:
+            mean = truth[0][chosen]
+            known = truth[1][chosen] + (0 if is_latent else _noise(covariance)[targets.sources])
+        inflation = predictor.inflation(targets, regressors[chosen], known, job.silent())
+        for total, own in zip(moments, (mean, known * inflation, known), strict=True):
+            total[chosen] += weights[chosen] * own
     job.advance(len(sites))
     return moments
 
 
-def extents(rows: Rows) -> list[Floats]:
+def noisy_extents(observed: Rows, sources: int, job: Job) -> Floats:
+    """For each source, the :func:`_extents` up to which a target has all of a reading's noise.
+
+    Those are of its largest row, or if larger, of what each of its sites and times has to itself.
+    """
+    each = _extents(observed)
+    found = np.zeros((len(each), sources))
+    for source in np.unique(observed.sources):
+        own = observed.sources == source
+        spacing = Resolution(observed.balls.centers[own], observed.balls.space).spacing(job)
+        typical = [spacing**2 / 2]
+        if observed.times is not None:
+            steps = np.diff(np.unique(observed.times[own, 0]))
+            typical.append(np.median(steps) / 2 if len(steps) else 0)
+        found[:, source] = np.maximum(typical, [extent[own].max() for extent in each])
+    return found
+
+
+def noise_shares(rows: Rows, noisy: Floats) -> Floats:
+    """A reading's noise shrinks in proportion beyond the :func:`noisy_extents` of its source."""
+    shares = np.ones(len(rows))
+    for own, limits in zip(_extents(rows), noisy, strict=True):
+        # Cells of one grid differ a little, by rounding and by projection.
+        limit = (1.01 * limits)[rows.sources]
+        np.divide(shares * limit, own, out=shares, where=own > limit)
+    return shares
+
+
+def _extents(rows: Rows) -> list[Floats]:
     """Numbers in proportion to the rows' areas, and if they have times, to their durations."""
     areas = rows.balls.radii**2
     return [areas] if rows.times is None else [areas, rows.times[:, 1]]
 
 
-def noise_shares(rows: Rows, largest: Floats) -> Floats:
-    """A reading's noise shrinks in proportion beyond the ``largest`` extents of each source."""
-    shares = np.ones(len(rows))
-    for own, limits in zip(extents(rows), largest, strict=True):
-        # Cells of one grid differ a little, by rounding and by projection.
-        limit = (1.01 * limits)[rows.sources]
-        np.divide(shares * limit, own, out=shares, where=own > limit)
-    return shares
+def _shares_noise(covariance: Covariance) -> bool:
+    return any(term.is_noise for term in covariance.terms)
 
 
 def _noise(covariance: Covariance) -> Floats:

@@ -23,7 +23,7 @@ class Rows:
     #: Where each stands in its table.
     positions: Indices
     balls: Balls
-    #: None in a fit, which keeps only their parts.
+    #: None in a fit, which needs only their parts.
     shapes: Shapes | None
     sources: Codes
     regressors: Floats
@@ -37,6 +37,8 @@ class Rows:
     #: From a finer map: the parts to use in place of cutting the shapes, and what lies in them.
     parts: Parts | None = None
     pieces: Pieces | None = None
+    #: For targets without a finer map: the observed row whose weights each takes, or -1.
+    twins: Indices | None = None
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -14,6 +14,7 @@ from .._base import Flags, Floats, Indices, Spatial, describe_rows, warn, warn_m
 from ..covariance import lifted, spread_area
 from ..geometry import Balls, Shapes, enclose, read_together, require_plausible
 from ..tables import PIECE, columns, is_raster
+from ._districts import as_fitted
 from ._fine import Inside
 from ._model import TrainingData
 from ._pieces import ratio
@@ -55,8 +56,11 @@ def read_targets(request: Request, new: Spatial) -> tuple[Shapes, Rows, dict[str
     rows, missing, what = target_rows(request, new, shapes, balls, inside)
     warn_unlike(unlike_areas(training, balls, request.source), shapes.index)
     warn_missing(missing, shapes.index, what, "those rows get NaN")
-    if inside is None or model.weights is None:
+    if model.weights is None:
         return shapes, rows, {}
+    if inside is None:
+        has_sizes = model.weights in getattr(new, "columns", ())
+        return shapes, as_fitted(request.fitted, rows, has_sizes, shapes.index), {}
     sums = inside.weights[rows.positions]
     return (
         shapes,

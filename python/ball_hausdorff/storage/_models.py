@@ -61,8 +61,12 @@ DESIGN = Fields(
 _JOINT = Fields(Joint, "members", "knots", "scale", "projection")
 _EFFECTS = Fields(Effects, "ranges", "ranks", "centres", "factors", joints=Each(_JOINT))
 _TRAINING = Fields(TrainingData, "index", "is_dated", design=DESIGN)
-_ROWS = Fields(Rows, "positions", "sources", "regressors", "times", "sizes", "values", "censoring")
-_PARTS = Each(Fields(Parts, "centers", "radii", "weights", "offsets", "times"))
+_PARTS = Fields(Parts, "centers", "radii", "weights", "offsets", "times")
+_ROWS = Fields(
+    Rows,
+    *("positions", "sources", "regressors", "times", "sizes", "values", "censoring"),
+    parts=_PARTS,
+)
 _WORKING = Fields(
     Observations, "regressors", "basis", "values", "errors", "pools", "prior", "shifts", "penalised"
 )
@@ -70,7 +74,10 @@ _WORKING = Fields(
 _PARAMETERS = Each(Fields(Parameter, "value", "limits", "transform", "unit", "note"))
 _TERM = Fields(Term, "names", "loadings", "is_separate", kernel=KERNEL)
 COVARIANCE = Fields(
-    Covariance, "nuggets", "repeats", "family", parameters=_PARAMETERS, terms=Each(_TERM)
+    Covariance,
+    *("nuggets", "repeats", "family", "is_tabulated"),
+    parameters=_PARAMETERS,
+    terms=Each(_TERM),
 )
 _SEARCH = Fields(
     Solution, "neighbors", "standard_errors", "log_likelihood", "iterations", "converged"
@@ -104,7 +111,7 @@ def describe_model(value: Any) -> Record:
         "effects": fitted.training.effects and _EFFECTS.describe(fitted.training.effects),
         "rows": _ROWS.describe(fitted.training.rows),
         "balls": BALLS.describe(fitted.training.rows.balls),
-        "parts": _PARTS.describe(working.sites.sets),
+        "parts": Each(_PARTS).describe(working.sites.sets),
         "working": _WORKING.describe(working),
     }
     return {
@@ -126,7 +133,7 @@ def build_model(record: Record) -> Fit | Posterior:
         training = replace(training, effects=_EFFECTS.build(effects, design=training.design))
     geometries = observed["geometries"]
     frame = None if geometries is None else gpd.GeoSeries(geometries, training.index)
-    sets = _PARTS.build(observed["parts"])
+    sets = Each(_PARTS).build(observed["parts"])
     sites = Sites(balls.space, Parts(balls.centers, balls.radii), rows.sources, sets, rows.times)
     working = _WORKING.build(observed["working"], sites=sites)
 
