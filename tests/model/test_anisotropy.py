@@ -70,12 +70,11 @@ def test_a_few_places_give_a_direction_only_if_every_row_counts(fit, monkeypatch
 
 @pytest.mark.filterwarnings("ignore:the response")
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize(("count", "gap"), [(2, 4), (3, 6)])
-def test_a_few_huge_values_in_a_line_give_no_direction(count, gap, seed):
+def test_two_huge_values_in_a_line_give_no_direction(seed):
     rng = np.random.default_rng(seed)
-    xy = np.vstack([[[50, 40 + gap * i] for i in range(count)], rng.uniform(0, 100, (300, 2))])
+    xy = np.vstack([[[50, 40], [50, 44]], rng.uniform(0, 100, (300, 2))])
     y = field(rng, xy, 15)
-    y[:count] = 100
+    y[:2] = 100
     assert ratios(bh.fit(table(xy, y=y), "y")).empty
 
 

@@ -127,6 +127,7 @@ def _effective_places(sites: Sites, residuals: Floats, sources: int, job: Job) -
         if squares.any():
             shares = squares / squares.sum()
             kish = 1 / (shares @ shares)
-            # That is a third of the places for normal differences, but all of a few that stand out.
-            effective[source] = min(kish * (1 + 6 * kish / len(own)), len(own))
+            # That is a third of the places for normal differences, so they count thrice. A few that
+            # stand out count twice: two in a line are then chance, and a plume of nine is not.
+            effective[source] = min(kish * (2 + 3 * kish / len(own)), len(own))
     return effective
