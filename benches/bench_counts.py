@@ -60,6 +60,20 @@ def test_rare_events(report, rate):
     )
 
 
+@pytest.mark.parametrize("count", [25, 100])
+def test_areas_that_are_empty_at_random(report, rng, count):
+    ratios = []
+    for busy in np.repeat([20, 1000], SEEDS):
+        means = busy * rng.lognormal(0, 0.3, count) * (rng.random(count) < 0.5)
+        data = table(areas(count)[0], y=rng.poisson(means))
+        found = bh.fit(data, "y", family="poisson").predict(data)
+        ratios.append(found["mean"].sum() / data["y"].sum())
+    report(
+        f"Half of {count} areas empty at random: the predicted total over the observed",
+        f"{np.mean(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
+    )
+
+
 def test_catches(report, real_map):
     tows = real_map("cod")
     depth = np.log(tows["depth"] / tows["depth"].median())

@@ -1,7 +1,7 @@
-"""Maps of 250,000 cells with their sds, against scikit-learn, gstat and an earlier release.
+"""Maps of 250,000 cells with their sds, against scikit-learn, gstat and the release at 058b2ee.
 
 gstat is used if ``Rscript`` on the path has it. The earlier release is used if ``BH_RELEASE`` names
-a folder from which it can be imported; its side takes about three minutes.
+a folder from which it can be imported.
 """
 
 import inspect
@@ -74,7 +74,7 @@ def best_time(call, rounds=3):
     return min(times)
 
 
-@pytest.mark.parametrize(("n", "target"), [(30, "1×"), (150, "2×"), (450, "5×")])
+@pytest.mark.parametrize(("n", "target"), [(30, "1.5×"), (150, "3×"), (450, "5×")])
 def test_against_scikit_learn(versus, n, target):
     gp = pytest.importorskip("sklearn.gaussian_process")
     data, cells = stations(n), raster()
@@ -86,7 +86,7 @@ def test_against_scikit_learn(versus, n, target):
     versus(
         f"A map from {n} stations, against scikit-learn",
         lambda: model.predict(cells),
-        lambda: [peer.predict(batch, return_std=True) for batch in np.split(centers, 50)],
+        lambda: [peer.predict(batch, return_std=True) for batch in np.split(centers, 100)],
         target,
         rounds=4,
         peer_rounds=2,
@@ -104,35 +104,40 @@ def test_against_gstat(report, tmp_path, n):
     (tmp_path / "krige.R").write_text(GSTAT)
     theirs = float(subprocess.check_output(["Rscript", "krige.R", "data.csv"], cwd=tmp_path))
     measured = f"{theirs / ours:.3g}× faster ({ours:.2f} s, {theirs:.1f} s)"
-    report(f"A map from {n:,} stations, against gstat", measured, "15×")
+    report(f"A map from {n:,} stations, against gstat", measured, "25×" if n == 2000 else "")
 
 
-def against_the_release(report, folder, work, target, data, new, **options):
-    data.to_parquet(folder / "data.parquet")
-    program = TIMED.format(raster=inspect.getsource(raster), new=new, options=options)
+@pytest.fixture
+def against_the_release(report, tmp_path, release):
+    """Reports the time of predicting the expression ``new``, and its share of the release's."""
 
-    def run(*paths):
+    def timed(program, *paths):
         paths = [*paths, os.environ.get("PYTHONPATH", "")]
         command = [sys.executable, "-c", program, "data.parquet"]
         env = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
-        return map(float, subprocess.check_output(command, cwd=folder, env=env).split())
+        return map(float, subprocess.check_output(command, cwd=tmp_path, env=env).split())
 
-    ours, peak = run()
-    measured = f"{ours:.2f} s in a process of {peak / 1e9:.2f} GB"
-    if release := os.environ.get("BH_RELEASE"):
-        theirs, _ = run(release)
-        measured += f", {theirs / ours:.3g}× faster than the release ({theirs:.1f} s)"
-    report(work, measured, target)
+    def run(work, target, data, new, **options):
+        data.to_parquet(tmp_path / "data.parquet")
+        program = TIMED.format(raster=inspect.getsource(raster), new=new, options=options)
+        ours, peak = timed(program)
+        measured = f"{ours:.2f} s in a process of {peak / 1e9:.2f} GB"
+        if release:
+            theirs, _ = timed(program, release)
+            measured += f", {ours / theirs:.2f} of the release's time"
+        report(work, measured, target)
+
+    return run
 
 
-@pytest.mark.parametrize(("name", "target"), [("pm25_la", "20×"), ("pm25_california", "10×")])
-def test_a_fusion(report, tmp_path, real_map, name, target):
+@pytest.mark.parametrize("name", ["pm25_la", "pm25_california"])
+def test_a_fusion(against_the_release, real_map, name):
     data = real_map(name)[["pm25", "geometry"]].dropna().rename(columns={"pm25": "y"})
     new = "raster(data.total_bounds, data.crs)"
-    against_the_release(report, tmp_path, f"A map from `{name}`", target, data, new)
+    against_the_release(f"A map from `{name}`", "", data, new)
 
 
-def test_overlapping_rows_from_themselves(report, tmp_path):
+def test_overlapping_rows_from_themselves(against_the_release):
     data = stations(100_000)
     xy = data.get_coordinates().to_numpy()
     # From a fifth of the spacing to twice it.
@@ -140,14 +145,14 @@ def test_overlapping_rows_from_themselves(report, tmp_path):
     boxes = shapely.box(*(xy - sides / 2).T, *(xy + sides / 2).T)
     data.geometry = np.where(np.arange(len(xy)) % 10, boxes, data.geometry)
     work = "100,000 overlapping boxes and points, from themselves"
-    against_the_release(report, tmp_path, work, "4×", data, "data")
+    against_the_release(work, "≤ 0.5", data, "data")
 
 
-def test_ten_million_cells(report, tmp_path):
+def test_ten_million_cells(against_the_release):
     new = "raster(side=3163).pipe(lambda r: r.assign(height=np.sin(r.y / 9) * np.cos(r.x / 7)))"
     data = stations(10).assign(height=np.random.default_rng(1).random(10))
     work = "10 million cells from 10 stations, with a covariate"
-    against_the_release(report, tmp_path, work, "15×, 1 GB", data, new, covariates="height")
+    against_the_release(work, "1 GB", data, new, covariates="height")
 
 
 def test_other_targets(report):

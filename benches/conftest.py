@@ -1,5 +1,6 @@
 """Collects each benchmark's comparison and prints the table for docs/performance.md."""
 
+import os
 import runpy
 import subprocess
 import sys
@@ -18,6 +19,14 @@ _rows = []
 def report():
     """Adds a row to the table: the work, what was measured, and the target."""
     return lambda work, measured, target="": _rows.append((work, measured, target))
+
+
+@pytest.fixture
+def release():
+    """The folder from which the release at commit 058b2ee is imported, or None."""
+    folder = os.environ.get("BH_RELEASE")
+    assert not folder or Path(folder, "ball_hausdorff").is_dir(), "BH_RELEASE holds no package"
+    return folder
 
 
 @pytest.fixture
