@@ -280,7 +280,8 @@ def test_a_fit_remembers_the_weights_of_its_own_rows(fine, zones, family, tmp_pa
     # The order of the rows, and of their corners, does not matter.
     found = model.predict(zones.geometry[::-1].reverse())[::-1]
     assert_allclose(found["mean"], zones["n"], rtol=0.03)
-    assert_allclose(model.simulate(zones, 400, seed=0).mean(axis=0), found["mean"], rtol=0.01)
+    gaps = model.simulate(zones, 400, seed=0).mean(axis=0) - found["mean"]
+    assert (gaps.abs() < 4 * found["sd"] / np.sqrt(400)).all()
 
     moved = zones.translate(1e-3)
     with pytest.warns(bh.CoverageWarning, match="averaged by area; pass fine="):
