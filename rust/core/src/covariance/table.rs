@@ -120,7 +120,7 @@ mod tests {
     #[test]
     fn the_table_is_the_mixture_at_every_length_and_share() {
         let mixture = mixture(0.5);
-        for step in -400..700 {
+        for step in -400_i32..700 {
             let square = (f64::from(step) * 0.0731).exp();
             let share = |i: usize| (i as f64 / 31.0).powi(1 + step.rem_euclid(4));
             let gaps: [f64; 32] = from_fn(|i| square * (1.0 - share(i)));
