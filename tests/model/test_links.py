@@ -193,6 +193,13 @@ def test_suppressed_counts_give_the_censored_poisson_model(rng, below, above):
     assert model.log_likelihood == pytest.approx(-best.fun, abs=0.05)
 
 
+@pytest.mark.parametrize("text", ["ND", "<LOD", "0.5U", "<0.5 mg/l"])
+def test_a_limit_that_cannot_be_read_is_not_to_be_blanked(rng, text):
+    data = table(places(rng, 4), y=["1.5", text, "<0.5", "2"])
+    with pytest.raises(ValueError, match=f"position 1, such as '{text}'; write .* such as '<0.5'"):
+        bh.fit(data, "y")
+
+
 def test_censored_rows_are_scored_saved_and_mapped(rng, tmp_path):
     xy = places(rng, 150)
     y = np.exp(field(0, 25)(xy) + rng.normal(0, 0.2, 150))

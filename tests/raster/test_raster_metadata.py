@@ -336,7 +336,7 @@ def test_a_text_grid_may_be_in_any_order_and_lack_cells(tmp_path):
         ("x,y,v\n", "no cells"),
         ("", "no row of columns"),
         ("x,y,v\n0,0,1\n,1,2\n", "row 2 .* no numbers"),
-        ("x;y;v\n0,5;0;1\n", "row 1 .* no numbers"),
+        ("x;y;v\n0,5;0;1\n", "row 1 .* no numbers in .*'x': '0,5'"),
         ("x,y,v\n0,0,1\n0,1,1\n0,0,2\n", "row 3 .* repeats"),
         ("x,y,v\n0,0,1\n0.001,5,1\n9,7,2\n", "on no grid"),
     ],

@@ -39,7 +39,11 @@ def read_training(
     kind = model.family_class
     given = columns.column(data, model.response, "response")
     response, censoring = columns.limits(given, kind.is_discrete)
-    values = columns.numbers(response, "response")
+    remedy = (
+        "write a reading below a detection limit as that limit, such as '<0.5', and blank only "
+        "what was not measured; or read the file with its decimal=, thousands= and na_values="
+    )
+    values = columns.numbers(response, "response", remedy)
     if model.response in model.predictors:
         raise ValueError(f"the response {model.response!r} is also a covariate; leave it out there")
     if not len(values):

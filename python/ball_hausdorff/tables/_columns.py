@@ -67,13 +67,13 @@ def column(table: Any, name: Hashable, role: str) -> pd.Series:
     return table[name]
 
 
-def numbers(values: pd.Series, role: str) -> Floats:
+def numbers(values: pd.Series, role: str, remedy: str = _AS_NUMBERS) -> Floats:
     """A finite number for each row, or NaN at a blank.
 
     Text that spells one counts. A date or a period gives its start in days since 1970 UTC,
-    and a duration gives its days.
+    and a duration gives its days. Other text is refused, with the ``remedy``.
     """
-    return _spans(values, role)[0]
+    return _spans(values, role, remedy)[0]
 
 
 def limits(values: pd.Series, are_whole: bool) -> tuple[pd.Series, Codes | None]:
@@ -209,7 +209,7 @@ def trimmed(values: pd.Series) -> pd.Series:
     return pd.Series(np.fromiter([*distinct, None], object)[positions], dtype=object)
 
 
-def _spans(values: pd.Series, role: str) -> tuple[Floats, Floats, bool]:
+def _spans(values: pd.Series, role: str, remedy: str = _AS_NUMBERS) -> tuple[Floats, Floats, bool]:
     """Where each row starts and ends, and whether those are dates."""
     dtype = values.dtype
     subject = f"the {role} {values.name!r}"
@@ -229,7 +229,7 @@ def _spans(values: pd.Series, role: str) -> tuple[Floats, Floats, bool]:
         dated = dated.astype(bool)
     if (bad := np.isinf(start) | np.isinf(end)).any():
         is_date = dated.any() or _LOOKS_DATED.fullmatch(str(values.iloc[bad.argmax()]).strip())
-        kind, remedy = ("date", _AS_DATES) if is_date else ("finite number", _AS_NUMBERS)
+        kind, remedy = ("date", _AS_DATES) if is_date else ("finite number", remedy)
         raise ValueError(f"{subject} is not a {kind} {_at(values, bad)}; {remedy}")
     if dated.any() and (plain := ~dated & ~np.isnan(start)).any():
         raise ValueError(

@@ -37,9 +37,10 @@ def read_text(path: Any) -> xr.Dataset:
         )
     places = table[axes].apply(pd.to_numeric, errors="coerce")
     if (is_bad := ~np.isfinite(places).all(axis=1) | places.duplicated()).any():
+        row = is_bad.idxmax()
         raise ValueError(
-            f"row {is_bad.idxmax() + 1} of {path} has no numbers for {axes}, or repeats an "
-            f"earlier row's; correct it, or {remedy}"
+            f"row {row + 1} of {path} has no numbers in {table.loc[row, axes].to_dict()}, or "
+            f"repeats an earlier row's; correct it, or {remedy}"
         )
     coords = {}
     for name in axes:
