@@ -56,7 +56,8 @@ def test_the_matches_are_the_least_of_the_matrix(rng, metric, crs, k, share):
     assert_array_equal(found["distance"], matrix[found.index, found["index_right"]])
     kept = bh.sjoin_nearest(left, right, metric, k, limit, "distance", "left")
     assert kept.index.unique().equals(left.index)
-    assert_geodataframe_equal(kept.dropna(), found, check_dtype=False)
+    # Older versions of GEOS cannot compare collections.
+    pd.testing.assert_frame_equal(kept.dropna().to_wkb(), found.to_wkb(), check_dtype=False)
 
 
 @pytest.mark.parametrize("metric", ["bh", "hausdorff"])

@@ -144,7 +144,9 @@ def test_numbers_that_may_have_been_unpacked_by_hand_are_refused(tmp_path):
     assert_array_equal(cells(raw.astype(int)).value, 5)
     with xr.set_options(keep_attrs=True), pytest.raises(ValueError, match="applied already"):
         cells(raw * 0.5)
-    assert_array_equal(cells((raw * 0.5).drop_attrs(deep=False)).value, 5)
+    halved = raw * 0.5
+    halved.attrs.clear()
+    assert_array_equal(cells(halved).value, 5)
 
 
 def test_chosen_bands_keep_their_names_and_scales(tmp_path):

@@ -263,9 +263,10 @@ def test_values_that_were_rescaled_are_not_blanked_in_silence(tmp_path):
     (raster - 273).to_netcdf(tmp_path / "b.nc")
     raster["v"].values -= 273
     for given in (raster, tmp_path / "b.nc"):
-        with pytest.warns(UserWarning, match="read as no-data.*drop_attrs"):
+        with pytest.warns(UserWarning, match="read as no-data.*attrs.clear"):
             cells(given)
-    assert_array_equal(cells(raster["v"].drop_attrs(deep=False))["v"], 7)
+    raster["v"].attrs.clear()
+    assert_array_equal(cells(raster)["v"], 7)
 
 
 def test_chosen_bands_keep_their_numbers(tmp_path):

@@ -74,7 +74,7 @@ def true_values(variable: xr.Variable) -> Any:
     if (valid := variable.encoding.get(_RANGE)) is None:
         return values
     is_outside = ((values < valid.low) | (values > valid.high)) & np.isfinite(values)
-    remedy = "if that range no longer holds, remove it with drop_attrs(deep=False)"
+    remedy = "if that range no longer holds, remove it with that variable's attrs.clear()"
     if valid.is_as_stored:
         if is_outside.any():
             warn(
@@ -215,7 +215,7 @@ def _is_mask(variable: xr.Variable, name: Hashable) -> bool:
         raise ValueError(
             f"the raster's {name!r} was computed from packed numbers, so its scale_factor and "
             "add_offset may have been applied already; open the file with mask_and_scale=True, or "
-            "if these are the true values remove those attributes with drop_attrs(deep=False)"
+            "if these are the true values remove those with that variable's attrs.clear()"
         )
     return False
 
