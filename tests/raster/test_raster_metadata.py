@@ -134,6 +134,9 @@ def test_each_variable_has_its_own_cell_methods(methods, is_period):
             {"grid_mapping_name": "polar_stereographic", "latitude_of_projection_origin": 90.0},
             "+proj=stere +lat_0=90 +lat_ts=50 +lon_0=10",
         ),
+        # CF gives these in the unit of the axes, which is kilometres. Some files give metres.
+        ({"false_easting": 400, "false_northing": -100}, CONE_PROJ + " +x_0=4e5 +y_0=-1e5"),
+        ({"false_easting": 4e5, "false_northing": -5e4}, CONE_PROJ + " +x_0=4e5 +y_0=-5e4"),
     ],
 )
 def test_a_mapping_means_what_proj_does(changes, proj):
@@ -142,6 +145,14 @@ def test_a_mapping_means_what_proj_does(changes, proj):
         found = cells(given)
         assert found.crs.is_projected
         assert kilometres_off(found, raster) < 1e-6
+
+
+def test_a_map_keeps_the_false_origin_of_its_raster(rng):
+    raster = projected(CONE | {"false_easting": 400}, CONE_PROJ + " +x_0=4e5")
+    bare = raster.drop_vars(["lon", "lat"])
+    data = cells(bare)
+    found = bh.fit(data.assign(z=rng.normal(size=len(data))), "z").predict(bare)
+    assert kilometres_off(cells(found), raster) < 1e-6
 
 
 @pytest.mark.parametrize(

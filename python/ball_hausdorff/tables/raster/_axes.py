@@ -101,6 +101,21 @@ def read_crs(mapping: Mapping[Any, Any], *others: Mapping[Any, Any]) -> CRS | No
     return CRS.from_authority(*code) if code else crs
 
 
+def false_origin(mapping: Mapping[Any, Any], x: xr.DataArray, crs: CRS | None) -> dict[str, float]:
+    """A mapping's false easting and northing in metres, if CF gives them in another unit of x."""
+    stated = {
+        name: mapping[name] for name in ("false_easting", "false_northing") if name in mapping
+    }
+    # A unit that is no length is refused where the cells are placed, if they need this CRS.
+    with suppress(ValueError):
+        if any(stated.values()) and (factor := unit_factor(x, crs)) != 1:
+            metres = {name: factor * float(value) for name, value in stated.items()}
+            # Beyond the Earth, they were metres already.
+            if max(map(abs, metres.values())) <= _BEYOND_EARTH:
+                return metres
+    return {}
+
+
 def unit_factor(axis: xr.DataArray, crs: CRS | None) -> float:
     """The length of the unit of a coordinate, in the unit of the ``crs``."""
     text = str(axis.attrs.get("units", "")).strip().lower()

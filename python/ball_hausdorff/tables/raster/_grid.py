@@ -19,6 +19,7 @@ from ...geometry import Sphere, choose_space, degrees_per_unit, lon_lat, same_cr
 from ._axes import (
     LAT_LON,
     attribute,
+    false_origin,
     find_centers,
     find_mapping,
     find_pair,
@@ -57,6 +58,8 @@ def read_grid(raster: xr.Dataset, names: Collection[Hashable] = ()) -> Grid | Cu
     mapping, is_named = find_mapping(raster, layers, centers[1].name)
     attrs = raster[mapping].attrs if mapping in raster.variables else {}
     crs = read_crs(attrs, raster.attrs, *(layer.attrs for layer in layers))
+    if origin := false_origin(attrs, centers[1], crs):
+        crs = read_crs(attrs | origin) or crs
     is_plain_degrees = crs is not None and crs.is_geographic and not crs.is_derived
     degrees = crs if is_plain_degrees else CRS(4326)
     lat_lon = find_pair(owner, LAT_LON, 2)
