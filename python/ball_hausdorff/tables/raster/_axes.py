@@ -101,19 +101,24 @@ def read_crs(mapping: Mapping[Any, Any], *others: Mapping[Any, Any]) -> CRS | No
     return CRS.from_authority(*code) if code else crs
 
 
-def false_origin(mapping: Mapping[Any, Any], x: xr.DataArray, crs: CRS | None) -> dict[str, float]:
-    """A mapping's false easting and northing in metres, if CF gives them in another unit of x."""
-    stated = {
-        name: mapping[name] for name in ("false_easting", "false_northing") if name in mapping
-    }
-    # A unit that is no length is refused where the cells are placed, if they need this CRS.
-    with suppress(ValueError):
-        if any(stated.values()) and (factor := unit_factor(x, crs)) != 1:
-            metres = {name: factor * float(value) for name, value in stated.items()}
-            # Beyond the Earth, they were metres already.
-            if max(map(abs, metres.values())) <= _BEYOND_EARTH:
-                return metres
-    return {}
+def with_false_origin(crs: CRS | None, mapping: Mapping[Any, Any], x: xr.DataArray) -> CRS | None:
+    """The ``crs`` of a grid mapping, with its false easting and northing in the unit of ``x``.
+
+    CF gives them in that unit, but pyproj takes them for metres.
+    """
+    names = [name for name in ("false_easting", "false_northing") if mapping.get(name)]
+    if not names:
+        return crs
+    try:
+        factor = unit_factor(x, crs)
+        metres = {name: factor * float(mapping[name]) for name in names}
+    except ValueError:
+        # A unit that is no length is refused where the cells are placed, if they need this CRS.
+        return crs
+    # Some files give metres whatever the unit, which would put the origin beyond the Earth.
+    if factor == 1 or max(map(abs, metres.values())) > _BEYOND_EARTH:
+        return crs
+    return read_crs({**mapping, **metres}) or crs
 
 
 def unit_factor(axis: xr.DataArray, crs: CRS | None) -> float:

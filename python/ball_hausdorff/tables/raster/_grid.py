@@ -19,13 +19,13 @@ from ...geometry import Sphere, choose_space, degrees_per_unit, lon_lat, same_cr
 from ._axes import (
     LAT_LON,
     attribute,
-    false_origin,
     find_centers,
     find_mapping,
     find_pair,
     read_crs,
     stated_bounds,
     unit_factor,
+    with_false_origin,
 )
 
 #: Of a cell's side: coordinates that were rounded, or stored as float32, are off by less.
@@ -58,8 +58,7 @@ def read_grid(raster: xr.Dataset, names: Collection[Hashable] = ()) -> Grid | Cu
     mapping, is_named = find_mapping(raster, layers, centers[1].name)
     attrs = raster[mapping].attrs if mapping in raster.variables else {}
     crs = read_crs(attrs, raster.attrs, *(layer.attrs for layer in layers))
-    if origin := false_origin(attrs, centers[1], crs):
-        crs = read_crs(attrs | origin) or crs
+    crs = with_false_origin(crs, attrs, centers[1])
     is_plain_degrees = crs is not None and crs.is_geographic and not crs.is_derived
     degrees = crs if is_plain_degrees else CRS(4326)
     lat_lon = find_pair(owner, LAT_LON, 2)

@@ -215,7 +215,7 @@ def _is_mask(variable: xr.Variable, name: Hashable) -> bool:
         raise ValueError(
             f"the raster's {name!r} was computed from packed numbers, so its scale_factor and "
             "add_offset may have been applied already; open the file with mask_and_scale=True, or "
-            "if these are the true values remove those with that variable's attrs.clear()"
+            "if its values are true already, call that variable's attrs.clear()"
         )
     return False
 
