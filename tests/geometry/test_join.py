@@ -56,6 +56,7 @@ def test_the_matches_are_the_least_of_the_matrix(rng, metric, crs, k, share):
     assert_array_equal(found["distance"], matrix[found.index, found["index_right"]])
     kept = bh.sjoin_nearest(left, right, metric, k, limit, "distance", "left")
     assert kept.index.unique().equals(left.index)
+    assert kept.crs == found.crs == left.crs
     # Older versions of GEOS cannot compare collections.
     pd.testing.assert_frame_equal(kept.dropna().to_wkb(), found.to_wkb(), check_dtype=False)
 
